@@ -1,0 +1,106 @@
+"""The data directory: files appear whole or not at all, and together stay under the quota."""
+
+import errno
+import os
+import secrets
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from downslope.errors import StorageFullError, UnavailableError
+from downslope.settings import Settings
+
+_PARTIAL = ".partial"
+#: A partial file that nobody has written to for this long was left by a crash.
+_ABANDONED_SECONDS = 3600
+
+
+class Disk:
+    """Needs no lock, so processes on several machines can share the directory."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.root = settings.data_dir.expanduser()
+        self._quota = settings.storage_quota_bytes
+
+    def write(self, path: Path, parts: Sequence[bytes | memoryview]) -> None:
+        """Durably write `parts`, end to end, to `path` under the root, replacing any file there."""
+        size = sum(memoryview(part).nbytes for part in parts)
+        partial = path.with_name(secrets.token_hex(16) + _PARTIAL)
+        with self.reporting_failures():
+            self._make(path.parent)
+            try:
+                with partial.open("xb") as file:
+                    # The file takes its full size before the count, so writers that race see each other's claims.
+                    file.truncate(size)
+                    self.check_room(size, claimed=size)
+                    file.writelines(parts)
+                    file.flush()
+                    os.fsync(file.fileno())
+                partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
+            _sync_folder(path.parent)
+
+    def delete(self, path: Path) -> None:
+        """Durably remove a file, if it is there."""
+        with self.reporting_failures(), suppress(FileNotFoundError):
+            path.unlink()
+            _sync_folder(path.parent)
+
+    def scratch(self) -> BinaryIO:
+        """A file without a name, which is gone once it is closed or the process dies. The quota does not count it."""
+        with self.reporting_failures():
+            self._make(self.root)
+            return tempfile.TemporaryFile(dir=self.root, buffering=0)
+
+    def check_room(self, size: int, claimed: int = 0) -> None:
+        used = self.used_bytes() - claimed
+        if used + size > self._quota:
+            raise StorageFullError(
+                f"Storing {size:,} more bytes would pass the quota: {used:,} of {self._quota:,} are in use. "
+                "Delete data sets or jobs that are no longer needed, or raise DOWNSLOPE_STORAGE_QUOTA_BYTES."
+            )
+
+    def used_bytes(self) -> int:
+        """The size of everything under the root. Removes what crashed writers left on the way."""
+        used = 0
+        for folder, _, names in os.walk(self.root):
+            for name in names:
+                with suppress(FileNotFoundError):
+                    status = Path(folder, name).stat()
+                    if name.endswith(_PARTIAL) and time.time() - status.st_mtime > _ABANDONED_SECONDS:
+                        Path(folder, name).unlink()
+                    else:
+                        used += status.st_size
+        return used
+
+    @contextmanager
+    def reporting_failures(self) -> Iterator[None]:
+        """Turn the operating system's refusals to write into errors that name the remedy."""
+        try:
+            yield
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise StorageFullError(
+                    "The disk that holds the data directory is full, and nothing was stored. "
+                    "Delete data sets or jobs that are no longer needed, or free some space."
+                ) from error
+            raise UnavailableError(
+                f"The data directory cannot be used: {error.strerror}. Set DOWNSLOPE_DATA_DIR to a writable folder."
+            ) from error
+
+    def _make(self, folder: Path) -> None:
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
+
+
+def _sync_folder(folder: Path) -> None:
+    if os.name == "posix":  # Windows cannot open a folder, and journals the rename itself.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,1 @@
+"""Files and records to numeric columns, and named columns to a design matrix."""

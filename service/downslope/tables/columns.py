@@ -1,0 +1,194 @@
+"""Turn a grid into a table: give each column its type and its numbers, and record what a fit will need to know."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from downslope.errors import InvalidInputError
+from downslope.settings import Settings
+from downslope.tables.cells import Cells, Nested, is_missing, label
+from downslope.tables.grid import Grid
+from downslope.tables.inference import Readings, infer_type, read_column
+from downslope.tables.names import NameIndex, folded, unique_names
+from downslope.tables.numerals import CURRENCY
+from downslope.tables.roles import MANY_LEVELS, judge_numbers, judge_text
+from downslope.tables.table import Column, ColumnType, Flaw, Table
+from downslope.tables.wording import counted, quoted, quoted_list
+
+_SETTLED_BY = {
+    "number": "The comma or point may mark decimals or thousands. Read the file with decimal=point or decimal=comma.",
+    "date": "The day and the month could be either way round. Read the file with date_order=dmy, mdy or ymd.",
+}
+_REWRITE_AS = {"number": "Send it as a JSON number.", "date": "Write dates as YYYY-MM-DD."}
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user said about how cells are written."""
+
+    decimal_mark: str | None = None
+    date_order: str | None = None
+    text_columns: tuple[str, ...] = ()
+
+    def convention(self, kind: ColumnType) -> str | None:
+        return {"number": self.decimal_mark, "date": self.date_order}.get(kind)
+
+    def text_positions(self, labels: list[str] | None, width: int) -> set[int]:
+        index = NameIndex(unique_names(labels or [""] * width))
+        return {index.find(name, "/text_columns") for name in self.text_columns}
+
+
+def build_table(grid: Grid, hints: Hints, settings: Settings) -> Table:
+    """Fills in `grid.numbers`, which becomes the table's."""
+    labels = grid.labels or [""] * len(grid.numbers)
+    names = unique_names(labels)
+    as_text = hints.text_positions(grid.labels, len(names))
+    for position in as_text - grid.spelled.keys():
+        grid.spelled[position] = Cells.of(grid.numbers[position].tolist())
+
+    readings = {
+        position: read_column(cells, kind, hints.convention(kind))
+        for position, cells in grid.spelled.items()
+        if position not in as_text and (kind := infer_type(cells)) != "text"
+    }
+    proven = {*grid.marks, *(column.proven for column in readings.values())}
+
+    columns = []
+    for position, name in enumerate(names):
+        if position in readings:
+            column = _value_column(grid, position, name, readings[position], proven)
+        elif position in grid.spelled:
+            column = _text_column(grid, position, name, settings.max_columns)
+        else:
+            column = Column(name, grid.types.get(position, "number"))
+        columns.append(_surveyed(grid, position, column))
+
+    renamed = [name for name, text in zip(names, labels, strict=True) if text and text != name]
+    if renamed:
+        grid.notes.append(f"Columns that repeat an earlier name are called {quoted_list(renamed)}.")
+    # Stray separators leave columns with neither a name nor a value.
+    kept = [position for position, column in enumerate(columns) if labels[position] or column.missing < grid.rows]
+    if not kept:
+        raise InvalidInputError("The table has no values. Send at least a column to predict and one to predict from.")
+    numbers = grid.numbers[: len(kept)] if kept[-1] == len(kept) - 1 else grid.numbers[kept]
+    return Table(tuple(columns[position] for position in kept), numbers.T)
+
+
+def _value_column(grid: Grid, position: int, name: str, readings: Readings, proven: set[str | None]) -> Column:
+    cells, kind = grid.spelled[position], readings.type
+    convention, flaw = _settle(grid, position, name, readings, proven)
+    values = readings.by_convention[convention] if convention else next(iter(readings.by_convention.values()))
+    grid.numbers[position] = values[cells.codes]
+
+    counts = cells.counts()
+    unread = np.flatnonzero(np.isnan(values) & (counts > 0))
+    strays = [int(index) for index in unread if not is_missing(cells.values[index], kind)]
+    missing = int(counts[unread].sum() - counts[strays].sum())
+    column = Column(name, kind, missing, convention=convention, flaw=flaw)
+    if not strays:
+        signs = {sign for cell in cells.values if isinstance(cell, str) for sign in CURRENCY.findall(cell)}
+        if len(signs) > 1:
+            mixed = f"Column {quoted(name)} mixes the currencies {quoted_list(sorted(signs))}. Convert them to one."
+            return replace(column, flaw=Flaw(mixed))
+        return column
+
+    spot = grid.spot(int(np.isin(cells.codes, strays).argmax()), position)
+    others = int(counts[strays].sum()) - 1
+    detail = (
+        f"Column {quoted(name)} holds {kind}s, but {spot.row} has {quoted(spot.value)}, which is not a {kind}"
+        + (f", and {counted(others, 'more row')} cannot be read either" if others else "")
+        + f". Write a plain {kind} there, empty the cell to mark it missing, or leave the column out of features."
+        + ("" if grid.pointer else " If the values are categories, read the file with this column in text_columns.")
+    )
+    codes = len(strays) > MANY_LEVELS and len(values) / 10 < len(strays) < len(values) / 2
+    reason = f"it mixes {kind}s with {len(strays):,} different words, like an identifier" if codes else None
+    return replace(column, flaw=Flaw(detail, spot.pointer), left_out_because=reason)
+
+
+def _settle(
+    grid: Grid, position: int, name: str, readings: Readings, proven: set[str | None]
+) -> tuple[str | None, Flaw | None]:
+    """Choose a convention: the column's own, else the one that the other columns prove, else refuse to guess."""
+    shown = proven & readings.by_convention.keys()
+    disputed = readings.disputed()
+    if len(shown) == 1 or disputed is None:
+        return (shown.pop() or None if len(shown) == 1 else None), None
+    cells = grid.spelled[position]
+    if readings.type == "number" and not shown and grid.point_is_usual and "," not in "".join(map(label, cells.values)):
+        return ".", None
+    spot = grid.spot(int((cells.codes == disputed).argmax()), position)
+    cause = f"{quoted(spot.value)} in {spot.row} of column {quoted(name)} is ambiguous, and no other value settles it."
+    if grid.pointer is None:
+        raise InvalidInputError(f"{cause} {_SETTLED_BY[readings.type]}")
+    return None, Flaw(f"{cause} {_REWRITE_AS[readings.type]}", spot.pointer)
+
+
+def _text_column(grid: Grid, position: int, name: str, most_levels: int) -> Column:
+    cells = grid.spelled[position]
+    texts = [
+        label(cell) if count and not is_missing(cell, "text") else None
+        for cell, count in zip(cells.values, cells.counts().tolist(), strict=True)
+    ]
+    distinct = [text for text in dict.fromkeys(texts) if text is not None]
+    levels = sorted(distinct) if len(distinct) <= most_levels else []
+    code_of: dict[str | None, float] = {None: np.nan} | {level: code for code, level in enumerate(levels)}
+    grid.numbers[position] = np.array([code_of.get(text, 0) for text in texts])[cells.codes]
+    missing = int(np.isnan(grid.numbers[position]).sum())
+    column = Column(name, "text", missing, tuple(levels))
+
+    nested = [index for index, text in enumerate(texts) if isinstance(text, Nested)]
+    if nested:
+        spot = grid.spot(int(np.isin(cells.codes, nested).argmax()), position)
+        detail = f"Column {quoted(name)} has a list or an object in {spot.row}. Give each value a column of its own."
+        return replace(column, flaw=Flaw(detail, spot.pointer), left_out_because="it holds lists or objects")
+    if len(distinct) > most_levels:
+        detail = (
+            f"Column {quoted(name)} has {len(distinct):,} different texts, and a model may have {most_levels:,} "
+            "columns. Leave it out of features, or group its values."
+        )
+        column = replace(column, flaw=Flaw(detail))
+    reason = judge_text(distinct, grid.rows - missing, most_levels) if len(distinct) > 1 else None
+    return replace(column, left_out_because=reason, caution=_lookalikes(name, levels))
+
+
+def _lookalikes(name: str, levels: list[str]) -> str | None:
+    seen: dict[str, str] = {}
+    for level in levels:
+        if (other := seen.setdefault(folded(level).rstrip("."), level)) != level:
+            return (
+                f"Column {quoted(name)} has both {quoted(other)} and {quoted(level)}, which are fitted as different "
+                "levels. If they mean the same, spell them alike."
+            )
+    return None
+
+
+def _surveyed(grid: Grid, position: int, column: Column) -> Column:
+    """Add what the numbers themselves show. A column without gaps costs one minimum and one maximum."""
+    values = grid.numbers[position]
+    least, greatest = values.min(), values.max()
+    if np.isnan(least):
+        gaps = np.isnan(values)
+        missing = column.missing if column.flaw else int(gaps.sum())
+        column = replace(column, missing=missing, first_missing=grid.spot(int(gaps.argmax()), position))
+        least, greatest = np.fmin.reduce(values), np.fmax.reduce(values)
+    if least < 0:
+        column = replace(column, first_negative=grid.spot(int((values < 0).argmax()), position))
+    if column.flaw is None and (np.isinf(least) or np.isinf(greatest)):
+        spot = grid.spot(int(np.isinf(values).argmax()), position)
+        detail = (
+            f"Column {quoted(column.name)} has {quoted(spot.value)} in {spot.row}, which is not a finite number. "
+            "Correct it, or empty the cell to mark it missing."
+        )
+        column = replace(column, flaw=Flaw(detail, spot.pointer))
+
+    text = None if grid.labels is None else grid.labels[position]
+    reason = column.left_out_because
+    if column.missing == grid.rows:
+        reason = "it is empty"
+    elif text == "" and 2 * column.missing > grid.rows:
+        reason = "it has no name and is mostly empty"
+    elif least == greatest and column.flaw is None:
+        reason = "it is constant"
+    elif column.type == "number":
+        reason = reason or judge_numbers(text, position, values)
+    return replace(column, left_out_because=reason)

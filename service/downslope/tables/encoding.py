@@ -1,0 +1,109 @@
+"""How columns became features, kept so that new rows become features in the same way."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from downslope.errors import InvalidInputError
+from downslope.tables.cells import CONVENTIONS, Cell, as_cell, is_missing, label, read_cell
+from downslope.tables.dates import usual_orders
+from downslope.tables.names import NameIndex
+from downslope.tables.records import cell_pointer
+from downslope.tables.table import ColumnType, Floats
+from downslope.tables.wording import quoted, quoted_list
+
+_EXPECTED = {"number": "a finite JSON number", "date": "a date such as 2024-01-31", "boolean": "true or false"}
+
+
+@dataclass(frozen=True)
+class Source:
+    """A column that features come from. A text column gives one for each of its `levels` but the first."""
+
+    name: str
+    type: ColumnType = "number"
+    levels: tuple[str, ...] = ()
+    convention: str | None = None
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [f"{self.name}={level}" for level in self.levels[1:]] if self.type == "text" else [self.name]
+
+    def expand(self, values: Floats) -> Floats:
+        """Shape (rows,) to (rows, features). A text column's values are indices into `levels`."""
+        if self.type != "text":
+            return values[:, None]
+        return (values == np.arange(1, len(self.levels))[:, None]).astype(np.float64).T
+
+    def read(self, cell: Cell) -> float:
+        """The cell's value, or a ValueError that finishes the sentence "The row ..."."""
+        if is_missing(cell, self.type):
+            raise ValueError(f"has no value for {quoted(self.name)}. A prediction needs every feature")
+        text = label(cell)
+        if self.type == "text":
+            if text in self._codes:
+                return self._codes[text]
+            advice = f"a level that the fit has not seen. Use one of {quoted_list(self.levels)}"
+        else:
+            readings = {read_cell(cell, self.type, convention) for convention in self._conventions(text)} - {None}
+            if len(readings) == 1 and (value := readings.pop()) is not None and math.isfinite(value):
+                return value
+            advice = f"which {'is ambiguous' if readings else 'cannot be used'}. Send {_EXPECTED[self.type]}"
+        raise ValueError(f"has {quoted(text)} for {quoted(self.name)}, {advice}")
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
+    def _conventions(self, text: str) -> tuple[str, ...]:
+        if self.convention:
+            return (self.convention,)
+        if self.type == "date":
+            return usual_orders(text)
+        return (".",) if self.type == "number" and "," not in text else CONVENTIONS[self.type]
+
+
+@dataclass(frozen=True)
+class Encoding:
+    sources: tuple[Source, ...]
+
+    @classmethod
+    def of_numbers(cls, names: Sequence[str]) -> Self:
+        return cls(tuple(Source(name) for name in names))
+
+    @classmethod
+    def from_json(cls, document: dict[str, Any]) -> Self:
+        return cls(tuple(Source(**source | {"levels": tuple(source["levels"])}) for source in document["sources"]))
+
+    def to_json(self) -> dict[str, Any]:
+        return {"sources": [asdict(source) | {"levels": list(source.levels)} for source in self.sources]}
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return tuple(name for source in self.sources for name in source.feature_names)
+
+    def encode(self, records: list[dict[str, Any]], pointer: str) -> Floats:
+        """Shape (records, features). Keys that the fit did not use are ignored."""
+        values = np.empty((len(self.sources), len(records)))
+        for row, record in enumerate(records):
+            for position, (source, key) in enumerate(zip(self.sources, self._keys(record), strict=True)):
+                try:
+                    values[position, row] = source.read(as_cell(record.get(key)))
+                except ValueError as error:
+                    where = cell_pointer(pointer, row, key, record)
+                    raise InvalidInputError(f"Row {row + 1} to predict {error}.", where) from None
+        return np.hstack([source.expand(column) for source, column in zip(self.sources, values, strict=True)])
+
+    def _keys(self, record: dict[str, Any]) -> list[str]:
+        """Each source's key in the record, allowing for case and padding."""
+        names = [source.name for source in self.sources]
+        if all(name in record for name in names):
+            return names
+        spare = list(record.keys() - names)
+        index = NameIndex(spare)
+        return [
+            spare[found[0]] if name not in record and len(found := index.matches(name)) == 1 else name for name in names
+        ]

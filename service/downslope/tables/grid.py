@@ -1,0 +1,71 @@
+"""What every reader produces: labelled columns whose types are still to be decided."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downslope.tables.cells import Cell, Cells, as_cell, label
+from downslope.tables.table import ColumnType, Floats, Spot
+
+
+@dataclass(eq=False)
+class Grid:
+    #: One for each column; "" where the header has none, and None for a file without a header.
+    labels: list[str] | None
+    #: Shape (columns, rows). The rows that belong to `spelled` columns are filled in when those are read.
+    numbers: Floats
+    spelled: dict[int, Cells] = field(default_factory=dict)
+    #: The columns of `numbers` that hold something other than plain numbers.
+    types: dict[int, ColumnType] = field(default_factory=dict)
+    #: The line of the file, or row of the sheet, that each row came from.
+    lines: NDArray[np.int64] | None = None
+    line_word: str = "line"
+    #: A JSON pointer to the cell at (row, column), for tables that came in a request.
+    pointer: Callable[[int, int], str] | None = None
+    #: The decimal marks that the columns already in `numbers` prove to be in use.
+    marks: frozenset[str] = frozenset()
+    #: Whether 1.234 is a fraction when nothing in the file says otherwise.
+    point_is_usual: bool = True
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of_columns(cls, labels: list[str] | None, columns: Sequence[Sequence[object]]) -> "Grid":
+        grid = cls(labels, np.empty((len(columns), len(columns[0]) if columns else 0)))
+        for position, column in enumerate(columns):
+            if not _fill(grid.numbers[position], column):
+                grid.spelled[position] = Cells.of(column)
+        return grid
+
+    @property
+    def rows(self) -> int:
+        return int(self.numbers.shape[1])
+
+    def cell(self, row: int, column: int) -> Cell:
+        if cells := self.spelled.get(column):
+            return cells.values[int(cells.codes[row])]
+        value = float(self.numbers[column, row])
+        return "" if np.isnan(value) else as_cell(value)
+
+    def row_name(self, row: int) -> str:
+        return f"row {row + 1}" + ("" if self.lines is None else f" ({self.line_word} {self.lines[row]})")
+
+    def spot(self, row: int, column: int) -> Spot:
+        pointer = self.pointer(row, column) if self.pointer else None
+        return Spot(self.row_name(row), label(self.cell(row, column))[:200], pointer)
+
+    def truncate(self, rows: int) -> None:
+        self.numbers = self.numbers[:, :rows]
+        self.spelled = {column: Cells(cells.values, cells.codes[:rows]) for column, cells in self.spelled.items()}
+
+
+def _fill(out: Floats, column: Sequence[object]) -> bool:
+    """Copy a column that holds only numbers and nulls."""
+    if not set(map(type, column)) <= {float, int, type(None)}:
+        return False
+    try:
+        out[:] = column
+    except OverflowError:
+        return False
+    return True

@@ -1,0 +1,79 @@
+"""A table of numbers, with all that is known about each column, so that choosing columns needs no pass over them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downslope.errors import InvalidInputError
+from downslope.settings import Settings
+
+Floats = NDArray[np.float64]
+ColumnType = Literal["number", "boolean", "date", "text"]
+
+SPREADSHEET_COLUMNS = 16_384
+
+
+@dataclass(frozen=True)
+class Spot:
+    """One cell: its row in words, its value as written, and a JSON pointer to it if it came in a request."""
+
+    row: str
+    value: str
+    pointer: str | None = None
+
+
+@dataclass(frozen=True)
+class Flaw:
+    """Why a column cannot be fitted. It is an error only if the column is used."""
+
+    detail: str
+    pointer: str | None = None
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: ColumnType
+    missing: int = 0
+    #: A text column's distinct values, sorted. Empty if there are too many to encode.
+    levels: tuple[str, ...] = ()
+    #: The decimal mark or the date order that the cells were read with, where it made a difference.
+    convention: str | None = None
+    #: Why the column is not a feature unless it is asked for.
+    left_out_because: str | None = None
+    flaw: Flaw | None = None
+    #: Something doubtful that does not prevent a fit.
+    caution: str | None = None
+    first_missing: Spot | None = None
+    first_negative: Spot | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`numbers` has shape (rows, columns), each column contiguous.
+
+    A missing cell is NaN, a date is days since 1970-01-01, and a text is its index in the column's levels.
+    """
+
+    columns: tuple[Column, ...]
+    numbers: Floats
+
+    @property
+    def rows(self) -> int:
+        return len(self.numbers)
+
+
+def check_size(rows: int, columns: int, settings: Settings) -> None:
+    """Refuse a table that is past the limits, before it is allocated."""
+    widest = max(SPREADSHEET_COLUMNS, settings.max_columns + 2)
+    if columns > widest:
+        raise InvalidInputError(
+            f"The table has {columns:,} columns, and the limit is {widest:,}. Keep only the columns to be fitted."
+        )
+    if rows * columns > settings.max_cells:
+        raise InvalidInputError(
+            f"The table has at least {rows:,} rows of {columns:,} columns, and the limit is {settings.max_cells:,} "
+            "cells. Send fewer rows or columns, or raise DOWNSLOPE_MAX_CELLS."
+        )

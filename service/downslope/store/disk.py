@@ -54,7 +54,7 @@ class Disk:
         """A file without a name, which is gone once it is closed or the process dies. The quota does not count it."""
         with self.reporting_failures():
             self._make(self.root)
-            return tempfile.TemporaryFile(dir=self.root, buffering=0)
+            return tempfile.TemporaryFile(dir=self.root)
 
     def check_room(self, size: int, claimed: int = 0) -> None:
         used = self.used_bytes() - claimed

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from downslope.errors import InvalidInputError
+from downslope.schemas.tables import ReadOptions
 from downslope.settings import Settings
 from downslope.tables.cells import Cells, Nested, is_missing, label
 from downslope.tables.grid import Grid
@@ -29,6 +30,11 @@ class Hints:
     decimal_mark: str | None = None
     date_order: str | None = None
     text_columns: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, options: ReadOptions) -> "Hints":
+        mark = {"point": ".", "comma": ",", None: None}[options.decimal]
+        return cls(mark, options.date_order, tuple(options.text_columns))
 
     def convention(self, kind: ColumnType) -> str | None:
         return {"number": self.decimal_mark, "date": self.date_order}.get(kind)

@@ -36,7 +36,7 @@ class Source:
         """Shape (rows,) to (rows, features). A text column's values are indices into `levels`."""
         if self.type != "text":
             return values[:, None]
-        return (values == np.arange(1, len(self.levels))[:, None]).astype(np.float64).T
+        return np.array(values == np.arange(1, len(self.levels))[:, None], dtype=np.float64).T
 
     def read(self, cell: Cell) -> float:
         """The cell's value, or a ValueError that finishes the sentence "The row ..."."""

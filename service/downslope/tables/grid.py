@@ -65,7 +65,7 @@ def _fill(out: Floats, column: Sequence[object]) -> bool:
     if not set(map(type, column)) <= {float, int, type(None)}:
         return False
     try:
-        out[:] = column
+        out[:] = np.array(column, dtype=np.float64)
     except OverflowError:
         return False
     return True

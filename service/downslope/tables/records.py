@@ -8,7 +8,8 @@ from downslope.settings import Settings
 from downslope.tables.cells import tidy
 from downslope.tables.columns import Hints, build_table
 from downslope.tables.grid import Grid
-from downslope.tables.table import Table, check_size
+from downslope.tables.limits import check_size
+from downslope.tables.table import Table
 
 
 def table_from_records(records: list[dict[str, Any]], pointer: str, settings: Settings | None = None) -> Table:
@@ -17,6 +18,8 @@ def table_from_records(records: list[dict[str, Any]], pointer: str, settings: Se
     try:
         columns = columns_of(records, settings)
         keys = list(columns)
+        if not columns:
+            raise InvalidInputError('There are no values. Send one object for each row, such as {"x": 1, "y": 3}.')
         grid = grid_of(columns)
         grid.pointer = lambda row, column: cell_pointer(pointer, row, keys[column], records[row])
         return build_table(grid, Hints(), settings)

@@ -199,7 +199,9 @@ def _blocks(table: Table, sources: dict[int, Source], rows: _Rows) -> tuple[Floa
         source, levels = sources[run[0]], table.columns[run[0]].levels
         if source.type == "text":
             codes = block[:, 0]
-            block = source.expand(codes if source.levels == levels else np.unique(codes, return_inverse=True)[1] * 1.0)
+            if source.levels != levels:
+                codes = np.unique(codes, return_inverse=True)[1].astype(np.float64)
+            block = source.expand(codes)
         blocks.append(block)
     return tuple(blocks)
 

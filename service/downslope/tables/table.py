@@ -6,13 +6,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from downslope.errors import InvalidInputError
-from downslope.settings import Settings
-
 Floats = NDArray[np.float64]
 ColumnType = Literal["number", "boolean", "date", "text"]
-
-SPREADSHEET_COLUMNS = 16_384
 
 
 @dataclass(frozen=True)
@@ -63,17 +58,3 @@ class Table:
     @property
     def rows(self) -> int:
         return len(self.numbers)
-
-
-def check_size(rows: int, columns: int, settings: Settings) -> None:
-    """Refuse a table that is past the limits, before it is allocated."""
-    widest = max(SPREADSHEET_COLUMNS, settings.max_columns + 2)
-    if columns > widest:
-        raise InvalidInputError(
-            f"The table has {columns:,} columns, and the limit is {widest:,}. Keep only the columns to be fitted."
-        )
-    if rows * columns > settings.max_cells:
-        raise InvalidInputError(
-            f"The table has at least {rows:,} rows of {columns:,} columns, and the limit is {settings.max_cells:,} "
-            "cells. Send fewer rows or columns, or raise DOWNSLOPE_MAX_CELLS."
-        )

@@ -1,0 +1,190 @@
+"""Where the table is among the first rows of a text file or a sheet: its header, and where its data starts."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median_high
+from typing import NamedTuple
+
+from downslope.errors import InvalidInputError
+from downslope.tables.cells import MISSING, Cell, is_missing, label, read_cell, type_of
+
+HEAD_ROWS = 1000
+_SAMPLE_ROWS = 30
+_SAMPLE_COLUMNS = 100
+_COMMENT = re.compile(r"#|//|```")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[Cell]
+
+    @property
+    def filled(self) -> int:
+        return len(self.cells) - self.cells.count("")
+
+    @property
+    def reach(self) -> int:
+        """The number of cells up to the last one that is filled."""
+        return next((at for at in range(len(self.cells), 0, -1) if self.cells[at - 1] != ""), 0)
+
+
+@dataclass(frozen=True)
+class Layout:
+    labels: list[str] | None
+    #: 0 if there is no header.
+    header_line: int
+    first_data_line: int
+    notes: tuple[str, ...] = ()
+
+
+def is_value(cell: Cell) -> bool:
+    return type_of(cell) != "text"
+
+
+def is_word(cell: Cell) -> bool:
+    return not is_missing(cell, "number") and not is_value(cell)
+
+
+def is_comment(cells: Sequence[Cell]) -> bool:
+    """Data may start with "#" too, as in "#12,4.5" and "#N/A,3", but then it has values or is one."""
+    first = cells[0] if cells else ""
+    if not isinstance(first, str) or not _COMMENT.match(first) or first in MISSING:
+        return False
+    return first in ("#", "//") or not any(map(is_value, cells[1:]))
+
+
+def find_layout(head: Sequence[Row], header_row: int | None, *, spaced: bool = False) -> Layout:
+    """`head` holds the first rows that are not empty. In a `spaced` file, every word of a title is a cell."""
+    rows = [row for row in head if not is_comment(row.cells)]
+    if not rows:
+        raise no_rows()
+    if header_row:
+        header = next((row for row in head if row.line == header_row), None)
+        if header is None:
+            raise InvalidInputError(f"header_row is {header_row}, but that row is empty or past the end of the file.")
+        start = _after(header, rows)
+    elif header_row == 0:
+        header, start = None, rows[0].line
+    else:
+        header, start = _search(head, rows, spaced)
+
+    skipped = sum(row.line < start and row is not header for row in head)
+    notes = (f"Skipped {skipped:,} title or comment {'row' if skipped == 1 else 'rows'} above the table.",)
+    width = len(rows[-1].cells)
+    return Layout(header and _labels(header, width), header.line if header else 0, start, notes if skipped else ())
+
+
+def no_rows() -> InvalidInputError:
+    return InvalidInputError("The file has no rows of data. Check that the export finished, and send the whole file.")
+
+
+def _search(head: Sequence[Row], rows: list[Row], spaced: bool) -> tuple[Row | None, int]:
+    """The header, if there is one, and the line where the data starts."""
+    body = _Body.of(rows)
+    candidates: list[Row] = []
+    first_data = None
+    for row in rows:
+        words, values = body.tally(row)
+        misfit = spaced and len(row.cells) not in (body.width, body.width - 1)
+        if (misfit and (not values or any(map(is_word, row.cells)))) or body.is_caption(row):
+            continue
+        if words >= max(1, values) or not body.numeric or (not (candidates or first_data) and body.is_series(row)):
+            if row.filled > 1 or body.width == 1 or (row.cells[0] == "" and body.filled <= 2):
+                candidates.append(row)
+        elif values:
+            first_data = first_data or row
+        # The header is above the first row that is as full as the data usually is.
+        if row.filled >= body.filled and (first_data or not body.numeric):
+            break
+
+    if candidates:
+        lines = {row.line for row in rows}
+        # The row with the most names. Of two alike, one that is set off by an empty line is a title.
+        header = max(candidates, key=lambda row: (body.names_in(row), row.line + 1 in lines))
+        return header, _after(header, rows)
+    start = (first_data or rows[0]).line
+    # Tools such as numpy.savetxt write the header as a comment.
+    above = next((row for row in head if row.line == start - 1), None)
+    if above is not None and is_comment(above.cells):
+        labels = _labels(above, body.width)
+        if len(labels) == body.width > 1 and all(labels) and not any(map(is_value, labels)):
+            return above, start
+    # Rows of missing values at the top are data, to be counted when they are dropped.
+    return None, min(row.line for row in rows if row.line == start or not any(map(is_word, row.cells)))
+
+
+@dataclass(frozen=True)
+class _Body:
+    """What a row of data looks like, judged by the last rows of the head."""
+
+    rows: list[Row]
+    width: int
+    filled: int
+    #: The columns that hold numbers, dates or booleans.
+    numeric: list[int]
+
+    @classmethod
+    def of(cls, rows: list[Row]) -> "_Body":
+        rows = rows[1:][-_SAMPLE_ROWS:] or rows
+        width = median_high(len(row.cells) for row in rows)
+        numeric = [at for at in range(min(width, _SAMPLE_COLUMNS)) if _mostly_values(rows, at)]
+        return cls(rows, width, median_high(row.filled for row in rows), numeric)
+
+    def tally(self, row: Row) -> tuple[int, int]:
+        """The words and the values that a row has in the numeric columns."""
+        cells = self._numeric_cells(row)
+        return sum(map(is_word, cells)), sum(map(is_value, cells))
+
+    def names_in(self, row: Row) -> int:
+        return len({label(cell) for cell in row.cells[: self.width]} - {""}) - (row.reach > self.width)
+
+    def is_caption(self, row: Row) -> bool:
+        """Such as "Exported:, 2024-01-31"."""
+        first, *rest = (label(cell) for cell in row.cells if cell != "")
+        return first.endswith(":") and len(rest) == 1 and is_value(rest[0])
+
+    def is_series(self, row: Row) -> bool:
+        """Whether the row names its columns by a series, such as 0, 1, 2 or 2019, 2020, that the data is unlike."""
+        names = self._numbers(row)
+        steps = {after - before for before, after in pairwise(names)}
+        if len(steps) != 1 or min(steps) < 1 or not all(name.is_integer() for name in names):
+            return False
+        data = [number for other in self.rows if other is not row for number in self._numbers(other)]
+        whole = [number for number in data if number.is_integer()]
+        if names[0] >= 1900 and names[-1] <= 2100:
+            return sum(1800 <= number <= 2200 for number in whole) < len(data) / len(names) / 4
+        if self.tally(row)[0]:
+            return len(names) > 2
+        # The names that a data frame gives to the columns of an array, with or without its index.
+        unlike = row.cells[0] == "" or (len(names) > 2 and len(whole) < len(data) / len(names))
+        return names[0] == 0 and steps == {1} and unlike
+
+    def _numeric_cells(self, row: Row) -> list[Cell]:
+        return [row.cells[at] for at in self.numeric if at < len(row.cells)]
+
+    def _numbers(self, row: Row) -> list[float]:
+        numbers = (read_cell(cell, "number", ".") for cell in self._numeric_cells(row))
+        return [number for number in numbers if number is not None]
+
+
+def _after(header: Row, rows: list[Row]) -> int:
+    start = next((row.line for row in rows if row.line > header.line), None)
+    if start is None:
+        raise no_rows()
+    return start
+
+
+def _labels(header: Row, width: int) -> list[str]:
+    labels = [" ".join(label(cell).split()) for cell in header.cells]
+    if labels[0] in ("#", "//") and len(labels) > width:
+        return labels[1:]
+    if labels[0] != "#" and not labels[0].startswith("# of "):
+        labels[0] = labels[0].removeprefix("#").strip()
+    return labels
+
+
+def _mostly_values(body: list[Row], at: int) -> bool:
+    cells = [row.cells[at] for row in body if at < len(row.cells)]
+    return sum(map(is_value, cells)) >= max(1, sum(map(is_word, cells)))

@@ -1,0 +1,88 @@
+"""Bytes to blocks of whole lines in UTF-8, each line ended by one line feed."""
+
+import codecs
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import charset_normalizer
+
+from downslope.errors import InvalidInputError
+from downslope.tables.wording import quoted
+
+BLOCK_BYTES = 2 * 2**20
+LONGEST_ROW_BYTES = 8 * 2**20
+
+
+class Text:
+    """A seekable file that can be read through more than once."""
+
+    def __init__(self, file: BinaryIO, encoding: str | None) -> None:
+        self.file = file
+        self.size = file.seek(0, 2)
+        #: None for as long as everything read is ASCII.
+        self.encoding = encoding
+        if encoding is not None:
+            try:
+                "a".encode(encoding)
+            except (LookupError, ValueError):
+                raise InvalidInputError(f"There is no encoding {quoted(encoding)}. Try utf-8 or cp1252.") from None
+
+    @property
+    def encoding_name(self) -> str:
+        return codecs.lookup(self.encoding or "utf-8").name
+
+    def blocks(self) -> Iterator[bytes]:
+        rest = b""
+        for piece in self._pieces():
+            block = rest + piece
+            # A final carriage return waits, since its line feed may start the next piece.
+            end = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
+            block, rest = block[:end], block[end:]
+            if len(rest) > LONGEST_ROW_BYTES:
+                raise InvalidInputError(
+                    f"A line is over {LONGEST_ROW_BYTES:,} bytes long. Put each row on its own line."
+                )
+            if block:
+                yield _with_line_feeds(block)
+        if rest := rest.rstrip(b"\x1a"):  # DOS programs end a file with this byte.
+            yield _with_line_feeds(rest + b"\n")
+
+    def whole(self) -> bytes:
+        return b"".join(self._pieces())
+
+    def start(self) -> bytes:
+        return next(self._pieces(), b"")
+
+    def _pieces(self) -> Iterator[bytes]:
+        self.file.seek(0)
+        decoder = None
+        while raw := self.file.read(BLOCK_BYTES) + self.file.readline(BLOCK_BYTES):
+            if self.encoding is None and raw.isascii():
+                yield raw
+                continue
+            if len(raw) % 2 and raw.startswith(codecs.BOM_UTF16_LE):
+                raw += self.file.read(1)  # The other half of the line feed.
+            self.encoding = self.encoding or _encoding_of(raw)
+            first = decoder is None
+            decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
+            try:
+                text = decoder.decode(raw, final=self.file.tell() == self.size)
+                yield (text.removeprefix("\ufeff") if first else text).encode()
+            except ValueError:
+                raise InvalidInputError(
+                    f"The file is not valid {self.encoding_name} throughout. Save it as UTF-8, or name its encoding."
+                ) from None
+
+
+def _encoding_of(raw: bytes) -> str:
+    match = charset_normalizer.from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    if match is None:
+        raise InvalidInputError(
+            "The file is not text in UTF-8, UTF-16 or Windows-1252, nor xlsx, Parquet or .npy. "
+            "Save it in one of these, or name its encoding."
+        )
+    return match.encoding
+
+
+def _with_line_feeds(block: bytes) -> bytes:
+    return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block

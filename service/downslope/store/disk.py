@@ -7,13 +7,13 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
 from downslope.errors import StorageFullError, UnavailableError
 from downslope.settings import Settings
 
-_PARTIAL = ".partial"
 #: A partial file that nobody has written to for this long was left by a crash.
 _ABANDONED_SECONDS = 3600
 
@@ -23,14 +23,15 @@ class Disk:
 
     def __init__(self, settings: Settings) -> None:
         self.root = settings.data_dir.expanduser()
+        self._partials = self.root / "partial"
         self._quota = settings.storage_quota_bytes
 
     def write(self, path: Path, parts: Sequence[bytes | memoryview]) -> None:
         """Durably write `parts`, end to end, to `path` under the root, replacing any file there."""
         size = sum(memoryview(part).nbytes for part in parts)
-        partial = path.with_name(secrets.token_hex(16) + _PARTIAL)
+        partial = self._partials / secrets.token_hex(16)
         with self.reporting_failures():
-            self._make(path.parent)
+            self._make(path.parent, self._partials)
             try:
                 with partial.open("xb") as file:
                     # The file takes its full size before the count, so writers that race see each other's claims.
@@ -53,7 +54,7 @@ class Disk:
     def scratch(self) -> BinaryIO:
         """A file without a name, which is gone once it is closed or the process dies. The quota does not count it."""
         with self.reporting_failures():
-            self._make(self.root)
+            self._make()
             return tempfile.TemporaryFile(dir=self.root)
 
     def check_room(self, size: int, claimed: int = 0) -> None:
@@ -66,16 +67,17 @@ class Disk:
 
     def used_bytes(self) -> int:
         """The size of everything under the root. Removes what crashed writers left on the way."""
-        used = 0
-        for folder, _, names in os.walk(self.root):
-            for name in names:
+        sizes = {}
+        # Partial files come first, so one that is renamed meanwhile is met at least once, and by inode at most once.
+        for folder, _, names in chain(os.walk(self._partials), os.walk(self.root)):
+            for path in (Path(folder, name) for name in names):
                 with suppress(FileNotFoundError):
-                    status = Path(folder, name).stat()
-                    if name.endswith(_PARTIAL) and time.time() - status.st_mtime > _ABANDONED_SECONDS:
-                        Path(folder, name).unlink()
+                    status = path.stat()
+                    if path.parent == self._partials and time.time() - status.st_mtime > _ABANDONED_SECONDS:
+                        path.unlink()
                     else:
-                        used += status.st_size
-        return used
+                        sizes[status.st_ino or path] = status.st_size
+        return sum(sizes.values())
 
     @contextmanager
     def reporting_failures(self) -> Iterator[None]:
@@ -92,9 +94,10 @@ class Disk:
                 f"The data directory cannot be used: {error.strerror}. Set DOWNSLOPE_DATA_DIR to a writable folder."
             ) from error
 
-    def _make(self, folder: Path) -> None:
+    def _make(self, *folders: Path) -> None:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder.mkdir(parents=True, exist_ok=True)
+        for folder in folders:
+            folder.mkdir(parents=True, exist_ok=True)
 
 
 def _sync_folder(folder: Path) -> None:

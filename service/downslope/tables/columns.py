@@ -41,7 +41,7 @@ class Hints:
 
     def text_positions(self, labels: list[str] | None, width: int) -> set[int]:
         index = NameIndex(unique_names(labels or [""] * width))
-        return {index.find(name, "/text_columns") for name in self.text_columns}
+        return {index.find(name) for name in self.text_columns}
 
 
 def build_table(grid: Grid, hints: Hints, settings: Settings) -> Table:

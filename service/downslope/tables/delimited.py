@@ -44,7 +44,7 @@ def read_delimited(text: Text, options: ReadOptions, settings: Settings, progres
     dialect = DIALECTS[options.separator] if options.separator else choose_dialect(start, count)
     skipped = frozenset(options.skip_rows + [1] * has_sep_line(start))
     head = [row for row in dialect.head(start, count) if row.line not in skipped and row.filled]
-    check_size(0, max((row.reach for row in head), default=0), settings)
+    check_size(0, max((len(row.cells) for row in head), default=0), settings)
     layout = find_layout(head, options.header_row, spaced=dialect.field is not None)
     body = [row for row in head if row.line >= layout.first_data_line and not is_comment(row.cells)]
     labels, width, fields = _shape(layout, body, dialect, start)

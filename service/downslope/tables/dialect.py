@@ -18,7 +18,7 @@ from downslope.tables.layout import Row, is_comment, is_value, is_word
 
 _SAMPLE_ROWS = 20
 _SAMPLE_COLUMNS = 50
-_QUOTED = rb'"(?:[^"]|"")*+"(?=\s|$)'
+_QUOTED = rb'"(?:[^"]|"")*+"'
 _SEP_LINE = re.compile(rb'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
 
 
@@ -74,10 +74,10 @@ DIALECTS = {
     for dialect in (
         Dialect("tab", "\t"),
         Dialect("semicolon", ";"),
-        Dialect("comma", ","),
         Dialect("pipe", "|"),
-        Dialect("whitespace", "\t", re.compile(_QUOTED + rb"|\S+")),
-        Dialect("aligned", "\t", re.compile(_QUOTED + rb"|\S+(?: \S+)*")),
+        Dialect("comma", ","),
+        Dialect("whitespace", "\t", re.compile(_QUOTED + rb"(?=\s|$)|\S+")),
+        Dialect("aligned", "\t", re.compile(_QUOTED + rb"(?=\t|  | ?$)|\S+(?: \S+)*")),
     )
 }
 
@@ -101,7 +101,8 @@ def has_sep_line(block: bytes) -> bool:
 
 def _score(dialect: Dialect, sample: bytes) -> float:
     """Up to a point each for rows of one width, for cells that are values, and for a header of that width."""
-    if dialect.field is None and dialect.delimiter.encode() not in sample:
+    last_half = sample[sample.rfind(b"\n", 0, len(sample) // 2) + 1 :]
+    if dialect.delimiter.encode() not in sample if dialect.field is None else b" " not in last_half:
         return 0
     try:
         rows = [fields for _, fields in dialect.records(dialect.delimited(sample), 1) if not is_comment(fields)]
@@ -115,6 +116,8 @@ def _score(dialect: Dialect, sample: bytes) -> float:
     top, *body = ([tidy(field) for field in fields] for fields in table[:1] + table[1:][-_SAMPLE_ROWS:])
     cells = [cell for fields in body or [top] for cell in fields]
     values, words = sum(map(is_value, cells)), sum(map(is_word, cells))
+    if sum("\t" in cell for cell in cells) >= max(2, len(body)) and b'"' not in sample:
+        return 0
     headed = values > 0 and not any(map(is_value, top)) and sum(map(is_word, top)) >= len(top) / 2
     # Spaces occur inside the fields of every kind of file, so they must win clearly.
     return agreeing / len(rows) + values / max(1, values + words) + headed - 0.2 * (dialect.field is not None)

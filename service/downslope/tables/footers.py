@@ -4,14 +4,16 @@ import re
 
 import numpy as np
 
+from downslope.tables.cells import Cell
 from downslope.tables.grid import Grid
-from downslope.tables.layout import is_word
+from downslope.tables.layout import is_value, is_word
 from downslope.tables.wording import listed, quoted
 
 _MOST_ROWS = 20
 _FEWEST_SUMMED = 5
+_TOTAL = re.compile(r"((grand|sub)[ -]?)?totals?:?", re.IGNORECASE)
 _SUMMARY = re.compile(
-    r"((grand|sub)[ -]?)?totals?( général| general)?|sum|average|avg|mean|median"
+    rf"{_TOTAL.pattern}( général| general)?|sum|average|avg|mean|median"
     r"|totale|totaal|summe|gesamt|合计|合計|итого",
     re.IGNORECASE,
 )
@@ -19,32 +21,62 @@ _SUMMARY = re.compile(
 
 def drop_footer(grid: Grid) -> None:
     """Cut such rows off the end of the grid, and say so in its notes."""
-    rows = grid.rows
-    found = []
-    while rows > max(1, grid.rows - _MOST_ROWS) and (what := _footer(grid, rows - 1)):
-        rows -= 1
-        found.append(f"{grid.line_word} {grid.lines[rows] if grid.lines is not None else rows + 1} ({what})")
-    if found:
-        grid.truncate(rows)
-        grid.notes.append(f"Skipped as totals or notes under the table: {listed(found[::-1])}.")
+    found: list[str] = []
+    sure = 0
+    for row in range(grid.rows - 1, max(0, grid.rows - 1 - _MOST_ROWS), -1):
+        lone = _lone_word(grid, row)
+        if not (what := quoted(lone) if lone else _summary(grid, row)):
+            break
+        found.append(f"{grid.line_word} {row + 1 if grid.lines is None else grid.lines[row]} ({what})")
+        if not lone or _is_footnote(grid, row, lone):
+            sure = len(found)
+    if sure:
+        grid.truncate(grid.rows - sure)
+        grid.notes.append(f"Skipped as totals or notes under the table: {listed(found[:sure][::-1])}.")
+    _note_subtotals(grid)
 
 
-def _footer(grid: Grid, row: int) -> str | None:
-    filled = {column: cell for column in range(len(grid.numbers)) if (cell := grid.cell(row, column)) != ""}
+def _note_subtotals(grid: Grid) -> None:
+    for column, cells in grid.spelled.items():
+        totals = [code for code, cell in enumerate(cells.values) if isinstance(cell, str) and _TOTAL.fullmatch(cell)]
+        if totals and (rows := np.isin(cells.codes, totals)).any():
+            spot = grid.spot(int(rows.argmax()), column)
+            grid.notes.append(
+                f"Kept as data: {spot.row}, which says {quoted(spot.value)}. If it sums other rows, use skip_rows."
+            )
+            return
+
+
+def _filled(grid: Grid, row: int) -> dict[int, Cell]:
+    return {column: cell for column in range(len(grid.numbers)) if (cell := grid.cell(row, column)) != ""}
+
+
+def _lone_word(grid: Grid, row: int) -> str | None:
+    """The text of a row that has nothing but a word in its first column."""
+    first = grid.cell(row, 0)
+    return str(first) if is_word(first) and len(_filled(grid, row)) == 1 < len(grid.numbers) else None
+
+
+def _is_footnote(grid: Grid, row: int, text: str) -> bool:
+    """Otherwise it may be a name whose values are missing, which a fit drops and counts."""
+    set_off = grid.lines is not None and grid.lines[row] > grid.lines[row - 1] + 1
+    return set_off or ": " in text or not text[0].isalnum() or is_value(grid.cell(0, 0))
+
+
+def _summary(grid: Grid, row: int) -> str | None:
+    filled = _filled(grid, row)
     for column, cell in filled.items():
-        if not isinstance(cell, str) or not is_word(cell):
-            continue
-        # A word that rows above have too is a category, even if it is "Total".
-        codes = grid.spelled[column].codes
-        if (codes[:row] == codes[row]).any():
-            return None
-        alone = len(filled) == 1 and column == 0 and len(grid.numbers) > 1
-        return quoted(cell) if alone or _SUMMARY.fullmatch(cell.rstrip(": ")) else None
-    sums = len(filled) > 0 and all(column not in grid.spelled and _is_sum(grid, row, column) for column in filled)
+        if isinstance(cell, str) and is_word(cell):
+            # A word that rows above have too is a category, even if it is "Total".
+            codes = grid.spelled[column].codes
+            return quoted(cell) if _SUMMARY.fullmatch(cell.rstrip(": ")) and codes[row] not in codes[:row] else None
+    sums = filled and all(_is_sum(grid, row, column) for column in filled)
     return "the sums of the rows above" if sums else None
 
 
 def _is_sum(grid: Grid, row: int, column: int) -> bool:
+    if column in grid.spelled:
+        return False
     above, last = grid.numbers[column, :row], grid.numbers[column, row]
     with np.errstate(all="ignore"):
         total = above.sum()

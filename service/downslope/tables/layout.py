@@ -9,11 +9,17 @@ from typing import NamedTuple
 
 from downslope.errors import InvalidInputError
 from downslope.tables.cells import MISSING, Cell, is_missing, label, read_cell, type_of
+from downslope.tables.wording import counted
 
 HEAD_ROWS = 1000
 _SAMPLE_ROWS = 30
 _SAMPLE_COLUMNS = 100
 _COMMENT = re.compile(r"#|//|```")
+_PLAIN_COMMENT = re.compile(r"(#+|//)(\s|$)")
+_UNIT = re.compile(
+    r"|-|\(.*\)|\[.*\]|[%$€£]|°.?|EUR|USD|GBP|units?|pcs|count|years?|days?|min|sec|h|ft|in|lbs?|ppm|rpm|bar|deg ?[CF]?"
+    r"|[kMcmµn]?(m|g|s|[lL]|V|W|Wh|N|Pa|Hz|mol)(\^?[23²³])?(/\w{1,3})?"
+)
 
 
 class Row(NamedTuple):
@@ -52,7 +58,7 @@ def is_comment(cells: Sequence[Cell]) -> bool:
     first = cells[0] if cells else ""
     if not isinstance(first, str) or not _COMMENT.match(first) or first in MISSING:
         return False
-    return first in ("#", "//") or not any(map(is_value, cells[1:]))
+    return _PLAIN_COMMENT.match(first) is not None or not any(map(is_value, cells[1:]))
 
 
 def find_layout(head: Sequence[Row], header_row: int | None, *, spaced: bool = False) -> Layout:
@@ -71,9 +77,8 @@ def find_layout(head: Sequence[Row], header_row: int | None, *, spaced: bool = F
         header, start = _search(head, rows, spaced)
 
     skipped = sum(row.line < start and row is not header for row in head)
-    notes = (f"Skipped {skipped:,} title or comment {'row' if skipped == 1 else 'rows'} above the table.",)
-    width = len(rows[-1].cells)
-    return Layout(header and _labels(header, width), header.line if header else 0, start, notes if skipped else ())
+    notes = (f"Skipped {counted(skipped, 'row')} of titles, comments or units above the data.",)
+    return Layout(header and _labels(header, spaced), header.line if header else 0, start, notes if skipped else ())
 
 
 def no_rows() -> InvalidInputError:
@@ -101,18 +106,24 @@ def _search(head: Sequence[Row], rows: list[Row], spaced: bool) -> tuple[Row | N
 
     if candidates:
         lines = {row.line for row in rows}
-        # The row with the most names. Of two alike, one that is set off by an empty line is a title.
-        header = max(candidates, key=lambda row: (body.names_in(row), row.line + 1 in lines))
-        return header, _after(header, rows)
+        names = [row for row in candidates if row is candidates[0] or not _is_units(row)]
+
+        def merit(row: Row) -> tuple[int, ...]:
+            # Of two rows alike, the first is a title, unless the second could be data with one stray word.
+            words, values = body.tally(row)
+            return body.names_in(row), -values, row.line + 1 in lines, row.line if words > 1 else -row.line
+
+        header = max(names, key=merit)
+        units = [row for row in candidates if row.line == header.line + 1 and _is_units(row)]
+        return header, _after(units[0] if units else header, rows)
     start = (first_data or rows[0]).line
     # Tools such as numpy.savetxt write the header as a comment.
     above = next((row for row in head if row.line == start - 1), None)
     if above is not None and is_comment(above.cells):
-        labels = _labels(above, body.width)
+        labels = _labels(above, spaced)
         if len(labels) == body.width > 1 and all(labels) and not any(map(is_value, labels)):
             return above, start
-    # Rows of missing values at the top are data, to be counted when they are dropped.
-    return None, min(row.line for row in rows if row.line == start or not any(map(is_word, row.cells)))
+    return None, min(row.line for row in rows if row.line == start or body.is_all_missing(row))
 
 
 @dataclass(frozen=True)
@@ -145,6 +156,12 @@ class _Body:
         first, *rest = (label(cell) for cell in row.cells if cell != "")
         return first.endswith(":") and len(rest) == 1 and is_value(rest[0])
 
+    def is_all_missing(self, row: Row) -> bool:
+        """Such a row is data, to be counted when it is dropped."""
+        cells = self._numeric_cells(row)
+        written = any(cell != "" for cell in cells) or (row.filled > 1 and len(row.cells) == self.width)
+        return written and all(is_missing(cell, "number") for cell in cells)
+
     def is_series(self, row: Row) -> bool:
         """Whether the row names its columns by a series, such as 0, 1, 2 or 2019, 2020, that the data is unlike."""
         names = self._numbers(row)
@@ -169,6 +186,10 @@ class _Body:
         return [number for number in numbers if number is not None]
 
 
+def _is_units(row: Row) -> bool:
+    return all(_UNIT.fullmatch(label(cell)) for cell in row.cells)
+
+
 def _after(header: Row, rows: list[Row]) -> int:
     start = next((row.line for row in rows if row.line > header.line), None)
     if start is None:
@@ -176,10 +197,10 @@ def _after(header: Row, rows: list[Row]) -> int:
     return start
 
 
-def _labels(header: Row, width: int) -> list[str]:
+def _labels(header: Row, spaced: bool) -> list[str]:
     labels = [" ".join(label(cell).split()) for cell in header.cells]
-    if labels[0] in ("#", "//") and len(labels) > width:
-        return labels[1:]
+    if spaced and labels[0] in ("#", "//"):
+        return labels[1:] or [""]
     if labels[0] != "#" and not labels[0].startswith("# of "):
         labels[0] = labels[0].removeprefix("#").strip()
     return labels

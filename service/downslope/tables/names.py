@@ -14,15 +14,16 @@ _LONGEST_COMPARED = 100
 def unique_names(labels: Sequence[str]) -> list[str]:
     """Name an unnamed column `column_3`, and a second `x` `x_2`."""
     taken = set(labels)
+    given: set[str] = set()
     copies: dict[str, int] = {}
     names = []
     for position, text in enumerate(labels, 1):
         stem = name = text or f"column_{position}"
-        if not text or text in copies:
+        if not text or text in given:
             while name in taken:
                 copies[stem] = copies.get(stem, 1) + 1
                 name = f"{stem}_{copies[stem]}"
-        copies.setdefault(name, 1)
+        given.add(name)
         taken.add(name)
         names.append(name)
     return names
@@ -47,7 +48,7 @@ class NameIndex:
                 return [self._exact[spelling]]
         return self._loose.get(folded(name), [])
 
-    def find(self, name: str, pointer: str) -> int:
+    def find(self, name: str, pointer: str | None = None) -> int:
         matches = self.matches(name)
         if len(matches) == 1:
             return matches[0]

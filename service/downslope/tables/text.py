@@ -9,7 +9,7 @@ import charset_normalizer
 from downslope.errors import InvalidInputError
 from downslope.tables.wording import quoted
 
-BLOCK_BYTES = 2 * 2**20
+BLOCK_BYTES = 4 * 2**20
 LONGEST_ROW_BYTES = 8 * 2**20
 
 
@@ -21,11 +21,8 @@ class Text:
         self.size = file.seek(0, 2)
         #: None for as long as everything read is ASCII.
         self.encoding = encoding
-        if encoding is not None:
-            try:
-                "a".encode(encoding)
-            except (LookupError, ValueError):
-                raise InvalidInputError(f"There is no encoding {quoted(encoding)}. Try utf-8 or cp1252.") from None
+        if encoding is not None and not _is_character_set(encoding):
+            raise InvalidInputError(f"There is no encoding {quoted(encoding)}. Try utf-8 or cp1252.")
 
     @property
     def encoding_name(self) -> str:
@@ -72,6 +69,14 @@ class Text:
                 raise InvalidInputError(
                     f"The file is not valid {self.encoding_name} throughout. Save it as UTF-8, or name its encoding."
                 ) from None
+
+
+def _is_character_set(encoding: str) -> bool:
+    try:
+        "a".encode(encoding)
+    except (LookupError, ValueError):
+        return False
+    return codecs.lookup(encoding).name not in ("idna", "punycode", "unicode-escape", "raw-unicode-escape")
 
 
 def _encoding_of(raw: bytes) -> str:

@@ -74,7 +74,7 @@ def _choose_sheet(workbook: CalamineWorkbook, wanted: str | None) -> tuple[str, 
 
 def _rows(workbook: CalamineWorkbook, name: str) -> _SheetRows:
     """The rows that are not empty, by number. Empty and error cells are None."""
-    sheet = workbook.get_sheet_by_name(name)
+    sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
     rows = enumerate(sheet.to_python(empty_as_none=True), 1 + (sheet.start or (0, 0))[0])
     return [(line, cells) for line, cells in rows if any(as_cell(cell) != "" for cell in cells)]
 

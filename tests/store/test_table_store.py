@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+
+from downslope.errors import ConflictError, NotFoundError
+from downslope.settings import Settings
+from downslope.store.tables import TableStore
+from downslope.tables.records import table_from_records
+
+TABLE = table_from_records([{"x": -1, "g": "é\ud800", "y": 2}, {"x": None, "g": "b", "y": "oops"}], "/r")
+
+
+@pytest.fixture
+def store(tmp_path):
+    return TableStore(Settings(data_dir=tmp_path))
+
+
+def test_another_process_sees_the_same_table_read_only(store, tmp_path):
+    id = store.add(TABLE, None, {"name": "a.csv"}).id
+    stored = TableStore(Settings(data_dir=tmp_path)).get(id, None)
+    assert stored.table.columns == TABLE.columns
+    assert stored.metadata.about == {"name": "a.csv"}
+    np.testing.assert_array_equal(stored.table.numbers, TABLE.numbers)
+    assert not stored.table.numbers.flags.writeable
+    assert stored.table.numbers.flags.f_contiguous
+
+
+def test_a_table_that_is_open_outlives_its_deletion(store):
+    id = store.add(TABLE, None, {}).id
+    table = store.open(id, None)
+    store.delete(id, None)
+    assert table.numbers[0, 0] == -1
+    with pytest.raises(NotFoundError):
+        store.open(id, None)
+
+
+@pytest.mark.parametrize("stranger", ["bob", None])
+def test_only_the_owner_can_open_or_delete(store, stranger):
+    id = store.add(TABLE, "ann", {}).id
+    for action in (store.open, store.delete):
+        with pytest.raises(NotFoundError):
+            action(id, stranger)
+    assert store.open(id, "ann").rows == 2
+
+
+@pytest.mark.parametrize("id", ["", "../tables/x", "0" * 32, "\0", "a" * 5000])
+def test_an_id_is_never_a_path(store, id):
+    with pytest.raises(NotFoundError):
+        store.open(id, None)
+
+
+def test_pages_hold_only_the_owners_tables(store):
+    ids = sorted(store.add(TABLE, "ann", {}).id for _ in range(3))
+    store.add(TABLE, "bob", {})
+    assert [stored.id for stored in store.page("ann", None, 2)] == ids[:2]
+    assert [stored.id for stored in store.page("ann", ids[1], 2)] == ids[2:]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda raw: raw[:8] + b"\2" + raw[9:], "format 2"),
+        (lambda raw: raw[:-8], "damaged"),
+        (lambda raw: b"", "damaged"),
+    ],
+)
+def test_a_newer_or_damaged_file_is_not_misread(store, tmp_path, change, message):
+    id = store.add(TABLE, None, {}).id
+    path = tmp_path / "tables" / f"{id}.table"
+    path.write_bytes(change(path.read_bytes()))
+    with pytest.raises(ConflictError, match=message):
+        store.open(id, None)

@@ -1,0 +1,58 @@
+"""One clean table, and the means to read any spelling of it."""
+
+import io
+
+import numpy as np
+import pandas as pd
+
+from downslope.schemas.tables import ReadOptions
+from downslope.settings import Settings
+from downslope.tables.files import read_table
+from downslope.tables.selection import select
+
+
+def houses(rows=24):
+    random = np.random.default_rng(7)
+    area = random.uniform(30, 200, rows).round(2)
+    return pd.DataFrame(
+        {
+            "sold": pd.Timestamp("2021-01-05") + pd.to_timedelta(random.integers(0, 700, rows), "D"),
+            "city": np.resize(["Lyon", "San José", "Malmö"], rows),
+            "area": area,
+            "change": random.normal(0, 3, rows).round(1),
+            "price": (1500 * area + random.normal(0, 9000, rows)).round(2),
+        }
+    )
+
+
+def read(content, settings=None, **options):
+    raw = content.encode() if isinstance(content, str) else content
+    return read_table(io.BytesIO(raw), ReadOptions(**options), settings or Settings())
+
+
+def choose(table, target, features=None, weights=None, missing="drop", **limits):
+    return select(
+        table, target=target, features=features, weights=weights, missing=missing, settings=Settings(**limits)
+    )
+
+
+def contents(table):
+    """Each column as a plain list, with None for a gap."""
+    return {
+        column.name: [
+            None if np.isnan(value) else column.levels[int(value)] if column.levels else value
+            for value in values.tolist()
+        ]
+        for column, values in zip(table.columns, table.numbers.T, strict=True)
+    }
+
+
+def expected(frame):
+    days = (frame["sold"] - pd.Timestamp("1970-01-01")).dt.days
+    return frame.assign(sold=days).to_dict("list")
+
+
+def saved(write, **options):
+    buffer = io.BytesIO()
+    write(buffer, **options)
+    return buffer.getvalue()

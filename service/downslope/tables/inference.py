@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from downslope.tables.cells import CONVENTIONS, Cell, Cells, is_missing, read_cell, type_of
-from downslope.tables.dates import usual_orders
+from downslope.tables.dates import needs_order, usual_orders
 from downslope.tables.numerals import unit_of
 from downslope.tables.table import ColumnType, Floats
 
@@ -63,18 +63,33 @@ def infer_type(cells: Cells) -> ColumnType:
 
 
 def read_column(cells: Cells, kind: ColumnType, given: str | None) -> Readings:
-    """Read the distinct values in the given convention, or else in each that there is. NaN marks those unread."""
+    """Read the distinct values in the given convention, or else in each that may be theirs. NaN marks those unread."""
     counts = cells.counts()
-    readings = {
-        convention: np.array([read_cell(cell, kind, convention) for cell in cells.values], dtype=np.float64)
-        for convention in ((given,) if given else CONVENTIONS[kind])
-    }
+
+    def reading(convention: str) -> Floats:
+        return np.array([read_cell(cell, kind, convention) for cell in cells.values], dtype=np.float64)
+
+    if given:
+        readings = {given: reading(given)}
+    elif kind == "date" and not any(isinstance(cell, str) and needs_order(cell) for cell in cells.values):
+        readings = dict.fromkeys(CONVENTIONS[kind], reading("ymd"))
+    else:
+        readings = {convention: reading(convention) for convention in _plausible(cells.values, kind)}
     read = {convention: counts[~np.isnan(values)].sum() for convention, values in readings.items()}
     best = Readings(kind, {key: values for key, values in readings.items() if read[key] == max(read.values())})
     if kind == "date" and (disputed := best.disputed()) is not None:
         orders = usual_orders(str(cells.values[disputed]))
         return Readings(kind, {key: values for key, values in best.by_convention.items() if key in orders})
     return best
+
+
+def _plausible(values: list[Cell], kind: ColumnType) -> tuple[str, ...]:
+    """The conventions worth a pass over all the values. A sample rules out those that cannot read most of them."""
+    if len(values) <= _SAMPLE:
+        return CONVENTIONS[kind]
+    sample = values[:: len(values) // _SAMPLE]
+    read = {key: sum(read_cell(cell, kind, key) is not None for cell in sample) for key in CONVENTIONS[kind]}
+    return tuple(key for key in read if 2 * read[key] >= max(read.values()))
 
 
 def _share_a_unit(words: list[Cell], distinct: int, rows: int) -> bool:

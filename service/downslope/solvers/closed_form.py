@@ -1,0 +1,87 @@
+"""The exact answer that every run is judged against."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from downslope.solvers.arrays import Array, Mask
+from downslope.solvers.control import Control
+from downslope.solvers.design import Design
+from downslope.solvers.refinement import refine
+from downslope.solvers.summary import Summary
+
+ALWAYS_REFINED_CELLS = 20_000
+"""Up to this size refinement takes well under a millisecond."""
+MAX_AMPLIFICATION = 1e4
+"""Larger data skip refinement while rounding errors grow by no more than this."""
+NEGLIGIBLE = 1e-8
+
+
+@dataclass(frozen=True, eq=False)
+class ClosedForm:
+    """All in the user's units. NaN marks what is not defined."""
+
+    parameters: Array
+    cost: float
+    r_squared: float
+    residual_sd: float
+    degrees_of_freedom: int
+    standard_errors: Array
+    free: Mask
+    """(parameters,): which of them the data do not determine."""
+    null: Array
+    """Orthonormal rows that span the directions along which the optimum can move."""
+
+    def error(self, parameters: Array) -> Array:
+        """Parameters (..., parameters) minus the optimum that is nearest to them."""
+        difference = parameters - self.parameters
+        return difference - difference @ self.null.T @ self.null if len(self.null) else difference
+
+
+def solve(design: Design, summary: Summary, control: Control) -> tuple[ClosedForm, float]:
+    """The closed form, and the optimal cost in standardised units."""
+    scaling = summary.standardization
+    unit = scaling.y_scale
+    parameters, cost = scaling.to_user(summary.inverse @ summary.target), summary.optimal_cost
+    if not np.isfinite(parameters).all():
+        raise OverflowError
+    cancellation = np.abs(parameters * scaling.centre).sum() / max(abs(parameters[0]), unit)
+    small = design.rows * design.parameters <= ALWAYS_REFINED_CELLS
+    if summary.rank and (small or summary.condition * max(1.0, cancellation) > MAX_AMPLIFICATION):
+        parameters, cost = refine(design, summary, control)
+
+    observations = design.rows if design.weights is None else int(np.count_nonzero(design.weights))
+    freedom = 0 if design.l2 else observations - summary.rank
+    squared_error = float(design.mean_errors(parameters[None], unit, control)[0][0]) if design.l2 else 2 * cost
+    variance = squared_error / freedom if freedom > 0 else np.nan
+    free, null = _free_directions(summary)
+    spread = np.hypot.reduce(scaling.directions_to_user(summary.inverse.T), axis=0, initial=0.0)
+    closed_form = ClosedForm(
+        parameters=parameters,
+        cost=cost * unit * unit,
+        r_squared=r_squared(summary, squared_error),
+        residual_sd=unit * float(np.sqrt(variance * observations)),
+        degrees_of_freedom=max(freedom, 0),
+        standard_errors=np.where(free, np.nan, spread * np.sqrt(variance)),
+        free=free,
+        null=null,
+    )
+    return closed_form, cost
+
+
+def r_squared(summary: Summary, squared_error: float) -> float:
+    """From a mean squared error in standardised units. Without an intercept it is uncentred, as in statsmodels."""
+    return 1 - squared_error / summary.y_total if summary.y_total else np.nan
+
+
+def _free_directions(summary: Summary) -> tuple[Mask, Array]:
+    if not len(summary.null):
+        return np.zeros(summary.null.shape[1], dtype=bool), summary.null
+    # Rounding leaves traces of every column in a null vector, which a change of units could blow up.
+    scaling = summary.standardization
+    free = np.linalg.norm(summary.null, axis=0) > NEGLIGIBLE
+    null = scaling.directions_to_user(summary.null * free)
+    if scaling.intercept:
+        free[0] = np.abs(null[:, 0]).max() > NEGLIGIBLE * np.abs(null * scaling.centre).sum(axis=1).max()
+        null[:, 0] *= free[0]
+    return free, np.linalg.qr(null.T)[0].T * free

@@ -1,0 +1,107 @@
+"""The least squares problem as given: features, target, weights and penalty, in the user's units."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from downslope.solvers.arrays import Array, Indices
+from downslope.solvers.control import Control
+
+CHUNK_CELLS = 2**16
+MIN_CHUNK_ROWS = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    blocks: tuple[Array, ...]
+    """Arrays of shape (rows, k) that side by side are the features. They may be mapped files, so are never joined."""
+    y: Array
+    weights: Array | None = None
+    """Scaled to mean 1."""
+    intercept: bool = True
+    l2: float = 0.0
+    powers: tuple[int, ...] = ()
+    """For a polynomial design, each feature's exponent. The powers of one column are adjacent and ascending."""
+
+    @property
+    def rows(self) -> int:
+        return len(self.y)
+
+    @cached_property
+    def features(self) -> int:
+        return sum(block.shape[1] for block in self.blocks)
+
+    @property
+    def parameters(self) -> int:
+        return self.features + self.intercept
+
+    def weighted(self, weights: Array | None) -> "Design":
+        if weights is None:
+            return self
+        relative = weights / weights.max()
+        return replace(self, weights=relative / relative.mean())
+
+    def take(self, rows: Indices) -> "Design":
+        subset = replace(self, blocks=tuple(block[rows] for block in self.blocks), y=self.y[rows])
+        return subset.weighted(None if self.weights is None else self.weights[rows])
+
+    def columns(self, rows: slice, shift: Array | None = None, out: Array | None = None) -> Array:
+        """The columns [1, x - shift, y - shift] of these rows, transposed: shape (features + 2, rows)."""
+        sources = [block[rows].T for block in self.blocks] + [self.y[None, rows]]
+        out = np.empty((self.features + 2, sources[-1].size)) if out is None else out
+        out[0] = 1.0
+        offset = 0
+        for source in sources:
+            span = slice(offset, offset + len(source))
+            np.subtract(source, 0.0 if shift is None else shift[span, None], out=out[1:][span])
+            offset = span.stop
+        return out
+
+    def spans(self, control: Control, size: int | None = None) -> Iterator[slice]:
+        size = size or max(MIN_CHUNK_ROWS, CHUNK_CELLS // (self.features + 2))
+        for start in range(0, self.rows, size):
+            control.check()
+            yield slice(start, min(start + size, self.rows))
+
+    def chunks(self, control: Control, shift: Array | None = None, factor: Array | None = None) -> Iterator[Array]:
+        """√weight · [1, (x - shift) · factor, (y - shift) · factor] in cache-sized pieces that share one buffer."""
+        buffer = None
+        for span in self.spans(control):
+            fits = buffer is not None and buffer.shape[1] == span.stop - span.start
+            buffer = self.columns(span, shift, buffer if fits else None)
+            if factor is not None:
+                buffer[1:] *= factor[:, None]
+            if self.weights is not None:
+                buffer *= np.sqrt(self.weights[span])
+            yield buffer
+
+    def predict(self, parameters: Array, rows: slice = slice(None)) -> Array:
+        """The model's values on these rows: parameters of shape (..., parameters) give (..., rows)."""
+        offset = int(self.intercept)
+        values: Array = parameters[..., :offset].sum(axis=-1, keepdims=True)
+        for block in self.blocks:
+            values = values + parameters[..., offset : offset + block.shape[1]] @ block[rows].T
+            offset += block.shape[1]
+        return values
+
+    def mean_errors(self, parameters: Array, unit: float, control: Control) -> tuple[Array, Array]:
+        """Weighted mean squared and mean absolute error of (runs, parameters), with errors counted in `unit`s."""
+        squared, absolute = np.zeros((2, len(parameters)))
+        for span in self.spans(control, max(MIN_CHUNK_ROWS, CHUNK_CELLS // len(parameters))):
+            errors = np.abs(self.predict(parameters, span) - self.y[span]) / unit
+            weighted = errors if self.weights is None else errors * self.weights[span]
+            squared += np.vecdot(weighted, errors)
+            absolute += weighted.sum(axis=-1)
+        return squared / self.rows, absolute / self.rows
+
+
+def expand_powers(blocks: tuple[Array, ...], degrees: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
+    """Replace each column by its powers up to its degree. Returns the features and their exponents."""
+    powers = tuple(power for degree in degrees for power in range(1, degree + 1))
+    expanded = np.empty((len(powers), len(blocks[0])))
+    columns = (column for block in blocks for column in block.T)
+    for index, power in enumerate(powers):
+        expanded[index] = next(columns) if power == 1 else expanded[index - 1] * expanded[index - power + 1]
+    return expanded.T, powers

@@ -1,0 +1,111 @@
+"""Full batch at a constant rate: any step at once.
+
+Along each eigenvector of the Hessian a linear rule multiplies (error, rule state) by a fixed small matrix A, so step
+k needs only Aᵏ. Tables of powers in base 64 give it in one product per digit. They hold Aᵏ - I, which keeps its digits
+where the curvature is so small that A rounds to I.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+
+import numpy as np
+
+from downslope.solvers.arrays import Array, Indices
+from downslope.solvers.engines.stretch import STRETCH_CELLS, Stretch, spans
+from downslope.solvers.families import Rule
+from downslope.solvers.frame import Frame
+
+DIGIT_BITS = 6
+BASE = 2**DIGIT_BITS
+MAX_DIGITS = 9
+FARTHEST_START = 1e20
+"""In relative cost gap. Rounding here is relative to the first error, so from farther out the loop ends closer."""
+
+
+class Modes:
+    def __init__(self, frame: Frame, rule: Rule, rate: float, start: Array) -> None:
+        self.frame, self.start = frame, start
+        spectrum = frame.spectrum
+        self._residual = frame.root @ start @ spectrum.left
+        distance = self._residual / np.where(spectrum.singular > 0, spectrum.singular, np.inf)
+        self._directions = np.column_stack([distance[:, None] * spectrum.right, np.zeros(len(distance))])
+
+        # The columns of A are what the rule makes of each basis vector.
+        basis = np.eye(1 + rule.family.slots)[..., None]
+        change, state = rule.update(basis[0] * spectrum.singular**2, tuple(basis[1:]), rate, 1)
+        self._unit = np.array([-change, *(new - old for new, old in zip(state, basis[1:], strict=True))])
+        self._identity = basis[0][..., None]
+        self._tables: list[Array] = []
+
+    def _table(self, digit: int) -> Array:
+        """A^(j · 64^digit) - I for j from 0 to 64, (order, order, modes, 65)."""
+        while len(self._tables) <= digit:
+            table = np.zeros((*self._unit.shape, BASE + 1))
+            table[..., 1] = self._tables[-1][..., BASE] if self._tables else self._unit
+            for known in (2**bit for bit in range(DIGIT_BITS)):
+                table[..., known + 1 : 2 * known + 1] = _compose(table[..., known, None], table[..., 1 : known + 1])
+            self._tables.append(table)
+        return self._tables[digit]
+
+    def _response(self, steps: Indices) -> Array:
+        """The first column of Aᵏ - I, (order, modes, steps), for ascending steps."""
+        column = self._table(0)[:, :1].take(steps % BASE, axis=-1)
+        for digit in range(1, -(-int(steps.max(initial=0)).bit_length() // DIGIT_BITS)):
+            later = slice(int(np.searchsorted(steps, BASE**digit)), None)
+            power = self._table(digit).take((steps[later] >> DIGIT_BITS * digit) % BASE, axis=-1)
+            column[..., later] = _compose(power, column[..., later])
+        return np.asarray(column[:, 0])
+
+    def states(self, steps: Indices) -> Array:
+        states: Array = self.start + self._response(steps)[0].T @ self._directions
+        return states
+
+    def gaps(self, steps: Indices) -> Array:
+        gaps: Array = self._residual**2 @ (1 + self._response(steps)[0]) ** 2 / 2
+        return gaps
+
+    def scan(self, start: int, end: int) -> Array:
+        """The gap at every step between two multiples of 64.
+
+        At step 64h + l a mode's residual is (first row of Aˡ) · (its state at 64h). The square of that is bilinear in
+        the two outer products, so the sum over all modes, for every h and l, is a single matrix product.
+        """
+        coarse = (self._response(np.arange(start, end, BASE)) + self._identity) * self._residual[:, None]
+        fine = self._table(0)[0, ..., :BASE] + self._identity
+        pairs = (coarse[:, None] * coarse).reshape(-1, coarse.shape[-1])
+        return np.ravel(pairs.T @ (fine[:, None] * fine / 2).reshape(-1, BASE))
+
+    def first_below(self, gap: float) -> int | None:
+        """The first step after 0 whose gap is at most this: exact up to 4,096, and to within 2% beyond."""
+        (hits,) = np.nonzero(self.scan(0, BASE**2)[1:] <= gap)
+        if hits.size:
+            return int(hits[0]) + 1
+        multiples = np.arange(1, BASE + 1)
+        for digit in range(2, MAX_DIGITS):
+            (hits,) = np.nonzero(self.gaps(multiples * BASE**digit) <= gap)
+            if hits.size:
+                steps = int(hits[0]) * BASE**digit + multiples * BASE ** (digit - 1)
+                return int(steps[np.argmax(self.gaps(steps) <= gap)])
+        return None
+
+
+def _compose(first: Array, second: Array) -> Array:
+    """(I + first)(I + second) - I, over the two leading axes. `second` may be a first column alone."""
+    product = first[:, : second.shape[1]] + second
+    for inner in range(len(first)):
+        product += first[:, inner, None] * second[inner]
+    return product
+
+
+def run(modes: Modes, max_steps: int, *, watched: bool, dense: bool) -> Iterator[list[Stretch]]:
+    """One stretch if nothing is `watched` on the way; short ones if the caller needs `dense` states, not only gaps."""
+    width = modes.frame.width
+    largest = STRETCH_CELLS // (16 * width) if dense else min(2**17, 8 * STRETCH_CELLS // width)
+    for start, end in spans(max_steps, BASE**2, largest, BASE) if watched or dense else [(0, max_steps + 1)]:
+        scan = cache(partial(modes.scan, start, end))
+        gaps = partial(_pick, scan, start) if watched or dense else modes.gaps
+        yield [Stretch(start, end, modes.states, gaps, modes.states(np.array([end]))[0])]
+
+
+def _pick(scan: Callable[[], Array], start: int, steps: Indices) -> Array:
+    return scan()[steps - start]

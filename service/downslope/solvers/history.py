@@ -1,0 +1,144 @@
+"""Recording a bounded history of a run."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downslope.solvers.arrays import Array, Indices
+from downslope.solvers.engines import loop
+from downslope.solvers.engines.stretch import Stretch
+from downslope.solvers.plan import Plan
+from downslope.solvers.problem import Problem
+from downslope.solvers.thinning import Grid, spread
+
+Columns = dict[str, NDArray[Any]]
+
+
+class HistoryTooLongError(Exception):
+    """Keeping every k-th state has passed `max_points`."""
+
+
+@dataclass(frozen=True)
+class Recording:
+    max_points: int = 1000
+    every: int | None = None
+    """Keep each k-th state. `max_points` is then a limit that it is an error to pass."""
+    include: frozenset[str] = frozenset()
+
+    def holds(self, steps: int) -> bool:
+        return self.every is None or -(-steps // self.every) < self.max_points
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """Parallel arrays with one entry for each kept state, in the user's units."""
+
+    step: Indices
+    parameters: Array
+    cost: Array
+    cost_gap: Array
+    relative_cost_gap: Array
+    gradient: Array | None
+    batch_cost: Array | None
+    running_cost: Array | None
+    batches: Indices | None
+    """Padded like a `Stretch`'s; None if `rows` was not asked for or every step uses all rows."""
+
+
+class Recorder:
+    def __init__(self, problem: Problem, plan: Plan, recording: Recording) -> None:
+        self._problem, self._plan, self._recording = problem, plan, recording
+        self._frame = problem.frame(plan.scaling)
+        self._grid = Grid(recording.max_points.bit_length() + 1)
+        self._parts: list[Columns] = []
+        self._kept = 0
+        self._cost_sum = 0.0
+
+    def record(self, iterates: Stretch, reported: Stretch, last: int, *, final: bool) -> None:
+        """Keep what is wanted of a stretch, up to step `last`. `reported` differs when iterates are averaged."""
+        steps = self._wanted(iterates.start, last, final)
+        include = self._recording.include
+        part: Columns = {"step": steps, "state": reported.states(steps)}
+        if include & {"gradient", "batch_cost"}:
+            states = part["state"] if reported is iterates else iterates.states(steps)
+            part["gradient"] = self._gradients(iterates, steps, states)
+            part["batch_cost"] = self._batch_costs(iterates, steps, states)
+        if "running_cost" in include:
+            all_steps = np.arange(iterates.start, last + 1)
+            sums = self._cost_sum + np.cumsum(self._batch_costs(iterates, all_steps, None))
+            self._cost_sum = float(sums[-1])
+            part["running_cost"] = sums[steps - iterates.start] / (steps + 1)
+        if "rows" in include and iterates.batches is not None:
+            part["rows"] = iterates.batches[steps - iterates.start]
+        if len(steps):
+            self._parts.append(part)
+            self._kept += len(steps)
+
+    def history(self) -> History:
+        frame, columns, include = self._frame, self._joined(), self._recording.include
+        parameters, gap = frame.to_user(columns["state"]), frame.gap(columns["state"])
+        if self._plan.start is not None:
+            parameters[0] = self._plan.start  # Not what is left of it after a round trip through the frame.
+        return History(
+            step=columns["step"],
+            parameters=parameters,
+            cost=frame.cost_to_user(frame.optimal_cost + gap),
+            cost_gap=frame.cost_to_user(gap),
+            relative_cost_gap=gap / frame.denominator,
+            gradient=frame.gradient_to_user(columns["gradient"]) if "gradient" in include else None,
+            batch_cost=frame.cost_to_user(columns["batch_cost"]) if "batch_cost" in include else None,
+            running_cost=frame.cost_to_user(columns["running_cost"]) if "running_cost" in include else None,
+            batches=columns.get("rows"),
+        )
+
+    def _wanted(self, first: int, last: int, final: bool) -> Indices:
+        """The steps to add from this range. Drops the earlier states that no longer fit."""
+        every, points = self._recording.every, self._recording.max_points
+        if every is not None:
+            if not self._recording.holds(last):
+                raise HistoryTooLongError
+            steps = np.arange(first + -first % every, last + 1, every)
+        else:
+            grid = self._grid.coarsened(last, points)
+            if grid != self._grid and self._parts:
+                self._keep(np.searchsorted(self._joined()["step"], grid.between(0, first - 1)))
+            self._grid = grid
+            steps = grid.between(first, last)
+        if final and last not in steps[-1:]:
+            steps = np.append(steps, last)
+        if final and every is None:
+            earlier = self._kept
+            chosen = spread(earlier + len(steps), points)
+            if self._parts:
+                self._keep(chosen[chosen < earlier])
+            steps = steps[chosen[chosen >= earlier] - earlier]
+        return steps
+
+    def _joined(self) -> Columns:
+        if len(self._parts) > 1:
+            self._parts = [{name: np.concatenate([part[name] for part in self._parts]) for name in self._parts[0]}]
+        return self._parts[0]
+
+    def _keep(self, positions: Indices) -> None:
+        self._parts = [{name: column[positions] for name, column in self._joined().items()}]
+        self._kept = len(positions)
+
+    def _batch(self, stretch: Stretch, steps: Indices) -> loop.Batch | None:
+        if stretch.batches is None:
+            return None
+        return loop.gather(self._problem.rows(self._plan.scaling), stretch.batches[steps - stretch.start])
+
+    def _gradients(self, stretch: Stretch, steps: Indices, states: Array) -> Array:
+        batch = self._batch(stretch, steps)
+        return self._frame.gradient(states) if batch is None else loop.batch_gradient(self._frame)(batch, states)
+
+    def _batch_costs(self, stretch: Stretch, steps: Indices, states: Array | None) -> Array:
+        frame, batch = self._frame, self._batch(stretch, steps)
+        if batch is None:
+            return frame.optimal_cost + (stretch.gaps(steps) if states is None else frame.gap(states))
+        states = stretch.states(steps) if states is None else states
+        residual = np.einsum("sbw,sw->sb", batch[0], states)
+        costs: Array = (np.vecdot(residual, residual) * batch[1][:, 0] + states**2 @ frame.penalty) / 2
+        return costs

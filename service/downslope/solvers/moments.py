@@ -1,0 +1,112 @@
+"""The one pass over the data: each column's centre and scale, and the Gram matrix in standardised coordinates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from downslope.solvers.arrays import EPSILON, Array
+from downslope.solvers.control import Control
+from downslope.solvers.design import Design
+
+SAMPLE_ROWS = 33
+MAX_RECENTRINGS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Standardization:
+    """The change of variables z = (x - centre) / scale, and its effect on parameters and gradients."""
+
+    intercept: bool
+    centres: Array
+    """Of the features and then y. Zero without an intercept."""
+    scales: Array
+
+    @property
+    def centre(self) -> Array:
+        """For each parameter's column."""
+        return np.concatenate([[0.0] * self.intercept, self.centres[:-1]])
+
+    @property
+    def scale(self) -> Array:
+        return np.concatenate([[1.0] * self.intercept, self.scales[:-1]])
+
+    @property
+    def y_scale(self) -> float:
+        return float(self.scales[-1])
+
+    def directions_to_user(self, directions: Array) -> Array:
+        """Differences of standardised parameters, (..., parameters), in the user's units."""
+        converted = directions * (self.y_scale / self.scale)
+        converted[..., 0] -= converted @ self.centre
+        return converted
+
+    def to_user(self, parameters: Array) -> Array:
+        converted = self.directions_to_user(parameters)
+        converted[..., 0] += self.centres[-1]
+        return converted
+
+    def from_user(self, parameters: Array) -> Array:
+        converted = parameters.copy()
+        converted[..., 0] += parameters @ self.centre - self.centres[-1]
+        return converted * (self.scale / self.y_scale)
+
+    def rows_to_user(self, rows: Array) -> Array:
+        """Undo the scaling of data rows, (..., parameters). Gradients transform the same way."""
+        return rows * self.scale + rows[..., :1] * self.centre
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    standardization: Standardization
+    gram: Array
+    """The weighted mean of aaᵀ over standardised rows a = [1, z, t], without the 1 if there is no intercept."""
+    y_variance: float
+    """Of the standardised target; exactly 0 when it is constant."""
+
+
+def measure(design: Design, control: Control) -> Moments:
+    # Sums are taken about a typical value of each column, so that an offset such as a timestamp's cannot cancel.
+    sample = design.columns(slice(None, None, max(1, design.rows // SAMPLE_ROWS)))[1:]
+    shift = np.sort(sample, axis=1)[:, sample.shape[1] // 2]
+    gram = _accumulate(design, control, shift, None)
+    factor = np.ones_like(shift)
+    squares = gram.diagonal()[1:]
+    if not (squares < 1e200).all() or ((squares < 1e-200) & (np.abs(shift) < 1e-80)).any():
+        factor = _range_factors(design, control)
+        gram = _accumulate(design, control, shift, factor)
+    for _ in range(MAX_RECENTRINGS):
+        better = shift + gram[0, 1:] / factor
+        if not ((gram[0, 1:] ** 2 > 0.95 * gram.diagonal()[1:]) & (better != shift)).any():
+            break
+        shift = better
+        gram = _accumulate(design, control, shift, factor)
+
+    mean = shift + gram[0, 1:] / factor
+    deviation = np.sqrt(np.maximum(gram.diagonal()[1:] - gram[0, 1:] ** 2, 0.0)) / factor
+    deviation[deviation <= EPSILON * np.abs(mean)] = 0.0
+    centres = mean if design.intercept else np.zeros_like(mean)
+    scales = np.where(design.intercept & (deviation > 0), deviation, np.hypot(deviation, mean))
+    scales[scales == 0] = 1.0
+
+    moved = np.concatenate([[0.0], (shift - centres) * factor])
+    gram += moved[:, None] * gram[0]
+    gram += gram[:, :1] * moved
+    size = np.concatenate([[1.0], scales * factor])
+    first = 1 - design.intercept
+    standardized = (gram / size / size[:, None])[first:, first:]
+    y_variance = float(deviation[-1] / scales[-1]) ** 2
+    return Moments(Standardization(design.intercept, centres, scales), standardized, y_variance)
+
+
+def _accumulate(design: Design, control: Control, shift: Array, factor: Array | None) -> Array:
+    gram = np.zeros((design.features + 2, design.features + 2))
+    for chunk in design.chunks(control, shift, factor):
+        gram += chunk @ chunk.T
+    return gram / design.rows
+
+
+def _range_factors(design: Design, control: Control) -> Array:
+    """Powers of two that bring each column near 1, for data whose squares would overflow or underflow."""
+    peak = np.max([np.abs(chunk[1:]).max(axis=1) for chunk in design.chunks(control)], axis=0)
+    factors: Array = np.ldexp(1.0, -np.clip(np.frexp(peak)[1], -1000, 1000))
+    return factors

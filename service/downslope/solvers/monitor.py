@@ -1,0 +1,121 @@
+"""Watching one run: its stop rules, divergence, averaging and history."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from downslope.solvers import tuning
+from downslope.solvers.arrays import Mask
+from downslope.solvers.engines.loop import stored_stretch
+from downslope.solvers.engines.stretch import Stretch
+from downslope.solvers.frame import CONVERGED_GAP
+from downslope.solvers.history import History, Recorder, Recording
+from downslope.solvers.plan import Plan, Stop
+from downslope.solvers.problem import Problem
+
+StopReason = Literal[
+    "relative_cost_gap", "cost_change", "gradient_norm", "max_steps", "diverged", "time_limit", "closed_form"
+]
+
+DIVERGED_GROWTH = 1e12
+LARGEST_COST = 1e305
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    stop_reason: StopReason
+    history: History
+    first_converged: int | None = None
+    """The first end of an epoch at which the run had converged, if that was watched for."""
+
+    @property
+    def steps(self) -> int:
+        return int(self.history.step[-1])
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.history.relative_cost_gap[-1] <= CONVERGED_GAP)
+
+
+class Monitor:
+    def __init__(self, problem: Problem, plan: Plan, recording: Recording, *, watch_convergence: bool) -> None:
+        self.plan = plan
+        self.frame = frame = problem.frame(plan.scaling)
+        self.outcome: Outcome | None = None
+        self._recorder = Recorder(problem, plan, recording)
+        self._watching = plan.stop is not None or (watch_convergence and (plan.average or not plan.steady))
+        self._first_converged: int | None = None
+        self._origin = frame.state(plan.start)
+        self._previous_gap = float(frame.gap(self._origin))
+        self._travel = np.zeros(frame.width)
+
+        # Momentum can swing far out and return, and an adaptive rule's steps are bounded however far it is thrown.
+        # So only a linear rule that is not known to be stable has diverged before its cost leaves float64's range.
+        self._largest_gap = self._ceiling = min(
+            LARGEST_COST / frame.unit / frame.unit, LARGEST_COST * min(1.0, frame.denominator)
+        )
+        if not self._previous_gap <= self._largest_gap:
+            raise OverflowError
+        if plan.rule.linear and not tuning.provably_stable(problem, plan):
+            ordinary = max(self._previous_gap, frame.denominator, float(frame.gap(frame.state(None))))
+            self._ceiling = min(self._ceiling, DIVERGED_GROWTH * ordinary)
+
+    def observe(self, iterates: Stretch, *, out_of_time: bool) -> None:
+        """Take in the next stretch. Sets `outcome` if the run ends in it."""
+        last = min(iterates.end - 1, self.plan.max_steps)
+        reason: StopReason | None = (
+            "max_steps" if last == self.plan.max_steps else "time_limit" if out_of_time else None
+        )
+        if not self.frame.gap(iterates.following) <= self._ceiling:
+            last, reason = self._find_divergence(iterates, last) or (last, reason)
+        reported = self._averaged(iterates) if self.plan.average else iterates
+        if self._watching:
+            last, reason = self._test_epoch_ends(reported, last) or (last, reason)
+        self._recorder.record(iterates, reported, last, final=reason is not None)
+        if reason is not None:
+            self.outcome = Outcome(reason, self._recorder.history(), self._first_converged)
+
+    def _find_divergence(self, stretch: Stretch, last: int) -> tuple[int, StopReason] | None:
+        """The first state past the ceiling ends the run, or the one before it if that cannot be shown."""
+        if last - stretch.start > 2**20:
+            raise OverflowError  # A stable run, taken in one stretch, whose swings do not fit in a float.
+        gaps = stretch.gaps(np.arange(stretch.start + 1, last + 1))
+        (beyond,) = np.nonzero(~(gaps <= self._ceiling))
+        if beyond.size:
+            return stretch.start + int(beyond[0]) + bool(gaps[beyond[0]] <= self._largest_gap), "diverged"
+        return (last, "diverged") if last < self.plan.max_steps else None
+
+    def _averaged(self, stretch: Stretch) -> Stretch:
+        """At step k, the mean of the iterates from step 1 to step k."""
+        steps = np.arange(stretch.start, stretch.end)
+        means = stretch.states(steps) - self._origin
+        means[0] += self._travel
+        np.cumsum(means, axis=0, out=means)
+        self._travel = means[-1].copy()
+        means /= np.maximum(steps, 1)[:, None]
+        means += self._origin
+        return stored_stretch(self.frame, stretch.start, means, means[-1], stretch.batches)
+
+    def _test_epoch_ends(self, stretch: Stretch, last: int) -> tuple[int, StopReason] | None:
+        frame, stop, period = self.frame, self.plan.stop or Stop(), self.plan.batching.steps_per_epoch
+        steps = np.arange(max(period, stretch.start + -stretch.start % period), last + 1, period)
+        if not steps.size:
+            return None
+        gaps = stretch.gaps(steps)
+        tests: dict[StopReason, Mask] = {}
+        if stop.relative_cost_gap is not None:
+            tests["relative_cost_gap"] = gaps <= stop.relative_cost_gap * frame.denominator
+        if stop.cost_change is not None:
+            changes = np.abs(gaps - np.append(self._previous_gap, gaps[:-1]))
+            tests["cost_change"] = frame.cost_to_user(changes) <= stop.cost_change
+        if stop.gradient_norm is not None:
+            gradients = frame.gradient_to_user(frame.gradient(stretch.states(steps))) / stop.gradient_norm
+            tests["gradient_norm"] = np.vecdot(gradients, gradients) <= 1
+        self._previous_gap = float(gaps[-1])
+
+        converged = gaps <= CONVERGED_GAP * frame.denominator
+        if self._first_converged is None and converged.any():
+            self._first_converged = int(steps[converged.argmax()])
+        fired = [(int(steps[met.argmax()]), reason) for reason, met in tests.items() if met.any()]
+        return min(fired, key=lambda hit: hit[0], default=None)

@@ -1,0 +1,100 @@
+"""Iterative refinement of the optimum, with residuals and gradients in extended precision."""
+
+from fractions import Fraction
+
+import numpy as np
+
+from downslope.solvers import extended
+from downslope.solvers.arrays import EPSILON, Array
+from downslope.solvers.control import Control
+from downslope.solvers.design import Design
+from downslope.solvers.extended import Pair
+from downslope.solvers.summary import Summary
+
+MAX_PASSES = 8
+ACCURACY = 1e-19
+
+
+def refine(design: Design, summary: Summary, control: Control) -> tuple[Array, float]:
+    """The optimum in the user's units, and the optimal cost in standardised units.
+
+    The unknowns β belong to columns that are centred and divided by a power of two, both without rounding. Each pass
+    takes a Newton step with the float64 factor, which shrinks the error by about ε times the condition number.
+    """
+    scaling = summary.standardization
+    units = np.ldexp(1.0, np.frexp(scaling.scales)[1] - 1)
+    unit = np.concatenate([[1.0] * design.intercept, units[:-1]])
+    ratio, y_ratio = scaling.scale / unit, scaling.y_scale / units[-1]
+    penalty_root = summary.penalty_root * ratio
+    contraction = min(1.0, 100 * EPSILON * summary.condition)
+
+    high = summary.inverse @ summary.target * y_ratio / ratio
+    low = np.zeros_like(high)
+    previous = np.inf
+    for _ in range(MAX_PASSES):
+        gradient, twice_cost = _gradient_and_cost(design, control, scaling.centres, units, (high, low))
+        twice_cost += float(np.sum((penalty_root * high) ** 2))
+        newton = (gradient + penalty_root * (penalty_root * high)) / ratio @ summary.inverse
+        correction = summary.inverse @ newton / ratio
+        high, low = extended.accumulate([high, low, -correction])
+        size, change = float(np.abs(high).max()), float(np.abs(correction).max())
+        if change * contraction <= ACCURACY * size or change > previous / 2:
+            break
+        previous = change
+
+    # Whatever is within the remaining error of zero is zero: exact data then give exact answers.
+    error = min(change * contraction + 1e-28 * size * summary.condition**0.5, ACCURACY * size)
+    remaining = twice_cost - float(newton @ newton)
+    exact_fit = remaining <= max(min(contraction, 1e-3) * twice_cost, (1e-27 * size) ** 2)
+    parameters = _to_user(design, summary, (high, low), unit, float(units[-1]), error)
+    return parameters, 0.0 if exact_fit else remaining / 2 / y_ratio**2
+
+
+def _gradient_and_cost(design: Design, control: Control, centres: Array, units: Array, at: Pair) -> tuple[Array, float]:
+    first = 1 - design.intercept
+    shift, factor = np.append(0.0, -centres)[first:, None], np.append(1.0, 1 / units)[first:, None]
+    coefficients = extended.slices(np.append(at[0], -1.0), np.append(at[1], 0.0))
+    gradients: list[Array] = []
+    twice_cost = 0.0
+    for span in design.spans(control, extended.MAX_TERMS):
+        columns = design.columns(span)
+        if design.weights is not None:
+            columns[:, design.weights[span] == 0] = np.append(1.0, centres)[:, None]
+        high, low = extended.two_sum(columns[first:], shift)
+        if design.powers:
+            low[design.intercept : -1] += _rounding_of_powers(design, span)
+        matrix = extended.slices(high * factor, low * factor)
+        residual, rest = extended.vector_times_matrix(coefficients, matrix)
+        weighted = residual
+        if design.weights is not None:
+            weighted, error = extended.two_product(design.weights[span], residual)
+            rest = design.weights[span] * rest + error
+        twice_cost += float(weighted @ residual)
+        gradients += extended.vector_times_matrix(extended.slices(weighted, rest), matrix.mT)
+    return extended.accumulate(gradients)[0][:-1] / design.rows, twice_cost / design.rows
+
+
+def _rounding_of_powers(design: Design, span: slice) -> Array:
+    """What each stored power lacks of the true power of its column."""
+    stored = design.columns(span)[1:-1]
+    errors = np.zeros_like(stored)
+    for index, power in enumerate(design.powers):
+        if power > 1:
+            base = stored[index - power + 1]
+            errors[index] = extended.two_product(stored[index - 1], base)[1] + errors[index - 1] * base
+    return np.where(np.isfinite(errors), errors, 0.0)
+
+
+def _to_user(design: Design, summary: Summary, at: Pair, unit: Array, y_unit: float, error: float) -> Array:
+    """Undo the centring in rational arithmetic: the intercept can be far smaller than the terms that it sums."""
+    scaling = summary.standardization
+    exact = [
+        (Fraction(high) + Fraction(low)) * Fraction(y_unit) / Fraction(size) if abs(high) > error else Fraction(0)
+        for high, low, size in zip(at[0].tolist(), at[1].tolist(), unit.tolist(), strict=True)
+    ]
+    if design.intercept:
+        shifts = (value * Fraction(centre) for value, centre in zip(exact, scaling.centre.tolist(), strict=True))
+        exact[0] += Fraction(scaling.centres[-1]) - sum(shifts)
+        if abs(exact[0]) <= error * y_unit * (1 + float(np.abs(scaling.centre / unit).sum())):
+            exact[0] = Fraction(0)
+    return np.array([float(value) for value in exact])

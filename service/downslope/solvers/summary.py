@@ -1,0 +1,120 @@
+"""The cost as a small sum of squares, J(φ) = J* + ½‖Rφ - c‖², in standardised coordinates φ.
+
+Written this way it costs O(parameters²) to evaluate and, unlike the expanded quadratic, does not cancel near J*.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from downslope.solvers.arrays import EPSILON, Array
+from downslope.solvers.control import Control
+from downslope.solvers.design import Design
+from downslope.solvers.moments import Standardization, measure
+
+GRAM_CONDITION = 1e7
+"""Beyond this condition number of the Hessian, the Gram matrix has too few digits left, and QR takes over."""
+RANK_TOLERANCE = 1e-13
+NEARLY_EXACT = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    standardization: Standardization
+    root: Array
+    """R, (rank, parameters). RᵀR is the Hessian."""
+    target: Array
+    """c, (rank,)."""
+    inverse: Array
+    """(parameters, rank), with R @ inverse = I. `inverse @ target` is the optimum of least norm."""
+    null: Array
+    """(parameters - rank, parameters): the directions along which the cost does not change."""
+    penalty_root: Array
+    """(parameters,): the ridge term is ½‖penalty_root · φ‖²."""
+    optimal_cost: float
+    y_variance: float
+    y_total: float
+    """The mean squared error of the model with no features, which R² is measured against."""
+    condition: float
+    """Of the Hessian, after the penalty has been balanced against the data."""
+
+    @property
+    def rank(self) -> int:
+        return len(self.root)
+
+    def cost(self, parameters: Array) -> Array:
+        """J in the user's units, for parameters (..., parameters) in the user's units."""
+        scaling = self.standardization
+        residual = scaling.from_user(parameters) @ self.root.T - self.target
+        cost: Array = (self.optimal_cost + np.vecdot(residual, residual) / 2) * scaling.y_scale * scaling.y_scale
+        return cost
+
+
+def summarize(design: Design, control: Control) -> Summary:
+    moments = measure(design, control)
+    scaling, gram = moments.standardization, moments.gram
+    if not np.isfinite(gram).all():
+        raise OverflowError
+    penalty_root = np.sqrt(design.l2) / scaling.scale
+    penalty_root[: design.intercept] = 0.0
+    balance = np.hypot(1.0, penalty_root)
+    if not np.isfinite(balance).all():
+        raise OverflowError
+
+    hessian = gram[:-1, :-1] / balance / balance[:, None] + np.diag((penalty_root / balance) ** 2)
+    eigenvalues, vectors = np.linalg.eigh(hessian) if design.rows >= len(hessian) or design.l2 else (np.zeros(1), gram)
+    from_gram = eigenvalues[0] * GRAM_CONDITION > eigenvalues[-1] > RANK_TOLERANCE
+    if from_gram:
+        singular, directions = np.sqrt(eigenvalues), vectors.T
+        projected = directions @ (gram[:-1, -1] / balance) / singular
+        unexplained = gram[-1, -1] - projected @ projected
+    else:
+        singular, directions, projected, unexplained = _factor_by_qr(design, control, scaling, penalty_root, balance)
+
+    # A direction is real only if the data vary along it by more than the rounding of their own values.
+    rounding = (
+        2 * EPSILON * np.linalg.norm(directions * (np.hypot(1.0, scaling.centre / scaling.scale) / balance), axis=1)
+    )
+    real = singular > np.maximum(RANK_TOLERANCE * singular.max(), rounding)
+    singular, target = singular[real], projected[real]
+    inverse = (directions[real] / balance).T / singular
+    twice_cost = unexplained + projected[~real] @ projected[~real]
+    condition = float(singular.max() / singular.min()) ** 2 if singular.size else 1.0
+    if from_gram and twice_cost < NEARLY_EXACT * max(1.0, float(np.sum((inverse @ target) ** 2))):
+        twice_cost = _twice_cost_from_residuals(design, control, scaling, penalty_root, inverse @ target)
+    return Summary(
+        standardization=scaling,
+        root=singular[:, None] * directions[real] * balance,
+        target=target,
+        inverse=inverse,
+        null=directions[~real] / balance,
+        penalty_root=penalty_root,
+        optimal_cost=float(twice_cost) / 2,
+        y_variance=moments.y_variance,
+        y_total=moments.y_variance if design.intercept else float(gram[-1, -1]),
+        condition=condition,
+    )
+
+
+def _factor_by_qr(
+    design: Design, control: Control, scaling: Standardization, penalty_root: Array, balance: Array
+) -> tuple[Array, Array, Array, float]:
+    """Singular values and vectors of the data, the target in that basis, and the squared part of it outside."""
+    count = design.parameters
+    triangle = np.eye(count if design.l2 else 0, count + 1) * np.append(penalty_root, 0.0) * np.sqrt(design.rows)
+    for chunk in design.chunks(control, scaling.centres, 1 / scaling.scales):
+        triangle = np.linalg.qr(np.hstack([triangle.T, chunk[1 - design.intercept :]]).T, mode="r")
+    triangle /= np.sqrt(design.rows)
+    left, singular, directions = np.linalg.svd(triangle[:, :-1] / balance)
+    projected, found = triangle[:, -1] @ left, len(singular)
+    missing = np.zeros(count - found)
+    outside = float(projected[found:] @ projected[found:])
+    return np.append(singular, missing), directions, np.append(projected[:found], missing), outside
+
+
+def _twice_cost_from_residuals(
+    design: Design, control: Control, scaling: Standardization, penalty_root: Array, parameters: Array
+) -> float:
+    coefficients = np.concatenate([[0.0] * (1 - design.intercept), parameters / scaling.scale, [-1 / scaling.y_scale]])
+    residuals = (coefficients @ chunk for chunk in design.chunks(control, scaling.centres))
+    return float(sum(part @ part for part in residuals) / design.rows + np.sum((penalty_root * parameters) ** 2))

@@ -1,0 +1,46 @@
+"""Which steps a history keeps, decided while the length of the run is still unknown."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from downslope.solvers.arrays import Indices
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The steps with at most `bits` significant binary digits: all at first, then equally many in each doubling.
+
+    A grid contains every coarser one, so a growing history is thinned by dropping states and never lacks one.
+
+    >>> Grid(2).between(0, 32).tolist()
+    [0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32]
+    """
+
+    bits: int
+
+    def count(self, last: int) -> int:
+        """How many of its steps are at most `last`."""
+        shift = max(0, last.bit_length() - self.bits)
+        return (shift << (self.bits - 1)) + (last >> shift) + 1
+
+    def between(self, first: int, last: int) -> Indices:
+        ranks: Indices = np.arange(self.count(first - 1) if first else 0, self.count(last))
+        shift = np.maximum((ranks >> (self.bits - 1)) - 1, 0)
+        return np.asarray((ranks - (shift << (self.bits - 1))) << shift, dtype=np.int64)
+
+    def coarsened(self, last: int, points: int) -> "Grid":
+        """The coarsest grid that still has this many points up to step `last`."""
+        grid = self
+        while grid.bits > 1 and Grid(grid.bits - 1).count(last) >= points:
+            grid = Grid(grid.bits - 1)
+        return grid
+
+
+def spread(available: int, points: int) -> Indices:
+    """At most `points` of the positions up to `available`: the first quarter unbroken, the rest evenly to the last."""
+    if available <= points:
+        return np.arange(available)
+    head = max(1, points // 4)
+    tail = points - head
+    return np.concatenate([np.arange(head), head - 1 + np.arange(1, tail + 1) * (available - head) // tail])

@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Annotated
 
 from platformdirs import user_data_path
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from downslope.errors import InvalidInputError
 
 MIB = 2**20
 GIB = 2**30
@@ -34,7 +36,7 @@ class Settings(BaseSettings):
     job_time_limit: PositiveFloat = 3600.0
 
     # What all requests share.
-    concurrency: PositiveInt = Field(default_factory=lambda: max(2, os.cpu_count() or 1))
+    concurrency: PositiveInt = Field(default_factory=lambda: max(4, os.cpu_count() or 1))
     max_waiting: NonNegativeInt = 64
     max_wait_seconds: PositiveFloat = 15.0
     stall_seconds: PositiveFloat = 30.0
@@ -47,3 +49,12 @@ class Settings(BaseSettings):
 
     # Access.
     cors_origins: CommaSeparated = ()
+
+
+def load_settings() -> Settings:
+    """The settings of the environment. A wrong one is named without its value, which may be a secret."""
+    try:
+        return Settings()
+    except ValidationError as error:
+        wrong = [f"DOWNSLOPE_{str(item['loc'][0]).upper()}: {item['msg']}." for item in error.errors()]
+        raise InvalidInputError(" ".join(wrong)) from None

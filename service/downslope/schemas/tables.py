@@ -1,8 +1,13 @@
-"""How to read a file, and how one was read."""
+"""How to read a file, and what an upload answers."""
 
+from datetime import datetime
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveInt
+
+from downslope.schemas.base import Reply
+
+NAME_LENGTH = 255
 
 SeparatorName = Literal["comma", "semicolon", "tab", "pipe", "whitespace", "aligned"]
 DecimalName = Literal["point", "comma"]
@@ -14,32 +19,35 @@ _BY_SIGN = BeforeValidator(lambda value: _SIGN_NAMES.get(value, value) if isinst
 
 
 class ReadOptions(BaseModel):
-    """Each is worked out from the file when it is left out."""
+    """Each is worked out from the file when it is left out. Not strict, since query parameters are all text."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
-    separator: Annotated[SeparatorName | None, _BY_SIGN] = Field(
-        None, description="`whitespace` splits at any run of spaces or tabs; `aligned` at a tab or two or more spaces."
-    )
-    decimal: Annotated[DecimalName | None, _BY_SIGN] = Field(
-        None, description="The decimal mark. It settles whether `1,234` is about one or about a thousand."
-    )
-    date_order: DateOrder | None = Field(None, description="Settles dates such as `03/04/2020`.")
-    header_row: NonNegativeInt | None = Field(
-        None, description="The line, or the sheet's row, that holds the column names, from 1. 0 means that none does."
-    )
-    skip_rows: list[PositiveInt] = Field([], description="Lines, or rows of the sheet, to ignore. May be repeated.")
-    text_columns: list[str] = Field(
-        [], description="Columns to read as categories, whatever they hold. May be repeated."
-    )
-    sheet: str | None = Field(None, description="The name of a workbook's sheet. Default: the first with a table.")
-    encoding: str | None = Field(
-        None, description="For text that is not UTF-8, UTF-16 or Windows-1252, such as `cp1251`."
-    )
+    separator: Annotated[SeparatorName | None, _BY_SIGN] = None
+    """`whitespace` splits at any run of spaces or tabs, and `aligned` at a tab or at two or more spaces."""
+    decimal: Annotated[DecimalName | None, _BY_SIGN] = None
+    """The decimal mark. It settles whether `1,234` is about one or about a thousand."""
+    date_order: DateOrder | None = None
+    """Settles dates such as `03/04/2020`."""
+    header_row: NonNegativeInt | None = None
+    """The line, or the sheet's row, that holds the column names, counted from 1. 0 means that none does."""
+    skip_rows: list[PositiveInt] = []
+    """Lines, or rows of the sheet, to ignore. Repeat the parameter for each."""
+    text_columns: list[str] = []
+    """Columns to read as categories, whatever they hold. Repeat the parameter for each."""
+    sheet: str | None = None
+    """The name of a workbook's sheet. By default the first that holds a table."""
+    encoding: str | None = None
+    """For text that is not UTF-8, UTF-16 or Windows-1252, such as `cp1251`."""
 
 
-class FileFormat(BaseModel):
-    """How the file was read. `null` marks what does not apply to it."""
+class UploadOptions(ReadOptions):
+    name: Annotated[str, Field(max_length=NAME_LENGTH)] | None = None
+    """A label for the data set. By default the file name in a multipart upload."""
+
+
+class FileFormat(Reply):
+    """How the file was read. Null marks what does not apply to it."""
 
     type: FileKind
     compression: Literal["gzip"] | None = None
@@ -48,5 +56,29 @@ class FileFormat(BaseModel):
     decimal: DecimalName | None = None
     date_order: DateOrder | None = None
     sheet: str | None = None
-    header_row: int | None = Field(None, description="The line or row of the column names, or 0 if there is none.")
-    notes: list[str] = Field([], description="What was skipped or assumed.")
+    header_row: int | None = None
+    """The line or row of the column names, or 0 if there is none."""
+    notes: list[str] = []
+    """What was skipped, and what was kept in doubt."""
+
+
+class ColumnReport(Reply):
+    name: str
+    type: Literal["number", "boolean", "date", "text"]
+    missing: int
+    left_out_because: str | None
+    """Why it is not a feature unless `features` names it."""
+    problem: str | None
+    """The error that a fit which uses this column would get."""
+
+
+class DatasetResponse(Reply):
+    id: str
+    """Give it as `dataset.id`. It cannot be guessed or looked up, so keep it."""
+    name: str | None
+    created_at: datetime
+    rows: int
+    columns: list[ColumnReport]
+    format: FileFormat
+    preview: list[dict[str, bool | float | str | None]]
+    """The first rows as they were read."""

@@ -1,5 +1,6 @@
 """Turn a grid into a table: give each column its type and its numbers, and record what a fit will need to know."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,14 +9,16 @@ from downslope.errors import InvalidInputError
 from downslope.schemas.tables import ReadOptions
 from downslope.settings import Settings
 from downslope.tables.cells import Cells, Nested, is_missing, label
+from downslope.tables.dates import write_date
 from downslope.tables.grid import Grid
 from downslope.tables.inference import Readings, infer_type, read_column
 from downslope.tables.names import NameIndex, folded, unique_names
 from downslope.tables.numerals import CURRENCY
 from downslope.tables.roles import MANY_LEVELS, judge_numbers, judge_text
-from downslope.tables.table import Column, ColumnType, Flaw, Table
+from downslope.tables.table import Column, ColumnType, Flaw, Shown, Table
 from downslope.tables.wording import counted, quoted, quoted_list
 
+_PREVIEW_ROWS = 5
 _SETTLED_BY = {
     "number": "The comma or point may mark decimals or thousands. Read the file with decimal=point or decimal=comma.",
     "date": "The day and the month could be either way round. Read the file with date_order=dmy, mdy or ymd.",
@@ -197,4 +200,12 @@ def _surveyed(grid: Grid, position: int, column: Column) -> Column:
         reason = "it is constant"
     elif column.type == "number":
         reason = reason or judge_numbers(text, position, values)
-    return replace(column, left_out_because=reason)
+    preview = tuple(_shown(grid, row, position, column.type) for row in range(min(grid.rows, _PREVIEW_ROWS)))
+    return replace(column, left_out_because=reason, preview=preview)
+
+
+def _shown(grid: Grid, row: int, position: int, kind: ColumnType) -> Shown:
+    value = float(grid.numbers[position, row])
+    if kind == "text" or not math.isfinite(value):
+        return None if is_missing(grid.cell(row, position), kind) else grid.spot(row, position).value
+    return write_date(value) if kind == "date" else bool(value) if kind == "boolean" else value

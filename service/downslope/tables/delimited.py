@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 
@@ -25,15 +25,12 @@ from downslope.tables.limits import check_size
 from downslope.tables.text import LONGEST_ROW_BYTES, Text
 from downslope.tables.wording import counted
 
-#: Called with the share of the file that has been read. It may raise, to end the reading.
-Progress = Callable[[float], None]
-
 _THREADS = min(4, os.cpu_count() or 1)
 _SURVEYED_CELLS = 2000
 _LINE_FEED, _QUOTE = b'\n"'
 
 
-def read_delimited(text: Text, options: ReadOptions, settings: Settings, progress: Progress) -> tuple[Grid, FileFormat]:
+def read_delimited(text: Text, options: ReadOptions, settings: Settings) -> tuple[Grid, FileFormat]:
     start = next(text.blocks(), b"\n")
     if start.count(b"\0", 0, 4096) > min(len(start), 4096) / 4:
         raise InvalidInputError(
@@ -57,11 +54,11 @@ def read_delimited(text: Text, options: ReadOptions, settings: Settings, progres
         dialect, width, fields, mark, frozenset(spelled | hints.text_positions(labels, width)), skipped
     )
 
-    grid, failed = _gather(text, reader, layout.first_data_line, settings, progress)
+    grid, failed = _gather(text, reader, layout.first_data_line, settings)
     if failed:  # These columns began as plain numbers. The earlier cells are needed as they were written.
         del grid
         reader = replace(reader, text_columns=reader.text_columns | failed)
-        grid, _ = _gather(text, reader, layout.first_data_line, settings, progress)
+        grid, _ = _gather(text, reader, layout.first_data_line, settings)
     grid.labels, grid.marks, grid.point_is_usual = labels, frozenset(marks), dialect.name != "semicolon"
     grid.notes[:0] = layout.notes
     return grid, FileFormat(
@@ -108,9 +105,7 @@ def _survey(body: list[Row], width: int, hints: Hints) -> tuple[set[int], set[st
     return spelled, marks
 
 
-def _gather(
-    text: Text, reader: BlockReader, first_line: int, settings: Settings, progress: Progress
-) -> tuple[Grid, set[int]]:
+def _gather(text: Text, reader: BlockReader, first_line: int, settings: Settings) -> tuple[Grid, set[int]]:
     """The grid, and the columns that it lacks because they were wrongly expected to be plain numbers."""
     numbers = np.empty((reader.width, 0))
     texts: dict[int, list[pa.Array]] = {at: [] for at in reader.text_columns}
@@ -132,7 +127,6 @@ def _gather(
         lines.append(piece.lines)
         short_lines += piece.short_lines
         rows, comments = end, comments + piece.comments
-        progress(share)
     if not rows:
         raise no_rows()
 

@@ -1,28 +1,28 @@
 """A file of any supported kind as a table. The kind is told by the content, never by the name."""
 
-import gzip
 import tempfile
-import zlib
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import BinaryIO
+
+from isal import igzip, isal_zlib
 
 from downslope.errors import InvalidInputError
 from downslope.schemas.tables import FileFormat, ReadOptions
 from downslope.settings import Settings
 from downslope.tables.columns import Hints, build_table
-from downslope.tables.delimited import Progress, read_delimited
+from downslope.tables.delimited import read_delimited
 from downslope.tables.grid import Grid
 from downslope.tables.json_files import is_json, read_json
 from downslope.tables.layout import no_rows
-from downslope.tables.limits import check_unpacked
+from downslope.tables.limits import Progress, check_unpacked
 from downslope.tables.npy import read_npy
 from downslope.tables.parquet import read_parquet
 from downslope.tables.table import Table
 from downslope.tables.text import BLOCK_BYTES, Text
 from downslope.tables.workbook import read_workbook
 
-_GZIP = b"\x1f\x8b"
+_GZIP, _ZIP, _PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"PAR1"
 _UNSUPPORTED = {
     b"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password",
     b"%PDF-": "a PDF",
@@ -64,7 +64,7 @@ def read_table(
     with ExitStack() as stack:
         compressed = _start(file).startswith(_GZIP)
         if compressed:
-            file = _gunzip(file, stack.enter_context(scratch()), settings)
+            file = _gunzip(file, stack.enter_context(scratch()), settings, progress)
         grid, found = _read_grid(file, options, settings, progress)
     if (
         idle := options.model_dump(exclude_defaults=True).keys()
@@ -89,11 +89,17 @@ def read_table(
     )
 
 
+def memory_needed(file: BinaryIO) -> int:
+    """A generous guess at the bytes that reading takes. Packed formats are often a thirtieth of what they become."""
+    packed = _start(file).startswith((_GZIP, _ZIP, _PARQUET))
+    return file.seek(0, 2) * (30 if packed else 3)
+
+
 def _read_grid(file: BinaryIO, options: ReadOptions, settings: Settings, progress: Progress) -> tuple[Grid, FileFormat]:
     start = _start(file)
-    if start.startswith(b"PK\x03\x04"):
-        return read_workbook(file, options, settings)
-    if start.startswith(b"PAR1") and not start[4:5].isalnum() and start[4:5] not in b',;\t |_"':
+    if start.startswith(_ZIP):
+        return read_workbook(file, options, settings, progress)
+    if start.startswith(_PARQUET) and not start[4:5].isalnum() and start[4:5] not in b',;\t |_"':
         return read_parquet(file, settings), FileFormat(type="parquet")
     if start.startswith(b"\x93NUMPY"):
         return read_npy(file, settings), FileFormat(type="npy")
@@ -102,8 +108,8 @@ def _read_grid(file: BinaryIO, options: ReadOptions, settings: Settings, progres
             raise InvalidInputError(
                 f"The file is {what}. Send CSV, TSV, xlsx, Parquet, JSON or .npy, plain or gzipped."
             )
-    text = Text(file, options.encoding)
-    return read_json(text, settings) if is_json(text) else read_delimited(text, options, settings, progress)
+    text = Text(file, options.encoding, progress)
+    return read_json(text, settings) if is_json(text) else read_delimited(text, options, settings)
 
 
 def _start(file: BinaryIO) -> bytes:
@@ -113,13 +119,14 @@ def _start(file: BinaryIO) -> bytes:
     return start
 
 
-def _gunzip(source: BinaryIO, target: BinaryIO, settings: Settings) -> BinaryIO:
+def _gunzip(source: BinaryIO, target: BinaryIO, settings: Settings, progress: Progress) -> BinaryIO:
     try:
-        with gzip.GzipFile(fileobj=source, mode="rb") as stream:
+        with igzip.open(source) as stream:
             while block := stream.read(BLOCK_BYTES):
                 check_unpacked(target.tell() + len(block), settings)
                 target.write(block)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+                progress(0.0)
+    except (igzip.BadGzipFile, EOFError, isal_zlib.error) as error:
         raise InvalidInputError(
             "The gzip file is damaged or cut short. Compress it again, and with curl use --data-binary, not -d."
         ) from error

@@ -82,7 +82,9 @@ def find_layout(head: Sequence[Row], header_row: int | None, *, spaced: bool = F
 
 
 def no_rows() -> InvalidInputError:
-    return InvalidInputError("The file has no rows of data. Check that the export finished, and send the whole file.")
+    return InvalidInputError(
+        "The file has no rows of data. Check that the export finished. With curl, use -F or --data-binary, not -d."
+    )
 
 
 def _search(head: Sequence[Row], rows: list[Row], spaced: bool) -> tuple[Row | None, int]:

@@ -1,7 +1,12 @@
 """Refusals of tables that are past the limits, made before anything of that size is allocated."""
 
+from collections.abc import Callable
+
 from downslope.errors import InvalidInputError, TooLargeError
 from downslope.settings import Settings
+
+#: Called during long reading with the share of the file that is done. It may raise, to end the reading.
+Progress = Callable[[float], None]
 
 SPREADSHEET_COLUMNS = 16_384
 

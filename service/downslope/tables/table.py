@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Shown = str | float | bool | None
 ColumnType = Literal["number", "boolean", "date", "text"]
 
 
@@ -43,6 +44,8 @@ class Column:
     caution: str | None = None
     first_missing: Spot | None = None
     first_negative: Spot | None = None
+    #: The first few cells as they were read; a cell that could not be is given as written.
+    preview: tuple[Shown, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from typing import BinaryIO
 import charset_normalizer
 
 from downslope.errors import InvalidInputError
+from downslope.tables.limits import Progress
 from downslope.tables.wording import quoted
 
 BLOCK_BYTES = 4 * 2**20
@@ -16,8 +17,8 @@ LONGEST_ROW_BYTES = 8 * 2**20
 class Text:
     """A seekable file that can be read through more than once."""
 
-    def __init__(self, file: BinaryIO, encoding: str | None) -> None:
-        self.file = file
+    def __init__(self, file: BinaryIO, encoding: str | None, progress: Progress) -> None:
+        self.file, self._progress = file, progress
         self.size = file.seek(0, 2)
         #: None for as long as everything read is ASCII.
         self.encoding = encoding
@@ -54,6 +55,7 @@ class Text:
         self.file.seek(0)
         decoder = None
         while raw := self.file.read(BLOCK_BYTES) + self.file.readline(BLOCK_BYTES):
+            self._progress(self.file.tell() / self.size)
             if self.encoding is None and raw.isascii():
                 yield raw
                 continue

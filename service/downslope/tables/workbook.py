@@ -17,6 +17,7 @@ from downslope.tables.cells import as_cell
 from downslope.tables.footers import drop_footer
 from downslope.tables.grid import Grid
 from downslope.tables.layout import HEAD_ROWS, Row, find_layout, is_value
+from downslope.tables.limits import Progress
 from downslope.tables.names import NameIndex
 from downslope.tables.wording import quoted, quoted_list
 from downslope.tables.workbook_size import check_workbook
@@ -25,10 +26,12 @@ _SheetRows = list[tuple[int, Sequence[object]]]
 _DAMAGE = (zipfile.BadZipFile, zlib.error, expat.ExpatError, CalamineError, EOFError, OSError, RuntimeError)
 
 
-def read_workbook(file: BinaryIO, options: ReadOptions, settings: Settings) -> tuple[Grid, FileFormat]:
+def read_workbook(
+    file: BinaryIO, options: ReadOptions, settings: Settings, progress: Progress
+) -> tuple[Grid, FileFormat]:
     try:
         with zipfile.ZipFile(file) as archive:
-            check_workbook(archive, settings)
+            check_workbook(archive, settings, progress)
         file.seek(0)
         with CalamineWorkbook.from_filelike(file) as workbook:
             sheet, rows, others = _choose_sheet(workbook, options.sheet)

@@ -10,7 +10,7 @@ from xml.parsers import expat
 
 from downslope.errors import InvalidInputError
 from downslope.settings import Settings
-from downslope.tables.limits import check_size, check_unpacked
+from downslope.tables.limits import Progress, check_size, check_unpacked
 
 _WORKBOOK = "xl/workbook.xml"
 _STRINGS = "sharedstrings.xml"
@@ -19,21 +19,23 @@ _BYTES_A_CELL = 32
 _REFERENCE = re.compile(r"\$?([A-Za-z]{1,7})\$?(\d{1,10})")
 
 
-def check_workbook(archive: zipfile.ZipFile, settings: Settings) -> None:
+def check_workbook(archive: zipfile.ZipFile, settings: Settings, progress: Progress) -> None:
     members = archive.infolist()
     if _WORKBOOK not in archive.namelist():
         raise InvalidInputError(
             "The file is a zip archive but not an .xlsx workbook. Unzip it, or save it as .xlsx or CSV."
         )
-    check_unpacked(sum(member.file_size for member in members), settings)
+    size, done = sum(member.file_size for member in members), 0
+    check_unpacked(size, settings)
     sheets = _sheet_files(archive)
     strings: list[int] = []
     for member in sorted(members, key=lambda member: _file_name(member.filename) != _STRINGS):
+        meter = _Meter(strings, settings) if _file_name(member.filename) in {_STRINGS, *sheets} else None
         with archive.open(member) as part:
-            if _file_name(member.filename) in {_STRINGS, *sheets}:
-                _Meter(strings, settings).parser.ParseFile(part)
-            while part.read(2**20):  # Reading to the end checks the size that the archive declared.
-                pass
+            while block := part.read(2**20):  # Reading to the end checks the size that the archive declared.
+                if meter:
+                    meter.parser.Parse(block)
+                progress((done := done + len(block)) / size)
 
 
 def _sheet_files(archive: zipfile.ZipFile) -> set[str]:

@@ -1,0 +1,1 @@
+"""Downslope beside its peers. Run with `make bench`."""

@@ -1,0 +1,62 @@
+"""What every suite shares: a live service, timing, and the rows of the report."""
+
+import io
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import orjson
+
+from tests.servers import Running
+
+
+@dataclass(frozen=True)
+class Row:
+    """One measurement beside its peer's from the same run. Less is better for both."""
+
+    work: str
+    ours: float
+    peer: str
+    theirs: float
+    target: float | None = None
+    """The least ratio theirs / ours that meets the goal. For a fixed budget, `theirs` is the budget and this is 1."""
+    unit: str = "s"
+    """s, bytes, or % of a core."""
+
+
+@dataclass(frozen=True)
+class Bench:
+    service: Running
+    scratch: Path
+
+    def post(self, path, request):
+        """The body of the reply. Clients pay for the round trip, gzip included, and parse as they like."""
+        body = request if isinstance(request, bytes) else orjson.dumps(request, option=orjson.OPT_SERIALIZE_NUMPY)
+        response = self.service.client.post(path, content=body, headers={"content-type": "application/json"})
+        assert response.is_success, response.text
+        return response.content
+
+    def store(self, x, y):
+        """Upload a table, and return the `dataset` that names it."""
+        buffer = io.BytesIO()
+        np.save(buffer, np.column_stack([x, y]))
+        response = self.service.client.post("/v1/datasets", content=buffer.getvalue())
+        assert response.status_code == 201, response.text
+        names = [column["name"] for column in response.json()["columns"]]
+        return {"id": response.json()["id"], "target": names[-1], "features": names[:-1]}
+
+
+def timed(work, repeats=5, budget=1.5):
+    """The best time of several calls, fewer if they are slow, and the last result."""
+    times = []
+    while len(times) < repeats and sum(times) < budget:
+        began = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - began)
+    return min(times), result
+
+
+def agree(ours, theirs, tolerance=1e-9):
+    """No time is reported for different answers."""
+    np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance * np.abs(theirs).max())

@@ -1,0 +1,5 @@
+import sys
+
+from downslope.cli import main
+
+sys.exit(main())

@@ -1,0 +1,50 @@
+"""The application factory."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import APIRouter, FastAPI
+from fastapi_offline import FastAPIOffline
+from threadpoolctl import threadpool_limits
+
+from downslope.api import openapi, problems
+from downslope.api.compression import Compression
+from downslope.api.gate import Gate
+from downslope.api.origins import Cors
+from downslope.api.request_log import RequestLog
+from downslope.api.routes import fits, health
+from downslope.fitting.workspace import Workspace
+from downslope.settings import Settings
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    with threadpool_limits(1):  # Fits run side by side, and BLAS's own threads would only fight over the cores.
+        yield
+
+
+def create_app(settings: Settings | None = None) -> FastAPI:
+    settings = settings or Settings()
+    app = FastAPIOffline(
+        title="Downslope",
+        summary="Gradient descent on linear least squares, with its history and its distance from the closed form.",
+        version=version("downslope"),
+        redoc_url=None,
+        lifespan=_lifespan,
+        separate_input_output_schemas=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.gate = Gate(Workspace(settings))
+
+    v1 = APIRouter(prefix="/v1")
+    v1.include_router(fits.router)
+    app.include_router(v1)
+    app.include_router(health.router)
+
+    problems.install(app)
+    openapi.install(app)
+    app.add_middleware(Compression)
+    app.add_middleware(RequestLog)
+    app.add_middleware(Cors, settings=settings)
+    return app

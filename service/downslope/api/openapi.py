@@ -1,0 +1,48 @@
+"""The OpenAPI document. Routes parse their own bodies, off the event loop, so their models are added here."""
+
+from typing import Any
+
+from fastapi import FastAPI
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
+
+from downslope.api.problems import documented
+from downslope.errors import InvalidInputError, StalledError, TooLargeError, UnavailableError, UnsupportedMediaError
+from downslope.schemas.replies import Problem
+
+REFERENCE = "#/components/schemas/{model}"
+BODY_ERRORS = documented(StalledError, TooLargeError, UnsupportedMediaError, InvalidInputError, UnavailableError)
+
+_models: list[type[BaseModel]] = [Problem]
+
+
+def json_body(model: type[BaseModel], examples: dict[str, Any]) -> dict[str, Any]:
+    """The `openapi_extra` of a route that reads this model. `examples` maps a summary to a working body."""
+    _models.append(model)
+    content = {
+        "schema": {"$ref": REFERENCE.format(model=model.__name__)},
+        "examples": {summary: {"value": value} for summary, value in examples.items()},
+    }
+    return {"requestBody": {"required": True, "content": {"application/json": content}}}
+
+
+def install(app: FastAPI) -> None:
+    generate = app.openapi
+
+    def complete() -> dict[str, Any]:
+        if app.openapi_schema is None:
+            _complete(generate())
+        return generate()
+
+    app.openapi = complete  # type: ignore[method-assign]
+
+
+def _complete(document: dict[str, Any]) -> None:
+    _, added = models_json_schema([(model, "validation") for model in _models], ref_template=REFERENCE)
+    schemas = document["components"]["schemas"] | added["$defs"]
+    unused = ("HTTPValidationError", "ValidationError")
+    document["components"]["schemas"] = {name: schemas[name] for name in sorted(schemas) if name not in unused}
+    for operations in document["paths"].values():
+        for operation in operations.values():
+            if "422" in operation["responses"]:
+                operation["responses"]["422"] = BODY_ERRORS[422]

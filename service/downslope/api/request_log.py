@@ -1,0 +1,53 @@
+"""One log line for each request, with its id and without anything that the user sent."""
+
+import logging
+import re
+import secrets
+import time
+import traceback
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from downslope.api.problems import problem
+
+logger = logging.getLogger("downslope")
+
+_USABLE_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
+
+
+class RequestLog:
+    """Also the last resort for an exception that nothing else has handled."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        offered = Headers(scope=scope).get("x-request-id", "")
+        request_id = offered if _USABLE_ID.fullmatch(offered) else secrets.token_hex(8)
+        began, status = time.perf_counter(), 0
+
+        async def send_with_id(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                added = [(b"x-request-id", request_id.encode()), (b"x-content-type-options", b"nosniff")]
+                message["headers"] = [*message.get("headers", ()), *added]
+            await send(message)
+
+        try:
+            await self.app(scope, receive, send_with_id)
+        except Exception as error:
+            # An exception's message can quote the user's data, so only its type and its frames are logged.
+            frames = "".join(traceback.format_tb(error.__traceback__))
+            logger.error("request_id=%s failed with %s\n%s", request_id, type(error).__name__, frames)
+            if not status:
+                detail = f"Downslope has a fault. Report it with the request id {request_id}."
+                await problem(500, detail)(scope, receive, send_with_id)
+        finally:
+            # The route's template, since a path holds ids that give access to data.
+            route = getattr(scope.get("route"), "path", None) or "other"
+            elapsed = time.perf_counter() - began
+            logger.info("request_id=%s %s %s %d %.1fms", request_id, scope["method"], route, status, elapsed * 1000)

@@ -1,0 +1,1 @@
+"""Thin endpoints over `fitting`, `store`, `plots` and `jobs`."""

@@ -1,0 +1,88 @@
+"""Uploaded tables."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
+
+from downslope.api.gate import TheGate
+from downslope.api.openapi import BODY_ERRORS
+from downslope.api.origins import require_allowed_origin
+from downslope.api.problems import documented
+from downslope.api.uploads import Receiver
+from downslope.errors import ConflictError, ForbiddenError, NotFoundError, StorageFullError, UnavailableError
+from downslope.fitting.uploads import describe, store_file
+from downslope.fitting.workspace import Call
+from downslope.schemas.encoding import encode
+from downslope.schemas.tables import DatasetResponse, ReadOptions, UploadOptions
+
+router = APIRouter(prefix="/datasets", tags=["Data sets"])
+
+Id = Annotated[str, Path(description="From the reply to the upload.")]
+FROM_ALLOWED_PAGES = [Depends(require_allowed_origin)]
+LOOKUP_ERRORS = documented(NotFoundError, ConflictError, UnavailableError)
+
+_FILE = {"type": "string", "format": "binary", "contentMediaType": "application/octet-stream"}
+FILE_BODY = {
+    "required": True,
+    "content": {
+        "multipart/form-data": {
+            "schema": {
+                "type": "object",
+                "properties": {"file": _FILE},
+                "required": ["file"],
+                "additionalProperties": False,
+            }
+        },
+        "text/csv": {
+            "schema": {"type": "string"},
+            "examples": {
+                "Commas": {"value": "area,district,price\n52,north,210\n75,south,340\n61,north,255\n90,south,395\n"},
+                "Semicolons and decimal commas": {"value": "area;price\n52,5;210\n75;340,25\n61;255\n"},
+            },
+        },
+        "application/octet-stream": {"schema": _FILE},
+    },
+}
+
+
+@router.post(
+    "",
+    status_code=201,
+    response_model=DatasetResponse,
+    responses=BODY_ERRORS | documented(ForbiddenError, StorageFullError),
+    dependencies=FROM_ALLOWED_PAGES,
+    openapi_extra={"requestBody": FILE_BODY},
+)
+async def upload_dataset(request: Request, options: Annotated[UploadOptions, Query()], gate: TheGate) -> Response:
+    """Store a CSV, TSV, space-aligned, xlsx, Parquet, JSON or .npy file, plain or gzipped, until it is deleted.
+
+    The kind of file is told by its content. The parameters are needed only where an error asks for one.
+    """
+    receiver: Receiver = request.app.state.receiver
+    reading = ReadOptions(**options.model_dump(exclude={"name"}))
+
+    def store(call: Call) -> Response:
+        reply = store_file(upload.file, options.name or upload.name, reading, call)
+        location = {"Location": request.url_for("get_dataset", id=reply.id).path}
+        return Response(encode(reply), 201, location, "application/json")
+
+    with gate.admit():
+        async with receiver.receive(request) as upload:
+            return await gate.run(request, store)
+
+
+@router.get("/{id}", response_model=DatasetResponse, responses=LOOKUP_ERRORS)
+async def get_dataset(request: Request, id: Id, gate: TheGate) -> Response:
+    """What the upload answered."""
+    with gate.admit():
+        reply = await gate.run(request, lambda call: encode(describe(call.workspace.tables.get(id, call.owner))))
+    return Response(reply, media_type="application/json")
+
+
+@router.delete(
+    "/{id}", status_code=204, responses=LOOKUP_ERRORS | documented(ForbiddenError), dependencies=FROM_ALLOWED_PAGES
+)
+async def delete_dataset(request: Request, id: Id, gate: TheGate) -> None:
+    """Fits that are already running on the table finish."""
+    with gate.admit():
+        await gate.run(request, lambda call: call.workspace.tables.delete(id, call.owner))

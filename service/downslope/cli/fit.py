@@ -1,0 +1,28 @@
+"""`downslope fit`. The work is in `fit_file`, which takes a while to import."""
+
+import argparse
+
+from downslope.cli.fit_options import OPTIONS, flag
+
+
+def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    parser = commands.add_parser(
+        "fit",
+        help="fit a file, with no server",
+        usage="%(prog)s FILE --target COLUMN [options]",
+        description="Fit a file by gradient descent, and compare the result with the exact least-squares solution.",
+        epilog="The exit status is 0 for a result, 1 if the run diverged, and 2 for an error.",
+    )
+    parser.add_argument("file", metavar="FILE", help="CSV, TSV, aligned text, xlsx, Parquet, JSON or .npy; - for stdin")
+    parser.add_argument("--json", action="store_true", help="print the reply of POST /v1/fit")
+    for part, options in OPTIONS.items():
+        group = parser.add_argument_group(part)
+        for name, settings in options.items():
+            group.add_argument(flag(name), **settings)
+    parser.set_defaults(run=_run)
+
+
+def _run(options: argparse.Namespace) -> int:
+    from downslope.cli.fit_file import fit_file
+
+    return fit_file(options)

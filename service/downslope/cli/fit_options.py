@@ -1,0 +1,53 @@
+"""The options of `downslope fit` that are fields of a request."""
+
+import argparse
+from typing import Any
+
+#: For each part of a request, its options by field name. The flag is the name with hyphens.
+OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
+    "dataset": {
+        "target": {"required": True, "metavar": "COLUMN", "help": "the column to predict"},
+        "features": {
+            "nargs": "+",
+            "action": "extend",
+            "metavar": "COLUMN",
+            "help": "with spaces or commas between (default: all but identifiers, free text, constants, row numbers)",
+        },
+        "weights": {"metavar": "COLUMN", "help": "a column of row weights"},
+        "missing": {"choices": ["drop", "error"], "help": "what to do with a row that lacks a value (default: drop)"},
+    },
+    "model": {
+        "degree": {"type": int, "metavar": "N", "help": "use powers of each numeric feature up to this one"},
+        "l2": {"type": float, "metavar": "X", "help": "the ridge penalty"},
+        "fit_intercept": {"action": argparse.BooleanOptionalAction, "help": "(default: with an intercept)"},
+    },
+    "optimizer": {
+        "method": {"help": "batch (default), sgd, minibatch, momentum, nesterov, adam, normal_equation and others"},
+        "learning_rate": {"metavar": "X", "help": "a positive number, or auto (default)"},
+        "scaling": {"choices": ["auto", "none", "standardize", "whiten"], "help": "auto is none with a numeric rate"},
+        "momentum": {"type": float, "metavar": "X", "help": "for momentum and nesterov"},
+        "batch_size": {"type": int, "metavar": "N", "help": "rows for each step"},
+        "max_steps": {"type": float, "metavar": "N", "help": "the length of the run in updates"},
+        "epochs": {"type": float, "metavar": "N", "help": "the length of the run in passes over the data"},
+        "seed": {"type": int, "metavar": "N", "help": "for shuffling (default: 0)"},
+    },
+    "reading": {
+        "separator": {"metavar": "NAME", "help": "comma, semicolon, tab, pipe, whitespace or aligned"},
+        "decimal": {"metavar": "MARK", "help": "point or comma"},
+        "date_order": {"choices": ["dmy", "mdy", "ymd"], "help": "for dates such as 03/04/2020"},
+        "header_row": {"type": int, "metavar": "N", "help": "the line of the column names, or 0 for none"},
+        "skip_rows": {"type": int, "nargs": "+", "action": "extend", "metavar": "N", "help": "lines to ignore"},
+        "text_columns": {
+            "nargs": "+",
+            "action": "extend",
+            "metavar": "COLUMN",
+            "help": "columns to read as categories",
+        },
+        "sheet": {"metavar": "NAME", "help": "a workbook's sheet (default: the first with a table)"},
+        "encoding": {"metavar": "NAME", "help": "if not UTF-8, UTF-16 or Windows-1252"},
+    },
+}
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

@@ -1,0 +1,38 @@
+"""A progress bar that appears only on a terminal, and only once the work has proved long."""
+
+import sys
+import time
+from typing import TYPE_CHECKING, Self
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+PATIENCE_SECONDS = 0.5
+
+
+class ProgressBar:
+    def __init__(self) -> None:
+        self._due = time.monotonic() + PATIENCE_SECONDS
+        self._bar: Progress | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+
+    def show(self, stage: str, share: float) -> None:
+        if self._bar is None:
+            if time.monotonic() < self._due or not sys.stderr.isatty():
+                return
+            from rich.console import Console
+            from rich.progress import Progress
+
+            self._bar = Progress(console=Console(stderr=True), transient=True)
+            self._bar.add_task(stage, total=1)
+            self._bar.start()
+        task = self._bar.tasks[0]
+        if task.description != stage:
+            self._bar.reset(task.id, description=stage)
+        self._bar.update(task.id, completed=share)

@@ -1,0 +1,50 @@
+"""`downslope serve` and `downslope openapi`."""
+
+import argparse
+import json
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "loggers": {
+        name: {"handlers": ["stderr"], "level": "INFO", "propagate": False} for name in ("downslope", "uvicorn")
+    },
+}
+
+
+def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    parser = commands.add_parser(
+        "serve", help="start the service", description="Settings come from DOWNSLOPE_* variables."
+    )
+    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
+    parser.add_argument("--port", type=int, default=8000, help="(default: %(default)s)")
+    parser.add_argument("--workers", type=int, default=1, metavar="N", help="processes (default: %(default)s)")
+    parser.set_defaults(run=_serve)
+    commands.add_parser("openapi", help="print the OpenAPI document").set_defaults(run=_print_openapi)
+
+
+def _serve(options: argparse.Namespace) -> int:
+    import uvicorn
+
+    from downslope.settings import load_settings
+
+    load_settings()  # Fail here, once and readably, and not in each worker process.
+    uvicorn.run(
+        "downslope.api.app:create_app",
+        factory=True,
+        host=options.host,
+        port=options.port,
+        workers=options.workers,
+        access_log=False,
+        log_config=LOGGING,
+    )
+    return 0
+
+
+def _print_openapi(options: argparse.Namespace) -> int:
+    from downslope.api.app import create_app
+
+    print(json.dumps(create_app().openapi(), indent=2))
+    return 0

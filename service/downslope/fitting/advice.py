@@ -1,0 +1,219 @@
+"""Why a run did not converge, and the settings that make it."""
+
+import json
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from downslope.schemas.optimizers import Batched, Iterative
+from downslope.schemas.replies import Cause, Notice
+from downslope.solvers import tuning
+from downslope.solvers.families import Adaptive
+from downslope.solvers.frame import CONVERGED_GAP
+from downslope.solvers.monitor import Outcome
+from downslope.solvers.plan import Plan
+from downslope.solvers.problem import Problem
+from downslope.solvers.schedules import Constant
+
+Fix = dict[str, Any]
+
+SLOW_CONDITION = 1e3
+MOST_ADVISED_STEPS = 10**6
+
+
+@dataclass(frozen=True)
+class Case:
+    problem: Problem
+    config: Iterative
+    """As the user wrote it."""
+    plan: Plan
+    outcome: Outcome
+    direct: bool
+
+    @property
+    def gap(self) -> float:
+        return float(self.outcome.history.relative_cost_gap[-1])
+
+    @property
+    def limit(self) -> float:
+        return tuning.stability_limit(self.problem, self.plan.scaling, self.plan.rule, self.plan.batching) or math.inf
+
+    @property
+    def condition(self) -> float:
+        return self.problem.frame(self.plan.scaling).spectrum.condition
+
+    @property
+    def short_last_batch(self) -> bool:
+        batching = self.plan.batching
+        return batching.order is None and 4 * batching.last_size <= batching.size
+
+
+def advise(case: Case) -> list[Notice]:
+    if _unstable(case):
+        reason, fix = _explain_instability(case)
+        message = f"{reason} {_remedy(case, fix)}"
+        return [Notice(code="unstable_learning_rate", message=message, cause="unstable_rate", fix=fix)]
+    if case.outcome.converged:
+        return []
+    cause, reason, fix = _explain(case)
+    ending = f"After {case.outcome.steps:,} steps the relative cost gap is {case.gap:.3g}; converged means 1e-06."
+    return [Notice(code="not_converged", message=f"{ending} {reason} {_remedy(case, fix)}", cause=cause, fix=fix)]
+
+
+def _unstable(case: Case) -> bool:
+    plan, gaps = case.plan, case.outcome.history.relative_cost_gap
+    if case.outcome.stop_reason == "diverged":
+        return True
+    if plan.learning_rate < case.limit:
+        return False
+    return plan.steady or bool(case.gap > max(gaps[0], 1.0))
+
+
+def _explain_instability(case: Case) -> tuple[str, Fix]:
+    plan = case.plan
+    rate = f'learning_rate {plan.learning_rate:.6g} with scaling "{plan.scaling}"'
+    if case.limit == math.inf:
+        return f"{rate} throws the cost out of the range of a float.", _automatic(case)
+    with_momentum = f" at momentum {plan.rule.momentum:.3g}" if plan.rule.momentum else ""
+    if plan.batching.full:
+        best = tuning.best_rate(case.problem, plan.scaling, plan.rule, plan.batching, plan.start)
+        safe = _round_down(min(best, 0.9 * case.limit))
+        reason = f"{rate} is not below this data set's stability limit of {case.limit:.4g}{with_momentum}."
+        fix = _exact_fix(case, safe)
+        if fix is None and plan.steady:
+            reason += f" Below it the run is stable but slow, since the condition number is {case.condition:.3g}."
+        return reason, fix or _automatic(case)
+    reason = (
+        f"{rate} makes the run blow up. With batches of {plan.batching.size:,}, one long row can do that; rates below "
+        f"{case.limit:.4g} are safe{with_momentum} for full batches in random order."
+    )
+    return reason + _last_batch_note(case), _automatic(case)
+
+
+def _explain(case: Case) -> tuple[Cause, str, Fix]:
+    plan, stop_reason = case.plan, case.outcome.stop_reason
+    if stop_reason == "time_limit":
+        jobs = " Post the same request to /v1/jobs to give it longer." * case.direct
+        return "time_limit", f"The run met the time limit.{jobs}", _automatic(case)
+    exact = _exact_fix(case, plan.learning_rate)
+    if stop_reason != "max_steps" and (exact or case.condition <= SLOW_CONDITION or stop_reason == "relative_cost_gap"):
+        threshold = getattr(plan.stop, stop_reason)
+        return "loose_stop", f"The rule stop.{stop_reason} {threshold:g} ended it too early.", exact or _automatic(case)
+    noisy = _is_noisy(case)
+    if noisy and case.short_last_batch:
+        return "short_last_batch", _last_batch_note(case).strip(), _automatic(case)
+    if noisy and plan.schedule == Constant() and not plan.average:
+        reason = (
+            f"At the constant learning_rate {plan.learning_rate:.6g} the run has reached its noise floor: it keeps "
+            "circling the optimum, at a distance that only a smaller or decaying rate (schedule) reduces."
+        )
+        return "noise_floor", reason, _automatic(case)
+    if noisy and not plan.rule.linear and not plan.batching.full:
+        reason = "With partial batches an adaptive rule has a noise floor that even a decaying rate lowers only slowly."
+        return "noise_floor", reason, _automatic(case)
+    if not noisy and case.condition > SLOW_CONDITION:
+        return _explain_slowness(case)
+    return "too_few_steps", f"It needs more steps than max_steps allowed.{_pace(case)}", exact or _automatic(case)
+
+
+def _explain_slowness(case: Case) -> tuple[Cause, str, Fix]:
+    standardized = case.problem.summary.condition
+    slow = f'with scaling "{case.plan.scaling}" the condition number is {case.condition:.3g}'
+    if standardized <= max(SLOW_CONDITION, case.condition**0.5) < case.condition:
+        reason = f"The features differ in scale or lie far from zero, so some directions are very slow: {slow}"
+        return "scale", f"{reason}, against {standardized:.3g} when standardised.{_pace(case)}", _automatic(case)
+    reason = f"The features are nearly collinear, so some directions are very slow: {slow}, against 1 when whitened."
+    return "collinearity", reason + _pace(case), _automatic(case)
+
+
+def _is_noisy(case: Case) -> bool:
+    """Whether the remaining gap is mostly jitter around the optimum, and not distance still to be covered."""
+    plan, steps = case.plan, max(1, case.outcome.steps)
+    frame, theory = case.problem.frame(plan.scaling), plan.rule.family.theory
+    if isinstance(theory, Adaptive):
+        # A run that is still on its way keeps improving; one that circles does not.
+        history = case.outcome.history
+        late = history.relative_cost_gap[history.step >= steps // 2]
+        return len(late) > 3 and bool(
+            np.mean(np.diff(late) > 0) > 0.2 and np.median(late) < 10 * np.median(late[-len(late) // 3 :])
+        )
+    if plan.batching.full:
+        return False
+    mean_rate = float(plan.rates(np.linspace(0, steps, 256, dtype=np.int64)).mean())
+    return tuning.noiseless_gap(frame, plan.rule, mean_rate, plan.start, steps) < case.gap / 4
+
+
+def _last_batch_note(case: Case) -> str:
+    batching = case.plan.batching
+    return case.short_last_batch * (
+        f" batch_size {batching.size:,} leaves a last batch of {batching.last_size:,} out of {batching.rows:,} rows, "
+        "which counts as much as a full one and so jolts the run at the end of every epoch."
+    )
+
+
+def _pace(case: Case) -> str:
+    needed = tuning.predicted_steps(case.problem, case.plan, CONVERGED_GAP)
+    return "" if needed is None else f" At learning_rate {case.plan.learning_rate:.6g} it takes about {needed:,} steps."
+
+
+def _exact_fix(case: Case, rate: float) -> Fix | None:
+    """The smallest change that makes a full-batch linear run converge at this rate, if that is quick enough."""
+    plan = case.plan
+    needed = tuning.predicted_steps(case.problem, replace(plan, learning_rate=rate), CONVERGED_GAP / 2)
+    if needed is None or needed > MOST_ADVISED_STEPS:
+        return None
+    fix: Fix = {} if rate == plan.learning_rate else {"learning_rate": rate}
+    goal = {"relative_cost_gap": CONVERGED_GAP}
+    if needed > plan.max_steps or case.config.stop is not None or plan.rule.momentum:
+        fix["stop"] = goal
+    if needed > plan.max_steps:
+        fix["max_steps"] = math.ceil(1.1 * needed)
+    return fix or {"stop": goal}
+
+
+def _automatic(case: Case) -> Fix:
+    """Hand back every choice that can keep a run from converging."""
+    config, batching = case.config, case.plan.batching
+    if isinstance(config, Batched) and not case.plan.rule.linear:
+        batching = replace(batching, size=batching.rows, order=None)
+    elif isinstance(config, Batched) and batching.last_size < batching.size:
+        batching = replace(batching, size=tuning.even_batch_size(batching.rows, batching.size))
+    scaling = tuning.mildest_scaling(case.problem, config.family, replace(batching, order=None))
+    fix: Fix = {"learning_rate": "auto", "scaling": scaling, "schedule": None, "max_steps": None, "stop": None}
+    if "momentum" in config.family.settings:
+        fix["momentum"] = None
+    if batching.size != case.plan.batching.size:
+        fix["batch_size"] = batching.size
+    for name, default in (("average", False), ("shuffle", True), ("row_order", None), ("initial_parameters", None)):
+        if getattr(config, name, default) != default:
+            fix[name] = default
+    return fix
+
+
+def _remedy(case: Case, fix: Fix) -> str:
+    """The fix in words, as changes to the request that was sent."""
+    config = case.config
+    changes = {name: value for name, value in fix.items() if getattr(config, name) != value}
+    if "max_steps" in fix and config.epochs is not None:
+        changes["epochs"] = None
+    if config.scaling == "auto" and config.learning_rate == "auto":
+        if "learning_rate" in changes:
+            changes["scaling"] = case.plan.scaling
+        else:
+            changes.pop("scaling", None)
+    to_set = [f"{name} to {json.dumps(value)}" for name, value in changes.items() if value is not None]
+    to_drop = [name for name, value in changes.items() if value is None]
+    parts = [f"{verb} {_joined(items)}" for verb, items in (("set", to_set), ("leave out", to_drop)) if items]
+    return f"To converge, {', and '.join(parts)}." if parts else "A full-batch method converges in far fewer steps."
+
+
+def _joined(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def _round_down(value: float) -> float:
+    """To two significant digits."""
+    unit = 10.0 ** (math.floor(math.log10(value)) - 1)
+    return float(f"{math.floor(value / unit) * unit:.2g}")

@@ -1,0 +1,41 @@
+"""Fitting histories into the limit on the numbers in a response."""
+
+from downslope.errors import InvalidInputError
+from downslope.fitting.planning import Outline
+from downslope.schemas.requests import RunOptions
+from downslope.solvers.history import Recording
+
+NUMBERS_PER_PARAMETER = 10
+"""Outside a run's history: its parameters, its errors, its start, and the closed form's statistics."""
+
+
+def plan_recording(
+    request: RunOptions, shapes: list[Outline], parameters: int, predicted: int, limit: int
+) -> Recording:
+    """Histories get what the rest of the reply leaves, with the same number of states for every run."""
+    options, include = request.history, frozenset(request.history.include)
+    scalars = 3 + len(include - {"gradient", "rows"}) + bool(request.validation_fraction)
+    per_state = sum(
+        scalars + parameters * (1 + ("gradient" in include)) + shape.batching.size * ("rows" in include)
+        for shape in shapes
+    )
+    fixed = sum(
+        64 + NUMBERS_PER_PARAMETER * parameters + 2 * predicted + len(shape.batching.order or ()) for shape in shapes
+    )
+    states = (limit - fixed) // per_state
+    if states < 2:
+        raise InvalidInputError(
+            f"Even with only the first and the last state, the reply would hold {fixed + 2 * per_state:,} numbers, and "
+            f"the limit is {limit:,}. Use fewer runs, fewer rows to predict, or less in history.include.",
+            "/history/include" if fixed < limit else "/predict" if predicted else "",
+        )
+    return Recording(states if options.every else min(states, options.max_points), options.every, include)
+
+
+def too_many_states(recording: Recording, steps: int) -> InvalidInputError:
+    enough = -(-steps // max(1, recording.max_points - 2))
+    return InvalidInputError(
+        f"history.every {recording.every} keeps more states of this run than the {recording.max_points:,} that fit in "
+        f"a reply. Use every {enough} for all {steps:,} steps, shorten the run, or leave every out.",
+        "/history/every",
+    )

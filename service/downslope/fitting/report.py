@@ -1,0 +1,115 @@
+"""One run's outcome as its part of the reply."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from downslope.fitting.advice import Case, advise
+from downslope.fitting.baseline import defined
+from downslope.fitting.diagnostics import diagnose, diagnose_closed_form
+from downslope.fitting.planning import echo
+from downslope.fitting.study import Study
+from downslope.schemas import replies
+from downslope.schemas.optimizers import Iterative, Optimizer
+from downslope.solvers.arrays import Array, Indices
+from downslope.solvers.closed_form import r_squared
+from downslope.solvers.history import History
+from downslope.solvers.monitor import Outcome
+from downslope.solvers.plan import Plan
+from downslope.solvers.problem import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Finished:
+    config: Optimizer
+    plan: Plan | None
+    """None for the closed form."""
+    outcome: Outcome
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return self.plan.batching.steps_per_epoch if self.plan else 1
+
+
+def closed_form_outcome(problem: Problem) -> Outcome:
+    exact, zero = problem.closed_form, np.zeros(1)
+    cost = np.array([exact.cost])
+    flat = np.zeros((1, len(exact.parameters)))
+    history = History(np.zeros(1, dtype=np.int64), exact.parameters[None], cost, zero, zero, flat, cost, cost, None)
+    return Outcome("closed_form", history, 0)
+
+
+def measure_errors(problem: Problem, parameters: Array) -> list[replies.Metrics]:
+    """For all runs, (runs, parameters), in one pass."""
+    unit = problem.summary.standardization.y_scale
+    squared, absolute = problem.design.mean_errors(parameters, unit, problem.control)
+    if not np.isfinite(squared * unit * unit).all():
+        raise OverflowError
+    return [
+        replies.Metrics(
+            mse=square * unit * unit,
+            rmse=square**0.5 * unit,
+            mae=size * unit,
+            r_squared=defined(r_squared(problem.summary, square)),
+        )
+        for square, size in zip(squared.tolist(), absolute.tolist(), strict=True)
+    ]
+
+
+def report_run(
+    study: Study, run: Finished, label: str, include: frozenset[str], metrics: replies.Metrics
+) -> replies.Run:
+    problem, config, plan, outcome = study.problem, run.config, run.plan, run.outcome
+    history = outcome.history
+    error = problem.closed_form.error(history.parameters[-1])
+    if plan is not None and isinstance(config, Iterative):
+        warnings = advise(Case(problem, config, plan, outcome, study.call.direct))
+        diagnostics, echoed = diagnose(problem, plan), echo(config, plan)
+    else:
+        warnings, diagnostics = [], diagnose_closed_form(problem)
+    return replies.Run(
+        label=label,
+        parameter_names=study.source.features.parameter_names,
+        parameters=history.parameters[-1],
+        cost=float(history.cost[-1]),
+        steps=outcome.steps,
+        epochs=outcome.steps / run.steps_per_epoch,
+        converged=outcome.converged,
+        stop_reason=outcome.stop_reason,
+        warnings=warnings,
+        comparison=replies.Comparison(
+            parameter_error=error,
+            parameter_error_in_standard_errors=error / problem.closed_form.standard_errors,
+            parameter_distance=float(np.hypot.reduce(error, initial=0.0)),
+            cost_gap=float(history.cost_gap[-1]),
+            relative_cost_gap=float(history.relative_cost_gap[-1]),
+        ),
+        metrics=metrics,
+        diagnostics=diagnostics,
+        optimizer=config if plan is None else echoed,
+        history=_report_history(study, run, include),
+    )
+
+
+def _report_history(study: Study, run: Finished, include: frozenset[str]) -> replies.History:
+    history = run.outcome.history
+    columns = {"epoch": history.step / run.steps_per_epoch, "cost": history.cost, "parameters": history.parameters}
+    for name in include & {"gradient", "cost_gap", "batch_cost", "running_cost"}:
+        columns[name] = getattr(history, name)
+    if "learning_rate" in include:
+        columns["learning_rate"] = run.plan.rates(history.step) if run.plan else np.zeros(1)
+    if "distance" in include:
+        columns["distance"] = np.hypot.reduce(study.problem.closed_form.error(history.parameters), axis=1, initial=0.0)
+    if study.validation is not None:
+        columns["validation_cost"] = study.validation.cost(history.parameters)
+    if not all(np.isfinite(column).all() for column in columns.values()):
+        raise OverflowError
+    rows = {"rows": _batches(history, study.problem.design.rows)} if "rows" in include else {}
+    return replies.History.model_validate({"step": history.step, **columns, **rows})
+
+
+def _batches(history: History, rows: int) -> list[Indices] | Indices:
+    if history.batches is None:
+        return [np.arange(rows)] * len(history.step)
+    padded = history.batches[:, -1].max() == rows
+    return [batch[batch < rows] for batch in history.batches] if padded else history.batches

@@ -1,0 +1,113 @@
+"""Fitting and comparing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from downslope.errors import InvalidInputError
+from downslope.fitting import budget
+from downslope.fitting.baseline import report_baseline
+from downslope.fitting.features import predict
+from downslope.fitting.planning import Outline, make_plan, outline
+from downslope.fitting.ranking import rank, unique_labels
+from downslope.fitting.report import Finished, closed_form_outcome, measure_errors, report_run
+from downslope.fitting.sources import Source, open_source
+from downslope.fitting.study import Study, held_out_count, open_study
+from downslope.fitting.workspace import Call
+from downslope.schemas.optimizers import Iterative
+from downslope.schemas.replies import CompareResponse, FitResponse, Predictions, Run
+from downslope.schemas.requests import CompareRequest, FitRequest
+from downslope.solvers.batches import Batching
+from downslope.solvers.design import Design
+from downslope.solvers.driver import descend
+from downslope.solvers.history import HistoryTooLongError, Recording
+from downslope.tables.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Checked:
+    """A request that has passed every check that needs no pass over its data."""
+
+    request: FitRequest | CompareRequest
+    source: Source
+    shapes: list[Outline]
+    recording: Recording
+    new_rows: Design | None
+
+
+def check(request: FitRequest | CompareRequest, call: Call, table: Table | None = None) -> Checked:
+    settings, configs = call.settings, request.configs
+    if len(configs) > settings.max_runs:
+        raise InvalidInputError(
+            f"There are {len(configs):,} optimizers, and the limit is {settings.max_runs:,}. Split the comparison.",
+            "/optimizers",
+        )
+    source = open_source(request, call, table)
+    names, rows = source.features.parameter_names, source.rows - held_out_count(request, source.rows)
+    shapes = [
+        outline(config, rows, names, pointer) if isinstance(config, Iterative) else Outline(Batching(rows, rows), 0)
+        for pointer, config in configs.items()
+    ]
+    new_rows = source.features.new_rows(request.predict, "/predict", settings.max_cells) if request.predict else None
+    predicted = new_rows.rows if new_rows else 0
+    recording = budget.plan_recording(request, shapes, len(names), predicted, settings.max_response_numbers)
+    for config, shape in zip(configs.values(), shapes, strict=True):
+        if shape.length and getattr(config, "stop", None) is None and not recording.holds(shape.length):
+            raise budget.too_many_states(recording, shape.length)
+    return Checked(request, source, shapes, recording, new_rows)
+
+
+@contextmanager
+def solved(checked: Checked, call: Call) -> Iterator[tuple[Study, FitResponse | CompareResponse]]:
+    """The reply, together with the data behind it for those who draw them."""
+    with open_study(checked.request, checked.source, call) as study:
+        finished = _run(checked, study)
+        baseline, runs = report_baseline(study), _report(checked, study, finished)
+        if isinstance(checked.request, CompareRequest):
+            yield study, CompareResponse(**dict(baseline), ranking=rank(study.problem, finished, runs), runs=runs)
+        else:
+            fields = {name: getattr(runs[0], name) for name in runs[0].model_fields_set}
+            yield study, FitResponse(**fields | dict(baseline) | {"warnings": baseline.warnings + runs[0].warnings})
+
+
+def solve(
+    request: FitRequest | CompareRequest, call: Call, table: Table | None = None
+) -> FitResponse | CompareResponse:
+    """`table` stands in for the stored one that the data set's `id` names."""
+    with solved(check(request, call, table), call) as (_, reply):
+        return reply
+
+
+def _run(checked: Checked, study: Study) -> list[Finished]:
+    configs, problem = list(checked.request.configs.values()), study.problem
+    plans = [
+        make_plan(config, shape, problem) if isinstance(config, Iterative) else None
+        for config, shape in zip(configs, checked.shapes, strict=True)
+    ]
+    iterative = [plan for plan in plans if plan]
+    try:
+        outcomes = iter(descend(problem, iterative, checked.recording))
+    except HistoryTooLongError:
+        raise budget.too_many_states(checked.recording, max(plan.max_steps for plan in iterative)) from None
+    return [
+        Finished(config, plan, next(outcomes) if plan else closed_form_outcome(problem))
+        for config, plan in zip(configs, plans, strict=True)
+    ]
+
+
+def _report(checked: Checked, study: Study, finished: list[Finished]) -> list[Run]:
+    metrics = measure_errors(study.problem, np.array([run.outcome.history.parameters[-1] for run in finished]))
+    labels = unique_labels([run.config for run in finished])
+    runs = [
+        report_run(study, run, label, checked.recording.include, errors)
+        for run, label, errors in zip(finished, labels, metrics, strict=True)
+    ]
+    if checked.new_rows is not None:
+        exact = predict(checked.new_rows, study.problem.closed_form.parameters, "/predict")
+        for run in runs:
+            run.predictions = Predictions(
+                optimizer=predict(checked.new_rows, run.parameters, "/predict"), closed_form=exact
+            )
+    return runs

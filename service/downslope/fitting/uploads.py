@@ -1,0 +1,47 @@
+"""From a received file to a stored table, and its description."""
+
+from typing import BinaryIO
+
+from downslope.fitting.workspace import Call
+from downslope.schemas.tables import ColumnReport, DatasetResponse, FileFormat, ReadOptions
+from downslope.store.tables import StoredTable
+
+
+def store_file(file: BinaryIO, name: str | None, options: ReadOptions, call: Call) -> DatasetResponse:
+    from downslope.tables.files import memory_needed, read_table  # Arrow is loaded by the first upload.
+
+    tables, control = call.workspace.tables, call.control
+    with call.workspace.memory(memory_needed(file), control):
+        with tables.disk.reporting_failures():
+            table, found = read_table(
+                file, options, call.settings, scratch=tables.disk.scratch, progress=lambda _: control.check()
+            )
+        control.check()
+        stored = tables.add(table, call.owner, {"name": name, "format": found.model_dump()})
+    if control.cancelled:  # Nobody would ever learn its id.
+        tables.delete(stored.id, call.owner)
+    return describe(stored)
+
+
+def describe(stored: StoredTable) -> DatasetResponse:
+    metadata = stored.metadata
+    names = [column.name for column in metadata.columns]
+    first_rows = zip(*(column.preview for column in metadata.columns), strict=True)
+    return DatasetResponse(
+        id=stored.id,
+        name=metadata.about["name"],
+        created_at=metadata.created_at,
+        rows=metadata.rows,
+        columns=[
+            ColumnReport(
+                name=column.name,
+                type=column.type,
+                missing=column.missing,
+                left_out_because=column.left_out_because,
+                problem=column.flaw.detail if column.flaw else None,
+            )
+            for column in metadata.columns
+        ],
+        format=FileFormat(**metadata.about["format"]),
+        preview=[dict(zip(names, row, strict=True)) for row in first_rows],
+    )

@@ -1,0 +1,147 @@
+"""The four ways to give a data set, and the model to fit to it."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from downslope.schemas.base import (
+    Count,
+    Floats,
+    Index,
+    Name,
+    NonNegative,
+    Numbers,
+    Records,
+    Request,
+    chosen_by,
+    invalid,
+    tag,
+)
+
+Names = Annotated[list[Name], Field(min_length=1, fail_fast=True)]
+
+
+class ArrayData(Request):
+    x: Numbers
+    """One list for each row, or a flat list for a single feature."""
+    y: Numbers
+    """One number for each row."""
+    feature_names: Names | None = None
+    """By default `x1`, `x2`, …"""
+    weights: Numbers | None = None
+    """One number, zero or more, for each row."""
+
+    @model_validator(mode="after")
+    def _check_shapes(self) -> Self:
+        rows = len(self.x)
+        for name, values in (("y", self.y), ("weights", self.weights)):
+            if values is not None and values.size != len(values):
+                raise invalid(f"{name} has {values.shape[1]} numbers in each row; give one for each row of x", name)
+            if values is not None and len(values) != rows:
+                raise invalid(
+                    f"{name} has length {len(values):,} and x has {rows:,} rows; give one number for each", name
+                )
+        features = self.x.size // rows
+        if self.feature_names is not None and len(self.feature_names) != features:
+            raise invalid(
+                f"There are {len(self.feature_names)} names for {features} features; give one for each", "feature_names"
+            )
+        if self.weights is not None and self.weights.min() < 0:
+            raise invalid("A weight must be zero or more", "weights", int((self.weights < 0).argmax()))
+        if self.weights is not None and not self.weights.any():
+            raise invalid("Every weight is zero; make at least one positive", "weights")
+        return self
+
+
+class Synthetic(Request):
+    """y = intercept + x · coefficients + normal noise."""
+
+    rows: Count = 100
+    features: Count | None = None
+    """By default as many as `coefficients`, or 1."""
+    noise: NonNegative = 1.0
+    """The standard deviation of the noise."""
+    coefficients: Floats | None = None
+    """By default drawn from the seed, between 1 and 5 in size."""
+    intercept: float = 0.0
+    seed: Index = 0
+    distribution: Literal["normal", "uniform"] = "normal"
+    x_range: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
+    """[low, high]: the ends of a uniform x, or the mean ± 3 standard deviations of a normal one. By default x has
+    mean 0 and variance 1."""
+    condition_number: Annotated[float, Field(ge=1, le=1e24)] | None = None
+    """Mix the features into a ravine. Without `x_range`, this is the unscaled Hessian's condition number."""
+
+    @property
+    def feature_count(self) -> int:
+        return self.features or len(self.coefficients or [0])
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.coefficients is not None and len(self.coefficients) != self.feature_count:
+            raise invalid(f"Give {self.feature_count} coefficients, one for each feature", "coefficients")
+        if self.x_range is not None and not self.x_range[0] < self.x_range[1]:
+            raise invalid("Give the low end first, and a high end above it", "x_range")
+        if self.condition_number is not None and self.rows <= self.feature_count:
+            raise invalid(f"A condition_number needs more rows than the {self.feature_count} features", "rows")
+        return self
+
+
+class GeneratedData(Request):
+    synthetic: Synthetic
+
+
+class TableFields(Request):
+    target: Name
+    """The column to predict."""
+    features: Names | None = None
+    """By default every other column except identifiers, free text, constants and row numbers."""
+    weights: Name | None = None
+    missing: Literal["drop", "error"] = "drop"
+    """What to do with a row that lacks a value in a column that is used."""
+
+
+class RecordData(TableFields):
+    records: Records
+    """One object for each row."""
+
+
+class StoredData(TableFields):
+    id: Name
+    """From `POST /v1/datasets`."""
+
+
+def _form(value: Any) -> str | None:
+    keys = value if isinstance(value, dict) else getattr(value, "__dict__", ())
+    return next((key for key in ("x", "synthetic", "records", "id") if key in keys), "x" if "y" in keys else None)
+
+
+Dataset = Annotated[
+    Annotated[ArrayData, tag("x")]
+    | Annotated[GeneratedData, tag("synthetic")]
+    | Annotated[RecordData, tag("records")]
+    | Annotated[StoredData, tag("id")],
+    chosen_by(_form, "Give an object with x and y, with synthetic, with records and target, or with id and target"),
+]
+
+
+class Model(Request):
+    fit_intercept: bool = True
+    degree: Count = 1
+    """Use each numeric feature's powers up to this one."""
+    l2: NonNegative = 0.0
+    """Ridge: adds (l2 / 2)‖θ‖², without the intercept and in the data's own units, to the cost."""
+
+
+class NewRows(Request):
+    """Rows to predict, as exactly one of `x` and `records`."""
+
+    x: Numbers | None = None
+    """The features, before any powers are taken."""
+    records: Records | None = None
+
+    @model_validator(mode="after")
+    def _check_one(self) -> Self:
+        if (self.x is None) == (self.records is None):
+            raise invalid("Give either x or records")
+        return self

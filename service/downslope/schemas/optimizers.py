@@ -1,0 +1,202 @@
+"""One model for each method, with exactly the fields that mean something to it."""
+
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, Union, get_args
+
+from pydantic import Field, model_validator
+
+from downslope.schemas.base import (
+    Count,
+    Floats,
+    Fraction,
+    Index,
+    NonNegative,
+    Positive,
+    Request,
+    chosen_by,
+    invalid,
+    member,
+    tag,
+)
+from downslope.schemas.schedules import ScheduleConfig
+from downslope.solvers import families
+from downslope.solvers.families import Family
+
+_word_or_value = chosen_by(lambda value: "word" if isinstance(value, str) else "value")
+
+
+class StopRules(Request):
+    """Tested on the whole data set at the end of each epoch. The first that holds ends the run."""
+
+    cost_change: NonNegative | None = None
+    """The cost has changed by at most this much since the last test."""
+    gradient_norm: NonNegative | None = None
+    """The gradient, in the data's own units, is at most this long."""
+    relative_cost_gap: NonNegative | None = None
+
+    @model_validator(mode="after")
+    def _check_any(self) -> Self:
+        if self.cost_change is None and self.gradient_norm is None and self.relative_cost_gap is None:
+            raise invalid("Give cost_change, gradient_norm or relative_cost_gap, or leave stop out")
+        return self
+
+
+class Method(Request):
+    method: str
+    label: Annotated[str, Field(max_length=200)] | None = None
+    """A name for this run in comparisons and plots."""
+
+
+class NormalEquation(Method):
+    """The closed form alone."""
+
+    method: Literal["normal_equation"]
+
+
+class Iterative(Method):
+    family: ClassVar[Family]
+    """Its update rule. The rule's keyword arguments are fields of the same name."""
+    rows_per_step: ClassVar[Literal["all", "one", "some"]] = "all"
+    """Without a `batch_size`."""
+
+    learning_rate: Annotated[
+        Annotated[Positive, tag("value")] | Annotated[Literal["auto"], tag("word")], _word_or_value
+    ] = "auto"
+    scaling: Literal["auto", "none", "standardize", "whiten"] = "auto"
+    """The coordinates that the run moves in. `auto` is `none` with a numeric rate, and otherwise the mildest of the
+    other two that converges quickly."""
+    schedule: ScheduleConfig | None = None
+    """By default constant with a numeric rate, and whatever converges with an automatic one."""
+    max_steps: Count | None = None
+    epochs: Count | None = None
+    stop: StopRules | None = None
+    initial_parameters: (
+        Annotated[Annotated[Floats, tag("value")] | Annotated[Literal["random"], tag("word")], _word_or_value] | None
+    ) = None
+    """Intercept first, in the data's own units. By default zero in the coordinates that the run moves in."""
+    seed: Index = 0
+    average: bool = False
+    """Report the running (Polyak) average of the iterates."""
+
+
+class Ordered(Iterative):
+    shuffle: bool = True
+    """Reshuffle the rows every epoch."""
+    row_order: Annotated[list[Index], Field(min_length=1, fail_fast=True)] | None = None
+    """The row indices to consume, batch after batch. It sets the length of the run."""
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if self.row_order is not None and self.shuffle and "shuffle" in self.model_fields_set:
+            raise invalid("row_order fixes the order of the rows, so leave shuffle out", "shuffle")
+        return self
+
+
+class Batched(Ordered):
+    batch_size: Count | None = None
+    """By default all rows, or about 64 for `minibatch`. Above the row count it means all rows."""
+
+
+class Batch(Iterative):
+    """Gradient descent on all rows."""
+
+    family = families.DESCENT
+    method: Literal["batch"] = "batch"
+
+
+class Sgd(Ordered):
+    """Gradient descent on one row at a time."""
+
+    family = families.DESCENT
+    rows_per_step = "one"
+    method: Literal["sgd"]
+
+
+class Minibatch(Batched):
+    """Gradient descent on some rows at a time."""
+
+    family = families.DESCENT
+    rows_per_step = "some"
+    method: Literal["minibatch"]
+
+
+class WithMomentum(Batched):
+    momentum: Fraction | None = None
+    """By default 0.5 with a numeric rate, and the best value with an automatic one."""
+
+
+class Momentum(WithMomentum):
+    family = families.HEAVY_BALL
+    method: Literal["momentum"]
+
+
+class Nesterov(WithMomentum):
+    family = families.NESTEROV
+    method: Literal["nesterov"]
+
+
+class Adagrad(Batched):
+    family = families.ADAGRAD
+    method: Literal["adagrad"]
+    epsilon: Positive = 1e-10
+
+
+class Rmsprop(Batched):
+    family = families.RMSPROP
+    method: Literal["rmsprop"]
+    rho: Fraction = 0.99
+    epsilon: Positive = 1e-8
+
+
+class Adadelta(Batched):
+    family = families.ADADELTA
+    method: Literal["adadelta"]
+    rho: Fraction = 0.9
+    epsilon: Positive = 1e-6
+
+
+class WithMoments(Batched):
+    beta1: Fraction = 0.9
+    beta2: Fraction = 0.999
+    epsilon: Positive = 1e-8
+
+
+class Adam(WithMoments):
+    family = families.ADAM
+    method: Literal["adam"]
+
+
+class Adamax(WithMoments):
+    family = families.ADAMAX
+    method: Literal["adamax"]
+
+
+class Nadam(WithMoments):
+    family = families.NADAM
+    method: Literal["nadam"]
+    momentum_decay: NonNegative = 0.004
+
+
+class Amsgrad(WithMoments):
+    family = families.AMSGRAD
+    method: Literal["amsgrad"]
+
+
+AnyMethod = (
+    Batch | Sgd | Minibatch | Momentum | Nesterov | NormalEquation
+    | Adagrad | Rmsprop | Adadelta | Adam | Adamax | Nadam | Amsgrad
+)  # fmt: skip
+
+METHODS: dict[str, type[AnyMethod]] = {
+    get_args(model.model_fields["method"].annotation)[0]: model for model in get_args(AnyMethod)
+}
+
+if TYPE_CHECKING:
+    Optimizer = AnyMethod
+else:
+    Optimizer = Annotated[
+        Union[tuple(Annotated[model, tag(name)] for name, model in METHODS.items())],  # noqa: UP007
+        chosen_by(
+            lambda value: member(value, "method", "batch"),
+            f"Give an object whose method is one of {', '.join(METHODS)}",
+        ),
+    ]

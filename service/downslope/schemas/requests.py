@@ -1,0 +1,64 @@
+"""The bodies of the endpoints that fit."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, RootModel, model_validator
+
+from downslope.schemas.base import Count, Index, Request, chosen_by, invalid, member, tag
+from downslope.schemas.datasets import Dataset, Model, NewRows
+from downslope.schemas.optimizers import Batch, Optimizer
+
+Extra = Literal["gradient", "learning_rate", "cost_gap", "distance", "rows", "batch_cost", "running_cost"]
+
+
+class HistoryOptions(Request):
+    max_points: Annotated[Count, Field(ge=2)] = 1000
+    """A longer run is thinned to this many states, dense at the start and with the first and the last."""
+    every: Count | None = None
+    """Keep each k-th state and the last instead."""
+    include: list[Extra] = Field(default=[], fail_fast=True)
+
+    @model_validator(mode="after")
+    def _check_one(self) -> Self:
+        if self.every is not None and "max_points" in self.model_fields_set:
+            raise invalid("Give either every or max_points", "every")
+        return self
+
+
+class Subject(Request):
+    """A data set and the model to fit to it."""
+
+    dataset: Dataset
+    model: Model = Model()
+
+
+class RunOptions(Subject):
+    history: HistoryOptions = HistoryOptions()
+    validation_fraction: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """Hold this share of the rows out of the fit, and report their cost in the history."""
+    validation_seed: Index = 0
+    predict: NewRows | None = None
+
+
+class FitRequest(RunOptions):
+    optimizer: Optimizer = Batch()
+
+    @property
+    def configs(self) -> dict[str, Optimizer]:
+        """Each optimizer by its JSON pointer."""
+        return {"/optimizer": self.optimizer}
+
+
+class CompareRequest(RunOptions):
+    optimizers: Annotated[list[Optimizer], Field(min_length=1, fail_fast=True)]
+
+    @property
+    def configs(self) -> dict[str, Optimizer]:
+        return {f"/optimizers/{index}": config for index, config in enumerate(self.optimizers)}
+
+
+class FitOrCompareRequest(RootModel[FitRequest | CompareRequest]):
+    root: Annotated[
+        Annotated[FitRequest, tag("fit")] | Annotated[CompareRequest, tag("compare")],
+        chosen_by(lambda value: "fit" if member(value, "optimizers") is None else "compare"),
+    ]

@@ -1,0 +1,63 @@
+"""How the rate changes over a run. k is the number of steps already taken."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from downslope.schemas.base import Count, NonNegative, Request, chosen_by, member, tag
+
+Factor = Annotated[float, Field(gt=0, le=1)]
+ScheduleName = Literal["constant", "step", "exponential", "inverse_time", "cosine"]
+
+
+class ConstantSchedule(Request):
+    type: Literal["constant"]
+
+
+class StepSchedule(Request):
+    """rate · factor ^ ⌊k / every⌋"""
+
+    type: Literal["step"]
+    every: Count | None = None
+    """By default a tenth of the run."""
+    factor: Factor = 0.5
+
+
+class ExponentialSchedule(Request):
+    """rate · factor ^ k"""
+
+    type: Literal["exponential"]
+    factor: Factor | None = None
+    """By default such that the run ends at a hundredth of the rate."""
+
+
+class InverseTimeSchedule(Request):
+    """rate / (1 + decay · k)"""
+
+    type: Literal["inverse_time"]
+    decay: NonNegative | None = None
+    """By default such that the run ends at a hundredth of the rate."""
+
+
+class CosineSchedule(Request):
+    """Half a cosine wave from the rate down to `final` times the rate."""
+
+    type: Literal["cosine"]
+    steps: Count | None = None
+    """By default the whole run."""
+    final: Annotated[float, Field(ge=0, le=1)] = 0.0
+
+
+def _kind(value: Any) -> object:
+    return "name" if isinstance(value, str) else member(value, "type")
+
+
+ScheduleConfig = Annotated[
+    Annotated[ScheduleName, tag("name")]
+    | Annotated[ConstantSchedule, tag("constant")]
+    | Annotated[StepSchedule, tag("step")]
+    | Annotated[ExponentialSchedule, tag("exponential")]
+    | Annotated[InverseTimeSchedule, tag("inverse_time")]
+    | Annotated[CosineSchedule, tag("cosine")],
+    chosen_by(_kind, "Give constant, step, exponential, inverse_time or cosine, alone or as the type of an object"),
+]

@@ -1,0 +1,47 @@
+import json
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from downslope.api.app import create_app
+from downslope.fitting.runs import solve
+from downslope.fitting.workspace import Call, Workspace
+from downslope.schemas.decoding import decode
+from downslope.schemas.encoding import encode
+from downslope.schemas.requests import FitOrCompareRequest
+from downslope.settings import Settings
+from tests.servers import in_thread
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def client(tmp_path_factory):
+    """A client of one live service with the default settings."""
+    with in_thread(create_app(Settings(data_dir=tmp_path_factory.mktemp("data")))) as connected:
+        yield connected
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Starts a service with the settings given, and returns its client."""
+    with ExitStack() as stack:
+        yield lambda **given: stack.enter_context(
+            in_thread(create_app(Settings(**{"data_dir": tmp_path / "data"} | given)))
+        )
+
+
+@pytest.fixture(scope="session")
+def fit(tmp_path_factory):
+    """A fit or a comparison from JSON to JSON, with no server. numpy arrays may stand for lists."""
+    workspace = Workspace(Settings(data_dir=tmp_path_factory.mktemp("data")))
+
+    def run(**request):
+        body = json.dumps(request, default=lambda array: array.tolist()).encode()
+        return json.loads(encode(solve(decode(body, FitOrCompareRequest).root, Call(workspace))))
+
+    return run

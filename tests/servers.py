@@ -1,0 +1,86 @@
+"""Live services on loopback: in a thread for quick tests, or as a real process."""
+
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import httpx
+import uvicorn
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, seconds=30.0):
+    """The condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"still not true after {seconds} s")
+        time.sleep(0.01)
+    return value
+
+
+def connect(port):
+    return httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False)
+
+
+@contextmanager
+def in_thread(app):
+    """Yields a client of the app."""
+    server = uvicorn.Server(uvicorn.Config(app, port=free_port(), log_config=None, access_log=False))
+    thread = threading.Thread(target=server.run, daemon=True)
+    thread.start()
+    try:
+        wait_until(lambda: server.started or not thread.is_alive())
+        with connect(server.config.port) as client:
+            yield client
+    finally:
+        server.should_exit = True
+        thread.join(30)
+
+
+@dataclass
+class Running:
+    process: subprocess.Popen
+    client: httpx.Client
+
+
+def environment(**settings):
+    """The environment for a process with exactly these settings."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("DOWNSLOPE_")}
+    return inherited | {f"DOWNSLOPE_{name.upper()}": str(value) for name, value in settings.items()}
+
+
+@contextmanager
+def in_process(*arguments, command=("-m", "downslope", "serve"), log=subprocess.DEVNULL, **settings):
+    """Runs `downslope serve` with these arguments and settings. Give it a `data_dir`."""
+    port = free_port()
+    line = [sys.executable, *command, "--port", str(port), *arguments]
+    with subprocess.Popen(line, env=environment(**settings), stderr=log) as process, connect(port) as client:
+
+        def answers():
+            if process.poll() is not None:
+                raise RuntimeError(f"the server ended with status {process.returncode}")
+            try:
+                return client.get("/healthz")
+            except httpx.TransportError:
+                return None
+
+        try:
+            wait_until(answers, 60)
+            yield Running(process, client)
+        finally:
+            process.terminate()
+            try:
+                process.wait(30)
+            finally:
+                process.kill()

@@ -13,7 +13,8 @@ from downslope.api.compression import Compression
 from downslope.api.gate import Gate
 from downslope.api.origins import Cors
 from downslope.api.request_log import RequestLog
-from downslope.api.routes import fits, health
+from downslope.api.routes import datasets, fits, health
+from downslope.api.uploads import Receiver
 from downslope.fitting.workspace import Workspace
 from downslope.settings import Settings
 
@@ -36,9 +37,11 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.gate = Gate(Workspace(settings))
+    app.state.receiver = Receiver(app.state.gate.workspace)
 
     v1 = APIRouter(prefix="/v1")
     v1.include_router(fits.router)
+    v1.include_router(datasets.router)
     app.include_router(v1)
     app.include_router(health.router)
 

@@ -4,13 +4,14 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from downslope.cli import serve
+from downslope.cli import fit, serve
 from downslope.errors import DownslopeError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="downslope", description="Gradient descent on linear least squares.")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+    fit.register(commands)
     serve.register(commands)
     options = parser.parse_args(arguments)
     try:

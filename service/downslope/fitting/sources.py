@@ -97,7 +97,7 @@ def _from_synthetic(subject: Subject, spec: Synthetic, call: Call) -> Source:
 def _from_table(subject: Subject, dataset: RecordData | StoredData, call: Call, table: Table | None) -> Source:
     key = None
     if isinstance(dataset, RecordData):
-        table = table_from_records(dataset.records, "/dataset/records")
+        table = table_from_records(dataset.records, "/dataset/records", call.settings)
     elif table is None:
         table, key = call.workspace.tables.open(dataset.id, call.owner), dataset.model_dump_json()
     chosen = select(

@@ -58,7 +58,7 @@ class FileFormat(Reply):
     sheet: str | None = None
     header_row: int | None = None
     """The line or row of the column names, or 0 if there is none."""
-    notes: list[str] = []
+    notes: list[str] = Field(default=[])
     """What was skipped, and what was kept in doubt."""
 
 

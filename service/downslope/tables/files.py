@@ -1,11 +1,11 @@
 """A file of any supported kind as a table. The kind is told by the content, never by the name."""
 
+import gzip
 import tempfile
+import zlib
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import BinaryIO
-
-from isal import igzip, isal_zlib
 
 from downslope.errors import InvalidInputError
 from downslope.schemas.tables import FileFormat, ReadOptions
@@ -121,12 +121,12 @@ def _start(file: BinaryIO) -> bytes:
 
 def _gunzip(source: BinaryIO, target: BinaryIO, settings: Settings, progress: Progress) -> BinaryIO:
     try:
-        with igzip.open(source) as stream:
+        with gzip.GzipFile(fileobj=source, mode="rb") as stream:
             while block := stream.read(BLOCK_BYTES):
                 check_unpacked(target.tell() + len(block), settings)
                 target.write(block)
                 progress(0.0)
-    except (igzip.BadGzipFile, EOFError, isal_zlib.error) as error:
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InvalidInputError(
             "The gzip file is damaged or cut short. Compress it again, and with curl use --data-binary, not -d."
         ) from error

@@ -1,0 +1,74 @@
+"""Uploading and fitting a CSV file."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import orjson
+import pandas as pd
+import psutil
+import pyarrow as pa
+import pyarrow.csv
+from sklearn.linear_model import LinearRegression
+
+from benchmarks.harness import Row, agree, timed
+
+ROWS, FEATURES = 1_000_000, 20
+CHUNK_BYTES = 2**20
+
+
+def write_csv(path, rows):
+    """Every number has all its digits, as `DataFrame.to_csv` writes them."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=(FEATURES, rows))
+    y = random.uniform(1, 5, FEATURES) @ x + random.normal(size=rows)
+    pyarrow.csv.write_csv(pa.table({f"x{index}": column for index, column in enumerate(x, 1)} | {"y": y}), path)
+    return path
+
+
+def with_peers(path):
+    frame = pd.read_csv(path)
+    model = LinearRegression().fit(frame.drop(columns="y"), frame["y"])
+    return [model.intercept_, *model.coef_]
+
+
+def fit(bench, id):
+    return orjson.loads(bench.post("/v1/fit", {"dataset": {"id": id, "target": "y"}}))["parameters"]
+
+
+def upload_and_fit(bench, path):
+    with path.open("rb") as file:
+        chunks = iter(lambda: file.read(CHUNK_BYTES), b"")
+        headers = {"content-length": str(path.stat().st_size)}
+        id = bench.service.client.post("/v1/datasets", content=chunks, headers=headers).raise_for_status().json()["id"]
+    return id, fit(bench, id)
+
+
+def peak_memory(bench, work):
+    """The greatest resident size of the whole server process, mapped files included, while the work runs."""
+    server, peak = psutil.Process(bench.service.process.pid), 0
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(work)
+        while not running.done():
+            peak = max(peak, server.memory_info().rss)
+            time.sleep(0.002)
+    running.result()
+    return peak
+
+
+def run(bench):
+    small, large = (write_csv(bench.scratch / f"{rows}.csv", rows) for rows in (ROWS // 10, ROWS))
+    shape, peer = f"{ROWS:,}×{FEATURES}", "`read_csv` and `LinearRegression`"
+
+    tenth, _ = timed(lambda: upload_and_fit(bench, small), budget=3)
+    memory = peak_memory(bench, lambda: upload_and_fit(bench, large))
+    ours, (id, parameters) = timed(lambda: upload_and_fit(bench, large), budget=6)
+    again, repeated = timed(lambda: fit(bench, id))
+    theirs, expected = timed(lambda: with_peers(large), budget=6)
+    agree(parameters, expected, 1e-6)
+    agree(repeated, expected, 1e-6)
+
+    yield Row(f"Upload and fit a {shape} CSV ({large.stat().st_size / 1e6:.0f} MB)", ours, peer, theirs, 1)
+    yield Row("Fit it again", again, peer, theirs, 20)
+    yield Row("Peak memory of the server", memory, "3 × the numbers", 3 * 8 * ROWS * FEATURES, 1, "bytes")
+    yield Row(f"Upload and fit {shape}", ours, "10 × the time for a tenth of the rows", 10 * tenth)

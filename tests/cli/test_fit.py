@@ -1,0 +1,123 @@
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from downslope.cli import main, progress
+from tests.servers import environment
+from tests.tables.samples import houses
+
+HOUSES = houses()
+
+
+@pytest.fixture
+def run(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("DOWNSLOPE_DATA_DIR", str(tmp_path / "data"))
+
+    def fit_file(*arguments, content=None):
+        path = tmp_path / "table.csv"
+        path.write_text(content or HOUSES.to_csv(), encoding="utf-8")
+        return main(["fit", str(path), *arguments]), *capsys.readouterr()
+
+    return fit_file
+
+
+def test_the_report_sets_fitted_beside_exact(run, tmp_path):
+    status, out, err = run("--target", "PRICE", "--features", "area,change")
+    exact = np.linalg.lstsq(np.column_stack([np.ones(24), HOUSES[["area", "change"]]]), HOUSES["price"])[0]
+    rows = {line.split()[0]: line.split()[1:3] for line in out.splitlines() if line}
+    shown = np.array([rows[name] for name in ("intercept", "area", "change")], dtype=float)
+    np.testing.assert_allclose(shown, np.column_stack([exact, exact]), rtol=1e-4)
+    assert (status, err) == (0, "")
+    assert "Converged after" in out
+    assert not (tmp_path / "data").exists()
+
+
+def test_json_is_the_reply_of_the_service(run, client):
+    status, out, _ = run(
+        *["--target", "price", "--json", "--method", "minibatch", "--batch-size", "8", "--epochs", "3", "--seed", "4"],
+        *["--learning-rate", "0.01", "--scaling", "standardize", "--l2", "0.5", "--no-fit-intercept"],
+    )
+    request = {
+        "dataset": {"id": client.post("/v1/datasets", content=HOUSES.to_csv()).json()["id"], "target": "price"},
+        "model": {"l2": 0.5, "fit_intercept": False},
+        "optimizer": {"method": "minibatch", "batch_size": 8, "epochs": 3, "seed": 4}
+        | {"learning_rate": 0.01, "scaling": "standardize"},
+    }
+    assert (status, json.loads(out)) == (0, client.post("/v1/fit", json=request).json())
+
+
+def test_what_was_dropped_and_left_out_is_told(run):
+    _, out, _ = run("--target", "y", "--method", "normal_equation", content="T\nid,x,y\n1,1,3\n2,,4\n3,2,5\n4,4,9\n")
+    for part in ("Skipped 1 row", "3 rows (1 dropped)", 'Left out "id"', "Solved exactly", "Warning: 1 of 4 rows"):
+        assert part in out
+
+
+def test_divergence_is_a_report_with_status_1(run):
+    status, out, _ = run("--target", "price", "--learning-rate", "1")
+    assert status == 1
+    assert "Diverged" in out
+    assert "Warning: --learning-rate 1" in out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "content", "message"),
+    [
+        (["--target", "prize"], None, 'The closest: "price"'),
+        (["--target", "max_steps"], None, 'no column "max_steps"'),
+        (["--target", "price", "--learning-rate", "-1"], None, "--learning-rate: Input should be greater than 0"),
+        (["--target", "price", "--learning-rate", "fast"], None, "--learning-rate"),
+        (["--target", "price", "--momentum", "0.5"], None, '--momentum: "momentum" means nothing here'),
+        (["--target", "price", "--separator", "x"], None, "--separator: Input should be"),
+        (["--target", "y"], "x;y\n1,234;5\n2,345;6\n", "--decimal=comma"),
+    ],
+)
+def test_an_error_names_the_flag_and_has_status_2(run, arguments, content, message):
+    status, out, err = run(*arguments, content=content)
+    assert (status, out) == (2, "")
+    assert message in err
+
+
+def test_a_missing_file(tmp_path, capsys):
+    assert main(["fit", str(tmp_path / "absent.csv"), "--target", "y"]) == 2
+    assert "absent.csv" in capsys.readouterr().err
+
+
+def test_names_cannot_drive_the_terminal(run):
+    _, out, _ = run("--target", "y", content="[red]a\x1b[2J,y\n1,3\n2,5\n4,8\n")
+    assert r"[red]a\x1b[2J" in out
+    assert "\x1b" not in out
+
+
+def test_long_work_shows_a_bar_on_a_terminal_only(run, monkeypatch):
+    monkeypatch.setattr(progress, "PATIENCE_SECONDS", 0)
+    assert run("--target", "price")[2] == ""
+    terminal = io.StringIO()
+    terminal.isatty = lambda: True
+    monkeypatch.setattr(sys, "stderr", terminal)
+    monkeypatch.setenv("TERM", "xterm")
+    run("--target", "price", "--method", "adam")
+    assert "Reading" in terminal.getvalue()
+    assert "Fitting" in terminal.getvalue()
+
+
+def test_a_pipe_in_an_ascii_locale_without_pandas(tmp_path):
+    (tmp_path / "pandas.py").write_text("raise ImportError")
+    done = subprocess.run(
+        [sys.executable, "-m", "downslope", "fit", "-", "--target", "price"],
+        input=HOUSES.to_csv().encode(),
+        capture_output=True,
+        env=environment() | {"PYTHONIOENCODING": "ascii", "PYTHONPATH": str(tmp_path)},
+    )
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert rb"city=Malm\xf6" in done.stdout
+
+
+def test_help_imports_nothing_heavy():
+    line = [sys.executable, "-X", "importtime", "-m", "downslope", "fit", "--help"]
+    done = subprocess.run(line, capture_output=True, text=True, check=True)
+    assert "--target COLUMN" in done.stdout
+    assert not any(name in done.stderr for name in ("numpy", "pydantic", "rich", "fastapi"))

@@ -13,7 +13,7 @@ from downslope.api.compression import Compression
 from downslope.api.gate import Gate
 from downslope.api.origins import Cors
 from downslope.api.request_log import RequestLog
-from downslope.api.routes import datasets, fits, health
+from downslope.api.routes import datasets, fits, health, plots
 from downslope.api.uploads import Receiver
 from downslope.fitting.workspace import Workspace
 from downslope.settings import Settings
@@ -41,6 +41,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
 
     v1 = APIRouter(prefix="/v1")
     v1.include_router(fits.router)
+    v1.include_router(plots.router)
     v1.include_router(datasets.router)
     app.include_router(v1)
     app.include_router(health.router)

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from downslope.errors import InvalidInputError
 from downslope.fitting.sources import Source
 from downslope.fitting.workspace import Call
-from downslope.schemas.requests import CompareRequest, FitRequest, RunOptions, Subject
+from downslope.schemas.requests import CompareRequest, FitRequest, SplitSubject, Subject
 from downslope.solvers.design import Design
 from downslope.solvers.problem import Problem, examine
 from downslope.solvers.summary import Summary
@@ -24,10 +25,11 @@ class Study:
     call: Call
     validation: Summary | None
     """Of the rows held out."""
+    held_out: Design | None = None
 
 
 def held_out_count(subject: Subject, rows: int) -> int:
-    fraction = subject.validation_fraction if isinstance(subject, RunOptions) else 0.0
+    fraction = subject.validation_fraction if isinstance(subject, SplitSubject) else 0.0
     count = max(1, round(fraction * rows)) if fraction else 0
     if count >= rows:
         raise InvalidInputError(
@@ -40,20 +42,19 @@ def held_out_count(subject: Subject, rows: int) -> int:
 def open_study(subject: Subject, source: Source, call: Call) -> Iterator[Study]:
     """Inside it, numbers that leave the range of a float are the input's fault, and are reported as such."""
     held_out, workspace = held_out_count(subject, source.rows), call.workspace
-    seed = subject.validation_seed if isinstance(subject, RunOptions) and held_out else 0
+    seed = subject.validation_seed if isinstance(subject, SplitSubject) and held_out else 0
     key = source.key and (source.key, subject.model, held_out, seed)
     with workspace.memory(_bytes_needed(subject, source, held_out), call.control), np.errstate(all="ignore"):
         try:
             blocks, y, weights = source.arrays()
             design = source.features.design(blocks, y, "/model/degree", subject.model.l2).weighted(weights)
-            validation = None
+            validation, others = None, None
             if held_out:
                 design, others = _split(design, held_out, seed)
-                validation = workspace.findings(
-                    key and (key, "held out"), lambda: examine(others, call.control)
-                ).summary
+                held_out_key = key and (key, "held out")
+                validation = workspace.findings(held_out_key, partial(examine, others, call.control)).summary
             findings = workspace.findings(key, lambda: examine(design, call.control))
-            yield Study(source, Problem(design, findings, call.control), call, validation)
+            yield Study(source, Problem(design, findings, call.control), call, validation, others)
         except (ArithmeticError, np.linalg.LinAlgError):
             raise InvalidInputError(
                 "A cost, a parameter or a curvature would leave the range of a float (about 1e-300 to 1e300), and the "

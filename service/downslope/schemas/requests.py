@@ -32,11 +32,14 @@ class Subject(Request):
     model: Model = Model()
 
 
-class RunOptions(Subject):
-    history: HistoryOptions = HistoryOptions()
+class SplitSubject(Subject):
     validation_fraction: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """Hold this share of the rows out of the fit, and report their cost in the history."""
     validation_seed: Index = 0
+
+
+class RunOptions(SplitSubject):
+    history: HistoryOptions = HistoryOptions()
     predict: NewRows | None = None
 
 

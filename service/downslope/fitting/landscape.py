@@ -1,0 +1,88 @@
+"""The cost on a grid over two parameters."""
+
+import numpy as np
+
+from downslope.errors import InvalidInputError
+from downslope.fitting.sample import take_sample
+from downslope.fitting.section import Section, batch_section, choose_parameters, whole_section
+from downslope.fitting.sources import Source, open_source
+from downslope.fitting.study import held_out_count, open_study
+from downslope.fitting.workspace import Call
+from downslope.schemas.landscape import LandscapeRequest, LandscapeResponse
+from downslope.settings import Settings
+from downslope.solvers.arrays import Array
+from downslope.solvers.problem import Problem
+
+MARGIN = 1.25
+
+
+def survey(request: LandscapeRequest, call: Call) -> LandscapeResponse:
+    source = open_source(request, call)
+    names = source.features.parameter_names
+    indices = choose_parameters(request.parameters, names, source.features.intercept, "/parameters")
+    _check_ranges(request, len(indices))
+    _check_rows(request, source, call.settings)
+    _check_reply_size(request, source, len(indices), call.settings)
+    with open_study(request, source, call) as study:
+        problem, exact = study.problem, study.problem.closed_form
+        section = whole_section(problem, indices, exact.parameters)
+        ranges = request.ranges or default_ranges(problem, section).tolist()
+        if request.rows is not None:
+            section = batch_section(problem, indices, exact.parameters, np.array(request.rows))
+        axes = np.array([np.linspace(low, high, request.resolution) for low, high in ranges])
+        cost = np.atleast_2d(section.cost(*np.meshgrid(*axes, sparse=True)))
+        if not (np.isfinite(cost).all() and np.isfinite(axes).all()):
+            raise InvalidInputError("The cost on this grid overflows. Give ranges nearer to the optimum.", "/ranges")
+        reply = LandscapeResponse(
+            parameter_names=names,
+            parameters=[names[index] for index in indices],
+            indices=indices,
+            axes=axes,
+            cost=cost,
+            optimum=section.origin,
+            optimal_cost=exact.cost,
+            unique=not len(exact.null),
+        )
+        if request.sample:
+            reply.sample = take_sample(study, request.sample)
+        return reply
+
+
+def default_ranges(problem: Problem, section: Section) -> Array:
+    """(k, 2): about the optimum, out to zero and to where each parameter alone moves predictions by y's spread."""
+    slopes = np.hypot.reduce(section.triangle[:, :-1], axis=0)
+    reach = np.where(slopes > 0, problem.summary.standardization.y_scale / slopes, 1.0)
+    return np.asarray(section.origin[:, None] + np.outer(np.maximum(np.abs(section.origin), reach), [-MARGIN, MARGIN]))
+
+
+def _check_ranges(request: LandscapeRequest, count: int) -> None:
+    if request.ranges is not None and len(request.ranges) != count:
+        raise InvalidInputError(f"Give one [low, high] for each parameter that varies, {count} in all.", "/ranges")
+    for position, (low, high) in enumerate(request.ranges or ()):
+        if not low < high:
+            raise InvalidInputError("Give the low end first, and a high end above it.", f"/ranges/{position}")
+
+
+def _check_rows(request: LandscapeRequest, source: Source, settings: Settings) -> None:
+    if request.rows is None:
+        return
+    used, most = source.rows - held_out_count(request, source.rows), settings.max_cells // sum(source.features.degrees)
+    if len(request.rows) > most:
+        raise InvalidInputError(f"A batch of these data can have at most {most:,} rows. Choose fewer.", "/rows")
+    if (highest := max(request.rows)) >= used:
+        raise InvalidInputError(
+            f"There is no row {highest}; the {used:,} rows used are numbered from 0 to {used - 1}.",
+            f"/rows/{request.rows.index(highest)}",
+        )
+
+
+def _check_reply_size(request: LandscapeRequest, source: Source, count: int, settings: Settings) -> None:
+    grid = request.resolution**count + count * request.resolution
+    sample = min(request.sample, source.rows) * (sum(source.features.degrees) + 4)
+    if grid + sample > settings.max_response_numbers:
+        field = "resolution" if grid > sample else "sample"
+        raise InvalidInputError(
+            f"The reply would hold {grid + sample:,} numbers, and the limit is {settings.max_response_numbers:,}. "
+            f"Lower {field}.",
+            f"/{field}",
+        )

@@ -1,0 +1,71 @@
+"""The cost on a grid, and a sample of the data, for front ends to draw."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from downslope.schemas.base import Count, Index, Integers, Matrix, Name, Reply, Vector, chosen_by, tag
+from downslope.schemas.requests import SplitSubject
+
+Parameter = Annotated[
+    Annotated[Name, tag("name")] | Annotated[Index, tag("index")],
+    chosen_by(lambda value: "name" if isinstance(value, str) else "index"),
+]
+Range = Annotated[list[float], Field(min_length=2, max_length=2)]
+
+
+class LandscapeRequest(SplitSubject):
+    parameters: Annotated[list[Parameter], Field(min_length=1, max_length=2)] | None = None
+    """The two that vary, by name or by index; or one, for a curve. The others are held at the optimum. By default
+    both of two, and otherwise the first two after the intercept."""
+    ranges: Annotated[list[Range], Field(min_length=1, max_length=2)] | None = None
+    """[low, high] for each of `parameters`. By default centred on the optimum, and wide enough to hold zero."""
+    resolution: Annotated[Count, Field(ge=2, le=1000)] = 50
+    """Points along each axis."""
+    rows: Annotated[list[Index], Field(min_length=1, fail_fast=True)] | None = None
+    """Give the cost of this batch, as `history.batch_cost` does, with the indices of `history.rows`."""
+    sample: Annotated[Index, Field(le=10_000)] = 0
+    """Also return up to this many rows of the data."""
+
+
+class Points(Reply):
+    """Some rows of the data: all of them if they are few enough, and otherwise always the same random ones."""
+
+    rows: Integers
+    """Ascending indices into the rows used, or into those held out."""
+    x: Matrix
+    """One number for each parameter but the intercept, so that a prediction is intercept + x · the others."""
+    y: Vector
+    prediction: Vector
+    """The closed form's."""
+    weights: Vector | None = None
+    """Scaled to mean 1 over all the rows. Left out if the data have none."""
+
+
+class Sample(Points):
+    target: str
+    feature_names: list[str]
+    """Before any powers are taken. With one of them, the fit is a curve over the first column of `x`."""
+    powers: list[int]
+    """The exponent of each column of `x`."""
+    held_out: Points | None = None
+    """With `validation_fraction`."""
+
+
+class LandscapeResponse(Reply):
+    parameter_names: list[str]
+    """Of all the parameters."""
+    parameters: list[str]
+    """The names of those that vary."""
+    indices: list[int]
+    """Their places in `parameter_names`."""
+    axes: Matrix
+    """The values that each of them takes."""
+    cost: Matrix
+    """`cost[j][i]` is at `axes[0][i]` and `axes[1][j]`, as contour plots expect. One parameter gives one row."""
+    optimum: Vector
+    """The closed form on the whole data set, for the parameters that vary."""
+    optimal_cost: float
+    """On the whole data set."""
+    unique: bool
+    sample: Sample | None = None

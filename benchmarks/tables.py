@@ -36,12 +36,21 @@ def fit(bench, id):
     return orjson.loads(bench.post("/v1/fit", {"dataset": {"id": id, "target": "y"}}))["parameters"]
 
 
-def upload_and_fit(bench, path):
+def upload(bench, path):
     with path.open("rb") as file:
         chunks = iter(lambda: file.read(CHUNK_BYTES), b"")
         headers = {"content-length": str(path.stat().st_size)}
-        id = bench.service.client.post("/v1/datasets", content=chunks, headers=headers).raise_for_status().json()["id"]
-    return id, fit(bench, id)
+        return (
+            bench.service.client.post("/v1/datasets", content=chunks, headers=headers).raise_for_status().json()["id"]
+        )
+
+
+def upload_and_fit(bench, path):
+    """The table is deleted within the time, as the peers' frame is freed within theirs."""
+    id = upload(bench, path)
+    parameters = fit(bench, id)
+    bench.service.client.delete(f"/v1/datasets/{id}").raise_for_status()
+    return parameters
 
 
 def peak_memory(bench, work):
@@ -62,9 +71,11 @@ def run(bench):
 
     tenth, _ = timed(lambda: upload_and_fit(bench, small), budget=3)
     memory = peak_memory(bench, lambda: upload_and_fit(bench, large))
-    ours, (id, parameters) = timed(lambda: upload_and_fit(bench, large), budget=6)
-    again, repeated = timed(lambda: fit(bench, id))
+    ours, parameters = timed(lambda: upload_and_fit(bench, large), budget=6)
     theirs, expected = timed(lambda: with_peers(large), budget=6)
+    id = upload(bench, large)
+    fit(bench, id)
+    again, repeated = timed(lambda: fit(bench, id))
     agree(parameters, expected, 1e-6)
     agree(repeated, expected, 1e-6)
 

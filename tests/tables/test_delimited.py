@@ -233,6 +233,21 @@ def test_floats_are_correctly_rounded(mark):
     assert contents(table)["x"] == [float(numeral) for numeral in numerals]
 
 
+@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@given(st.lists(st.sampled_from(["1", "-2.5", "3e2", "", "x", ",", ",", "\n", "1,2\n", "4,.5\n", "6,7\n"]), max_size=8))
+def test_the_fast_paths_agree_with_the_csv_module(scraps):
+    content = "x,y\n" + "0.5,1\n" * 9 + "".join(scraps) + "\n8,9\n"
+
+    def outcome(content):
+        try:
+            table, _ = read(content)
+        except InvalidInputError as error:
+            return error.detail
+        return contents(table), table.columns
+
+    assert outcome(content) == outcome(content + "# A comment sends the block through the csv module.\n")
+
+
 WORDS = st.sampled_from(["red", "dark blue", "a,b", "c;d", 'say "hi"', "two\nlines", "Zoë", "x\ty", "#ff0", "東京"])
 NUMBERS = st.integers(-(10**6), 10**6).map(lambda cents: cents / 100)
 

@@ -1,10 +1,10 @@
 """Receiving a file, as a raw body or a multipart field, into a scratch file that vanishes with the request."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import BinaryIO
 
-from anyio import CancelScope, to_thread
 from fastapi import Request
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
@@ -98,36 +98,44 @@ class Receiver:
             raise UnsupportedMediaError("Of compressed bodies, only gzip can be read. Send the file plain or gzipped.")
         kind, options = parse_options_header(request.headers.get("content-type"))
         is_form = kind.lower() == b"multipart/form-data"
-        limit = self._settings.max_upload_bytes
-        remedy = "Send fewer rows or columns, or raise DOWNSLOPE_MAX_UPLOAD_BYTES."
-        chunks = bodies.receive(request, limit + ENVELOPE_BYTES * is_form, self._settings.stall_seconds, remedy)
+        limit, size = self._settings.max_upload_bytes + ENVELOPE_BYTES * is_form, 0
 
-        file, size = await to_thread.run_sync(self._disk.scratch), 0
+        async def counted() -> AsyncIterator[bytes]:
+            nonlocal size
+            remedy = "Send fewer rows or columns, or raise DOWNSLOPE_MAX_UPLOAD_BYTES."
+            async for chunk in bodies.receive(request, limit, self._settings.stall_seconds, remedy):
+                size, self._bytes_in_flight = size + len(chunk), self._bytes_in_flight + len(chunk)
+                if self._bytes_in_flight > FILES_IN_FLIGHT * limit:
+                    raise UnavailableError("Too many large files are arriving at once. Try again shortly.")
+                yield chunk
+
+        file = await asyncio.to_thread(self._disk.scratch)
         try:
             try:
                 upload = _FormUpload(file, options.get(b"boundary", b"")) if is_form else Upload(file)
                 with self._disk.reporting_failures():
-                    async for batch, added in _batches(chunks):
-                        size, self._bytes_in_flight = size + added, self._bytes_in_flight + added
-                        if self._bytes_in_flight > FILES_IN_FLIGHT * (limit + ENVELOPE_BYTES):
-                            raise UnavailableError("Too many large files are arriving at once. Try again shortly.")
-                        await to_thread.run_sync(upload.write, batch)
-                    await to_thread.run_sync(upload.finish)
+                    await _spool(counted(), upload)
             except ValueError as error:  # All that the multipart parser raises.
                 raise InvalidInputError(f"The body is not valid multipart/form-data. {_HOW}") from error
             yield upload
         finally:
             self._bytes_in_flight -= size
-            # Freeing a large file's pages takes a while, and a full disk fails the flush again.
-            with CancelScope(shield=True), suppress(OSError):
-                await to_thread.run_sync(file.close)
+            with suppress(OSError):  # A full disk fails the flush again.
+                await asyncio.to_thread(file.close)  # Freeing a large file's pages takes a while.
 
 
-async def _batches(chunks: AsyncIterator[bytes]) -> AsyncIterator[tuple[list[bytes], int]]:
-    batch, size = [], 0
-    async for chunk in chunks:
-        batch.append(chunk)
-        if (size := size + len(chunk)) >= BATCH_BYTES:
-            yield batch, size
-            batch, size = [], 0
-    yield batch, size
+async def _spool(chunks: AsyncIterator[bytes], upload: Upload) -> None:
+    """A thread writes one batch while the next arrives."""
+    batch: list[bytes] = []
+    size, loop = 0, asyncio.get_running_loop()
+    writing = loop.run_in_executor(None, upload.write, [])
+    try:
+        async for chunk in chunks:
+            batch.append(chunk)
+            if (size := size + len(chunk)) >= BATCH_BYTES:
+                await writing
+                writing, batch, size = loop.run_in_executor(None, upload.write, batch), [], 0
+    finally:
+        await writing
+    await asyncio.to_thread(upload.write, batch)
+    await asyncio.to_thread(upload.finish)

@@ -8,6 +8,7 @@ from downslope.store.tables import StoredTable
 
 
 def store_file(file: BinaryIO, name: str | None, options: ReadOptions, call: Call) -> DatasetResponse:
+    """Closes the file."""
     from downslope.tables.files import memory_needed, read_table  # Arrow is loaded by the first upload.
 
     tables, control = call.workspace.tables, call.control
@@ -16,6 +17,7 @@ def store_file(file: BinaryIO, name: str | None, options: ReadOptions, call: Cal
             table, found = read_table(
                 file, options, call.settings, scratch=tables.disk.scratch, progress=lambda _: control.check()
             )
+        file.close()  # Its disk space and its pages in memory are free for the table.
         control.check()
         stored = tables.add(table, call.owner, {"name": name, "format": found.model_dump()})
     if control.cancelled:  # Nobody would ever learn its id.

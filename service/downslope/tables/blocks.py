@@ -1,7 +1,8 @@
 """One block of a delimited file to columns.
 
-Arrow splits a regular block, without holding the interpreter lock. Python's `csv` splits any other: one with
-comments, short or long rows, or line breaks inside quotes. Either way the fields then meet the same conversion.
+A block of bare numerals is converted in place. Otherwise Arrow splits a regular block, without holding the
+interpreter lock, and Python's `csv` splits any other: one with comments, short or long rows, or line breaks inside
+quotes. All three end in the same cast.
 """
 
 import re
@@ -14,13 +15,16 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from downslope.errors import InvalidInputError
+from downslope.tables.arrow import floats_of, text_array
 from downslope.tables.cells import MISSING
 from downslope.tables.dialect import Dialect
 from downslope.tables.layout import is_comment
+from downslope.tables.plain import plain_numbers
 from downslope.tables.table import Floats
 
 Lines = NDArray[np.int64]
 
+_MISSING = text_array(list(MISSING))
 _COMMENT_LINE = re.compile(rb'^[ "]*(?:#|//|```)', re.MULTILINE)
 
 
@@ -57,7 +61,12 @@ class BlockReader:
 
     def read(self, block: Block) -> Piece:
         piece = Piece(block.lines)
-        columns = self._split_regular(block) or self._split_any(block, piece)
+        whole = not self.skipped_lines or self.skipped_lines.isdisjoint(block.lines.tolist())
+        if whole and self.mark == "." and not self.text_columns:
+            plain = plain_numbers(block.text, self.dialect.delimiter, len(block.lines), self.width)
+            if plain is not None:
+                return Piece(block.lines, dict(enumerate(plain)))
+        columns = (self._split_regular(block) if whole else None) or self._split_any(block, piece)
         piece.texts = {at: columns[at] for at in self.text_columns}
         numeric = [at for at in range(self.width) if at not in self.text_columns]
         # One conversion of all the columns saves a call for each, which counts in a wide table.
@@ -71,10 +80,8 @@ class BlockReader:
 
     def _split_regular(self, block: Block) -> list[pa.Array] | None:
         text = block.text
-        if (
-            not self.skipped_lines.isdisjoint(block.lines.tolist() if self.skipped_lines else ())
-            or (any(sign in text for sign in b"#/`") and _COMMENT_LINE.search(text))
-            or (b'"' in text and (f'{self.dialect.delimiter} "'.encode() in text or re.search(rb'(?m)^ +"|  "', text)))
+        if (any(sign in text for sign in b"#/`") and _COMMENT_LINE.search(text)) or (
+            b'"' in text and (f'{self.dialect.delimiter} "'.encode() in text or re.search(rb'(?m)^ +"|  "', text))
         ):
             return None
         names = [str(at) for at in range(self.fields)]
@@ -118,7 +125,7 @@ class BlockReader:
             lines.append(line)
         piece.lines = np.array(lines, dtype=np.int64)
         columns = zip(*rows, strict=True) if rows else [()] * self.width
-        return [pa.array([None if cell in MISSING else cell for cell in column], pa.string()) for column in columns]
+        return [_without_missing(text_array(column)) for column in columns]
 
     def _wrong_width(self, line: int, fields: list[str]) -> InvalidInputError:
         remedy = (
@@ -142,13 +149,18 @@ class BlockReader:
         except pa.ArrowInvalid:
             if count > 1:
                 return None
-            cells = pc.ascii_trim_whitespace(cells)
             try:
-                numbers = pc.if_else(pc.is_in(cells, pa.array(MISSING)), None, cells).cast(pa.float64())
+                numbers = _without_missing(pc.ascii_trim_whitespace(cells)).cast(pa.float64())
             except pa.ArrowInvalid:
                 return None
-        chunks = [chunk.to_numpy(zero_copy_only=False) for chunk in numbers.chunks]
-        return chunks if len(chunks) == count else list(numbers.to_numpy().reshape(count, len(numbers) // count))
+        chunks = [floats_of(chunk) for chunk in numbers.chunks]
+        return (
+            chunks if len(chunks) == count else list(np.concatenate([[], *chunks]).reshape(count, len(cells) // count))
+        )
+
+
+def _without_missing(cells: pa.Array) -> pa.Array:
+    return pc.if_else(pc.is_in(cells, value_set=_MISSING), pa.nulls(len(cells), pa.string()), cells)
 
 
 def unclosed_quote(line: int) -> InvalidInputError:

@@ -10,7 +10,8 @@ from downslope.errors import InvalidInputError
 from downslope.tables.limits import Progress
 from downslope.tables.wording import quoted
 
-BLOCK_BYTES = 4 * 2**20
+#: Small enough for a block and what is made from it to stay in the processor's cache.
+BLOCK_BYTES = 2**20
 LONGEST_ROW_BYTES = 8 * 2**20
 
 

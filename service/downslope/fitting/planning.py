@@ -36,6 +36,8 @@ class Outline:
     batching: Batching
     length: int | None
     """In steps, if the request sets it."""
+    pointer: str = ""
+    """To the config in the request."""
 
 
 def outline(config: Iterative, rows: int, names: list[str], pointer: str) -> Outline:
@@ -56,7 +58,7 @@ def outline(config: Iterative, rows: int, names: list[str], pointer: str) -> Out
         raise InvalidInputError(
             f"{name} asks for {length:,} steps, and {limit} {most:,}. Lower it.", f"{pointer}/{name}"
         )
-    return Outline(batching, length if batching.order is None else length or most)
+    return Outline(batching, length if batching.order is None else length or most, pointer)
 
 
 def _batching(config: Iterative, rows: int, pointer: str) -> Batching:
@@ -82,6 +84,11 @@ def make_plan(config: Iterative, shape: Outline, problem: Problem) -> Plan:
         scaling = tuning.mildest_scaling(problem, config.family, batching) if automatic else "none"
     frame = problem.frame(scaling)
     start = _start(config, frame)
+    if start is not None and not frame.gap(frame.state(start)) < frame.largest_gap:
+        raise InvalidInputError(
+            "The cost at initial_parameters is outside the range of a float. Start nearer, or leave them out.",
+            f"{shape.pointer}/initial_parameters",
+        )
 
     settings = {name: getattr(config, name) for name in config.family.settings}
     if settings.get("momentum", 0.0) is None:

@@ -38,6 +38,8 @@ class Adaptive:
     """Of the distance to the optimum and L."""
     decay_steps: float | None
     """For rules that circle the optimum at a constant rate: the steps per unit of κ in which it should fall by e."""
+    noisy_decay_steps: float = 50.0
+    """With partial batches: the steps per unit of κ after which the rate should have halved."""
 
 
 @dataclass(frozen=True)
@@ -103,9 +105,9 @@ NESTEROV = Family(
         quick_condition=1e6,
     ),
 )
-ADAGRAD = Family(rules.adagrad, 1, Adaptive(lambda distance, greatest: distance / 2, None))
+ADAGRAD = Family(rules.adagrad, 1, Adaptive(lambda distance, greatest: distance / 2, None, 1000.0))
 RMSPROP = Family(rules.rmsprop, 1, Adaptive(lambda distance, greatest: distance / 20, 60.0))
-ADADELTA = Family(rules.adadelta, 2, Adaptive(lambda distance, greatest: 1 / greatest, None))
+ADADELTA = Family(rules.adadelta, 2, Adaptive(lambda distance, greatest: 1 / greatest, None, 500.0))
 ADAM = Family(rules.adam, 2, Adaptive(lambda distance, greatest: distance / 10, 300.0))
 AMSGRAD = Family(rules.amsgrad, 3, Adaptive(lambda distance, greatest: distance / 10, None))
 ADAMAX = Family(rules.adamax, 2, Adaptive(lambda distance, greatest: distance / 5, 300.0))

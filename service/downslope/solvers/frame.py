@@ -21,6 +21,7 @@ Scaling = Literal["none", "standardize", "whiten"]
 
 CONVERGED_GAP = 1e-6
 EIGH_CONDITION = 1e4
+LARGEST_COST = 1e305
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +67,11 @@ class Frame:
     def unit(self) -> float:
         """Of y. Costs in this frame are in its square."""
         return self.standardization.y_scale if self.standardization else 1.0
+
+    @property
+    def largest_gap(self) -> float:
+        """That still fits in a float when it is put in the user's units or made relative."""
+        return LARGEST_COST * min(1 / self.unit / self.unit, 1.0, self.denominator)
 
     @cached_property
     def spectrum(self) -> Spectrum:

@@ -19,7 +19,6 @@ StopReason = Literal[
 ]
 
 DIVERGED_GROWTH = 1e12
-LARGEST_COST = 1e305
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,10 +51,8 @@ class Monitor:
 
         # Momentum can swing far out and return, and an adaptive rule's steps are bounded however far it is thrown.
         # So only a linear rule that is not known to be stable has diverged before its cost leaves float64's range.
-        self._largest_gap = self._ceiling = min(
-            LARGEST_COST / frame.unit / frame.unit, LARGEST_COST * min(1.0, frame.denominator)
-        )
-        if not self._previous_gap <= self._largest_gap:
+        self._ceiling = frame.largest_gap
+        if not self._previous_gap <= self.frame.largest_gap:
             raise OverflowError
         if plan.rule.linear and not tuning.provably_stable(problem, plan):
             ordinary = max(self._previous_gap, frame.denominator, float(frame.gap(frame.state(None))))
@@ -83,7 +80,7 @@ class Monitor:
         gaps = stretch.gaps(np.arange(stretch.start + 1, last + 1))
         (beyond,) = np.nonzero(~(gaps <= self._ceiling))
         if beyond.size:
-            return stretch.start + int(beyond[0]) + bool(gaps[beyond[0]] <= self._largest_gap), "diverged"
+            return stretch.start + int(beyond[0]) + bool(gaps[beyond[0]] <= self.frame.largest_gap), "diverged"
         return (last, "diverged") if last < self.plan.max_steps else None
 
     def _averaged(self, stretch: Stretch) -> Stretch:

@@ -80,8 +80,7 @@ def best_rate(problem: Problem, scaling: Scaling, rule: Rule, batching: Batching
     frame, theory = problem.frame(scaling), rule.family.theory
     least, greatest = frame.spectrum.bounds
     if isinstance(theory, Adaptive):
-        rate = theory.first_rate(_distance(frame, start), batch_curvature(problem, scaling, batching))
-        return rate if batching.full else rate / 4
+        return theory.first_rate(_distance(frame, start) / (1 if batching.full else 4), greatest)
     if not batching.full:
         return (1 - rule.momentum) / batch_curvature(problem, scaling, batching)
     # The ideal rate for a huge κ rounds to the limit itself, where the steepest direction would never settle.
@@ -93,7 +92,7 @@ def best_schedule(frame: Frame, rule: Rule, batching: Batching, rate: float, sta
     if isinstance(theory, Adaptive):
         slowness = min(frame.spectrum.condition, 1e3)
         if not batching.full:
-            return InverseTime(1 / (50 * slowness))
+            return InverseTime(1 / (theory.noisy_decay_steps * slowness))
         return Constant() if theory.decay_steps is None else Exponential(exp(-1 / (theory.decay_steps * slowness)))
     if batching.full:
         return Constant()

@@ -1,0 +1,42 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from downslope.errors import InvalidInputError
+from downslope.schemas import bulk, decoding
+from downslope.schemas.requests import FitRequest
+
+numbers = st.floats(allow_nan=False, allow_infinity=False) | st.integers(-(2**70), 2**70)
+strays = st.sampled_from([None, True, "1", "],[", [], [[1]], {}, float("nan"), 10**400])
+
+
+def outcome(body, *, in_bulk):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(decoding, "BULK_BYTES", 0 if in_bulk else 10**9)
+        patch.setattr(bulk, "SLICE_BYTES", 10)
+        try:
+            dataset = decoding.decode(body, FitRequest).dataset
+        except InvalidInputError as error:
+            return error.faults
+    return dataset.x.tolist(), dataset.y.tolist()
+
+
+@given(st.data(), st.integers(0, 3), st.sampled_from([None, 2]))
+def test_bulk_and_ordinary_parsing_agree(data, width, indent):
+    row = st.lists(numbers, min_size=width, max_size=width) if width else numbers
+    x = data.draw(st.lists(row, max_size=8))
+    if x and data.draw(st.booleans()):
+        place = data.draw(st.sampled_from([x, x[-1]] if width else [x]))
+        place.insert(data.draw(st.integers(0, len(place))), data.draw(strays | numbers))
+    body = json.dumps({"dataset": {"x": x, "y": [1.5] * len(x)}, "optimizer": {"max_steps": 3}}, indent=indent).encode()
+    assert outcome(body, in_bulk=True) == outcome(body, in_bulk=False)
+
+
+def test_a_large_body_is_read_in_bulk_and_exactly():
+    x = np.random.default_rng(0).normal(size=(9000, 3))
+    document = bulk.parse(json.dumps({"dataset": {"x": x.tolist(), "y": x[:, 0].tolist()}}).encode())
+    assert np.array_equal(document["dataset"]["x"], x)
+    assert np.array_equal(document["dataset"]["y"], x[:, 0])

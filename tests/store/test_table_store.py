@@ -69,3 +69,5 @@ def test_a_newer_or_damaged_file_is_not_misread(store, tmp_path, change, message
     path.write_bytes(change(path.read_bytes()))
     with pytest.raises(ConflictError, match=message):
         store.open(id, None)
+    store.delete(id, None)
+    assert not path.exists()

@@ -183,6 +183,7 @@ def test_a_refusal_names_the_place_and_the_option_that_settles_it(content, cause
     [
         ("", "no rows"),
         ("x,y\n", "no rows"),
+        (CLEAN.replace("\n", ""), "not -d"),
         ("x,y\n1,5,2,5\n2,5,3,5\n", "line 2 has 4 fields"),
         ("x,y\n1,2,5\n2,4,5\n", "line 2 has 3 fields"),
         ("x,y,\n1,2,\n3,4,5\n6,7,\n", "line 3 has 3 fields"),
@@ -206,6 +207,19 @@ def test_options_override_what_would_be_found():
         read(CLEAN, sheet="Sales")
     with pytest.raises(InvalidInputError, match="no encoding"):
         read(CLEAN, encoding="punycode")
+
+
+@pytest.mark.parametrize("content", ["g,y\na,oops\nb,2\na,3\n", ",g,y\n0,a,oops\n1,b,2\n2,a,3\n", "x,y\n1,oops\n2,2\n"])
+def test_a_stray_word_in_the_first_row_does_not_make_it_the_header(content):
+    with pytest.raises(InvalidInputError, match=r'row 1 \(line 2\) has "oops"'):
+        choose(read(content)[0], "y")
+
+
+def test_a_header_that_looks_like_data_can_be_named():
+    content = "land,2020\na,1\nb,2\na,4\n"
+    with pytest.raises(InvalidInputError, match="header_row"):
+        choose(read(content)[0], "2020")
+    assert choose(read(content, header_row=1)[0], "2020").y.tolist() == [1, 2, 4]
 
 
 def test_doubtful_rows_are_kept_and_noted():

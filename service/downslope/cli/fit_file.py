@@ -32,7 +32,8 @@ from downslope.tables.wording import printable
 _FIELDS = [name for options in OPTIONS.values() for name in options]
 # A field that is one plain word is told from prose by the "=" after it. Quoted text is the user's own, and is kept.
 _MENTIONS = [name if "_" in name else f"{name}(?==)" for name in _FIELDS]
-_FIELD_IN_MESSAGE = re.compile(rf'"[^"]*"|At /(?:\w+/)?({"|".join(_FIELDS)})\b[/\d]*|\b({"|".join(_MENTIONS)})\b')
+_PLACE = r"At /(?:\w+/)?|\b(?:dataset|model|optimizer)\."
+_FIELD_IN_MESSAGE = re.compile(rf'"[^"]*"|(?:{_PLACE})({"|".join(_FIELDS)})\b[/\d]*|\b({"|".join(_MENTIONS)})\b')
 
 
 def fit_file(options: argparse.Namespace) -> int:

@@ -80,9 +80,11 @@ class BlockReader:
 
     def _split_regular(self, block: Block) -> list[pa.Array] | None:
         text = block.text
-        if (any(sign in text for sign in b"#/`") and _COMMENT_LINE.search(text)) or (
-            b'"' in text and (f'{self.dialect.delimiter} "'.encode() in text or re.search(rb'(?m)^ +"|  "', text))
-        ):
+        if any(sign in text for sign in b"#/`") and _COMMENT_LINE.search(text):
+            return None
+        # Arrow does not see a quote that comes after padding.
+        paddings = (f"{self.dialect.delimiter} ", "\n ", "  ")
+        if b'"' in text and (text.startswith(b" ") or any(f'{padding}"'.encode() in text for padding in paddings)):
             return None
         names = [str(at) for at in range(self.fields)]
         try:
@@ -154,9 +156,10 @@ class BlockReader:
             except pa.ArrowInvalid:
                 return None
         chunks = [floats_of(chunk) for chunk in numbers.chunks]
-        return (
-            chunks if len(chunks) == count else list(np.concatenate([[], *chunks]).reshape(count, len(cells) // count))
-        )
+        if len(chunks) == count:
+            return chunks
+        # Arrow drops empty chunks, and is free to merge others.
+        return list(np.concatenate([[], *chunks]).reshape(count, len(cells) // count))
 
 
 def _without_missing(cells: pa.Array) -> pa.Array:

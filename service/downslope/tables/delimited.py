@@ -60,6 +60,8 @@ def read_delimited(text: Text, options: ReadOptions, settings: Settings) -> tupl
         reader = replace(reader, text_columns=reader.text_columns | failed)
         grid, _ = _gather(text, reader, layout.first_data_line, settings)
     grid.labels, grid.marks, grid.point_is_usual = labels, frozenset(marks), dialect.name != "semicolon"
+    if labels and layout.labels and len(labels) > len(layout.labels):
+        grid.notes.insert(0, "The header is one name short, so the first column is taken for unnamed row labels.")
     grid.notes[:0] = layout.notes
     return grid, FileFormat(
         type="delimited",
@@ -114,8 +116,10 @@ def _gather(text: Text, reader: BlockReader, first_line: int, settings: Settings
     for piece, share in _pieces(text, reader, first_line, settings):
         end = rows + len(piece.lines)
         if end > numbers.shape[1]:
-            # Room for the rows expected in the whole file. Pages that are never written to cost no memory.
-            expected = min(int(1.25 * end / share), settings.max_cells // reader.width) if share < 1 else end
+            # Room for the rows expected in the whole file, and plenty more if that guess has already failed once.
+            expected = (
+                min(int((1.5 if rows else 1.1) * end / share), settings.max_cells // reader.width) if share < 1 else end
+            )
             numbers, full = np.empty((reader.width, max(end, expected))), numbers
             numbers[:, :rows] = full[:, :rows]
             del full

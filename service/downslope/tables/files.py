@@ -90,9 +90,10 @@ def read_table(
 
 
 def memory_needed(file: BinaryIO) -> int:
-    """A generous guess at the bytes that reading takes. Packed formats are often a thirtieth of what they become."""
-    packed = _start(file).startswith((_GZIP, _ZIP, _PARQUET))
-    return file.seek(0, 2) * (30 if packed else 3)
+    """A generous guess at the bytes that reading takes, from the size and the kind of the file."""
+    start = _start(file).lstrip()
+    growth = 30 if start.startswith((_GZIP, _ZIP, _PARQUET)) else 8 if start.startswith((b"[", b"{")) else 3
+    return growth * file.seek(0, 2)
 
 
 def _read_grid(file: BinaryIO, options: ReadOptions, settings: Settings, progress: Progress) -> tuple[Grid, FileFormat]:

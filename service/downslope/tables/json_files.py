@@ -15,6 +15,9 @@ from downslope.tables.text import Text
 # A header such as "[m],[kg]" starts with a bracket too. A fence or a comment is let in so that the error names it.
 _JSON_START = re.compile(rb'\s*(?:(?:```|//)[^\r\n]*\s+)*+(?:\{\s*["\'}]|\[\s*(?:[{\[\]]|[-\d.]+\s*,))')
 _SECOND_OBJECT = re.compile(rb"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
+# The standard parser, unlike the fast ones, reads the NaN that Python programs write for a missing value. The hook
+# gives other threads a turn after each object.
+_DECODER = json.JSONDecoder(parse_int=float, object_hook=lambda record: record)
 
 
 def is_json(text: Text) -> bool:
@@ -51,9 +54,8 @@ def _document(text: Text, settings: Settings) -> list[Any]:
 
 
 def _parse(raw: bytes, first_line: int) -> Any:
-    # The standard parser, unlike the fast ones, reads the NaN that Python programs write for a missing value.
     try:
-        return json.loads(raw.decode(), parse_int=float)
+        return _DECODER.decode(raw.decode())
     except json.JSONDecodeError as error:
         raise InvalidInputError(
             f"The file is not valid JSON at line {first_line + error.lineno - 1}, column {error.colno}: {error.msg}. "

@@ -73,6 +73,8 @@ def find_layout(head: Sequence[Row], header_row: int | None, *, spaced: bool = F
         start = _after(header, rows)
     elif header_row == 0:
         header, start = None, rows[0].line
+    elif len(head) == 1:  # Names alone, or a file whose line ends were lost.
+        raise no_rows()
     else:
         header, start = _search(head, rows, spaced)
 
@@ -113,7 +115,12 @@ def _search(head: Sequence[Row], rows: list[Row], spaced: bool) -> tuple[Row | N
         def merit(row: Row) -> tuple[int, ...]:
             # Of two rows alike, the first is a title, unless the second could be data with one stray word.
             words, values = body.tally(row)
-            return body.names_in(row), -values, row.line + 1 in lines, row.line if words > 1 else -row.line
+            return (
+                body.names_in(row) - values * (not body.is_series(row)),
+                -values,
+                row.line + 1 in lines,
+                row.line if words > 1 else -row.line,
+            )
 
         header = max(names, key=merit)
         units = [row for row in candidates if row.line == header.line + 1 and _is_units(row)]

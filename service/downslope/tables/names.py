@@ -58,6 +58,8 @@ class NameIndex:
         short = {key[:_LONGEST_COMPARED]: self._names[found[0]] for key, found in self._loose.items()}
         closest = difflib.get_close_matches(folded(name)[:_LONGEST_COMPARED], short, n=3, cutoff=0.5)
         advice = f" The closest: {quoted_list([short[key] for key in closest])}." if closest else ""
+        if self._names[-1].startswith("column_") and self._names[0].startswith("column_"):
+            advice += " No header was found in the file; if it has one, read it with header_row set to its line."
         raise InvalidInputError(
             f"There is no column {quoted(name)}.{advice} The columns are {quoted_list(self._names)}.", pointer
         )

@@ -1,15 +1,37 @@
 """Pictures, and the numbers behind them."""
 
-from fastapi import APIRouter, Request, Response
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
 
 from downslope.api.gate import TheGate
 from downslope.api.openapi import BODY_ERRORS, json_body
 from downslope.api.routes.fits import LINE, NO_TABLE
 from downslope.fitting.landscape import survey
+from downslope.plots import pictures
+from downslope.plots.brief import make_brief
+from downslope.schemas.decoding import decode
 from downslope.schemas.landscape import LandscapeRequest, LandscapeResponse
+from downslope.schemas.plots import MEDIA_TYPES, Kind, PlotOptions
+from downslope.schemas.requests import FitOrCompareRequest
 
 router = APIRouter(tags=["Pictures"], responses=BODY_ERRORS | NO_TABLE)
 
+Options = Annotated[PlotOptions, Query()]
+IMAGE: dict[int | str, dict[str, Any]] = {
+    200: {
+        "description": "The picture.",
+        "content": {media: {"schema": {"type": "string", "format": "binary"}} for media in MEDIA_TYPES.values()},
+    }
+}
+
+PLOT_EXAMPLES = {
+    "Three learning rates": {
+        "dataset": LINE,
+        "optimizers": [{"learning_rate": rate, "max_steps": 200} for rate in (0.02, 0.2, 0.25)],
+    },
+    "One row at a time": {"dataset": LINE, "optimizer": {"method": "sgd", "learning_rate": 0.03, "epochs": 20}},
+}
 LANDSCAPE_EXAMPLES = {
     "The bowl, with the data": {"dataset": LINE, "resolution": 5, "sample": 100},
     "The trough of one row": {"dataset": LINE, "ranges": [[-2, 4], [0, 4]], "resolution": 5, "rows": [2]},
@@ -22,3 +44,18 @@ LANDSCAPE_EXAMPLES = {
 async def landscape(request: Request, gate: TheGate) -> Response:
     """The cost on a grid over two parameters, with the others held at the optimum, and a sample of the data."""
     return await gate.answer(request, LandscapeRequest, survey)
+
+
+@router.post(
+    "/plots/{kind}",
+    response_class=Response,
+    responses=IMAGE,
+    openapi_extra=json_body(FitOrCompareRequest, PLOT_EXAMPLES),
+)
+async def plot(kind: Kind, options: Options, request: Request, gate: TheGate) -> Response:
+    """Run a fit or a comparison and draw it. `fit` and `contour` also come as GIF, and `batch_surface` only so."""
+    brief = make_brief(kind, options)
+    image = await gate.with_json(
+        request, lambda body, call: pictures.plot(decode(body, FitOrCompareRequest).root, brief, call)
+    )
+    return Response(image, media_type=brief.media_type)

@@ -1,0 +1,59 @@
+"""The cost from above, with the paths across it. Over one parameter it is a curve, seen from the side."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.contour import ContourSet
+
+from downslope.plots.lettering import power_of_ten
+from downslope.plots.motion import Motion
+from downslope.plots.paths import add_paths
+from downslope.plots.scene import Scene
+from downslope.plots.spans import Span
+from downslope.plots.style import EXACT, MUTED
+from downslope.plots.terrain import Terrain, highest, window
+
+CURVE_POINTS = 200
+LEVEL_VALLEY = 1e-10
+
+
+def title(scene: Scene, subject: str) -> str:
+    others = len(scene.names) - len(scene.plane)
+    held = "the other parameter" if others == 1 else f"the other {others:,} parameters"
+    return subject + (f", {held} at the optimum" if others else "")
+
+
+def draw_contour(axes: Axes, scene: Scene) -> Motion:
+    if len(scene.plane) == 1:
+        across, up = draw_curve(axes, scene, highest(scene.section, window(scene)))
+        return add_paths(axes, scene, lambda at: [across.place(at[:, 0]), up.place(scene.section.cost(at[:, 0]))])
+    spans = window(scene)
+    terrain = Terrain.of(scene.section, spans)
+    if np.isfinite(terrain.decade):
+        _add_scale(axes, terrain.fill(axes), terrain)
+        if not scene.unique and terrain.flatness < LEVEL_VALLEY:
+            axes.plot(*terrain.place(np.zeros(2), np.array([-3.0, 3.0])), **EXACT | {"linewidth": 0.9})
+    for span, axis, index in zip(spans, "xy", scene.plane, strict=True):
+        span.fit(axes, axis, scene.names[index])
+    axes.grid(False)
+    axes.locator_params(nbins=6)
+    axes.set_title(title(scene, "Cost"))
+    return add_paths(axes, scene, lambda at: [span.place(values) for span, values in zip(spans, at.T, strict=True)])
+
+
+def draw_curve(axes: Axes, scene: Scene, top: float, bottom: float | None = None) -> tuple[Span, Span]:
+    (across,), up = window(scene), Span.around(top, scene.optimal_cost if bottom is None else bottom)
+    values = across.points(CURVE_POINTS)
+    axes.plot(across.place(values), up.place(scene.section.cost(values)), color=MUTED, linewidth=1.4, zorder=1.8)
+    across.fit(axes, "x", scene.names[scene.plane[0]])
+    up.fit(axes, "y", "cost")
+    axes.set_title(title(scene, "Cost"))
+    return across, up
+
+
+def _add_scale(axes: Axes, filled: ContourSet, terrain: Terrain) -> None:
+    low, high = terrain.decade + 2 * np.log10(np.asarray(filled.levels)[[0, -1]])
+    exponents = np.arange(np.ceil(low), high)
+    bar = axes.figure.colorbar(filled, ax=axes, label="cost − optimum", fraction=0.04, pad=0.015, aspect=28)
+    bar.set_ticks(list(10 ** ((exponents - terrain.decade) / 2)), labels=[power_of_ten(value) for value in exponents])
+    bar.minorticks_off()
+    bar.outline.set_visible(False)  # type: ignore[operator]

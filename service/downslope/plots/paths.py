@@ -1,0 +1,62 @@
+"""The runs' paths over the chosen parameters, in two dimensions or in three."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from downslope.plots.motion import Motion
+from downslope.plots.scene import Scene
+from downslope.plots.style import HEAD, STAR, START, run_styles
+from downslope.solvers.arrays import Array
+
+DOTTED_STATES = 60
+
+Placing = Callable[[Array], list[Array]]
+"""From (points, chosen parameters) to one array for each axis."""
+
+
+def put(line: Line2D, coordinates: list[Array]) -> None:
+    getattr(line, "set_data_3d", line.set_data)(*coordinates)
+
+
+def add_line(axes: Axes, coordinates: list[Array], style: dict[str, Any]) -> Line2D:
+    return axes.plot(*coordinates, **style)[0]
+
+
+def subdivided(points: Array, pieces: int) -> Array:
+    """The same path with each step cut into pieces, so that it can follow a surface."""
+    shares = np.arange(pieces)[:, None] / pieces
+    between = points[:-1, None] * (1 - shares) + points[1:, None] * shares
+    return np.concatenate([between.reshape(-1, points.shape[1]), points[-1:]])
+
+
+def add_paths(axes: Axes, scene: Scene, place: Placing, pieces: int = 1) -> Motion:
+    """Each path with dots on its first states, a ring where it starts, a disc where it has got to, and the star."""
+    styles = run_styles(scene)
+    points = [trace.parameters[:length, scene.plane] for trace, length in zip(scene.traces, scene.lengths, strict=True)]
+    routes = [place(subdivided(path, pieces)) for path in points]
+    dots = {"marker": "o", "markersize": 3.5, "markevery": slice(0, DOTTED_STATES * pieces, pieces), "mew": 0}
+    lines = [
+        add_line(axes, route, style | {"linewidth": 0.8 * style["linewidth"]} | (dots if len(styles) <= 12 else {}))
+        for route, style in zip(routes, styles, strict=True)
+    ]
+    starts = np.array([path[0] for path in points if len(path) > 1]).reshape(-1, len(scene.plane))
+    marks = [add_line(axes, place(starts), START | {"zorder": 4})]
+    marks.append(add_line(axes, place(scene.section.origin[None]), STAR | {"zorder": 5}))
+    heads = [
+        add_line(axes, route, HEAD | {"color": style["color"], "zorder": 4.5})
+        for route, style in zip(routes, styles, strict=True)
+    ]
+
+    def show(step: int) -> list[Line2D]:
+        for trace, route, line, head in zip(scene.traces, routes, lines, heads, strict=True):
+            end = trace.position(step) * pieces + 1
+            put(line, [values[:end] for values in route])
+            put(head, [values[end - 1 : end] for values in route])
+        return sorted([*lines, *marks, *heads], key=Line2D.get_zorder)
+
+    show(max(int(trace.step[-1]) for trace in scene.traces))
+    return show

@@ -1,0 +1,79 @@
+"""A scene as the bytes of an image. The caller sees to it that only one thread is in here."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+from downslope.plots.brief import Brief
+from downslope.plots.gif import Pixels, encode_gif
+from downslope.plots.lettering import font_families, hush_missing_glyphs
+from downslope.plots.scene import Scene
+from downslope.plots.sheets import Film, lay_out_film, lay_out_still
+from downslope.plots.style import SETTINGS
+from downslope.solvers.control import Control
+
+_NO_METADATA: dict[str, dict[str, Any]] = {
+    "png": {"Software": None},
+    "svg": dict.fromkeys(("Creator", "Date", "Format", "Type")),
+}
+
+
+@contextmanager
+def page(brief: Brief) -> Iterator[Figure]:
+    """An empty figure, under settings that no matplotlibrc has a say in."""
+    hush_missing_glyphs()
+    own = {"font.family": [*font_families(), "sans-serif"], "savefig.format": "svg" if brief.format == "svg" else "png"}
+    with matplotlib.style.context(["default", SETTINGS | own]), np.errstate(all="ignore"):
+        width, height = ((side + 0.01) / brief.dpi for side in brief.pixels)  # The canvas rounds down.
+        figure = Figure((width, height), brief.dpi, layout="constrained")
+        FigureCanvasAgg(figure)
+        yield figure
+
+
+def render(scene: Scene, brief: Brief, control: Control) -> bytes:
+    control.check()
+    with page(brief) as figure:
+        if brief.format == "gif":
+            return _film(figure, lay_out_film(figure, scene, brief), control)
+        lay_out_still(figure, scene, brief)
+        control.check()
+        image = io.BytesIO()
+        figure.savefig(image, format=brief.format, metadata=_NO_METADATA[brief.format])
+        return image.getvalue()
+
+
+def _film(figure: Figure, film: Film, control: Control) -> bytes:
+    """What stands still is drawn once, and each frame is a copy of that with the moving artists on top."""
+    canvas: Any = figure.canvas
+    moving = film.show(film.steps[0])
+    engine: Any = figure.get_layout_engine()
+    engine.execute(figure)
+    figure.set_layout_engine("none")
+    for artist in moving:
+        artist.set_visible(False)
+    canvas.draw()
+    background = canvas.copy_from_bbox(figure.bbox)
+    for artist in moving:
+        artist.set_visible(True)
+
+    def frame(step: int) -> Pixels:
+        control.check()
+        canvas.restore_region(background)
+        for artist in film.show(step):
+            figure.draw_artist(artist)
+        return np.array(canvas.buffer_rgba())
+
+    def frames() -> Iterator[Pixels]:
+        """Out of time, skip to the end."""
+        for position, step in enumerate(film.steps):
+            if position in (0, len(film.steps) - 1) or not control.expired:
+                yield frame(step)
+
+    samples = {film.steps[position] for position in (0, len(film.steps) // 4, -1)}
+    return encode_gif(frames(), [frame(step) for step in sorted(samples)])

@@ -1,0 +1,118 @@
+"""Everything that a picture shows, as arrays in the user's units."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from downslope.fitting.section import Section
+from downslope.solvers.arrays import Array, Indices, Mask
+
+WIDEST_SWING = 1e3
+"""A run whose cost gap peaks this many times higher than every other's is framed like one that runs away."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """One run. Its arrays have one entry for each state."""
+
+    label: str
+    step: Indices
+    epoch: Array
+    parameters: Array
+    cost: Array
+    gap: Array
+    other_costs: dict[str, Array]
+    """Those of `batch_cost`, `running_cost` and `validation_cost` that were recorded."""
+    marked: Indices
+    """The positions of the states that a still `fit` shows."""
+    diverged: bool
+    runs_away: bool
+    """It diverged, or was on its way to when it ended."""
+
+    def position(self, step: int) -> int:
+        """Of the last state at or before this step."""
+        return int(np.searchsorted(self.step, step, side="right")) - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud:
+    """A sample of rows, in random order so that any leading part is a sample too."""
+
+    design: Array
+    """(rows, parameters), with a column of ones for the intercept."""
+    y: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    used: Cloud
+    held_out: Cloud | None
+    rows: int
+    """In the data set, held out or not."""
+    target: str
+    feature: str | None
+    """Its name, if there is only one."""
+    dated: bool
+    """Whether that feature is days since 1970."""
+    powers: Indices
+    """(parameters,): the exponent of each one's feature, and 0 for the intercept."""
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    step: int
+    batch: Section
+    """The cost of the rows that the next update uses."""
+    rows: int
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    traces: list[Trace]
+    names: list[str]
+    exact: Array
+    unique: bool
+    chosen: list[int]
+    """The parameters to show. `section` is over the first two."""
+    section: Section
+    reach: Array
+    """For the parameters of `section`, how far from the optimum to look when no path says."""
+    data: Data
+    frames: list[Frame]
+    """Of `batch_surface`."""
+
+    @property
+    def plane(self) -> list[int]:
+        return self.chosen[:2]
+
+    @property
+    def optimal_cost(self) -> float:
+        return self.section.floor
+
+    @cached_property
+    def steady(self) -> list[Trace]:
+        """The runs that move without running away."""
+        return [trace for trace in self.traces if len(trace.step) > 1 and not trace.runs_away]
+
+    @cached_property
+    def in_view(self) -> list[Mask]:
+        """For each run, the states that axes must make room for. A wild run leaves, rather than flatten the others."""
+        calmest = min((trace.gap.max() for trace in self.steady), default=0.0)
+        level = max(calmest, *(trace.gap[0] for trace in self.traces))
+        masks = []
+        for trace in self.traces:
+            tame = not trace.runs_away and trace.gap.max() <= WIDEST_SWING * level
+            mask = tame | (trace.gap <= (2 if self.steady else 30) * level)
+            mask[: 1 if self.steady else 3] = True
+            masks.append(mask)
+        return masks
+
+    def viewed(self, columns: list[Array]) -> Array:
+        """Of one array for each run, the entries that are in view, joined."""
+        return np.concatenate([column[mask] for column, mask in zip(columns, self.in_view, strict=True)])
+
+    @cached_property
+    def lengths(self) -> list[int]:
+        """How many states of each path to draw. One that has left for good would only scribble across the view."""
+        return [min(len(mask), int(np.flatnonzero(mask)[-1]) + 3) for mask in self.in_view]

@@ -1,0 +1,154 @@
+"""From a study and the reply about it to the arrays of a scene."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from downslope.errors import InvalidInputError
+from downslope.fitting.landscape import default_ranges
+from downslope.fitting.runs import Checked
+from downslope.fitting.sample import take_sample
+from downslope.fitting.section import batch_section, choose_parameters, whole_section
+from downslope.fitting.study import Study
+from downslope.plots.brief import Brief
+from downslope.plots.scene import Cloud, Data, Frame, Scene, Trace
+from downslope.plots.timing import frame_steps, landmarks, nearest
+from downslope.schemas.base import member
+from downslope.schemas.landscape import Points
+from downslope.schemas.plots import MAX_PARAMETERS
+from downslope.solvers.arrays import Array, Indices
+from downslope.solvers.batches import Batching, BatchStream
+from downslope.solvers.control import Control
+from downslope.solvers.problem import Problem
+from downslope.solvers.thinning import spread
+
+SAMPLE_ROWS = 1500
+STATES_PER_RUN = 2000
+STATES_IN_ALL = 40_000
+MAX_REPLAYED_ROWS = 10**8
+"""About a second's shuffling."""
+REPLAY_CHUNK_ROWS = 2**20
+
+
+class Staging:
+    """Made before the data are read, which is when options that do not suit the request are refused."""
+
+    def __init__(self, checked: Checked, brief: Brief) -> None:
+        self._brief = brief
+        self._parameters = _parameters(checked, brief)
+        self._runs = list(dict.fromkeys(brief.options.runs or range(len(checked.shapes))))
+        if (highest := max(self._runs)) >= len(checked.shapes):
+            raise InvalidInputError(f"There is no run {highest}. In runs, count from 0 to {len(checked.shapes) - 1}.")
+        if brief.kind == "batch_surface":
+            self._runs = [min(self._runs, key=lambda run: checked.shapes[run].batching.full)]
+        self._batching = checked.shapes[self._runs[0]].batching
+
+    def scene(self, study: Study, reply: object) -> Scene:
+        """`reply` is a fit's or a comparison's, as a model or as decoded JSON."""
+        problem, exact, plane = study.problem, study.problem.closed_form, self._parameters[:2]
+        runs: Any = member(reply, "runs") or [reply]
+        traces = [self._trace(problem, runs[index]) for index in self._runs]
+        # Of many optima, a path is seen to arrive only in the plane through the one that it was heading for.
+        end = next((trace.parameters[-1] for trace in traces if not trace.runs_away), traces[0].parameters[0])
+        optimum = end - exact.error(end) if len(exact.null) else exact.parameters
+        section = whole_section(problem, plane, optimum)
+        return Scene(
+            traces=traces,
+            names=study.source.features.parameter_names,
+            exact=exact.parameters,
+            unique=not len(exact.null),
+            chosen=self._parameters,
+            section=section,
+            reach=default_ranges(problem, section)[:, 1] - section.origin,
+            data=_data(study),
+            frames=list(self._frames(problem, traces[0].step, optimum)) if self._brief.kind == "batch_surface" else [],
+        )
+
+    def _trace(self, problem: Problem, run: object) -> Trace:
+        problem.control.check()
+        history: Any = member(run, "history")
+        step = np.asarray(member(history, "step"), dtype=np.int64)
+        usual = landmarks(int(step[-1])) if len(self._runs) == 1 else [int(step[-1])]
+        marked = nearest(step, self._brief.options.steps or usual)
+        kept = np.union1d(spread(len(step), min(STATES_PER_RUN, max(100, STATES_IN_ALL // len(self._runs)))), marked)
+
+        def column(name: str) -> Array:
+            return np.asarray(member(history, name), dtype=np.float64)[kept]
+
+        # The cost less the optimum would cancel, so the gap is measured from the parameters.
+        summary, parameters = problem.summary, column("parameters")
+        residual = (parameters - problem.closed_form.parameters) @ summary.standardization.rows_to_user(summary.root).T
+        gap = np.nan_to_num(np.vecdot(residual, residual) / 2)
+        warnings: Any = member(run, "warnings")
+        unstable = any(member(warning, "code") == "unstable_learning_rate" for warning in warnings)
+        rising = gap[-1] > (gap[0] if unstable else 10 * max(gap[0], problem.closed_form.cost))
+        diverged = member(run, "stop_reason") == "diverged"
+        others = [
+            name for name in ("batch_cost", "running_cost", "validation_cost") if member(history, name) is not None
+        ]
+        return Trace(
+            label=str(member(run, "label")),
+            step=step[kept],
+            epoch=column("epoch"),
+            parameters=parameters,
+            cost=column("cost"),
+            gap=gap,
+            other_costs={name: column(name) for name in others},
+            marked=np.searchsorted(kept, marked),
+            diverged=diverged,
+            runs_away=diverged or bool(rising and not member(run, "converged")),
+        )
+
+    def _frames(self, problem: Problem, kept: Indices, optimum: Array) -> Iterator[Frame]:
+        batching, plane = self._batching, self._parameters[:2]
+        if batching.full:
+            whole = whole_section(problem, plane, optimum)
+            yield from (Frame(int(step), whole, batching.rows) for step in frame_steps(kept, self._brief.frames))
+            return
+        steps = frame_steps(kept[kept <= MAX_REPLAYED_ROWS // batching.size], self._brief.frames)
+        for step, rows in zip(steps.tolist(), _replay(batching, steps, problem.control), strict=True):
+            yield Frame(step, batch_section(problem, plane, optimum, rows), len(rows))
+            if step and problem.control.expired:
+                return
+
+
+def _replay(batching: Batching, steps: Indices, control: Control) -> Iterator[Indices]:
+    """The rows of these ascending steps. They follow from the seed alone, so a history need not have kept them."""
+    stream, taken = BatchStream(batching), 0
+    for step in steps.tolist():
+        while taken <= step:
+            control.check()
+            batches = stream.take(min(step + 1 - taken, max(1, REPLAY_CHUNK_ROWS // batching.size)))
+            taken += len(batches)
+        yield batches[-1][batches[-1] < batching.rows]
+
+
+def _parameters(checked: Checked, brief: Brief) -> list[int]:
+    features = checked.source.features
+    names = features.parameter_names
+    given = [part for item in brief.options.parameters for part in ([item] if item in names else item.split(","))]
+    most = MAX_PARAMETERS if brief.kind == "parameters" else 2
+    if len(given) > most:
+        raise InvalidInputError(f"{brief.kind} shows at most {most} parameters, not {len(given):,}. Name fewer.")
+    if brief.kind == "parameters" and not given:
+        return list(range(len(names)))[:most]
+    return choose_parameters(given or None, names, features.intercept, None)
+
+
+def _data(study: Study) -> Data:
+    sample, features = take_sample(study, SAMPLE_ROWS), study.source.features
+
+    def cloud(points: Points) -> Cloud:
+        order = np.random.default_rng(0).permutation(len(points.y))
+        return Cloud(np.hstack([np.ones((len(order), int(features.intercept))), points.x[order]]), points.y[order])
+
+    return Data(
+        used=cloud(sample),
+        held_out=cloud(sample.held_out) if sample.held_out else None,
+        rows=study.source.rows,
+        target=sample.target,
+        feature=sample.feature_names[0] if len(sample.feature_names) == 1 else None,
+        dated=all(source.type == "date" for source in features.encoding.sources),
+        powers=np.array([0] * features.intercept + sample.powers),
+    )

@@ -1,0 +1,111 @@
+"""The look that all pictures share, and their legend."""
+
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.colors import LinearSegmentedColormap, to_hex
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.lines import Line2D
+from matplotlib.textpath import text_to_path
+
+from downslope.plots.lettering import plain
+from downslope.plots.scene import Scene
+
+OKABE_ITO = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255")
+"""Told apart with any common colour blindness. Two of Paul Tol's replace its yellow, too pale for a line, and black."""
+INK = "#222222"
+MUTED = "#66707a"
+TERRAIN = LinearSegmentedColormap.from_list("terrain", ["#ffffff", "#e3e8ee", "#a9b5c3"])
+"""Pale and nearly grey, so that every path stands out on it."""
+LEGEND_POINTS = 9.5
+
+EXACT: dict[str, Any] = {"color": INK, "linestyle": (0, (4, 2.5)), "linewidth": 1.2}
+STAR: dict[str, Any] = {"marker": "*", "markersize": 15, "color": "#f0e442", "mec": INK, "mew": 0.9, "linestyle": ""}
+START: dict[str, Any] = {"marker": "o", "markersize": 7, "color": "white", "mec": INK, "mew": 1.2, "linestyle": ""}
+HEAD: dict[str, Any] = {"marker": "o", "markersize": 7, "mec": "white", "mew": 1.0, "linestyle": ""}
+
+SETTINGS: dict[str, Any] = {
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "downslope",
+    "font.size": 10.5,
+    "axes.titlesize": 12,
+    "axes.titlelocation": "left",
+    "axes.titlepad": 8,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": MUTED,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.formatter.limits": (-7, 7),
+    "grid.color": "#e9ecef",
+    "lines.linewidth": 1.8,
+    "legend.frameon": False,
+    "legend.fontsize": LEGEND_POINTS,
+    "figure.constrained_layout.h_pad": 0.08,
+    "figure.constrained_layout.w_pad": 0.1,
+    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), INK),
+    **dict.fromkeys(("xtick.color", "ytick.color"), MUTED),
+    **dict.fromkeys(("xtick.labelsize", "ytick.labelsize"), 9.5),
+}
+
+Key = list[tuple[str, Artist]]
+"""Entries of the legend."""
+
+
+def entry(label: str, **style: Any) -> Key:
+    return [(label, Line2D([], [], **style))]
+
+
+def ramp(count: int) -> list[str]:
+    """Ordered colours, from light to dark."""
+    return [to_hex(colour) for colour in matplotlib.colormaps["viridis"](np.linspace(0.05, 0.85, count)[::-1])]
+
+
+def run_styles(scene: Scene) -> list[dict[str, Any]]:
+    """A run that runs away is thinner, and lies under the others."""
+    count = len(scene.traces)
+    colours = OKABE_ITO if count <= len(OKABE_ITO) else ramp(count)
+    return [
+        {"color": colour, "linewidth": 1.0 if trace.runs_away or count > 8 else 1.8, "zorder": 3 - trace.runs_away}
+        for trace, colour in zip(scene.traces, colours, strict=False)
+    ]
+
+
+def run_key(scene: Scene) -> Key:
+    """Of many runs, whose colours are in order, a few are named."""
+    count, styles = len(scene.traces), run_styles(scene)
+    named = np.linspace(0, count - 1, count if count <= 12 else 6).round().astype(int)
+    key: Key = []
+    for index in named:
+        trace = scene.traces[index]
+        key += entry(plain(trace.label, 48) + " (diverged)" * trace.diverged, color=styles[index]["color"], linewidth=2)
+    return key + (entry(f"and {count - len(named)} runs between", linestyle="") if len(named) < count else [])
+
+
+def optimum_key(scene: Scene) -> Key:
+    starts = entry("start", **START) if any(len(trace.step) > 1 for trace in scene.traces) else []
+    return starts + entry("optimum" if scene.unique else "one of many optima", **STAR | {"markersize": 12})
+
+
+def exact_key(scene: Scene) -> Key:
+    return entry("closed form" if scene.unique else "closed form (one of many)", **EXACT)
+
+
+def add_legend(figure: Figure, key: Key) -> None:
+    """Under the picture, where it hides nothing, in as few rows as its width allows."""
+    font = FontProperties(size=LEGEND_POINTS)
+    widths = [text_to_path.get_text_width_height_descent(label, font, False)[0] + 5 * LEGEND_POINTS for label, _ in key]
+    rows = next(
+        (
+            rows
+            for rows in range(1, len(key))
+            if sum(map(max, np.array_split(widths, -(-len(key) // rows)))) <= 72 * figure.get_figwidth()
+        ),
+        len(key),
+    )
+    labels, handles = zip(*key, strict=True)
+    figure.legend(handles, labels, loc="outside lower center", ncols=-(-len(key) // rows))

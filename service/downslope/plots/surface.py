@@ -1,0 +1,156 @@
+"""The cost as a bowl in three dimensions, for the whole data set and for one batch after another."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.colors import LightSource, to_rgb
+from matplotlib.ticker import MaxNLocator
+from mpl_toolkits.mplot3d.art3d import Poly3DCollection
+
+from downslope.fitting.section import Section
+from downslope.plots.contour import CURVE_POINTS, draw_curve, title
+from downslope.plots.motion import Motion
+from downslope.plots.paths import add_line, add_paths, put, subdivided
+from downslope.plots.scene import Scene
+from downslope.plots.spans import Span
+from downslope.plots.style import HEAD, INK, MUTED, STAR, Key, entry, run_styles
+from downslope.plots.terrain import Terrain, highest, window
+from downslope.solvers.arrays import Array
+
+CELLAR = 0.55
+"""The floor lies this share of the bowl's height below it, so that the shadows can be seen."""
+BOWL, BATCH = "#b9c8d8", "#f0b441"
+MOST_VERTICES = 40_000
+
+
+class _Room:
+    def __init__(self, axes: Any, scene: Scene, bottom: float, top: float) -> None:
+        self.axes, self.spans = axes, window(scene)
+        self.costs = Span.around(bottom, top, margin=0.0)
+        self.up = Span(self.costs.low - CELLAR * 2 * self.costs.half, self.costs.high)
+        self.floor = self.up.limits[0]
+        terrain = Terrain.of(scene.section, self.spans)
+        if np.isfinite(terrain.decade):
+            grid = self.grid(121)
+            terrain.shade(axes, *self.place(*grid), terrain.height(*grid), offset=self.floor)
+        for span, axis, index in zip(self.spans, "xy", scene.plane, strict=True):
+            span.fit(axes, axis, scene.names[index], 28)
+        self.up.fit(axes, "z", "cost")
+        low, high = self.up.place([self.costs.low - self.costs.half / 10, self.costs.high])
+        axes.set_zticks([tick for tick in MaxNLocator(4).tick_values(low, high) if max(low, 0) <= tick <= high])
+        for axis in (axes.xaxis, axes.yaxis, axes.zaxis):
+            axis.set_pane_color("white")
+            axis.line.set_color(MUTED)
+            axis.labelpad = 9
+        axes.locator_params(axis="x", nbins=5)
+        axes.locator_params(axis="y", nbins=5)
+        # Look along the valley, a little from one side, so that neither wall hides the path.
+        along = terrain.directions[1] * (-1 if terrain.directions[1, 1] > 0 else 1)
+        axes.view_init(elev=26, azim=-62 if along[0] >= 0 else -118)
+        axes.set_box_aspect((1, 1, 0.85), zoom=0.97)
+
+    def grid(self, points: int) -> tuple[Array, ...]:
+        return tuple(np.meshgrid(*(span.points(points) for span in self.spans)))
+
+    def place(self, *values: Array) -> list[Array]:
+        return [span.place(part) for span, part in zip(self.spans, values, strict=True)]
+
+    def on_floor(self, points: Array) -> list[Array]:
+        return [*self.place(*points.T), self._inside(points, np.full(len(points), self.floor))]
+
+    def on(self, section: Section, points: Array) -> list[Array]:
+        return [*self.place(*points.T), self._inside(points, self._heights(section, *points.T))]
+
+    def _heights(self, section: Section, *values: Array) -> Array:
+        return self.up.place(np.fmin(section.cost(*values), self.up.high))
+
+    def _inside(self, points: Array, heights: Array) -> Array:
+        """Nothing is clipped in three dimensions, so what lies outside the window is left out."""
+        return np.where(self.spans[0].holds(points[:, 0]) & self.spans[1].holds(points[:, 1]), heights, np.nan)
+
+    def add_sheet(self, alpha: float) -> Any:
+        sheet = Poly3DCollection([], alpha=alpha, linewidths=0.25, zorder=2.5)
+        self.axes.add_collection(sheet, autolim=False)
+        return sheet
+
+    def lay(self, sheet: Any, section: Section, points: int, colour: str) -> None:
+        """Shape the sheet as this cost, cut off at the ceiling and lit from one side."""
+        grid = self.grid(points)
+        heights = self._heights(section, *grid)
+        mesh = np.dstack([*self.place(*grid), heights])
+        cells = np.stack([mesh[:-1, :-1], mesh[:-1, 1:], mesh[1:, 1:], mesh[1:, :-1]], axis=2).reshape(-1, 4, 3)
+        cells = cells[cells[..., 2].min(axis=1) < self.up.limits[1]]
+        scaled = cells / [np.ptp(span.limits) for span in (*self.spans, self.up)]
+        normals = np.cross(scaled[:, 2] - scaled[:, 0], scaled[:, 3] - scaled[:, 1])
+        light = normals / np.linalg.norm(normals, axis=1, keepdims=True) @ LightSource(200, 60).direction
+        faces = np.outer(0.72 + 0.28 * np.nan_to_num(light).clip(0, 1), to_rgb(colour))
+        sheet.set_verts(cells)
+        sheet.set_facecolor(faces)
+        sheet.set_edgecolor(0.7 * faces)
+
+
+def draw_surface(axes: Axes, scene: Scene) -> Key:
+    room = _Room(axes, scene, scene.optimal_cost, highest(scene.section, window(scene)))
+    room.lay(room.add_sheet(0.45), scene.section, 33, BOWL)
+    pieces = int(np.clip(MOST_VERTICES // sum(scene.lengths), 1, 16))
+    for trace, length, style in zip(scene.traces, scene.lengths, run_styles(scene), strict=True):
+        shadow = room.on_floor(subdivided(trace.parameters[:length, scene.plane], pieces))
+        add_line(axes, shadow, style | {"linewidth": 1.0, "alpha": 0.6, "zorder": 2})
+    optimum = scene.section.origin[None]
+    plumb = np.hstack([room.on_floor(optimum), room.on(scene.section, optimum)])
+    add_line(axes, list(plumb), {"color": INK, "linestyle": ":", "linewidth": 0.9, "zorder": 2.2})
+    add_line(axes, room.on_floor(optimum), STAR | {"markersize": 9, "zorder": 2.3})
+    add_paths(axes, scene, lambda points: room.on(scene.section, points), pieces)
+    axes.set_title(title(scene, "Cost"))
+    return []
+
+
+def animate_batches(axes: Axes, scene: Scene) -> tuple[Motion, Key]:
+    """The iterate on the cost of the batch that it is about to descend, over the cost of all rows."""
+    spans = window(scene)
+    tops = [highest(frame.batch, spans) for frame in scene.frames]
+    top = max(highest(scene.section, spans), float(np.quantile(tops, 0.75, method="lower")))
+    show = (_batch_curves if len(spans) == 1 else _batch_sheets)(axes, scene, top)
+    axes.set_title(title(scene, "Batch cost"))
+    return show, entry("this step's batch", color=BATCH, linewidth=5) + entry("all rows", color=MUTED, linewidth=1)
+
+
+def _batch_sheets(axes: Axes, scene: Scene, top: float) -> Motion:
+    room, (trace,) = _Room(axes, scene, 0.0, top), scene.traces
+    for x, y in (room.grid(33), [values.T for values in room.grid(33)]):
+        for wire in np.dstack([x, y])[::4]:
+            add_line(axes, room.on(scene.section, wire), {"color": MUTED, "linewidth": 0.5, "alpha": 0.7})
+    shadow, sheet = add_paths(axes, scene, room.on_floor), room.add_sheet(0.6)
+    colour, start = run_styles(scene)[0]["color"], room.on_floor(scene.section.origin[None])
+    plumb = add_line(axes, start, {"color": colour, "linestyle": ":", "linewidth": 1.2})
+    ball = add_line(axes, start, HEAD | {"color": colour, "markersize": 10})
+    batches = {frame.step: frame.batch for frame in scene.frames}
+
+    def show(step: int) -> list[Artist]:
+        point = trace.parameters[None, trace.position(step), scene.plane]
+        room.lay(sheet, batches[step], 25, BATCH)
+        if room.axes.M is not None:  # The view is known once the axes have been drawn.
+            sheet.do_3d_projection()
+        put(ball, room.on(batches[step], point))
+        put(plumb, list(np.hstack([room.on_floor(point), room.on(batches[step], point)])))
+        return [*shadow(step), sheet, plumb, ball]
+
+    return show
+
+
+def _batch_curves(axes: Axes, scene: Scene, top: float) -> Motion:
+    (across, up), (trace,) = draw_curve(axes, scene, top, 0.0), scene.traces
+    values, optimum = across.points(CURVE_POINTS), scene.section.origin
+    star = add_line(axes, [across.place(optimum), up.place(scene.section.cost(optimum))], STAR)
+    (curve,) = axes.plot([], [], color=BATCH, linewidth=2.5)
+    (ball,) = axes.plot([], [], **HEAD | {"color": run_styles(scene)[0]["color"], "markersize": 10})
+    batches = {frame.step: frame.batch for frame in scene.frames}
+
+    def show(step: int) -> list[Artist]:
+        for line, at in ((curve, values), (ball, trace.parameters[trace.position(step), scene.plane])):
+            line.set_data(across.place(at), up.place(batches[step].cost(at)))
+        return [curve, star, ball]
+
+    return show

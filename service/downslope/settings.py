@@ -1,11 +1,21 @@
 """Every setting, read from `DOWNSLOPE_*` environment variables."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated
 
 from platformdirs import user_data_path
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from downslope.errors import InvalidInputError
@@ -18,11 +28,27 @@ def _split(value: object) -> object:
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
 
 
+def _split_keys(value: object) -> object:
+    if isinstance(value, str) and not _split(value):  # It would otherwise leave the service open.
+        raise ValueError("give at least one key, or unset it")
+    return _split(value)
+
+
+def _check_database_url(url: SecretStr) -> SecretStr:
+    form = r"postgres(ql)?(\+\w+)?://([^/@]*@)?(\[[^]]+]|[^/@:]*)(:\d+)?/[^/@?]+(\?.*)?"
+    if not re.fullmatch(form, url.get_secret_value()):
+        raise ValueError("give postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with the password percent-encoded")
+    return url
+
+
 CommaSeparated = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+Period = Annotated[float, Field(ge=0, le=1e9)]
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="DOWNSLOPE_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix="DOWNSLOPE_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
+    )
 
     # What one request may ask for.
     max_body_bytes: PositiveInt = 64 * MIB
@@ -47,7 +73,19 @@ class Settings(BaseSettings):
     data_dir: Path = Field(default_factory=lambda: user_data_path("downslope", appauthor=False))
     storage_quota_bytes: PositiveInt = 20 * GIB
 
+    # Jobs.
+    database_url: Annotated[SecretStr, AfterValidator(_check_database_url)] | None = None
+    embedded_worker: bool = True
+    job_concurrency: PositiveInt = Field(default_factory=lambda: os.cpu_count() or 1)
+    max_queued_jobs: PositiveInt = 1000
+    max_job_watchers: NonNegativeInt = 128
+    job_attempts: PositiveInt = 5
+    job_lease_seconds: Annotated[Period, Field(ge=1)] = 30.0
+    job_retention_seconds: Annotated[Period, Field(ge=1)] | None = None
+    drain_seconds: Period = 8.0
+
     # Access.
+    api_keys: Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(_split_keys)] = ()
     cors_origins: CommaSeparated = ()
 
 

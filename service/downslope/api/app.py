@@ -4,25 +4,36 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
+from anyio import to_thread
 from fastapi import APIRouter, FastAPI
 from fastapi_offline import FastAPIOffline
 from threadpoolctl import threadpool_limits
 
-from downslope.api import openapi, problems
+from downslope.api import keys, openapi, problems
 from downslope.api.compression import Compression
 from downslope.api.gate import Gate
+from downslope.api.job_service import JobService
 from downslope.api.origins import Cors
 from downslope.api.request_log import RequestLog
-from downslope.api.routes import datasets, fits, health, plots
+from downslope.api.routes import datasets, fits, health, jobs, listings, plots
+from downslope.api.shutdown import on_stop_signal
 from downslope.api.uploads import Receiver
+from downslope.errors import UnauthorizedError
 from downslope.fitting.workspace import Workspace
+from downslope.metrics import count_solved
 from downslope.settings import Settings
 
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    with threadpool_limits(1):  # Fits run side by side, and BLAS's own threads would only fight over the cores.
-        yield
+    service: JobService = app.state.jobs
+    service.resume()
+    try:
+        # Fits run side by side, and BLAS's own threads would only fight over the cores.
+        with threadpool_limits(1), on_stop_signal(service.drain):
+            yield
+    finally:
+        await to_thread.run_sync(service.close)
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
@@ -36,13 +47,18 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         separate_input_output_schemas=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.gate = Gate(Workspace(settings))
+    app.state.gate = Gate(Workspace(settings, on_solved=lambda solved: count_solved(solved, "direct")))
+    app.state.jobs = JobService(app.state.gate.workspace)
     app.state.receiver = Receiver(app.state.gate.workspace)
 
-    v1 = APIRouter(prefix="/v1")
+    v1 = APIRouter(
+        prefix="/v1", dependencies=keys.guards(settings.api_keys), responses=problems.documented(UnauthorizedError)
+    )
     v1.include_router(fits.router)
     v1.include_router(plots.router)
     v1.include_router(datasets.router)
+    v1.include_router(jobs.router)
+    v1.include_router(listings.router)
     app.include_router(v1)
     app.include_router(health.router)
 

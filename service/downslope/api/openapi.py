@@ -6,6 +6,7 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
+from downslope.api.keys import add_security_scheme
 from downslope.api.problems import documented
 from downslope.errors import InvalidInputError, StalledError, TooLargeError, UnavailableError, UnsupportedMediaError
 from downslope.schemas.replies import Problem
@@ -42,6 +43,7 @@ def _complete(document: dict[str, Any]) -> None:
     schemas = document["components"]["schemas"] | added["$defs"]
     unused = ("HTTPValidationError", "ValidationError")
     document["components"]["schemas"] = {name: schemas[name] for name in sorted(schemas) if name not in unused}
+    add_security_scheme(document)
     for operations in document["paths"].values():
         for operation in operations.values():
             if "422" in operation["responses"]:

@@ -26,6 +26,11 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": str(RETRY_
 def problem(
     status: int, detail: str, faults: Sequence[Fault] = (), headers: Mapping[str, str] | None = None
 ) -> Response:
+    body = encode(describe_problem(status, detail, faults))
+    return Response(body, status, {**_HEADERS.get(status, {}), **(headers or {})}, MEDIA_TYPE)
+
+
+def describe_problem(status: int, detail: str, faults: Sequence[Fault] = ()) -> Problem:
     for length in (1500, 500, 100):  # A character can take six bytes, so the last always fits.
         reply = Problem(type="about:blank", title=HTTPStatus(status).phrase, status=status, detail=_cut(detail, length))
         if status == HTTPStatus.UNPROCESSABLE_ENTITY:
@@ -33,9 +38,9 @@ def problem(
             reply.errors = [
                 FieldError(pointer=_cut(fault.pointer, length), detail=_cut(fault.detail, length)) for fault in shown
             ]
-        if len(body := encode(reply)) <= MAX_BYTES:
+        if len(encode(reply)) <= MAX_BYTES:
             break
-    return Response(body, status, {**_HEADERS.get(status, {}), **(headers or {})}, MEDIA_TYPE)
+    return reply
 
 
 def _cut(text: str, length: int) -> str:

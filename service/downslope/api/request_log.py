@@ -10,6 +10,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from downslope.api.problems import problem
+from downslope.metrics import count_request
 
 logger = logging.getLogger("downslope")
 
@@ -48,6 +49,8 @@ class RequestLog:
                 await problem(500, detail)(scope, receive, send_with_id)
         finally:
             # The route's template, since a path holds ids that give access to data.
-            route = getattr(scope.get("route"), "path", None) or "other"
+            matched = scope.get("fastapi", {}).get("effective_route_context") or scope.get("route")  # With its prefix.
+            route = getattr(matched, "path", None) or "other"
             elapsed = time.perf_counter() - began
+            count_request(scope["method"], route, status, elapsed)
             logger.info("request_id=%s %s %s %d %.1fms", request_id, scope["method"], route, status, elapsed * 1000)

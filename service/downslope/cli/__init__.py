@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from downslope.cli import fit, serve
+from downslope.cli import fit, serve, worker
 from downslope.errors import DownslopeError
 
 
@@ -13,6 +13,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     fit.register(commands)
     serve.register(commands)
+    worker.register(commands)
     options = parser.parse_args(arguments)
     try:
         status: int = options.run(options)

@@ -2,6 +2,11 @@
 
 import argparse
 import json
+import logging.config
+import os
+import signal
+import sys
+import tempfile
 
 LOGGING = {
     "version": 1,
@@ -26,11 +31,28 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
 
 
 def _serve(options: argparse.Namespace) -> int:
-    import uvicorn
-
+    from downslope.jobs.companion import Companion
     from downslope.settings import load_settings
 
-    load_settings()  # Fail here, once and readably, and not in each worker process.
+    settings = load_settings()  # Fail here, once and readably, and not in each process.
+    logging.config.dictConfig(LOGGING)
+    # Uvicorn raises the signal again once it has stopped, which by default would skip the worker's drain.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    companion = Companion(settings)
+    with tempfile.TemporaryDirectory(prefix="downslope-metrics-") as metrics:
+        # All processes count together, and share the one job worker that is kept here.
+        os.environ.update(PROMETHEUS_MULTIPROC_DIR=metrics, DOWNSLOPE_EMBEDDED_WORKER="false")
+        try:
+            companion.start()
+            _listen(options)
+        finally:
+            companion.stop()
+    return 0
+
+
+def _listen(options: argparse.Namespace) -> None:
+    import uvicorn
+
     uvicorn.run(
         "downslope.api.app:create_app",
         factory=True,
@@ -40,7 +62,6 @@ def _serve(options: argparse.Namespace) -> int:
         access_log=False,
         log_config=LOGGING,
     )
-    return 0
 
 
 def _print_openapi(options: argparse.Namespace) -> int:

@@ -1,5 +1,6 @@
 """Fitting and comparing."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from downslope.fitting.ranking import rank, unique_labels
 from downslope.fitting.report import Finished, closed_form_outcome, measure_errors, report_run
 from downslope.fitting.sources import Source, open_source
 from downslope.fitting.study import Study, held_out_count, open_study
-from downslope.fitting.workspace import Call
+from downslope.fitting.workspace import Call, Solved
 from downslope.schemas.optimizers import Iterative
 from downslope.schemas.replies import CompareResponse, FitResponse, Predictions, Run
 from downslope.schemas.requests import CompareRequest, FitRequest
@@ -62,9 +63,12 @@ def check(request: FitRequest | CompareRequest, call: Call, table: Table | None 
 @contextmanager
 def solved(checked: Checked, call: Call) -> Iterator[tuple[Study, FitResponse | CompareResponse]]:
     """The reply, together with the data behind it for those who draw them."""
+    began = time.perf_counter()
     with open_study(checked.request, checked.source, call) as study:
         finished = _run(checked, study)
         baseline, runs = report_baseline(study), _report(checked, study, finished)
+        endings = [(run.optimizer.method, run.stop_reason) for run in runs]
+        call.workspace.on_solved(Solved(time.perf_counter() - began, endings))
         if isinstance(checked.request, CompareRequest):
             yield study, CompareResponse(**dict(baseline), ranking=rank(study.problem, finished, runs), runs=runs)
         else:

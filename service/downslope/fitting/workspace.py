@@ -15,9 +15,19 @@ from downslope.solvers.problem import Findings
 from downslope.store.tables import TableStore
 
 
+@dataclass(frozen=True)
+class Solved:
+    """What an operator may want to count about a fit or a comparison."""
+
+    seconds: float
+    runs: list[tuple[str, str]]
+    """The method and the stop reason of each."""
+
+
 class Workspace:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, on_solved: Callable[[Solved], None] = lambda _: None) -> None:
         self.settings = settings
+        self.on_solved = on_solved
         self.tables = TableStore(settings)
         self._findings: LRUCache[Hashable, Findings] = LRUCache(settings.cache_bytes, _footprint)
         self._findings_lock = threading.Lock()

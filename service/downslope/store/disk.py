@@ -1,6 +1,7 @@
 """The data directory: files appear whole or not at all, and together stay under the quota."""
 
 import errno
+import mmap
 import os
 import secrets
 import tempfile
@@ -31,7 +32,7 @@ class Disk:
         size = sum(memoryview(part).nbytes for part in parts)
         partial = self._partials / secrets.token_hex(16)
         with self.reporting_failures():
-            self._make(path.parent, self._partials)
+            self.make(path.parent, self._partials)
             try:
                 with partial.open("xb") as file:
                     # The file takes its full size before the count, so writers that race see each other's claims.
@@ -45,6 +46,18 @@ class Disk:
                 partial.unlink(missing_ok=True)
             _sync_folder(path.parent)
 
+    def link(self, source: Path, path: Path) -> bool:
+        """Durably give a file a second name, or a copy where there are no hard links. False if it is not there."""
+        with self.reporting_failures(), suppress(FileNotFoundError):
+            try:
+                os.link(source, path)
+            except OSError:
+                with source.open("rb") as file:
+                    self.write(path, [memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))])
+            _sync_folder(path.parent)
+            return True
+        return False
+
     def delete(self, path: Path) -> None:
         """Durably remove a file, if it is there."""
         with self.reporting_failures(), suppress(FileNotFoundError):
@@ -54,7 +67,7 @@ class Disk:
     def scratch(self) -> BinaryIO:
         """A file without a name, which is gone once it is closed or the process dies. The quota does not count it."""
         with self.reporting_failures():
-            self._make()
+            self.make()
             return tempfile.TemporaryFile(dir=self.root)
 
     def check_room(self, size: int, claimed: int = 0) -> None:
@@ -81,7 +94,7 @@ class Disk:
 
     @contextmanager
     def reporting_failures(self) -> Iterator[None]:
-        """Turn the operating system's refusals to write into errors that name the remedy."""
+        """Turn the operating system's refusals into errors that name the remedy."""
         try:
             yield
         except OSError as error:
@@ -94,7 +107,7 @@ class Disk:
                 f"The data directory cannot be used: {error.strerror}. Set DOWNSLOPE_DATA_DIR to a writable folder."
             ) from error
 
-    def _make(self, *folders: Path) -> None:
+    def make(self, *folders: Path) -> None:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         for folder in folders:
             folder.mkdir(parents=True, exist_ok=True)

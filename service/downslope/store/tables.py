@@ -67,15 +67,30 @@ class TableStore:
         return self.get(id, owner).table
 
     def get(self, id: str, owner: str | None) -> StoredTable:
-        stored = self._load(id)
+        with self.disk.reporting_failures():
+            stored = self._load(id)
         if stored.metadata.owner != owner:
             raise _not_found(id)
         return stored
 
     def delete(self, id: str, owner: str | None) -> None:
         """Fits that have the table open keep their mapping, and finish."""
-        self.get(id, owner)
+        try:
+            self.get(id, owner)
+        except ConflictError:
+            if owner is not None:  # Whose it is cannot be read. Without keys, the id is proof enough.
+                raise
         self.disk.delete(self._path(id))
+
+    def pin(self, id: str, owner: str | None, path: Path) -> None:
+        """Give the table a second name, under which it outlives its deletion."""
+        self.get(id, owner)
+        if not self.disk.link(self._path(id), path):
+            raise _not_found(id)
+
+    def open_pinned(self, id: str, path: Path) -> Table:
+        with self.disk.reporting_failures():
+            return self._load(id, path).table
 
     def page(self, owner: str, after: str | None, limit: int) -> list[StoredTable]:
         """Up to `limit` of the owner's tables in order of id, starting past the id `after`."""
@@ -94,9 +109,9 @@ class TableStore:
             raise _not_found(id)
         return self._folder / f"{id}.table"
 
-    def _load(self, id: str) -> StoredTable:
+    def _load(self, id: str, path: Path | None = None) -> StoredTable:
         try:
-            with self._path(id).open("rb") as file:
+            with (path or self._path(id)).open("rb") as file:
                 mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
             magic, version, size = _PREFIX.unpack_from(mapped)
             if (magic, version) != (_MAGIC, FORMAT_VERSION):

@@ -1,0 +1,137 @@
+"""Fits and comparisons that are posted, watched, cancelled and collected later."""
+
+import re
+from collections.abc import AsyncIterator
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Header, Path, Request, Response
+from fastapi.responses import StreamingResponse
+
+from downslope.api.gate import TheGate
+from downslope.api.job_replies import job_events, job_json
+from downslope.api.job_service import Jobs
+from downslope.api.keys import Owner
+from downslope.api.openapi import BODY_ERRORS, json_body
+from downslope.api.origins import require_allowed_origin
+from downslope.api.problems import documented
+from downslope.api.routes.fits import COMPARE_EXAMPLES, FIT_EXAMPLES
+from downslope.errors import ConflictError, ForbiddenError, NotFoundError, StorageFullError, UnavailableError
+from downslope.jobs.desk import digest, repeated
+from downslope.jobs.results import predictions
+from downslope.schemas.datasets import NewRows
+from downslope.schemas.jobs import Job, JobPredictions
+from downslope.schemas.requests import FitOrCompareRequest
+
+router = APIRouter(prefix="/jobs", tags=["Jobs"], responses=documented(NotFoundError, ConflictError, UnavailableError))
+
+LONGEST_WAIT_SECONDS = 60
+_WAIT = re.compile(r'(?:^|[,;])\s*wait\s*=\s*"?(\d+(?:\.\d+)?)', re.IGNORECASE | re.ASCII)
+
+Id = Annotated[str, Path(description="From the reply to `POST /v1/jobs`.")]
+Key = Annotated[
+    str | None,
+    Header(
+        min_length=1, max_length=255, description="A request that repeats a key gets the job that the key first made."
+    ),
+]
+FROM_ALLOWED_PAGES = [Depends(require_allowed_origin)]
+FORBIDDEN = documented(ForbiddenError)
+EVENTS: dict[int | str, dict[str, Any]] = {
+    200: {"content": {"text/event-stream": {"schema": {"type": "string"}}}},
+    204: {"description": "`Last-Event-ID` names the final event, so there is nothing more."},
+}
+
+
+async def _wait_seconds(
+    prefer: Annotated[
+        list[str] | None, Header(description=f"`wait=n` waits up to n seconds ({LONGEST_WAIT_SECONDS} at most).")
+    ] = None,
+) -> float:
+    found = _WAIT.search(",".join(prefer or ()))
+    return min(float(found[1]), LONGEST_WAIT_SECONDS) if found else 0
+
+
+Wait = Annotated[float, Depends(_wait_seconds)]
+
+
+def _json(body: bytes, status: int = 200, **headers: str) -> Response:
+    return Response(body, status, {"Cache-Control": "no-store", **headers}, "application/json")
+
+
+@router.post(
+    "",
+    status_code=202,
+    response_model=Job,
+    responses={200: {"model": Job, "description": "The job ended within the time that `Prefer` allowed."}}
+    | BODY_ERRORS
+    | documented(ForbiddenError, StorageFullError),
+    dependencies=FROM_ALLOWED_PAGES,
+    openapi_extra=json_body(FitOrCompareRequest, FIT_EXAMPLES | COMPARE_EXAMPLES),
+)
+async def submit_job(
+    request: Request, gate: TheGate, jobs: Jobs, owner: Owner, wait: Wait, idempotency_key: Key = None
+) -> Response:
+    """Queue the body of a fit or a comparison. It is validated and on disk before the answer."""
+    id, earlier = await jobs.call(jobs.desk.reserve, idempotency_key, owner)
+    if earlier is not None:
+        record = repeated(earlier, await gate.with_json(request, lambda body, _: digest(body)))
+    else:
+        ticket = await gate.with_json(request, lambda body, call: jobs.desk.prepare(id, body, call))
+        record = await jobs.call(jobs.desk.accept, id, owner, ticket)
+    if wait:
+        record = await jobs.wait(request, record, wait)
+    status = 200 if wait and record.ending else 202
+    return _json(await job_json(jobs, record), status, Location=request.url_for("get_job", id=id).path)
+
+
+@router.get("/{id}", response_model=Job)
+async def get_job(request: Request, id: Id, jobs: Jobs, owner: Owner, wait: Wait) -> Response:
+    """The job's status and progress, and in the end its `result` or its `error`."""
+    record = await jobs.call(jobs.desk.get, id, owner)
+    return _json(await job_json(jobs, await jobs.wait(request, record, wait) if wait else record))
+
+
+async def _watcher(jobs: Jobs) -> AsyncIterator[None]:
+    with jobs.watching():
+        yield
+
+
+@router.get("/{id}/events", response_class=StreamingResponse, responses=EVENTS, dependencies=[Depends(_watcher)])
+async def watch_job(
+    id: Id, jobs: Jobs, owner: Owner, last_event_id: Annotated[str, Header(description="To resume a stream.")] = ""
+) -> Response:
+    """Server-sent events, each with the job as its data.
+
+    They are called `progress`, until a final `succeeded`, `failed` or `cancelled`. If the job is deleted, the final
+    event is `gone`, with a problem as its data.
+    """
+    record = await jobs.call(jobs.desk.get, id, owner)
+    seen = int(last_event_id) if re.fullmatch(r"[0-9]{1,18}", last_event_id) else -1
+    if record.ending and seen == record.revision:
+        return Response(status_code=204)
+    headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+    return StreamingResponse(job_events(jobs, record, seen), headers=headers, media_type="text/event-stream")
+
+
+@router.post("/{id}/cancel", response_model=Job, responses=FORBIDDEN, dependencies=FROM_ALLOWED_PAGES)
+async def cancel_job(id: Id, jobs: Jobs, owner: Owner) -> Response:
+    """Stop a job that is queued or running. One that has ended stays as it is."""
+    return _json(await job_json(jobs, await jobs.call(jobs.desk.cancel, id, owner)))
+
+
+@router.post(
+    "/{id}/predict",
+    response_model=JobPredictions,
+    responses=BODY_ERRORS,
+    openapi_extra=json_body(NewRows, {"Numbers": {"x": [5, 6]}, "Named columns": {"records": [{"x1": 5}]}}),
+)
+async def predict_with_job(request: Request, id: Id, gate: TheGate, jobs: Jobs, owner: Owner) -> Response:
+    """Apply the parameters that the job found, and those of the closed form, to new rows."""
+    ticket = (await jobs.call(jobs.desk.succeeded, id, owner)).ticket
+    return await gate.answer(request, NewRows, lambda rows, call: predictions(jobs.desk.store, ticket, rows, call))
+
+
+@router.delete("/{id}", status_code=204, responses=FORBIDDEN, dependencies=FROM_ALLOWED_PAGES)
+async def delete_job(id: Id, jobs: Jobs, owner: Owner) -> None:
+    """Stop the job if it has not ended, and remove its request, its data and its result."""
+    await jobs.call(jobs.desk.delete, id, owner)

@@ -1,0 +1,72 @@
+"""`downslope worker`."""
+
+import argparse
+import logging.config
+import os
+import shutil
+import signal
+import sys
+import threading
+
+from downslope.cli.serve import LOGGING
+from downslope.errors import InvalidInputError
+
+#: How long past the drain a worker waits for a database that does not answer.
+LAST_SECONDS = 5
+
+
+def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    parser = commands.add_parser(
+        "worker", help="run jobs from the queue", description="Settings come from DOWNSLOPE_* variables."
+    )
+    parser.add_argument("--metrics-port", type=int, metavar="PORT", help="serve Prometheus metrics on this port")
+    parser.add_argument("--metrics-host", default="127.0.0.1", metavar="HOST", help="(default: %(default)s)")
+    parser.add_argument("--attached", action="store_true", help="stop when standard input closes")
+    parser.set_defaults(run=_work)
+
+
+def _work(options: argparse.Namespace) -> int:
+    from multiprocessing.util import get_temp_dir
+
+    from downslope.jobs.worker import Worker
+    from downslope.settings import load_settings
+
+    settings = load_settings()
+    logging.config.dictConfig(LOGGING)
+    if options.metrics_port is not None:
+        _serve_metrics(options.metrics_host, options.metrics_port)
+    worker = Worker(settings)
+
+    def leave() -> None:
+        """An orderly exit would wait for the threads of the jobs that were handed back."""
+        shutil.rmtree(get_temp_dir(), ignore_errors=True)
+        os._exit(0)
+
+    def stop(seconds: float) -> None:
+        worker.stop(seconds)
+        threading.Timer(seconds + LAST_SECONDS, leave).start()
+
+    def follow_parent() -> None:
+        while os.read(sys.stdin.fileno(), 1024):
+            pass
+        stop(0)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        # On a thread, since a handler may interrupt the holder of a lock that it needs.
+        signal.signal(number, lambda *_: threading.Thread(target=stop, args=[settings.drain_seconds]).start())
+    if options.attached:
+        threading.Thread(target=follow_parent, daemon=True).start()
+    worker.run()
+    leave()
+    return 0
+
+
+def _serve_metrics(host: str, port: int) -> None:
+    from prometheus_client import start_http_server
+
+    from downslope.metrics import registry
+
+    try:
+        start_http_server(port, host, registry)
+    except (OSError, OverflowError) as error:
+        raise InvalidInputError(f"Cannot serve metrics on {host}:{port}: {error}. Choose another port.") from None

@@ -1,0 +1,135 @@
+"""One fit in a process of its own, so that it can be ended at once, and crashes alone."""
+
+import logging
+import math
+import multiprocessing
+import os
+import signal
+import threading
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+import msgspec
+
+from downslope.errors import DownslopeError
+from downslope.fitting.workspace import Call, Solved, Workspace
+from downslope.jobs.records import Ending, Failure
+from downslope.jobs.results import make_result
+from downslope.settings import Settings
+from downslope.solvers.control import Control, Progress
+from downslope.store.jobs import JobStore
+
+logger = logging.getLogger("downslope")
+
+REPORT_SECONDS = 0.1
+SECRETS = {"api_keys", "database_url"}
+
+_context: Any = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
+_starting = threading.Lock()
+
+
+class Report(msgspec.Struct, frozen=True):
+    progress: Progress | None = None
+    ending: Ending | None = None
+    solved: Solved | None = None
+
+
+class CrashError(Exception):
+    """The process ended without an outcome. The message finishes the sentence "It ..."."""
+
+
+class Child:
+    def __init__(self, process: multiprocessing.Process, line: Connection, patience: float) -> None:
+        self._process, self._line, self._patience = process, line, patience
+        self._heard = time.monotonic()
+        self._latest = Report()
+
+    def listen(self, seconds: float) -> Report:
+        """The latest report after this long, or the final one as soon as it comes."""
+        deadline = time.monotonic() + seconds
+        try:
+            while self._latest.ending is None and self._line.poll(max(0.0, deadline - time.monotonic())):
+                self._latest, self._heard = msgspec.json.decode(self._line.recv_bytes(), type=Report), time.monotonic()
+        except (EOFError, OSError):
+            self._process.join(1)
+            code = self._process.exitcode or 0
+            how = f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"the exit status {code}"
+            raise CrashError(f"ended with {how}") from None
+        if time.monotonic() - self._heard > self._patience:
+            raise CrashError("stopped responding")
+        return self._latest
+
+
+def warm_up() -> None:
+    """Start the fork server. It imports the solvers once, so that a child starts in milliseconds."""
+    # Read by BLAS as it loads. Jobs run side by side, and one thread gives the digits of a direct request.
+    for library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "BLIS_NUM", "VECLIB_MAXIMUM"):
+        os.environ[f"{library}_THREADS"] = "1"
+    _context.set_forkserver_preload(["downslope.jobs.preload"])
+    with _starting:
+        _context.Process(target=int).start()
+
+
+@contextmanager
+def started(settings: Settings, stem: str) -> Iterator[Child]:
+    """The child does not outlive the block, nor this process."""
+    line, far_end = _context.Pipe()
+    process = _context.Process(target=_main, args=(settings.model_dump_json(exclude=SECRETS), stem, far_end))
+    with line:
+        try:
+            with far_end, _starting:  # Starting a process reaps the others, which is not thread-safe.
+                process.start()
+        except (OSError, EOFError) as error:
+            raise CrashError(f"could not be started ({type(error).__name__})") from None
+        try:
+            yield Child(process, line, patience=10 * settings.job_lease_seconds)
+        finally:
+            process.kill()
+
+
+def _main(settings_json: str, stem: str, line: Connection) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):  # They may go to the whole group, and the worker decides.
+        signal.signal(number, signal.SIG_IGN)
+    settings = Settings.model_validate_json(settings_json)
+    latest, solved = Report(), list[Solved]()
+    finished = threading.Event()
+
+    def note(progress: Progress) -> None:
+        nonlocal latest
+        if math.isfinite(progress.cost + progress.relative_cost_gap):
+            latest = Report(progress)
+
+    def keep_reporting() -> None:
+        """On a thread, so that the fit never waits for the worker, and ends when the worker is gone."""
+        with suppress(OSError):
+            while True:
+                finished.wait(REPORT_SECONDS)
+                report = latest
+                line.send_bytes(msgspec.json.encode(report))
+                if report.ending is not None:
+                    break
+        os._exit(0)
+
+    reporter = threading.Thread(target=keep_reporting, daemon=True)
+    reporter.start()
+    workspace = Workspace(settings, on_solved=solved.append)
+    call = Call(workspace, Control(time.monotonic() + settings.job_time_limit, on_progress=note))
+    progress, failure = None, None
+    try:
+        progress = make_result(JobStore(workspace.tables), stem, call)
+    except DownslopeError as error:
+        failure = Failure.of(error)
+    except MemoryError:
+        failure = Failure(500, "The worker ran out of memory. Use fewer rows or features, or give it more memory.")
+    except Exception as error:
+        # An exception's message can quote the user's data, so only its type and its frames are logged.
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        logger.error("job=%s failed with %s\n%s", stem[:8], type(error).__name__, frames)
+        failure = Failure(500, f"Downslope has a fault. Report it with the start of the job's id, {stem[:8]}.")
+    latest = Report(ending=Ending(time.time_ns(), progress, failure), solved=solved[0] if solved else None)
+    finished.set()
+    reporter.join()

@@ -1,0 +1,115 @@
+"""What the database holds about a job. These are stored formats: add fields with defaults, and change none."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from msgspec import Struct, convert
+
+from downslope.errors import DownslopeError, Fault
+from downslope.schemas.jobs import Status
+from downslope.solvers.control import Progress
+
+# DBOS runs a workflow only under the names and the version that it was queued with, so these never change.
+APPLICATION = "downslope"
+APPLICATION_VERSION = "1"
+QUEUE = "jobs"
+WORKFLOW = "job"
+STEP = "run"
+BEAT = "beat"
+
+_STATUSES: dict[str, Status] = {"ENQUEUED": "queued", "PENDING": "running", "CANCELLED": "cancelled"}
+
+
+class Ticket(Struct, frozen=True):
+    """The attributes of the workflow."""
+
+    stem: str
+    kind: Literal["fit", "compare"]
+    digest: str
+    accepted_ns: int
+    handed_back: int = 0
+    """Attempts that a worker gave up because it was told to stop. They do not count against the job."""
+
+
+class Beat(Struct, frozen=True):
+    """The event that a running job renews, as its sign of life."""
+
+    attempt: int
+    count: int
+    changes: int
+    """How often `progress` has changed in this attempt."""
+    progress: Progress | None
+
+
+class Failure(Struct, frozen=True):
+    status: int
+    detail: str
+    faults: tuple[Fault, ...] = ()
+
+    @classmethod
+    def of(cls, error: DownslopeError) -> "Failure":
+        return cls(error.status, error.detail, error.faults)
+
+
+class Ending(Struct, frozen=True):
+    """The output of the workflow."""
+
+    finished_ns: int
+    progress: Progress | None = None
+    failure: Failure | None = None
+
+
+_LOST = Failure(500, "The job could not be run; the worker's log has the cause. Post it again.")
+
+
+@dataclass(frozen=True)
+class Record:
+    id: str
+    owner: str | None
+    status: Status
+    attempts: int
+    worker: str | None
+    ticket: Ticket
+    position: tuple[int, int]
+    """Orders jobs by age: the database's clock, which counts whole seconds in older SQLite, and then our own."""
+    ending: Ending | None
+    beat: Beat | None = None
+
+    @classmethod
+    def of(cls, row: Any) -> "Record":
+        """From a `WorkflowStatus` of DBOS."""
+        ticket, status, ending = convert(row.attributes, Ticket), _STATUSES.get(row.status, "failed"), None
+        if row.status == "SUCCESS":
+            ending = convert(row.output, Ending)
+            status = "failed" if ending.failure else "succeeded"
+        elif status in ("failed", "cancelled"):
+            finished = max(ticket.accepted_ns, (row.completed_at or 0) * 10**6)
+            ending = Ending(finished, failure=_LOST if status == "failed" else None)
+        position = row.created_at, ticket.accepted_ns
+        return cls(
+            row.workflow_id,
+            row.authenticated_user,
+            status,
+            row.recovery_attempts or 0,
+            row.executor_id,
+            ticket,
+            position,
+            ending,
+        )
+
+    @property
+    def progress(self) -> Progress | None:
+        return (self.ending and self.ending.progress) or (self.beat and self.beat.progress) or None
+
+    @property
+    def revision(self) -> int:
+        """Grows with every change that a client can see, and is the same whichever replica is asked."""
+        span = 10**9
+        if self.status == "running":
+            return (self.attempts - 1) * span + 1 + (self.beat.changes if self.beat else 0)
+        return (self.attempts + (self.status != "queued")) * span
+
+
+def moment(nanoseconds: int) -> datetime:
+    return datetime.fromtimestamp(nanoseconds / 1e9, UTC)

@@ -1,0 +1,69 @@
+"""Making a job's result, and using it afterwards."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from downslope.fitting.features import Features, predict
+from downslope.fitting.runs import check, solved
+from downslope.fitting.workspace import Call
+from downslope.jobs.records import Ticket
+from downslope.schemas.datasets import NewRows, StoredData
+from downslope.schemas.decoding import decode
+from downslope.schemas.encoding import encode
+from downslope.schemas.jobs import JobPredictions, RunPredictions
+from downslope.schemas.replies import CompareResponse
+from downslope.schemas.requests import CompareRequest, FitOrCompareRequest, FitRequest
+from downslope.solvers.control import Progress
+from downslope.store.jobs import JobStore
+from downslope.tables.encoding import Encoding
+from downslope.tables.table import Table
+
+
+class FittedModel(msgspec.Struct, frozen=True):
+    """All that a prediction needs. A stored format: add fields with defaults, and change none."""
+
+    encoding: dict[str, Any]
+    degrees: tuple[int, ...]
+    intercept: bool
+    closed_form: list[float]
+    runs: list[tuple[str, list[float]]]
+    """The label and the parameters of each."""
+
+
+def stored_request(store: JobStore, stem: str) -> tuple[FitRequest | CompareRequest, Table | None]:
+    request = decode(store.request(stem), FitOrCompareRequest).root
+    return request, store.table(stem, request.dataset.id) if isinstance(request.dataset, StoredData) else None
+
+
+def make_result(store: JobStore, stem: str, call: Call) -> Progress:
+    """Solve a stored request, store the result, and return where its longest run ended."""
+    request, table = stored_request(store, stem)
+    checked = check(request, call, table)
+    with solved(checked, call) as (_, reply):
+        runs = reply.runs if isinstance(reply, CompareResponse) else [reply]
+    features = checked.source.features
+    model = FittedModel(
+        features.encoding.to_json(),
+        features.degrees,
+        features.intercept,
+        reply.closed_form.parameters.tolist(),
+        [(run.label, run.parameters.tolist()) for run in runs],
+    )
+    store.add_result(stem, msgspec.json.encode(model), encode(reply))
+    index, run = max(enumerate(runs), key=lambda pair: pair[1].steps)
+    length = getattr(run.optimizer, "max_steps", None) or run.steps
+    return Progress(index, run.steps, length, run.cost, run.comparison.relative_cost_gap)
+
+
+def predictions(store: JobStore, ticket: Ticket, rows: NewRows, call: Call) -> JobPredictions:
+    model = msgspec.json.decode(store.model(ticket.stem), type=FittedModel)
+    features = Features(Encoding.from_json(model.encoding), model.degrees, model.intercept)
+    most_rows = call.settings.max_response_numbers // (len(model.runs) + 1)
+    design = features.new_rows(rows, "", min(call.settings.max_cells, most_rows * len(model.closed_form)))
+    closed_form = predict(design, np.array(model.closed_form), "")
+    runs = [RunPredictions(label=label, optimizer=predict(design, np.array(found), "")) for label, found in model.runs]
+    if ticket.kind == "fit":
+        return JobPredictions(closed_form=closed_form, optimizer=runs[0].optimizer)
+    return JobPredictions(closed_form=closed_form, runs=runs)

@@ -1,0 +1,45 @@
+"""What every worker does beside its jobs: finding lost workers, and removing what has expired."""
+
+import time
+from collections.abc import Hashable
+
+from downslope.jobs.ledger import Ledger
+from downslope.store.jobs import JobStore
+
+STRANDED_SECONDS = 3600
+EXPIRED_AT_ONCE = 200
+
+
+class Watch:
+    """Compares beats with what it saw before, so the clocks of different machines never meet."""
+
+    def __init__(self, ledger: Ledger, lease_seconds: float) -> None:
+        self._ledger, self._lease = ledger, lease_seconds
+        self._first_seen: dict[Hashable, float] = {}
+
+    def lost_workers(self) -> list[str]:
+        """Those with a job whose beat has stood still for the whole lease."""
+        # If the database is down, nobody can beat. So a failure here forgets all that was seen.
+        before, self._first_seen = self._first_seen, {}
+        states = {(job.id, job.attempts, job.beat): job.worker for job in self._ledger.running()}
+        now = time.monotonic()
+        self._first_seen = {state: before.get(state, now) for state in states}
+        lost = {worker for state, worker in states.items() if now - self._first_seen[state] > self._lease}
+        return sorted(filter(None, lost))
+
+
+def remove_expired(ledger: Ledger, retention_seconds: float) -> None:
+    before = max(0, time.time_ns() - int(retention_seconds * 1e9))
+    for record in ledger.finished_before(before, EXPIRED_AT_ONCE):
+        if record.ending is not None and record.ending.finished_ns <= before:
+            ledger.delete(record)
+
+
+def remove_stranded(ledger: Ledger, store: JobStore) -> None:
+    """Requests that reached the disk and never the queue. A job's files are safe even from the wrong database."""
+    for id, stem in store.stranded(STRANDED_SECONDS):
+        record = ledger.find(id)
+        if record is not None and record.ticket.stem == stem:
+            store.settle(stem)
+        else:
+            store.delete(stem)

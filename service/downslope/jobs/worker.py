@@ -1,0 +1,158 @@
+"""A worker: the one kind of process in which DBOS runs."""
+
+import hashlib
+import itertools
+import logging
+import socket
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+from dbos import DBOS, DBOSPortableJSONSerializer
+from dbos import error as dbos_errors
+from filelock import BaseFileLock, FileLock, Timeout
+from msgspec import to_builtins
+from sqlalchemy.exc import SQLAlchemyError
+
+from downslope.errors import DownslopeError, UnavailableError
+from downslope.jobs import child, upkeep
+from downslope.jobs.attempts import attempt
+from downslope.jobs.ledger import CONNECTIONS, DATABASE_DOWN, Ledger
+from downslope.jobs.records import APPLICATION, APPLICATION_VERSION, BEAT, QUEUE, STEP, WORKFLOW, Record
+from downslope.settings import Settings
+from downslope.store.jobs import JobStore
+from downslope.store.tables import TableStore
+
+logger = logging.getLogger("downslope")
+
+DBOSException = dbos_errors.DBOSException
+
+BELL_SECONDS = 0.015
+RETRY_SECONDS = 1.0
+
+
+class Worker:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._store = JobStore(TableStore(settings))
+        self._ledger = Ledger(settings, self._store)
+        self._seat: BaseFileLock | None = None
+        self._name = ""
+        self._stopping = threading.Event()
+        self._deadline = float("inf")
+
+    def stop(self, seconds: float) -> None:
+        """Take no more jobs, and hand back those that are not finished after this long."""
+        self._deadline = min(self._deadline, time.monotonic() + seconds)
+        self._stopping.set()
+
+    def run(self) -> None:
+        """Returns once stopped and drained. The caller then ends the process, and with it any children."""
+        self._register()
+        child.warm_up()
+        if not self._launch():
+            return
+        logger.info("Worker %s takes up to %d jobs at a time.", self._name, self._settings.job_concurrency)
+        threading.Thread(target=self._keep_up, daemon=True).start()
+        rung = 0
+        while not self._stopping.wait(BELL_SECONDS):
+            if rung != (rung := self._store.last_rung()):
+                DBOS.wake_queue(QUEUE)
+        with suppress(UnavailableError, DBOSException):  # What cannot be handed back is taken over after its lease.
+            self._drain()
+
+    def _register(self) -> None:
+        @DBOS.step(name=STEP)
+        def step() -> Any:
+            record = Record.of(DBOS.get_workflow_status(DBOS.workflow_id or ""))
+            ending = attempt(record, self._settings, lambda beat: DBOS.set_event(BEAT, to_builtins(beat)))
+            outcome = f"failed with {ending.failure.status}" if ending.failure else "succeeded"
+            logger.info("job=%s attempt=%d %s", record.id[:8], record.attempts, outcome)
+            return to_builtins(ending)
+
+        # Attempts are counted in the step, which can tell a worker that was lost from one that was stopped.
+        @DBOS.workflow(name=WORKFLOW, max_recovery_attempts=None)
+        def workflow() -> Any:
+            try:
+                return step()
+            finally:
+                threading.Timer(BELL_SECONDS, self._wake).start()
+
+    def _wake(self) -> None:
+        """A job's place is free only once DBOS has recorded its end, and nothing announces that."""
+        for pause in (BELL_SECONDS, 4 * BELL_SECONDS, 0):
+            with suppress(DBOSException):
+                DBOS.wake_queue(QUEUE)
+            time.sleep(pause)
+
+    def _launch(self) -> bool:
+        """Wait for the database and the data directory. False if stopped first."""
+        complaint = None
+        while not self._stopping.is_set():
+            try:
+                self._ledger.open_queue()
+                self._name = self._name or self._take_seat()
+                DBOS(
+                    config={
+                        "name": APPLICATION,
+                        "application_version": APPLICATION_VERSION,
+                        "executor_id": self._name,
+                        "system_database_url": self._ledger.url,
+                        "sys_db_pool_size": 2 * CONNECTIONS,
+                        "serializer": DBOSPortableJSONSerializer(),
+                        "log_level": "WARNING",
+                    }
+                )
+                DBOS.launch()
+            except (DownslopeError, DBOSException, SQLAlchemyError) as error:
+                DBOS.destroy()
+                if complaint != (complaint := getattr(error, "detail", DATABASE_DOWN)):
+                    logger.warning("The worker is waiting. %s", complaint)
+                self._stopping.wait(RETRY_SECONDS)
+            else:
+                return True
+        return False
+
+    def _take_seat(self) -> str:
+        """A name that no live process has. After a restart it is the same, so its jobs resume without a wait."""
+        host = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:8]
+        names = (f"{host}-{number}" for number in itertools.count(1))
+        with self._store.disk.reporting_failures():
+            while True:
+                name = next(names)
+                self._seat = FileLock(self._store.folder / "workers" / f"{name}.lock")
+                with suppress(Timeout):
+                    self._seat.acquire(blocking=False)
+                    return name
+
+    def _keep_up(self) -> None:
+        lease, retention = self._settings.job_lease_seconds, self._settings.job_retention_seconds
+        watch = upkeep.Watch(self._ledger, lease)
+        while not self._stopping.wait(min(lease, retention or lease, 10) / 5):
+            try:
+                if lost := watch.lost_workers():
+                    logger.warning("Taking over the jobs of %s, which showed no sign of life.", ", ".join(lost))
+                    DBOS.recover_workflows(lost)
+                    self._store.ring()
+                if retention is not None:
+                    upkeep.remove_expired(self._ledger, retention)
+                upkeep.remove_stranded(self._ledger, self._store)
+            except UnavailableError:
+                continue
+            except Exception as error:  # Nothing may end this thread.
+                logger.error("Upkeep failed with %s.", type(error).__name__)
+
+    def _drain(self) -> None:
+        # This stops the queue at once, and keeps DBOS alive for as long as a job runs.
+        patience = {"workflow_completion_timeout_sec": int(self._settings.drain_seconds) + 60}
+        threading.Thread(target=DBOS.destroy, kwargs=patience, daemon=True).start()
+        time.sleep(0.05)  # For a claim that is under way.
+        while (running := self._ledger.running(self._name)) and time.monotonic() < self._deadline:
+            time.sleep(0.05)
+        for record in running:
+            self._ledger.excuse(record)
+        if running:
+            DBOS.recover_workflows([self._name])
+            self._store.ring()
+            logger.info("Handed %d unfinished jobs back to the queue.", len(running))

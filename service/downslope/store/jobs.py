@@ -1,0 +1,122 @@
+"""The files of jobs. Their state is in the database, which holds no data and no results.
+
+A job's files share a stem: its id and a random suffix, so that two submissions under one id never share a file.
+`.request` is the body as it was sent, `.table` a second name for the stored table that it uses, and `.result` one line
+of JSON that describes the fitted model, followed by the reply.
+"""
+
+import os
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock
+
+from downslope.errors import ConflictError
+from downslope.store.tables import TableStore
+from downslope.tables.table import Table
+
+
+class JobStore:
+    def __init__(self, tables: TableStore) -> None:
+        self._tables, self.disk = tables, tables.disk
+        self.folder = self.disk.root / "jobs"
+        self._arriving = self.folder / "arriving"
+        self._bell = self.folder / "bell"
+
+    def prepare(self) -> None:
+        with self.disk.reporting_failures():
+            self.disk.make(self._arriving)
+
+    @cached_property
+    def secret(self) -> bytes:
+        """Random, and the same for every process that uses this directory."""
+        path = self.folder / "secret"
+        self.prepare()
+        with self.disk.reporting_failures(), FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                self.disk.write(path, [secrets.token_hex(32).encode()])
+            return path.read_bytes()
+
+    def add(self, id: str, body: bytes | bytearray, table_id: str | None, owner: str | None) -> str:
+        """Store a request and return its stem, which counts as arriving until it is settled or deleted."""
+        stem = f"{id}-{secrets.token_hex(4)}"
+        self.prepare()
+        try:
+            with self.disk.reporting_failures():
+                (self._arriving / stem).touch()
+            if table_id is not None:
+                self._tables.pin(table_id, owner, self._path(stem, "table"))
+            self.disk.write(self._path(stem, "request"), [memoryview(body)])
+        except BaseException:
+            self.delete(stem)
+            raise
+        return stem
+
+    def settle(self, stem: str) -> None:
+        with suppress(OSError):
+            (self._arriving / stem).unlink()
+
+    def stranded(self, seconds: float) -> list[tuple[str, str]]:
+        """The id and the stem of each request that has been arriving for longer than this."""
+        found = []
+        for marker in self._arriving.glob("*"):
+            with suppress(FileNotFoundError):
+                if time.time() - marker.stat().st_mtime > seconds:
+                    found.append((marker.name.partition("-")[0], marker.name))
+        return found
+
+    def request(self, stem: str) -> bytes:
+        with self._reading():
+            return self._path(stem, "request").read_bytes()
+
+    def table(self, stem: str, table_id: str) -> Table:
+        return self._tables.open_pinned(table_id, self._path(stem, "table"))
+
+    def add_result(self, stem: str, model: bytes, reply: bytes) -> None:
+        self.disk.write(self._path(stem, "result"), [model, b"\n", reply])
+        if not self._path(stem, "request").exists():  # The job was deleted meanwhile.
+            self.delete(stem)
+
+    def model(self, stem: str) -> bytes:
+        with self._reading(), self._path(stem, "result").open("rb") as file:
+            return file.readline()
+
+    def reply(self, stem: str) -> bytes:
+        with self._reading(), self._path(stem, "result").open("rb") as file:
+            file.readline()
+            return file.read()
+
+    def delete(self, stem: str) -> None:
+        for kind in ("request", "result", "table"):  # The request goes first, for the sake of `add_result`.
+            self.disk.delete(self._path(stem, kind))
+        self.settle(stem)
+
+    def ring(self) -> None:
+        """Hint to workers that the queue has changed. Watching a file costs far less than polling the database."""
+        with suppress(OSError):
+            self._bell.touch()
+            os.utime(self._bell, ns=(time.time_ns(),) * 2)
+
+    def last_rung(self) -> int:
+        try:
+            return self._bell.stat().st_mtime_ns
+        except OSError:
+            return 0
+
+    def _path(self, stem: str, kind: str) -> Path:
+        return self.folder / f"{stem}.{kind}"
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        with self.disk.reporting_failures():
+            try:
+                yield
+            except FileNotFoundError:
+                raise ConflictError(
+                    "The files of this job are not in the data directory. Delete the job and post it again, and check "
+                    "that every API replica and worker has the same DOWNSLOPE_DATA_DIR."
+                ) from None

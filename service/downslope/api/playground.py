@@ -1,0 +1,48 @@
+"""The playground's static files, and the Plotly bundle that they draw with."""
+
+import mimetypes
+from importlib.metadata import distribution
+from pathlib import Path
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.staticfiles import StaticFiles
+
+WEB = Path(__file__).parents[1] / "web"
+BUNDLE = "plotly.min.js"
+
+POLICY = (
+    "default-src 'none'",
+    "script-src 'self'",
+    "connect-src 'self'",
+    "img-src 'self'",
+    "style-src 'self' 'unsafe-inline'",  # Plotly writes its own styles into the page.
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'none'",
+)
+HEADERS = {
+    "Content-Security-Policy": "; ".join(POLICY),
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",  # Always revalidate, so that an upgrade never mixes old modules with new ones.
+}
+
+# Browsers refuse a module of any other type, and Windows' registry often says text/plain.
+mimetypes.add_type("text/javascript", ".js")
+
+# Found through the wheel's metadata, since importing plotly would slow every start.
+_plotly_files = StaticFiles(directory=str(distribution("plotly").locate_file("plotly/package_data")))
+
+
+async def _add_headers(response: Response) -> None:
+    response.headers.update(HEADERS)
+
+
+router = APIRouter(dependencies=[Depends(_add_headers)], include_in_schema=False)
+router.frontend("/", directory=WEB, fallback=None)
+
+
+@router.api_route(f"/{BUNDLE}", methods=["GET", "HEAD"])
+async def plotly_bundle(request: Request) -> Response:
+    response = await _plotly_files.get_response(BUNDLE, request.scope)
+    await _add_headers(response)
+    return response

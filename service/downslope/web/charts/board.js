@@ -1,0 +1,82 @@
+// The four charts, kept at one step, and the tools in their captions.
+
+import { byId, html } from "../dom.js";
+import { shortened } from "../format.js";
+import { mount, select } from "../panels/controls.js";
+import { state, updateView } from "../state.js";
+import { COST_VIEWS, costChart } from "./cost.js";
+import { fitChart } from "./fit.js";
+import { landscapeChart } from "./landscape.js";
+import { parametersChart } from "./parameters.js";
+import { TIME_AXES } from "./time.js";
+
+const partOf = (figure, part) => byId(figure).querySelector(part);
+
+let scene = null;
+let step = 0;
+
+const landscape = landscapeChart({ contour: byId("contour"), surface: byId("surface") });
+const charts = [
+  fitChart(partOf("fit", ".plot"), redraw),
+  landscape,
+  costChart(partOf("cost", ".plot")),
+  parametersChart(partOf("parameters", ".plot")),
+];
+
+const viewSelect = (label, name, choices) =>
+  select({ choices, get: () => state.view[name], set: (value) => updateView({ [name]: value }), "aria-label": label });
+
+function zoomButton(label, text, doublings) {
+  function onclick() {
+    landscape.zoomBy(doublings);
+    redraw();
+  }
+  return { element: html("button", { "aria-label": label, title: label, onclick }, text), sync() {} };
+}
+
+/** Choosing the parameter that the other axis has swaps the two. */
+function pairSelect(label, at) {
+  function set(value) {
+    const pair = scene.pair.with(at, Number(value));
+    updateView({ pair: pair[0] === pair[1] ? scene.pair.toReversed() : pair });
+  }
+  const choices = () => scene?.result.parameter_names.map((name, index) => [index, shortened(name, 40)]) ?? [];
+  return select({ choices, get: () => scene?.pair[at], set, "aria-label": label, title: label });
+}
+
+const tools = [
+  mount(partOf("landscape", ".tools"), [
+    zoomButton("Zoom out", "−", -1),
+    zoomButton("Zoom in", "+", 1),
+    viewSelect("Landscape view", "landscape", { contour: "contours", surface: "3-D surface" }),
+  ]),
+  mount(partOf("cost", ".tools"), [viewSelect("Cost view", "cost", COST_VIEWS), viewSelect("Time", "axis", TIME_AXES)]),
+  mount(partOf("parameters", ".tools"), [pairSelect("First parameter", 0), pairSelect("Second parameter", 1)]),
+];
+
+export function syncTools() {
+  partOf("parameters", ".tools").hidden = !(scene?.result.parameter_names.length > 2);
+  for (const sync of tools) sync();
+}
+
+export function showStep(next) {
+  step = next;
+  for (const chart of charts) chart.showStep(step);
+}
+
+/** Call `showStep` after it. */
+export function drawCharts(next) {
+  scene = next;
+  syncTools();
+  for (const chart of charts) chart.draw(scene, state.view);
+}
+
+export function redraw() {
+  if (!scene) return;
+  drawCharts(scene);
+  showStep(step);
+}
+
+export const resetView = landscape.resetView;
+
+new ResizeObserver(() => requestAnimationFrame(redraw)).observe(byId("charts"));

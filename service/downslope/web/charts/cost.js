@@ -1,0 +1,62 @@
+// The cost against time: its gap to the optimum, or the cost itself beside that on the rows held out.
+
+import { largest, smallest } from "../scene.js";
+import { axis, Plot, rangeOf } from "./plot.js";
+import { timeAxis } from "./time.js";
+
+export const COST_VIEWS = { gap: "gap, log", cost: "cost", logCost: "cost, log" };
+
+/** Further down than this many decades a run is at the optimum for any purpose, and would only flatten the others. */
+const DECADES = 12;
+
+export function costChart(container) {
+  const plot = new Plot(container);
+  let scene, time, heights, statesOf;
+
+  function draw(next, view) {
+    scene = next;
+    time = timeAxis(scene, view.axis);
+    const exact = scene.result.closed_form;
+    const [isGap, log] = [view.cost === "gap", view.cost !== "cost"];
+    const heldOut = !isGap && exact.validation_cost != null;
+    const floor = log ? Math.max(scene.ceiling * 10 ** -DECADES, 1e-300) : 0;
+    heights = new Map(
+      scene.runs.map((run) => [run, run.history[isGap ? "cost_gap" : "cost"].map((value) => Math.max(value, floor))]),
+    );
+    statesOf = (run) => (log ? Infinity : run.drawnStates);
+
+    function range() {
+      const top = (isGap ? 0 : exact.cost) + scene.ceiling * (log ? 30 : 1);
+      const values = scene.runs.flatMap((run) => {
+        const own = heights.get(run).map((value) => (run.runaway || !log ? Math.min(value, top) : value));
+        return [...own, ...(heldOut ? run.history.validation_cost.map((value) => Math.min(value, top)) : [])];
+      });
+      const ends = [smallest(values), largest(values), ...(isGap ? [] : [exact.cost])];
+      return log ? rangeOf(ends.map((end) => Math.log10(Math.max(end, floor))), 0.05) : rangeOf([0, ...ends], 0.04);
+    }
+
+    const label = isGap ? "cost − least cost" : "cost";
+    plot.hint.textContent = isGap
+      ? "A straight line is a steady rate of convergence."
+      : `Dashed: the least possible cost.${heldOut ? " Dotted: the cost on the rows held out." : ""}`;
+    plot.draw([scene, view.cost, view.axis], () => {
+      const traces = scene.runs.flatMap((run) => [
+        time.curve(run, heights.get(run), statesOf(run), label),
+        heldOut && time.curve(run, run.history.validation_cost, statesOf(run), "held-out cost", { dash: "2px,3px" }),
+      ]);
+      const [low, high] = range();
+      const ticks = log && { type: "log", ...(high - low > 2 && { dtick: Math.ceil((high - low) / 6) }) };
+      return {
+        traces: [...traces, !isGap && time.level(exact.cost)].filter(Boolean),
+        layout: { xaxis: time.layout, yaxis: axis(label, [low, high], ticks || {}) },
+      };
+    });
+  }
+
+  function showStep(step) {
+    const valueOf = (run, index) => (index < statesOf(run) ? heights.get(run)[index] : undefined);
+    plot.layer.replaceChildren(time.cursor(plot.area(), step, valueOf));
+  }
+
+  return { draw, showStep };
+}

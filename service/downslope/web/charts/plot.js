@@ -1,0 +1,137 @@
+// A chart in two layers. Plotly draws what stays put while the steps play, and is the slow one; an SVG layer on top
+// draws what moves.
+
+import { svg } from "../dom.js";
+import { shortened } from "../format.js";
+import { largest, smallest } from "../scene.js";
+
+export const INK = "#1c2733";
+export const GREY = "#66727f";
+
+const CONFIG = { displayModeBar: false, showTips: false, typesetMath: false, doubleClick: false };
+const NAME_LENGTH = 36;
+/** Browsers misdraw lines to points much further off the chart than this, in pixels. */
+const FAR = 1e6;
+
+/** Plotly reads tags, entities and %{…} in its strings. This keeps a user's text as text. */
+export const plain = (text, length = NAME_LENGTH) =>
+  shortened(text, length).replace(/[&<>%$]/g, (character) => `&#${character.charCodeAt(0)};`);
+
+/** `title` must have been through `plain`. The range of a log axis is in powers of ten. */
+export const axis = (title, range, more = {}) => ({
+  title: { text: title, standoff: 6 },
+  type: "linear",
+  range,
+  fixedrange: true,
+  automargin: true,
+  zeroline: false,
+  gridcolor: "#e9edf1",
+  linecolor: "#b9c3ce",
+  exponentformat: "power",
+  ...more,
+});
+
+/** A range that holds the values, with a margin, and is never empty. */
+export function rangeOf(values, margin = 0.07) {
+  const [low, high] = [smallest(values), largest(values)];
+  const size = Math.max(Math.abs(low), Math.abs(high));
+  const pad = high - low > 1e-12 * size ? margin * (high - low) : 0.1 * size || 1;
+  return [low - pad, high + pad];
+}
+
+export const evenly = ([low, high], count) =>
+  Array.from({ length: count }, (_, index) => low + ((high - low) * index) / (count - 1));
+
+/** One pair of axes, as Plotly has laid them out: where data fall on it, and marks to put there. */
+class Area {
+  constructor(xAxis, yAxis) {
+    Object.assign(this, { xAxis, yAxis });
+    Object.assign(this, { left: xAxis._offset, top: yAxis._offset, width: xAxis._length, height: yAxis._length });
+  }
+
+  pixel([x, y]) {
+    const near = (value) => Math.max(-FAR, Math.min(FAR, value || 0));
+    return [near(this.xAxis.c2p(x, true)), near(this.yAxis.c2p(y, true))];
+  }
+
+  /** The data at a position in the chart's container, or null outside the axes unless `clamp` is set. */
+  dataAt([left, top], clamp = false) {
+    const offsets = [left - this.left, top - this.top];
+    const [x, y] = [this.width, this.height].map((length, at) => Math.max(0, Math.min(length, offsets[at])));
+    return clamp || (x === offsets[0] && y === offsets[1]) ? [this.xAxis.p2c(x), this.yAxis.p2c(y)] : null;
+  }
+
+  line(points, colour, width, more = {}) {
+    const d = points.map((point, index) => `${index ? "L" : "M"}${this.pixel(point)}`).join("");
+    return svg("path", { d, fill: "none", stroke: colour, "stroke-width": width, ...more });
+  }
+
+  dots(points, colour, size, more = {}) {
+    const d = points.map((point) => `M${this.pixel(point)}h0`).join("");
+    return svg("path", { d, stroke: colour, "stroke-width": size, ...more });
+  }
+
+  /** Where a run is now. */
+  marker(point, colour) {
+    const [cx, cy] = this.pixel(point);
+    return svg("circle", { cx, cy, r: 5.5, fill: colour, stroke: "white", "stroke-width": 1.5 });
+  }
+
+  /** Marks, clipped to the axes. */
+  holding(...marks) {
+    return svg("svg", { x: this.left, y: this.top, width: this.width, height: this.height }, marks.flat(2));
+  }
+}
+
+export class Plot {
+  #drawn = null;
+
+  constructor(container) {
+    this.container = container;
+    this.canvas = container.appendChild(document.createElement("div"));
+    this.layer = container.appendChild(svg("svg", { "aria-hidden": "true" }));
+    this.hint = container.closest("figure").querySelector(".hint");
+  }
+
+  /** Calls `build` for `{traces, layout}` and draws them, unless `inputs` and the size are those of last time. */
+  draw(inputs, build) {
+    this.container.classList.remove("empty");
+    const { clientWidth: width, clientHeight: height } = this.container;
+    const key = [...inputs, width, height];
+    if (key.length === this.#drawn?.length && key.every((input, index) => input === this.#drawn[index])) return;
+    this.#drawn = key;
+    const { traces, layout } = build();
+    const shared = {
+      width,
+      height,
+      margin: { l: 56, r: 8, t: 6, b: 40 },
+      font: { family: getComputedStyle(this.container).fontFamily, size: 13, color: INK },
+      showlegend: false,
+      dragmode: false,
+      hovermode: "closest",
+    };
+    Plotly.react(this.canvas, traces, { ...shared, ...layout }, CONFIG);
+  }
+
+  /** In place of a picture that cannot be drawn. */
+  explain(reason) {
+    this.container.classList.add("empty");
+    this.hint.textContent = reason;
+  }
+
+  area(yAxis = "yaxis") {
+    const layout = this.canvas._fullLayout;
+    return new Area(layout.xaxis, layout[yAxis]);
+  }
+
+  positionOf(event) {
+    const { left, top } = this.container.getBoundingClientRect();
+    return [event.clientX - left, event.clientY - top];
+  }
+}
+
+/** A value with no more digits than a pointer can choose on a range. */
+export function snapped(value, [low, high]) {
+  const decimals = 3 - Math.ceil(Math.log10(high - low));
+  return decimals > 100 ? value : Number(value.toFixed(Math.max(0, decimals)));
+}

@@ -1,0 +1,50 @@
+// The horizontal axis that the cost and the parameters share, and curves along it.
+
+import { largest, stateAt } from "../scene.js";
+import { axis, GREY } from "./plot.js";
+
+const MOST_LINEAR_STEPS = 2000;
+
+export const TIME_AXES = { auto: "by step", step: "by step, linear", logStep: "by step, log", epoch: "by epoch" };
+
+export function timeAxis(scene, choice) {
+  const column = choice === "epoch" ? "epoch" : "step";
+  const end = largest(scene.runs.map((run) => run.history[column].at(-1))) || 1;
+  const log = choice === "logStep" || (choice === "auto" && end > MOST_LINEAR_STEPS);
+  const extent = log ? Math.log10(Math.max(2, end)) : end;
+  const first = log ? 1 : 0; // A log axis has no place for step 0.
+  const ticks = log && { type: "log", ...(extent > 2 && { dtick: Math.ceil(extent / 8) }) };
+
+  return {
+    layout: axis(column, [-0.015 * extent, 1.02 * extent], ticks || {}),
+
+    /** A trace of a run's first `states` values. `label` must be safe for Plotly. */
+    curve: (run, values, states, label, line = {}) => ({
+      x: run.history[column].slice(first, states),
+      y: values.slice(first, states),
+      mode: "lines",
+      line: { color: run.colour, width: run.runaway ? 1.5 : 2, ...line },
+      hovertemplate: `${run.name}<br>${column} %{x}<br>${label} %{y:.5~g}<extra></extra>`,
+    }),
+
+    /** A level, such as the optimum's. */
+    level: (value) => ({
+      x: log ? [0.5, 2 * end] : [-end, 2 * end],
+      y: [value, value],
+      mode: "lines",
+      line: { color: "black", width: 1.2, dash: "5px,4px" },
+      hoverinfo: "skip",
+    }),
+
+    /** The marks for a step. `valueOf(run, index)` gives a run's height, or undefined where it is not drawn. */
+    cursor(area, step, valueOf) {
+      const markers = scene.runs.map((run) => {
+        const index = stateAt(run, step);
+        const value = valueOf(run, index);
+        return value !== undefined && area.marker([run.history[column][index], value], run.colour);
+      });
+      const upright = [0, area.height].map((top) => [step, area.yAxis.p2c(top)]);
+      return area.holding(column === "step" && area.line(upright, GREY, 1), markers);
+    },
+  };
+}

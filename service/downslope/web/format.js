@@ -1,0 +1,19 @@
+// Numbers as people read them.
+
+export const rounded = (value, digits) => Number(value.toPrecision(digits));
+
+export function number(value, digits = 4) {
+  if (value == null) return "–";
+  const short = rounded(value, digits);
+  const plain = short === 0 || (Math.abs(short) >= 1e-4 && Math.abs(short) < 1e7);
+  return (plain ? String(short) : short.toExponential().replace("+", "")).replaceAll("-", "−");
+}
+
+export const count = (value) => value.toLocaleString("en-US");
+
+export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+
+export const shortened = (text, length) => {
+  const characters = [...text];
+  return characters.length > length ? `${characters.slice(0, length - 1).join("")}…` : text;
+};

@@ -1,0 +1,126 @@
+// The loop of the page: a change of state is sent to the service, and its reply becomes the scene that is drawn.
+// The body's `data-status` says where that stands: busy, ready, error, or waiting for the user to start a job.
+
+import { drawCharts, redraw, resetView, showStep, syncTools } from "./charts/board.js";
+import { Problem } from "./client/http.js";
+import { latestOnly } from "./client/latest.js";
+import { compareRequest, landscapeRequest } from "./client/requests.js";
+import { NeedsConsent, solve } from "./client/solve.js";
+import { html } from "./dom.js";
+import { fromFragment, toFragment } from "./link.js";
+import { syncData } from "./panels/data.js";
+import { clearErrors, showAt, showProblem } from "./panels/errors.js";
+import { setUpExamples, syncExamples } from "./panels/examples.js";
+import { syncExport } from "./panels/export.js";
+import { hideJob, offerRun, showProgress } from "./panels/job.js";
+import { setUpKey } from "./panels/key.js";
+import { syncOptimizers } from "./panels/optimizers.js";
+import { createPlayer } from "./panels/player.js";
+import { showReport } from "./panels/report.js";
+import { syncTable } from "./panels/table.js";
+import { syncUpload } from "./panels/upload.js";
+import { presetState } from "./presets.js";
+import { buildScene } from "./scene.js";
+import { onChange, replace, state } from "./state.js";
+
+const FIRST_EXAMPLE = "line";
+/** Browsers limit how often a page may rewrite its address. */
+const ADDRESS_DELAY_MS = 400;
+
+const player = createPlayer(showStep);
+let scene = null;
+let requested = null;
+let addressTimer;
+/** The state that the address held, which stays the page's until the user changes something. */
+let opening = null;
+/** Why the run on hand may not start as a job: a link alone must not be able to put a service to long work. */
+let held = null;
+
+const setStatus = (status) => (document.body.dataset.status = status);
+
+function syncPanels() {
+  syncExamples();
+  syncOptimizers(scene);
+  syncData(scene);
+  syncTable();
+  syncUpload();
+  syncTools();
+}
+
+function present(next) {
+  scene = next;
+  drawCharts(scene);
+  player.load(scene);
+  showReport(scene);
+  syncPanels();
+}
+
+function explain(error) {
+  if (error instanceof NeedsConsent) {
+    offerRun(held, () => run());
+    return setStatus("waiting");
+  }
+  setStatus("error");
+  if (!(error instanceof Problem)) throw error;
+  showProblem("run", error);
+  const passing = error.status === 0 || error.status >= 500;
+  if (passing) showAt("run", "", html("button", { onclick: () => run(held) }, "Try again"));
+}
+
+const refresh = latestOnly(async (signal, isNewest) => {
+  const asked = state;
+  const cancel = () => run("The job was cancelled.");
+  const onProgress = (job) => showProgress(job, asked.runs.length, cancel);
+  try {
+    const { result, landscape } = await solve(asked, { signal, mayStartJob: !held, onProgress }).finally(hideJob);
+    if (signal.aborted) return;
+    clearErrors("run");
+    present(buildScene(asked, result, landscape));
+    if (!isNewest()) return;
+    syncExport(scene);
+    setStatus("ready");
+  } catch (error) {
+    if (!isNewest()) return;
+    clearErrors("run");
+    explain(error);
+  }
+});
+
+function run(reasonToHold = null) {
+  held = reasonToHold;
+  setStatus("busy");
+  syncExport(null);
+  refresh();
+}
+
+onChange(() => {
+  clearErrors("link");
+  syncPanels();
+  const requests = JSON.stringify([compareRequest(state), landscapeRequest(state), state.runs]);
+  if (requests === requested) redraw();
+  else run(state === opening ? "This link asks for a long run, as a job." : null);
+  requested = requests;
+  clearTimeout(addressTimer);
+  addressTimer = setTimeout(() => history.replaceState(null, "", toFragment(state)), ADDRESS_DELAY_MS);
+});
+
+function open(next) {
+  player.toEnd();
+  resetView();
+  replace(next);
+}
+
+function openAddress() {
+  opening = fromFragment(location.hash);
+  open(opening ?? presetState(FIRST_EXAMPLE));
+  if (!opening && location.hash) showAt("link", "", "This link is damaged or incomplete, so here is the first example.");
+}
+
+setUpExamples((name) => open(presetState(name)));
+setUpKey(() => {
+  clearErrors("upload");
+  syncPanels();
+  run(held);
+});
+addEventListener("hashchange", openAddress);
+openAddress();

@@ -1,0 +1,67 @@
+// Form controls. Each is given `get` and `set` for its value, and returns its `element` and a `sync` that shows `get()`.
+
+import { html } from "../dom.js";
+import { clearErrors, showError } from "./errors.js";
+
+/** An input whose text `parse` turns into a value, or into undefined if it cannot. */
+export function typed({ get, set, parse, print = String, complaint, ...attributes }) {
+  const element = html("input", attributes);
+  let editing = false;
+  const place = () => element.closest(".field, .slider");
+  element.addEventListener("input", () => (editing = true));
+  element.addEventListener("change", () => {
+    const value = element.validity.badInput ? undefined : parse(element.value.trim());
+    clearErrors("typing", place());
+    editing = false;
+    if (value === undefined) showError("typing", place(), complaint);
+    else set(value);
+  });
+  element.addEventListener("blur", () => (editing = false));
+  function sync() {
+    if (editing) return;
+    element.value = get() == null ? "" : print(get());
+    if (place()) clearErrors("typing", place());
+  }
+  return { element, sync };
+}
+
+/** With a placeholder, it may be left empty for null. */
+export function numberInput(options) {
+  const parse = (text) => (text !== "" ? Number(text) : options.placeholder ? null : undefined);
+  return typed({ type: "number", step: "any", parse, complaint: "Give a number.", ...options });
+}
+
+export const textInput = (options) => typed({ type: "text", parse: (text) => text || null, ...options });
+
+/** `choices` is an object from each value to its text, or a function that gives the current [value, text] pairs. */
+export function select({ choices, get, set, ...attributes }) {
+  const element = html("select", { ...attributes, onchange: () => set(element.value) });
+  let listed;
+  function sync() {
+    const entries = typeof choices === "function" ? choices() : Object.entries(choices);
+    if (listed !== (listed = JSON.stringify(entries))) {
+      element.replaceChildren(...entries.map(([value, text]) => html("option", { value }, text)));
+    }
+    element.value = get() ?? "";
+  }
+  return { element, sync };
+}
+
+export function checkbox({ get, set, ...attributes }) {
+  const element = html("input", { type: "checkbox", ...attributes, onchange: () => set(element.checked) });
+  return { element, sync: () => (element.checked = Boolean(get())) };
+}
+
+/** A control with its label. `width` is a third of the row unless it is "half", "wide" or "full". */
+export function field(label, control, { pointer, width = "" } = {}) {
+  control.element.setAttribute("aria-label", label);
+  const element = html("div", { class: `field ${width}`, "data-pointer": pointer });
+  element.append(html("label", {}, label, control.element));
+  return { element, sync: control.sync };
+}
+
+/** Puts controls into a container, and returns one `sync` for them all. */
+export function mount(container, controls) {
+  container.append(...controls.map((control) => control.element));
+  return () => controls.forEach((control) => control.sync());
+}

@@ -1,0 +1,92 @@
+// How each run ended beside the closed form, in words and in a table, with the service's warnings and their fixes.
+
+import { byId, html, swatch } from "../dom.js";
+import { count, counted, number } from "../format.js";
+import { withoutForeignSettings } from "../methods.js";
+import { largest } from "../scene.js";
+import { replaceRun } from "../state.js";
+
+const MAX_ROWS = 100;
+
+/** A fix is laid over the reply's `optimizer`, where every automatic choice has been filled in. */
+function applyFix({ slot, optimizer }, fix) {
+  const { method, learning_rate, scaling, momentum, batch_size, schedule } = optimizer;
+  const chosen = { method, learning_rate, scaling, momentum, batch_size, schedule };
+  replaceRun(slot, (run) => withoutForeignSettings({ ...run, ...chosen, ...fix }));
+}
+
+function warning({ message, fix }, run) {
+  const button = run && fix && html("button", { onclick: () => applyFix(run, fix) }, "Apply fix");
+  return html("p", { class: "warning" }, html("span", {}, message), button);
+}
+
+function describeClosedForm({ closed_form: exact }) {
+  const explains = exact.r_squared == null ? "" : `, with R² = ${number(exact.r_squared, 4)}`;
+  return ` reaches the least possible cost, ${number(exact.cost)}${explains}.`;
+}
+
+function describeRun(run, placing, exact) {
+  const after = `after ${counted(run.steps, "step")}`;
+  if (run.runaway) return ` moves away from the optimum: ${after} its cost is ${number(run.cost, 3)}.`;
+  if (run.converged) {
+    const needed = placing.steps_to_converge;
+    return ` matches the closed form${needed == null ? "" : ` after ${counted(needed, "step")}`}.`;
+  }
+  const { cost_gap, parameter_error_in_standard_errors: errors } = run.comparison;
+  const share = cost_gap / exact.cost;
+  const excess = share < 10 ? `${number(100 * share, 2)}%` : number(cost_gap, 3);
+  const sentence = ` is ${excess} above the least cost ${after}.`;
+  if (errors.includes(null)) return sentence;
+  const worst = largest(errors.map(Math.abs));
+  const meaning = worst < 0.1 ? ", which the noise in the data dwarfs" : "";
+  return `${sentence} Its parameters are off by at most ${number(worst, 2)} standard errors${meaning}.`;
+}
+
+function verdicts({ result, runs }) {
+  const verdict = (colour, name, text, warnings) =>
+    html("li", {}, swatch(colour), html("strong", {}, name), text, warnings);
+  return [
+    verdict("black", "The closed form", describeClosedForm(result), result.warnings.map((notice) => warning(notice))),
+    ...runs.map((run, index) => {
+      const text = describeRun(run, result.ranking.find((placing) => placing.run === index), result.closed_form);
+      return verdict(run.colour, run.name, text, run.warnings.map((notice) => warning(notice, run)));
+    }),
+  ];
+}
+
+function table({ result, runs }) {
+  const { closed_form: exact, parameter_names: names } = result;
+  const row = (name, cells) =>
+    html("tr", {}, html("th", { scope: "row", title: name }, name), cells.map((cell) => html("td", {}, cell)));
+  const numbers = (name, best, error, read) =>
+    row(name, [number(best, 6), error, ...runs.map((run) => number(read(run), 6))]);
+  const heading = (text, colour) => html("th", { scope: "col", style: colour && `--colour: ${colour}` }, text);
+  const headings = [heading("Closed form", "black"), heading("Standard error")];
+  headings.push(...runs.map((run) => heading(run.name.split(",")[0], run.colour)));
+
+  const parameters = names
+    .slice(0, MAX_ROWS)
+    .map((name, j) => numbers(name, exact.parameters[j], number(exact.standard_errors[j], 3), (it) => it.parameters[j]));
+  const others = names.length > MAX_ROWS && row(`${count(names.length - MAX_ROWS)} more in the download`, []);
+  const heldOut =
+    exact.validation_cost != null &&
+    numbers("Held-out cost", exact.validation_cost, "", (run) => run.history.validation_cost.at(-1));
+  const measures = [
+    numbers("Cost", exact.cost, "", (run) => run.cost),
+    heldOut,
+    numbers("R²", exact.r_squared, "", (run) => run.metrics.r_squared),
+    row("Steps", ["", "", ...runs.map((run) => count(run.steps))]),
+  ];
+  return [
+    html("thead", {}, html("tr", {}, heading(""), headings)),
+    html("tbody", {}, parameters, others),
+    html("tbody", {}, measures),
+  ];
+}
+
+export function showReport(scene) {
+  const hadFocus = byId("verdicts").contains(document.activeElement);
+  byId("verdicts").replaceChildren(...verdicts(scene));
+  byId("values").replaceChildren(...table(scene));
+  if (hadFocus) byId("report").focus({ preventScroll: true });
+}

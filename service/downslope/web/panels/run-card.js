@@ -1,0 +1,100 @@
+// One optimizer's settings.
+
+import { html } from "../dom.js";
+import { counted, rounded } from "../format.js";
+import { COLOURS, METHODS, SCALINGS, SCHEDULES, withoutForeignSettings } from "../methods.js";
+import { outcomeOf } from "../scene.js";
+import { replaceRun, runIn, state } from "../state.js";
+import { checkbox, field, mount, numberInput, select } from "./controls.js";
+import { batchSlider, momentumSlider, rateSlider } from "./sliders.js";
+
+const METHOD_NAMES = Object.fromEntries(Object.entries(METHODS).map(([method, { name }]) => [method, name]));
+
+function statusOf(outcome) {
+  if (!outcome) return "";
+  return outcome.runaway ? "diverges" : outcome.converged ? "converged" : "not converged";
+}
+
+export function runCard(slot, remove) {
+  let scene;
+  const run = () => runIn(slot);
+  const outcome = () => outcomeOf(scene, run());
+  const change = (changes) => replaceRun(slot, (old) => ({ ...old, ...changes }));
+  const isAutomatic = () => run().learning_rate === "auto";
+  /** The user's value, or else the one that the service chose. */
+  const inUse = (name) => (run()[name] === "auto" ? null : run()[name]) ?? outcome()?.optimizer[name];
+  const bound = (name) => ({ get: () => inUse(name), set: (value) => change({ [name]: value }) });
+
+  // With a numeric rate the service's default momentum is another, so the one on show is kept.
+  const setRate = (learning_rate) => change({ learning_rate, momentum: inUse("momentum") });
+  const setAutomatic = (on) =>
+    on ? change({ learning_rate: "auto", momentum: null }) : setRate(rounded(inUse("learning_rate") ?? 0.01, 3));
+  const setMethod = (method) => replaceRun(slot, (old) => withoutForeignSettings({ ...old, method }));
+
+  const method = select({ choices: METHOD_NAMES, get: () => run().method, set: setMethod, "aria-label": "Method" });
+  const status = html("span", { class: "status" });
+  const removal = html("button", { "aria-label": "Remove optimizer", title: "Remove", onclick: remove }, "✕");
+  const momentum = momentumSlider(bound("momentum"));
+  const rows = () => scene?.result.data.rows_used ?? 1;
+  const batch = batchSlider({ ...bound("batch_size"), rows });
+  const more = html("div", { class: "fields" });
+  const summary = html("summary");
+  const ownText = html("span");
+  const rejoin = () => replaceRun(slot, ({ max_steps, stop, initial_parameters, ...shared }) => shared);
+  const own = html("p", { class: "own hint" }, ownText, html("button", { onclick: rejoin }, "Run with the others"));
+
+  const element = html("div", { class: "run card", role: "group", style: `--colour: ${COLOURS[slot]}` });
+  element.append(html("div", { class: "run-head" }, method.element, status, removal));
+  const syncSliders = mount(element, [
+    rateSlider({
+      get: () => inUse("learning_rate"),
+      set: setRate,
+      automatic: { get: isAutomatic, set: setAutomatic },
+      diagnostics: () => outcome()?.diagnostics,
+    }),
+    momentum,
+    batch,
+  ]);
+  element.append(html("details", {}, summary, more), own);
+
+  const schedule = () => inUse("schedule")?.type ?? inUse("schedule") ?? "constant";
+  const syncMore = mount(more, [
+    field("Scaling", select({ choices: SCALINGS, ...bound("scaling") }), { width: "half" }),
+    field("Schedule", select({ choices: SCHEDULES, ...bound("schedule"), get: schedule }), { width: "half" }),
+    field("Seed", numberInput({ ...bound("seed"), get: () => run().seed ?? 0 }), { width: "half" }),
+    field("Average the iterates", checkbox(bound("average")), { width: "half" }),
+  ]);
+  ["scaling", "schedule", "seed", "average"].forEach((name, index) => (more.children[index].dataset.field = name));
+
+  function sync(position, latest) {
+    scene = latest;
+    element.setAttribute("aria-label", `Optimizer ${position + 1}`);
+    element.dataset.pointer = `/optimizers/${position}`;
+    for (const place of element.querySelectorAll("[data-field]")) {
+      place.dataset.pointer = `/optimizers/${position}/${place.dataset.field}`;
+    }
+    momentum.element.hidden = !METHODS[run().method].momentum;
+    batch.element.hidden = !METHODS[run().method].batches;
+    removal.disabled = state.runs.length === 1;
+    status.textContent = statusOf(outcome());
+    status.classList.toggle("bad", Boolean(outcome()?.runaway));
+    summary.textContent = `Scaling: ${run().scaling} · Schedule: ${SCHEDULES[schedule()]}`;
+    ownText.textContent = describeOwn(run());
+    own.hidden = !ownText.textContent;
+    method.sync();
+    syncSliders();
+    syncMore();
+  }
+  return { element, sync };
+}
+
+/** An applied fix can give a run a length and a start of its own. */
+function describeOwn({ max_steps, stop, initial_parameters }) {
+  const limit = max_steps ? `, for at most ${counted(max_steps, "step")}` : "";
+  return [
+    (max_steps === null || stop) && `Runs until it converges${limit}.`,
+    initial_parameters === null && "Starts from the default.",
+  ]
+    .filter(Boolean)
+    .join(" ");
+}

@@ -1,0 +1,105 @@
+// Choosing the target and the features of an uploaded table.
+
+import { call } from "../client/http.js";
+import { byId, html } from "../dom.js";
+import { counted } from "../format.js";
+import { presetState } from "../presets.js";
+import { replace, reshape, state } from "../state.js";
+import { checkbox, field, mount, select } from "./controls.js";
+import { clearErrors, showAt, showProblem } from "./errors.js";
+
+/** The reply to the upload. */
+let table = null;
+/** The id whose description has been asked for, when a link names a table that this page did not upload. */
+let asked = null;
+let syncControls = () => {};
+
+const isNumeric = (column) => column.type !== "text";
+
+/** The last numeric column is the usual place for the target. The service chooses the features. */
+export function defaultDataset({ id, columns }) {
+  const usable = (column) => column.type === "number" && !column.left_out_because && !column.problem;
+  return { id, target: (columns.findLast(usable) ?? columns.findLast(isNumeric) ?? columns.at(-1)).name };
+}
+
+function chosenFeatures() {
+  const { features, target } = state.dataset;
+  const byDefault = (column) => column.name !== target && !column.left_out_because;
+  return features ?? table.columns.filter(byDefault).map((column) => column.name);
+}
+
+function setTarget(target) {
+  const features = state.dataset.features?.filter((name) => name !== target);
+  reshape({ dataset: { id: table.id, target, ...(features?.length && { features }) } });
+}
+
+function featureBox({ name, type, left_out_because }) {
+  function set(on) {
+    const chosen = new Set(chosenFeatures());
+    const features = table.columns.map((column) => column.name).filter((it) => (it === name ? on : chosen.has(it)));
+    clearErrors("features");
+    if (features.length) return reshape({ dataset: { ...state.dataset, features } });
+    showAt("features", "/dataset/features", "Keep at least one feature.");
+    syncControls();
+  }
+  const box = checkbox({ get: () => chosenFeatures().includes(name), set });
+  const note = html("span", { class: "hint" }, left_out_because ?? type);
+  const element = html("label", {}, box.element, name, " ", note);
+  function sync() {
+    element.hidden = name === state.dataset.target;
+    box.sync();
+  }
+  return { element, sync };
+}
+
+async function deleteTable() {
+  clearErrors("upload");
+  try {
+    await call("DELETE", `datasets/${table.id}`);
+    replace(presetState("line"));
+  } catch (problem) {
+    showProblem("upload", problem, "upload");
+  }
+}
+
+export function rememberTable(description) {
+  table = description;
+  const choices = () => table.columns.map(({ name }) => [name, name]);
+  const target = select({ choices, get: () => state.dataset.target, set: setTarget });
+  const targetField = field("Column to predict", target, { pointer: "/dataset/target", width: "full" });
+  const boxes = html("div");
+  const syncBoxes = mount(boxes, table.columns.map(featureBox));
+  byId("table").replaceChildren(
+    html("p", { class: "hint" }, html("strong", {}, table.name ?? "Table"), `: ${counted(table.rows, "row")}.`),
+    ...table.format.notes.map((note) => html("p", { class: "hint" }, note)),
+    targetField.element,
+    html("fieldset", { "data-pointer": "/dataset/features" }, html("legend", {}, "Features"), boxes),
+    html("button", { onclick: deleteTable }, "Delete from the service"),
+  );
+  syncControls = () => {
+    targetField.sync();
+    syncBoxes();
+  };
+}
+
+async function describe(id) {
+  asked = id;
+  try {
+    const description = await call("GET", `datasets/${id}`);
+    if (state.dataset.id !== id) return;
+    rememberTable(description);
+    syncTable();
+  } catch {
+    // The fit meets the same problem, and shows it.
+  } finally {
+    asked = null;
+  }
+}
+
+export function syncTable() {
+  const { id } = state.dataset;
+  const known = id !== undefined && id === table?.id;
+  byId("table").hidden = !known;
+  if (known) syncControls();
+  else if (id !== undefined && id !== asked) describe(id);
+}

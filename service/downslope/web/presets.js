@@ -1,0 +1,115 @@
+// The examples. Their data are drawn from fixed seeds, so that a lesson looks the same every time.
+
+import { BLANK } from "./state.js";
+
+/** Points spread evenly over [low, high], on a curve plus roughly normal noise. */
+function points({ rows, low, high, curve, noise, seed }) {
+  const uniform = () => (seed = (seed * 48271) % 2147483647) / 2147483647;
+  const normal = () => Array.from({ length: 12 }, uniform).reduce((sum, value) => sum + value) - 6;
+  const tidy = (value) => Number(value.toFixed(2));
+  const x = Array.from({ length: rows }, (_, row) => tidy(low + ((high - low) * (row + uniform())) / rows));
+  return { x, y: x.map((value) => tidy(curve(value) + noise * normal())), feature_names: ["x"] };
+}
+
+const line = points({ rows: 30, low: -1.5, high: 3, curve: (x) => 4 + 2.5 * x, noise: 1.2, seed: 20111 });
+
+export const PRESETS = {
+  line: {
+    title: "Noisy line",
+    lesson: "Three ways down the same bowl. Press Play, move a learning rate, drag a point, or click to move the start.",
+    dataset: line,
+    steps: 80,
+    start: [-3, -3],
+    runs: [
+      { method: "batch", learning_rate: 0.08 },
+      { method: "momentum", learning_rate: 0.06, momentum: 0.8 },
+      { method: "minibatch", learning_rate: 0.15, batch_size: 2 },
+    ],
+  },
+  ravine: {
+    title: "Ravine",
+    lesson:
+      "x lies far from zero, so the bowl is a narrow ravine. Plain descent bounces between its walls and then crawls; " +
+      "momentum gathers speed along the floor. Try scaling “standardize”.",
+    dataset: points({ rows: 30, low: 0, high: 4, curve: (x) => 5 + 1.5 * x, noise: 0.7, seed: 4242 }),
+    steps: 100,
+    start: [-4, 1.5],
+    runs: [
+      { method: "batch", learning_rate: 0.29 },
+      { method: "momentum", learning_rate: 0.2, momentum: 0.65 },
+    ],
+  },
+  noise: {
+    title: "SGD noise",
+    lesson:
+      "One row at a time, SGD never settles: at a constant rate it wanders about the optimum. " +
+      "Larger batches or a decaying rate lower that noise floor. Zoom in on the landscape to see it.",
+    dataset: points({ rows: 60, low: -2, high: 2.4, curve: (x) => 3 + 2 * x, noise: 2, seed: 977 }),
+    steps: 400,
+    start: [-1, -1],
+    runs: [
+      { method: "sgd", learning_rate: 0.08 },
+      { method: "minibatch", learning_rate: 0.08, batch_size: 12 },
+      { method: "sgd", learning_rate: 0.08, schedule: "inverse_time" },
+    ],
+  },
+  unstable: {
+    title: "Rate too high",
+    lesson:
+      "Just under the stability limit, each overshoot is smaller than the last. Just over it, each is larger, " +
+      "and the run is lost. The limit is marked on the rate slider.",
+    dataset: line,
+    steps: 60,
+    start: [-3, 3],
+    runs: [
+      { method: "batch", learning_rate: 0.7 },
+      { method: "batch", learning_rate: 0.8 },
+    ],
+  },
+  overfitting: {
+    title: "Overfitting",
+    lesson:
+      "A polynomial of degree 9. The cost keeps falling on the rows it is fitted to, and turns upward on the rows " +
+      "held out. The slower run stays smooth. Try a ridge of 0.001, or a lower degree.",
+    dataset: points({ rows: 22, low: -1, high: 1, curve: (x) => Math.sin(3 * x), noise: 0.25, seed: 31 }),
+    model: { ...BLANK.model, degree: 9 },
+    validation_fraction: 0.4,
+    steps: 50000,
+    view: { ...BLANK.view, cost: "logCost" },
+    runs: [
+      { method: "batch", learning_rate: 0.01, scaling: "standardize" },
+      { method: "nesterov", learning_rate: 0.1, momentum: 0.995, scaling: "standardize" },
+    ],
+  },
+  features: {
+    title: "Many features",
+    lesson:
+      "Eight correlated features. The fit is shown as predicted against actual, and the landscape is a slice " +
+      "through the optimum along the two parameters that you choose.",
+    dataset: { synthetic: { rows: 300, features: 8, noise: 0.5, condition_number: 100, seed: 3 } },
+    steps: 200,
+    runs: [
+      { method: "batch", learning_rate: 1 },
+      { method: "nesterov", learning_rate: 1, momentum: 0.8 },
+      { method: "adam", learning_rate: 0.2 },
+    ],
+  },
+  collinear: {
+    title: "Collinear",
+    lesson:
+      "The same distance twice, in two units. A whole line of parameters fits equally well, " +
+      "and where a run ends depends on the method and the start.",
+    dataset: { x: line.x.map((x) => [x + 1.5, (x + 1.5) * 1.609344]), y: line.y, feature_names: ["miles", "km"] },
+    steps: 200,
+    start: [0, -2, -1],
+    runs: [
+      { method: "batch", learning_rate: 0.03 },
+      { method: "adam", learning_rate: 0.3 },
+    ],
+  },
+};
+
+export function presetState(name) {
+  const { title, lesson, runs, ...settings } = PRESETS[name];
+  return { ...BLANK, ...settings, preset: name, runs: runs.map((run, slot) => ({ slot, scaling: "none", ...run })) };
+}

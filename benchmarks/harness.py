@@ -2,11 +2,13 @@
 
 import io
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import orjson
+import psutil
 
 from tests.servers import Running
 
@@ -32,7 +34,7 @@ class Bench:
 
     def post(self, path, request):
         """The body of the reply. Clients pay for the round trip, gzip included, and parse as they like."""
-        body = request if isinstance(request, bytes) else orjson.dumps(request, option=orjson.OPT_SERIALIZE_NUMPY)
+        body = request if isinstance(request, bytes) else as_json(request)
         response = self.service.client.post(path, content=body, headers={"content-type": "application/json"})
         assert response.is_success, response.text
         return response.content
@@ -45,6 +47,21 @@ class Bench:
         assert response.status_code == 201, response.text
         names = [column["name"] for column in response.json()["columns"]]
         return {"id": response.json()["id"], "target": names[-1], "features": names[:-1]}
+
+    def peak_memory(self, work):
+        """The greatest resident size of the whole server process, mapped files included, while the work runs."""
+        server = psutil.Process(self.service.process.pid)
+        with ThreadPoolExecutor(1) as pool:
+            peak, running = server.memory_info().rss, pool.submit(work)
+            while not running.done():
+                peak = max(peak, server.memory_info().rss)
+                time.sleep(0.002)
+        running.result()
+        return peak
+
+
+def as_json(request):
+    return orjson.dumps(request, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def timed(work, repeats=5, budget=1.5):

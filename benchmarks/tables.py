@@ -1,12 +1,8 @@
 """Uploading and fitting a CSV file."""
 
-import time
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import orjson
 import pandas as pd
-import psutil
 import pyarrow as pa
 import pyarrow.csv
 from sklearn.linear_model import LinearRegression
@@ -53,24 +49,12 @@ def upload_and_fit(bench, path):
     return parameters
 
 
-def peak_memory(bench, work):
-    """The greatest resident size of the whole server process, mapped files included, while the work runs."""
-    server, peak = psutil.Process(bench.service.process.pid), 0
-    with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(work)
-        while not running.done():
-            peak = max(peak, server.memory_info().rss)
-            time.sleep(0.002)
-    running.result()
-    return peak
-
-
 def run(bench):
     small, large = (write_csv(bench.scratch / f"{rows}.csv", rows) for rows in (ROWS // 10, ROWS))
     shape, peer = f"{ROWS:,}×{FEATURES}", "`read_csv` and `LinearRegression`"
 
     tenth, _ = timed(lambda: upload_and_fit(bench, small), budget=3)
-    memory = peak_memory(bench, lambda: upload_and_fit(bench, large))
+    memory = bench.peak_memory(lambda: upload_and_fit(bench, large))
     ours, parameters = timed(lambda: upload_and_fit(bench, large), budget=6)
     theirs, expected = timed(lambda: with_peers(large), budget=6)
     id = upload(bench, large)

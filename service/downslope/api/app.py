@@ -7,11 +7,10 @@ from importlib.metadata import version
 from anyio import to_thread
 from fastapi import APIRouter, FastAPI
 from fastapi_offline import FastAPIOffline
-from threadpoolctl import threadpool_limits
 
-from downslope.api import keys, openapi, problems
+from downslope.api import keys, openapi, playground, problems
 from downslope.api.compression import Compression
-from downslope.api.gate import Gate
+from downslope.api.gate import Gate, side_by_side
 from downslope.api.job_service import JobService
 from downslope.api.origins import Cors
 from downslope.api.request_log import RequestLog
@@ -29,8 +28,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     service: JobService = app.state.jobs
     service.resume()
     try:
-        # Fits run side by side, and BLAS's own threads would only fight over the cores.
-        with threadpool_limits(1), on_stop_signal(service.drain):
+        with side_by_side(), on_stop_signal(service.drain):
             yield
     finally:
         await to_thread.run_sync(service.close)
@@ -61,6 +59,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     v1.include_router(listings.router)
     app.include_router(v1)
     app.include_router(health.router)
+    app.include_router(playground.router)
 
     problems.install(app)
     openapi.install(app)

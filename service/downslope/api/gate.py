@@ -1,6 +1,7 @@
 """Running requests off the event loop, a bounded number at a time, for only as long as their clients wait."""
 
 import asyncio
+import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Request, Response
 from pydantic import BaseModel
+from threadpoolctl import threadpool_limits
 
 from downslope.api import bodies
 from downslope.errors import UnavailableError
@@ -21,6 +23,24 @@ T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 
 _BUSY = "The service is busy with other requests. Try again after Retry-After seconds."
+
+SWITCH_SECONDS = 0.0002
+
+
+@contextmanager
+def side_by_side() -> Iterator[None]:
+    """Set the process up for several fits at once.
+
+    BLAS's own threads would only fight over the cores. And the event loop gives up the interpreter lock at every
+    read, so with the usual 5 ms wait to get it back from a busy thread, a few uploads would stall all other requests.
+    """
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(SWITCH_SECONDS)
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        sys.setswitchinterval(usual)
 
 
 class Gate:

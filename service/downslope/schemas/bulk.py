@@ -1,4 +1,4 @@
-"""Parsing a large request without making Python lists of its numbers.
+"""Parsing a large request without making Python lists of all its numbers.
 
 The arrays of `dataset` are decoded a slice at a time, which also keeps other threads from waiting long for the
 interpreter lock. Anything unexpected is left to the ordinary parser, which owns the error messages.
@@ -7,11 +7,12 @@ interpreter lock. Anything unexpected is left to the ordinary parser, which owns
 import re
 import struct
 from collections.abc import Iterator
-from itertools import chain
+from itertools import starmap
 from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec import Raw
 from pydantic_core import from_json
 
 from downslope.solvers.arrays import Array
@@ -19,9 +20,9 @@ from downslope.solvers.arrays import Array
 SLICE_BYTES = 2**17
 ARRAYS = ("x", "y", "weights")
 
-_object = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_outline = msgspec.json.Decoder(dict[str, dict[str, Raw] | list[dict[str, Raw]] | int | float | None])
 _flat = msgspec.json.Decoder(list[float])
-_rows = msgspec.json.Decoder(list[tuple[float, ...]])
+_rows = msgspec.json.Decoder(list[list[float]])
 _STARTS_ROWS = re.compile(rb"\[\s*\[")
 _AFTER_ROW, _AFTER_NUMBER = re.compile(rb"\]\s*(,)"), re.compile(rb"(,)")
 
@@ -29,37 +30,45 @@ _AFTER_ROW, _AFTER_NUMBER = re.compile(rb"\]\s*(,)"), re.compile(rb"(,)")
 def parse(body: bytes | bytearray) -> dict[str, Any] | None:
     """The document with its data as arrays, or None if it is not a well-formed request of that kind."""
     try:
-        members = _object.decode(body)
-        dataset = _object.decode(members.pop("dataset"))
-        if "x" not in dataset:
+        members = _outline.decode(body)
+        dataset = members.pop("dataset", None)
+        if not isinstance(dataset, dict) or "x" not in dataset:
             return None
-        data = {key: _value(raw, key in ARRAYS) for key, raw in dataset.items()}
-        return {key: _value(raw, False) for key, raw in members.items()} | {"dataset": data}
-    except (msgspec.MsgspecError, KeyError, ValueError, RecursionError):
+        data = {key: _numbers(memoryview(raw)) if key in ARRAYS else _plain(raw) for key, raw in dataset.items()}
+        return {key: _plain(value) for key, value in members.items()} | {"dataset": data}
+    except (msgspec.MsgspecError, struct.error, ValueError, RecursionError):
         return None
 
 
-def _value(raw: msgspec.Raw, numeric: bool) -> object:
-    text = memoryview(raw)
-    return _numbers(text) if numeric and text[0] == ord("[") else from_json(bytes(text))
+def _plain(value: object) -> object:
+    return from_json(msgspec.json.encode(value))
 
 
-def _numbers(text: memoryview) -> Array:
-    nested = _STARTS_ROWS.match(text) is not None
-    packed, lengths = bytearray(), set()
-    for piece in _slices(text, _AFTER_ROW if nested else _AFTER_NUMBER):
-        if nested:
-            rows = _rows.decode(piece)
-            lengths |= set(map(len, rows))
-        numbers = tuple(chain.from_iterable(rows)) if nested else _flat.decode(piece)
-        packed += struct.pack(f"{len(numbers)}d", *numbers)
-    values = np.frombuffer(packed)
-    if len(lengths) > 1 or not values.size:
-        raise ValueError("ragged or empty")
-    return values.reshape(-1, *lengths)
+def _numbers(text: memoryview) -> Array | None:
+    if text[0] == ord("n"):
+        return None
+    packed = bytearray()
+    if not _STARTS_ROWS.match(text):
+        for numbers in map(_flat.decode, _slices(text, _AFTER_NUMBER)):
+            packed += struct.pack(f"{len(numbers)}d", *numbers)
+        return _nonempty(packed)
+    width = None
+    for rows in map(_rows.decode, _slices(text, _AFTER_ROW)):
+        width = len(rows[0]) if width is None else width
+        packed += b"".join(starmap(struct.Struct(f"{width}d").pack, rows))  # Refuses a row of another length.
+    return _nonempty(packed).reshape(-1, width or 1)
+
+
+def _nonempty(packed: bytearray) -> Array:
+    if not packed:
+        raise ValueError("no numbers")
+    return np.frombuffer(packed)
 
 
 def _slices(text: memoryview, separator: re.Pattern[bytes]) -> Iterator[bytes]:
+    """Short JSON lists that together hold the items of a long one."""
+    if text[0] != ord("["):
+        raise ValueError("not a list")
     start, end = 1, len(text) - 1
     while start < end:
         found = separator.search(text, start + SLICE_BYTES)

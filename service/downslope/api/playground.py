@@ -22,7 +22,6 @@ POLICY = (
 )
 HEADERS = {
     "Content-Security-Policy": "; ".join(POLICY),
-    "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",  # Always revalidate, so that an upgrade never mixes old modules with new ones.
 }
 

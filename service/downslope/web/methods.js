@@ -21,7 +21,7 @@ export const METHODS = {
 export const SCALINGS = { none: "none", standardize: "standardize", whiten: "whiten" };
 
 export const SCHEDULES = {
-  constant: "constant",
+  constant: "constant rate",
   step: "step decay",
   exponential: "exponential",
   inverse_time: "inverse time",

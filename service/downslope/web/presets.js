@@ -16,7 +16,7 @@ const line = points({ rows: 30, low: -1.5, high: 3, curve: (x) => 4 + 2.5 * x, n
 export const PRESETS = {
   line: {
     title: "Noisy line",
-    lesson: "Three ways down the same bowl. Press Play, move a learning rate, drag a point, or click to move the start.",
+    lesson: "Three ways down one bowl. Press Play, move a learning rate, drag a point, or click to move the start.",
     dataset: line,
     steps: 80,
     start: [-3, -3],
@@ -31,12 +31,12 @@ export const PRESETS = {
     lesson:
       "x lies far from zero, so the bowl is a narrow ravine. Plain descent bounces between its walls and then crawls; " +
       "momentum gathers speed along the floor. Try scaling “standardize”.",
-    dataset: points({ rows: 30, low: 0, high: 4, curve: (x) => 5 + 1.5 * x, noise: 0.7, seed: 4242 }),
-    steps: 100,
-    start: [-4, 1.5],
+    dataset: points({ rows: 30, low: 1, high: 5, curve: (x) => 5 + 1.5 * x, noise: 0.7, seed: 4242 }),
+    steps: 120,
+    start: [-4, 2],
     runs: [
-      { method: "batch", learning_rate: 0.29 },
-      { method: "momentum", learning_rate: 0.2, momentum: 0.65 },
+      { method: "batch", learning_rate: 0.165 },
+      { method: "momentum", learning_rate: 0.09, momentum: 0.83 },
     ],
   },
   noise: {
@@ -50,35 +50,33 @@ export const PRESETS = {
     runs: [
       { method: "sgd", learning_rate: 0.08 },
       { method: "minibatch", learning_rate: 0.08, batch_size: 12 },
-      { method: "sgd", learning_rate: 0.08, schedule: "inverse_time" },
+      { method: "sgd", learning_rate: 0.08, schedule: { type: "inverse_time", decay: 0.04 } },
     ],
   },
   unstable: {
     title: "Rate too high",
-    lesson:
-      "Just under the stability limit, each overshoot is smaller than the last. Just over it, each is larger, " +
-      "and the run is lost. The limit is marked on the rate slider.",
+    lesson: "Just under the stability limit, each overshoot is smaller than the last. Just over it, each is larger.",
     dataset: line,
-    steps: 60,
+    steps: 44,
     start: [-3, 3],
     runs: [
       { method: "batch", learning_rate: 0.7 },
-      { method: "batch", learning_rate: 0.8 },
+      { method: "batch", learning_rate: 0.79 },
     ],
   },
   overfitting: {
     title: "Overfitting",
     lesson:
-      "A polynomial of degree 9. The cost keeps falling on the rows it is fitted to, and turns upward on the rows " +
-      "held out. The slower run stays smooth. Try a ridge of 0.001, or a lower degree.",
-    dataset: points({ rows: 22, low: -1, high: 1, curve: (x) => Math.sin(3 * x), noise: 0.25, seed: 31 }),
+      "A polynomial of degree 9. The whitened run reaches the optimum, and does worse on the rows held out than " +
+      "the run that stops short of it. Try a ridge of 0.001, or a lower degree.",
+    dataset: points({ rows: 17, low: -1, high: 1, curve: (x) => Math.sin(3 * x), noise: 0.25, seed: 107676 }),
     model: { ...BLANK.model, degree: 9 },
-    validation_fraction: 0.4,
-    steps: 50000,
+    validation_fraction: 0.3,
+    steps: 400,
     view: { ...BLANK.view, cost: "logCost" },
     runs: [
-      { method: "batch", learning_rate: 0.01, scaling: "standardize" },
-      { method: "nesterov", learning_rate: 0.1, momentum: 0.995, scaling: "standardize" },
+      { method: "batch", learning_rate: 0.1, scaling: "standardize" },
+      { method: "batch", learning_rate: 0.03, scaling: "whiten" },
     ],
   },
   features: {

@@ -4,7 +4,7 @@ import { COLOURS, describe } from "./methods.js";
 
 /** Charts are framed on the states whose cost gap is at most this many times the largest at the start. */
 const FRAMED = 3;
-/** A run is no longer drawn on linear axes once it is this many times further out still. */
+/** A run is no longer drawn on linear axes once it stays this many times further out still. */
 const LOST = 30;
 
 export const largest = (values) => values.reduce((most, value) => Math.max(most, value), -Infinity);
@@ -12,28 +12,28 @@ export const smallest = (values) => values.reduce((least, value) => Math.min(lea
 
 export function buildScene(state, result, landscape) {
   const startGap = largest(result.runs.map((run) => run.history.cost_gap[0]));
-  const ceiling = FRAMED * Math.max(startGap, result.closed_form.cost) || Number.MIN_VALUE;
+  const ceiling = FRAMED * Math.max(startGap, result.closed_form.cost) || 1;
   const runs = result.runs.map((run, position) => {
     const gaps = run.history.cost_gap;
-    const runaway = run.stop_reason === "diverged" || gaps.at(-1) > ceiling;
-    const lostAt = runaway ? gaps.findIndex((gap) => gap > LOST * ceiling) : -1;
     return {
       ...run,
       slot: state.runs[position].slot,
       colour: COLOURS[state.runs[position].slot],
       name: describe(run.optimizer, result.data.rows_used),
-      runaway,
-      drawnStates: lostAt < 0 ? gaps.length : lostAt + 1,
+      unstable: run.warnings.some(({ code }) => code === "unstable_learning_rate"),
+      drawnStates: Math.min(gaps.length, gaps.findLastIndex((gap) => gap <= LOST * ceiling) + 2),
       framed: run.history.parameters.filter((_, index) => gaps[index] <= ceiling),
     };
   });
   const names = result.parameter_names;
+  const isWild = (run) => run.unstable || run.framed.length < run.history.step.length;
   return {
     state,
     result,
     runs,
+    /** The runs from the back of a chart to its front. One that swings wide goes behind, where it hides no other. */
+    layers: runs.toSorted((a, b) => isWild(b) - isWild(a)),
     ceiling,
-    startGap,
     landscape,
     pair: landscape?.indices ?? [...names.keys()].slice(0, 2),
     timeline: [...new Set(runs.flatMap((run) => run.history.step))].sort((a, b) => a - b),

@@ -26,13 +26,32 @@ const charts = [
 const viewSelect = (label, name, choices) =>
   select({ choices, get: () => state.view[name], set: (value) => updateView({ [name]: value }), "aria-label": label });
 
-function zoomButton(label, text, doublings) {
+function toolButton(label, text, action) {
   function onclick() {
-    landscape.zoomBy(doublings);
+    action();
     redraw();
   }
-  return { element: html("button", { "aria-label": label, title: label, onclick }, text), sync() {} };
+  return html("button", { "aria-label": label, title: label, onclick }, text);
 }
+
+/** Gives one chart the width of the page, or takes it back. */
+function toggleEnlarged(chosen) {
+  for (const figure of byId("charts").children) {
+    const enlarged = figure.classList.toggle("enlarged", figure === chosen && !figure.matches(".enlarged"));
+    figure.querySelector("figcaption > button").setAttribute("aria-pressed", enlarged);
+  }
+}
+
+for (const figure of byId("charts").children) {
+  const button = toolButton(`Enlarge ${figure.id}`, "⤢", () => toggleEnlarged(figure));
+  button.setAttribute("aria-pressed", false);
+  figure.querySelector("figcaption").append(button);
+}
+
+partOf("landscape", ".tools").append(
+  toolButton("Zoom out", "−", () => landscape.zoomBy(-1)),
+  toolButton("Zoom in", "+", () => landscape.zoomBy(1)),
+);
 
 /** Choosing the parameter that the other axis has swaps the two. */
 function pairSelect(label, at) {
@@ -46,8 +65,6 @@ function pairSelect(label, at) {
 
 const tools = [
   mount(partOf("landscape", ".tools"), [
-    zoomButton("Zoom out", "−", -1),
-    zoomButton("Zoom in", "+", 1),
     viewSelect("Landscape view", "landscape", { contour: "contours", surface: "3-D surface" }),
   ]),
   mount(partOf("cost", ".tools"), [viewSelect("Cost view", "cost", COST_VIEWS), viewSelect("Time", "axis", TIME_AXES)]),

@@ -56,7 +56,7 @@ export function contourChart(container) {
 
   function showStep(step) {
     const area = plot.area();
-    const runs = view.scene.runs.map((run, at) => ({ ...run, path: view.paths[at], index: stateAt(run, step) }));
+    const runs = view.scene.layers.map((run, at) => ({ ...run, path: view.paths[at], index: stateAt(run, step) }));
     const trails = runs.map(({ path, index, colour }) => {
       const done = path.slice(0, index + 1);
       return [

@@ -1,7 +1,7 @@
 // The cost against time: its gap to the optimum, or the cost itself beside that on the rows held out.
 
 import { largest, smallest } from "../scene.js";
-import { axis, Plot, rangeOf } from "./plot.js";
+import { axis, logTicks, Plot, rangeOf } from "./plot.js";
 import { timeAxis } from "./time.js";
 
 export const COST_VIEWS = { gap: "gap, log", cost: "cost", logCost: "cost, log" };
@@ -20,15 +20,15 @@ export function costChart(container) {
     const [isGap, log] = [view.cost === "gap", view.cost !== "cost"];
     const heldOut = !isGap && exact.validation_cost != null;
     const floor = log ? Math.max(scene.ceiling * 10 ** -DECADES, 1e-300) : 0;
-    heights = new Map(
-      scene.runs.map((run) => [run, run.history[isGap ? "cost_gap" : "cost"].map((value) => Math.max(value, floor))]),
-    );
+    // A zero has no place on a log axis, so it is drawn far below the chart.
+    const height = (value) => Math.max(value, floor / 1000);
+    heights = new Map(scene.runs.map((run) => [run, run.history[isGap ? "cost_gap" : "cost"].map(height)]));
     statesOf = (run) => (log ? Infinity : run.drawnStates);
 
     function range() {
       const top = (isGap ? 0 : exact.cost) + scene.ceiling * (log ? 30 : 1);
       const values = scene.runs.flatMap((run) => {
-        const own = heights.get(run).map((value) => (run.runaway || !log ? Math.min(value, top) : value));
+        const own = heights.get(run).map((value) => (run.unstable || !log ? Math.min(value, top) : value));
         return [...own, ...(heldOut ? run.history.validation_cost.map((value) => Math.min(value, top)) : [])];
       });
       const ends = [smallest(values), largest(values), ...(isGap ? [] : [exact.cost])];
@@ -36,16 +36,17 @@ export function costChart(container) {
     }
 
     const label = isGap ? "cost − least cost" : "cost";
+    const sinks = scene.runs.some((run) => heights.get(run).at(-1) < floor);
     plot.hint.textContent = isGap
-      ? "A straight line is a steady rate of convergence."
+      ? `The height above the closed form.${sinks ? " Off the bottom is as good as zero." : ""}`
       : `Dashed: the least possible cost.${heldOut ? " Dotted: the cost on the rows held out." : ""}`;
     plot.draw([scene, view.cost, view.axis], () => {
-      const traces = scene.runs.flatMap((run) => [
+      const traces = scene.layers.flatMap((run) => [
         time.curve(run, heights.get(run), statesOf(run), label),
         heldOut && time.curve(run, run.history.validation_cost, statesOf(run), "held-out cost", { dash: "2px,3px" }),
       ]);
       const [low, high] = range();
-      const ticks = log && { type: "log", ...(high - low > 2 && { dtick: Math.ceil((high - low) / 6) }) };
+      const ticks = log && logTicks(high - low, 6);
       return {
         traces: [...traces, !isGap && time.level(exact.cost)].filter(Boolean),
         layout: { xaxis: time.layout, yaxis: axis(label, [low, high], ticks || {}) },

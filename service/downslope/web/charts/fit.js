@@ -7,6 +7,8 @@ import { pointHandles } from "./handles.js";
 import { axis, evenly, GREY, plain, Plot, rangeOf } from "./plot.js";
 
 const CURVE_POINTS = 240;
+/** More points than this are drawn smaller. */
+const CROWD = 150;
 const DASHED = { "stroke-dasharray": "5 6" };
 
 /** `row` has a value for each parameter but the intercept, which comes first if there is one. */
@@ -15,13 +17,13 @@ function predict(parameters, row) {
   return row.reduce((sum, value, j) => sum + value * parameters[j + offset], offset ? parameters[0] : 0);
 }
 
-function scatter(points, across, up, titles, heldOut) {
-  const size = points.y.length > 150 ? 5 : 8;
+function scatter(points, { across, up, titles, marker }, heldOut) {
+  const size = marker.sizes[points.y.length > CROWD ? 1 : 0];
   return {
     x: across(points),
     y: up(points),
     mode: "markers",
-    marker: heldOut ? { size, color: "white", line: { color: "black", width: 1.3 } } : { size, color: GREY },
+    marker: heldOut ? { size, color: "white", line: { color: "black", width: 1.3 } } : { size, color: marker.color },
     hovertemplate: `${titles[0]} %{x:.6~g}<br>${titles[1]} %{y:.6~g}<extra></extra>`,
   };
 }
@@ -32,6 +34,7 @@ function curveView(sample) {
     titles: [plain(sample.feature_names[0]), plain(sample.target)],
     across,
     up: (points) => points.y,
+    marker: { sizes: [8, 5], color: GREY },
     ranges: (sets) => [rangeOf(sets.flatMap(across), 0.05), rangeOf(sets.flatMap((points) => points.y), 0.15)],
     hint: "Dashed: the closed form.",
     marks(area, ranges, fits, exact) {
@@ -48,15 +51,19 @@ function predictionView(sample) {
     titles: [`actual ${plain(sample.target)}`, "predicted"],
     across: (points) => points.y,
     up: (points) => points.prediction,
+    marker: { sizes: [15, 8], color: "#c3cbd4" },
     ranges(sets) {
       const range = rangeOf(sets.flatMap((points) => [...points.y, ...points.prediction]));
       return [range, range];
     },
     hint: "Grey: the closed form. Dashed: a perfect prediction.",
     marks(area, [range], fits) {
-      const clouds = fits.map(({ parameters, colour }) => {
+      // Later runs get smaller dots, so that runs which agree do not hide each other.
+      const [largest, least] = sample.y.length > CROWD ? [6, 2.5] : [11, 4];
+      const clouds = fits.map(({ parameters, colour }, order) => {
+        const size = largest - ((largest - least) * order) / Math.max(1, fits.length - 1);
         const points = sample.x.map((row, index) => [sample.y[index], predict(parameters, row)]);
-        return area.dots(points, colour, 4, { opacity: 0.75 });
+        return area.dots(points, colour, size);
       });
       return [clouds, area.line(range.map((end) => [end, end]), "black", 1.2, DASHED)];
     },
@@ -87,12 +94,12 @@ export function fitChart(container, redraw) {
       view.hint,
       sample.held_out && "Hollow: held out.",
       sample.y.length < rows && `Showing ${count(sample.y.length)} of ${count(rows)} rows.`,
-      editable && "Drag a point, click to add one, double-click to remove one.",
+      editable && "Drag points, or click to add one.",
     ]
       .filter(Boolean)
       .join(" ");
     plot.draw([sample, frozen], () => ({
-      traces: sets.map((points) => scatter(points, view.across, view.up, view.titles, points !== sample)),
+      traces: sets.map((points) => scatter(points, view, points !== sample)),
       layout: { xaxis: axis(view.titles[0], [...ranges[0]]), yaxis: axis(view.titles[1], [...ranges[1]]) },
     }));
     handles.place(editable ? ranges : null);
@@ -101,7 +108,7 @@ export function fitChart(container, redraw) {
   function showStep(step) {
     if (!view) return;
     const area = plot.area();
-    const fits = scene.runs.map((run) => ({ ...run, parameters: run.history.parameters[stateAt(run, step)] }));
+    const fits = scene.layers.map((run) => ({ ...run, parameters: run.history.parameters[stateAt(run, step)] }));
     plot.layer.replaceChildren(area.holding(view.marks(area, ranges, fits, scene.result.closed_form.parameters)));
   }
 

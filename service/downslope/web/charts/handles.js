@@ -86,7 +86,7 @@ export function pointHandles(plot, redraw) {
       const [left, top] = area.pixel(pointAt(index));
       Object.assign(button.style, { left: `${area.left + left}px`, top: `${area.top + top}px` });
       button.tabIndex = index === Math.min(selected, size - 1) ? 0 : -1;
-      button.title = `Point ${index + 1}: ${pointAt(index).join(", ")}`;
+      button.title = `Point ${index + 1}: ${pointAt(index).join(", ")}. Double-click to remove it.`;
     });
   }
 

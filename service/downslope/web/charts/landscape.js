@@ -46,10 +46,10 @@ export function landscapeChart(containers) {
       inputs: [framed, zoom],
       ranges: framed.ranges.map((ends, at) => ends.map((end) => bowl.optimum[at] + (end - bowl.optimum[at]) / 2 ** zoom)),
       titles: scene.pair.map((j) => plain(names[j])),
-      paths: scene.runs.map((run) =>
+      paths: scene.layers.map((run) =>
         run.history.parameters.slice(0, run.drawnStates).map((values) => scene.pair.map((j) => values[j])),
       ),
-      note: names.length > 2 ? "A slice with the other parameters at the optimum; paths are projected onto it. " : "",
+      note: names.length > 2 ? "A slice through the optimum, with the paths projected onto it. " : "",
     });
   }
 

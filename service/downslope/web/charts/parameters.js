@@ -3,9 +3,19 @@
 import { axis, plain, Plot, rangeOf } from "./plot.js";
 import { timeAxis } from "./time.js";
 
-const TITLE_LENGTH = 13;
-
 const suffix = (row) => (row ? "2" : "");
+
+/** Above its panel, where a long name has the room that it lacks beside the axis. */
+const heading = (text, y) => ({
+  text,
+  x: 0.5,
+  y,
+  xref: "paper",
+  yref: "paper",
+  yanchor: "bottom",
+  yshift: -4,
+  showarrow: false,
+});
 
 export function parametersChart(container) {
   const plot = new Plot(container);
@@ -15,16 +25,20 @@ export function parametersChart(container) {
     scene = next;
     time = timeAxis(scene, view.axis);
     const { parameter_names: names, closed_form: exact } = scene.result;
-    plot.hint.textContent = `Dashed: the closed form${exact.unique ? "" : ", which is one optimum of many"}.`;
+    const cut = scene.runs.some((run) => run.drawnStates < run.history.step.length);
+    plot.hint.textContent =
+      `Dashed: the closed form${exact.unique ? "" : ", one optimum of many"}.` +
+      (cut ? " A run that leaves for good is cut short." : "");
     plot.draw([scene, view.axis], () => {
       const stacked = scene.pair.length > 1;
-      const layout = { xaxis: { ...time.layout, anchor: stacked ? "y2" : "y" } };
+      const layout = { xaxis: { ...time.layout, anchor: stacked ? "y2" : "y" }, annotations: [] };
       const traces = scene.pair.flatMap((j, row) => {
         const framed = scene.runs.flatMap((run) => run.framed.map((values) => values[j]));
-        const domain = stacked ? (row ? [0, 0.46] : [0.54, 1]) : [0, 1];
+        const domain = stacked ? (row ? [0, 0.43] : [0.5, 0.93]) : [0, 0.93];
         const range = rangeOf([exact.parameters[j], ...framed], 0.1);
-        layout[`yaxis${suffix(row)}`] = axis(plain(names[j], TITLE_LENGTH), range, { domain });
-        const curves = scene.runs.map((run) => {
+        layout[`yaxis${suffix(row)}`] = axis("", range, { domain, nticks: 4 });
+        layout.annotations.push(heading(plain(names[j]), domain[1]));
+        const curves = scene.layers.map((run) => {
           const values = run.history.parameters.map((parameters) => parameters[j]);
           return time.curve(run, values, run.drawnStates, plain(names[j]));
         });

@@ -4,22 +4,21 @@
 import { svg } from "../dom.js";
 import { shortened } from "../format.js";
 import { largest, smallest } from "../scene.js";
+import { Area } from "./area.js";
 
 export const INK = "#1c2733";
 export const GREY = "#66727f";
 
 const CONFIG = { displayModeBar: false, showTips: false, typesetMath: false, doubleClick: false };
 const NAME_LENGTH = 36;
-/** Browsers misdraw lines to points much further off the chart than this, in pixels. */
-const FAR = 1e6;
 
 /** Plotly reads tags, entities and %{…} in its strings. This keeps a user's text as text. */
-export const plain = (text, length = NAME_LENGTH) =>
-  shortened(text, length).replace(/[&<>%$]/g, (character) => `&#${character.charCodeAt(0)};`);
+export const plain = (text) =>
+  shortened(text, NAME_LENGTH).replace(/[&<>%$]/g, (character) => `&#${character.charCodeAt(0)};`);
 
 /** `title` must have been through `plain`. The range of a log axis is in powers of ten. */
 export const axis = (title, range, more = {}) => ({
-  title: { text: title, standoff: 6 },
+  title: { text: title, standoff: 6, font: { size: 14 } },
   type: "linear",
   range,
   fixedrange: true,
@@ -28,7 +27,15 @@ export const axis = (title, range, more = {}) => ({
   gridcolor: "#e9edf1",
   linecolor: "#b9c3ce",
   exponentformat: "power",
+  minexponent: 5,
   ...more,
+});
+
+/** What makes an axis logarithmic, with at most so many ticks if it spans several decades. */
+export const logTicks = (decades, most) => ({
+  type: "log",
+  minexponent: 3,
+  ...(decades > 2 && { dtick: Math.ceil(decades / most) }),
 });
 
 /** A range that holds the values, with a margin, and is never empty. */
@@ -41,47 +48,6 @@ export function rangeOf(values, margin = 0.07) {
 
 export const evenly = ([low, high], count) =>
   Array.from({ length: count }, (_, index) => low + ((high - low) * index) / (count - 1));
-
-/** One pair of axes, as Plotly has laid them out: where data fall on it, and marks to put there. */
-class Area {
-  constructor(xAxis, yAxis) {
-    Object.assign(this, { xAxis, yAxis });
-    Object.assign(this, { left: xAxis._offset, top: yAxis._offset, width: xAxis._length, height: yAxis._length });
-  }
-
-  pixel([x, y]) {
-    const near = (value) => Math.max(-FAR, Math.min(FAR, value || 0));
-    return [near(this.xAxis.c2p(x, true)), near(this.yAxis.c2p(y, true))];
-  }
-
-  /** The data at a position in the chart's container, or null outside the axes unless `clamp` is set. */
-  dataAt([left, top], clamp = false) {
-    const offsets = [left - this.left, top - this.top];
-    const [x, y] = [this.width, this.height].map((length, at) => Math.max(0, Math.min(length, offsets[at])));
-    return clamp || (x === offsets[0] && y === offsets[1]) ? [this.xAxis.p2c(x), this.yAxis.p2c(y)] : null;
-  }
-
-  line(points, colour, width, more = {}) {
-    const d = points.map((point, index) => `${index ? "L" : "M"}${this.pixel(point)}`).join("");
-    return svg("path", { d, fill: "none", stroke: colour, "stroke-width": width, ...more });
-  }
-
-  dots(points, colour, size, more = {}) {
-    const d = points.map((point) => `M${this.pixel(point)}h0`).join("");
-    return svg("path", { d, stroke: colour, "stroke-width": size, ...more });
-  }
-
-  /** Where a run is now. */
-  marker(point, colour) {
-    const [cx, cy] = this.pixel(point);
-    return svg("circle", { cx, cy, r: 5.5, fill: colour, stroke: "white", "stroke-width": 1.5 });
-  }
-
-  /** Marks, clipped to the axes. */
-  holding(...marks) {
-    return svg("svg", { x: this.left, y: this.top, width: this.width, height: this.height }, marks.flat(2));
-  }
-}
 
 export class Plot {
   #drawn = null;
@@ -106,6 +72,7 @@ export class Plot {
       height,
       margin: { l: 56, r: 8, t: 6, b: 40 },
       font: { family: getComputedStyle(this.container).fontFamily, size: 13, color: INK },
+      separators: ".",
       showlegend: false,
       dragmode: false,
       hovermode: "closest",

@@ -6,8 +6,18 @@ import { evenly, Plot } from "./plot.js";
 const RESOLUTION = 41;
 /** The pieces that a step is cut into, so that it lies on the surface instead of cutting across the bowl. */
 const PIECES = 6;
-const SHADES = [[0, "#ffffff"], [0.25, "#c9d4e0"], [1, "#6f8499"]];
-const CAMERA = { eye: { x: 1.05, y: -1.35, z: 0.75 }, center: { x: 0, y: 0, z: -0.17 } };
+const SHADES = [[0, "#f4f7fa"], [0.2, "#c9d4e0"], [1, "#6f8499"]];
+const CAMERA = { eye: { x: 1.1, y: -1.45, z: 0.95 }, center: { x: 0, y: 0, z: -0.24 } };
+
+const axis = (text, range) => ({
+  title: { text, font: { size: 13 } },
+  range,
+  tickfont: { size: 11 },
+  tickangle: 0,
+  nticks: 6,
+  zeroline: false,
+  showspikes: false,
+});
 
 function hasWebGl() {
   const context = document.createElement("canvas").getContext("webgl");
@@ -50,16 +60,15 @@ export function surfaceChart(container) {
       },
       hovertemplate: `${titles[0]} %{x:.4~g}<br>${titles[1]} %{y:.4~g}<br>cost %{z:.4~g}<extra></extra>`,
     };
-    const axis = (text, range) => ({ title: { text }, range, tickfont: { size: 11 }, nticks: 5, showspikes: false });
     // The floor is lowered to show the shadows, and has no ticks, since no cost is that low.
-    const tickvals = evenly([bowl.least, bowl.least + height], 4);
+    const tickvals = [bowl.least, bowl.least + height];
     layout = {
       margin: { l: 0, r: 0, t: 0, b: 0 },
       uirevision: "kept",
       scene: {
         xaxis: axis(titles[0], ranges[0]),
         yaxis: axis(titles[1], ranges[1]),
-        zaxis: { ...axis("cost", [floor - lift, bowl.least + height]), tickvals, tickformat: ".3~g" },
+        zaxis: { ...axis("cost", [floor - lift, bowl.least + height]), tickvals, tickformat: ".4~g" },
         aspectratio: { x: 1.15, y: 1.15, z: 0.75 },
         camera: layout?.scene.camera ?? CAMERA,
         dragmode: "turntable",
@@ -81,7 +90,7 @@ export function surfaceChart(container) {
     const onSurface = (point) => bowl.least + bowl.gap(point) + lift;
     const marker = (color, size, symbol) => ({ mode: "markers", marker: { color, size, symbol } });
     plot.draw([view, step], () => {
-      const runs = scene.runs.flatMap((run, at) => {
+      const runs = scene.layers.flatMap((run, at) => {
         const index = stateAt(run, step);
         const path = subdivided(paths[at].slice(0, index + 1));
         return [

@@ -1,7 +1,7 @@
 // The horizontal axis that the cost and the parameters share, and curves along it.
 
 import { largest, stateAt } from "../scene.js";
-import { axis, GREY } from "./plot.js";
+import { axis, GREY, logTicks } from "./plot.js";
 
 const MOST_LINEAR_STEPS = 2000;
 
@@ -13,7 +13,7 @@ export function timeAxis(scene, choice) {
   const log = choice === "logStep" || (choice === "auto" && end > MOST_LINEAR_STEPS);
   const extent = log ? Math.log10(Math.max(2, end)) : end;
   const first = log ? 1 : 0; // A log axis has no place for step 0.
-  const ticks = log && { type: "log", ...(extent > 2 && { dtick: Math.ceil(extent / 8) }) };
+  const ticks = log && logTicks(extent, 8);
 
   return {
     layout: axis(column, [-0.015 * extent, 1.02 * extent], ticks || {}),
@@ -23,7 +23,7 @@ export function timeAxis(scene, choice) {
       x: run.history[column].slice(first, states),
       y: values.slice(first, states),
       mode: "lines",
-      line: { color: run.colour, width: run.runaway ? 1.5 : 2, ...line },
+      line: { color: run.colour, width: run.unstable ? 1.5 : 2, ...line },
       hovertemplate: `${run.name}<br>${column} %{x}<br>${label} %{y:.5~g}<extra></extra>`,
     }),
 

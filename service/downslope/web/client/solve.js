@@ -19,14 +19,20 @@ function remembering(send) {
   };
 }
 
+/** The last request that turned out to be too much for a direct call. */
+let tooMuch = null;
+
+export const needsJob = (request) => isLong(request) || JSON.stringify(request) === tooMuch;
+
 const compare = remembering(async (request, { signal, mayStartJob, onProgress }) => {
-  if (!isLong(request)) {
+  if (!needsJob(request)) {
     try {
       const result = await call("POST", "compare", { json: request, signal });
       if (result.runs.every((run) => run.stop_reason !== "time_limit")) return result;
     } catch (problem) {
       if (!pointsToJobs(problem)) throw problem;
     }
+    tooMuch = JSON.stringify(request);
   }
   if (!mayStartJob) throw new NeedsConsent();
   return runJob(request, signal, onProgress);

@@ -1,7 +1,8 @@
 // Copying the request or a link, and downloading the result.
 
 import { endpoint, hasKey } from "../client/http.js";
-import { compareRequest, isLong } from "../client/requests.js";
+import { compareRequest } from "../client/requests.js";
+import { needsJob } from "../client/solve.js";
 import { byId, html } from "../dom.js";
 import { toFragment } from "../link.js";
 import { curl, httpx } from "../snippets.js";
@@ -23,7 +24,7 @@ async function copy(text, note = "") {
 
 function copyRequest(write) {
   const body = compareRequest(state);
-  const job = isLong(body);
+  const job = needsJob(body);
   const note = hasKey() ? "Set DOWNSLOPE_API_KEY to your key before you run it." : "";
   copy(write({ url: endpoint(job ? "jobs" : "compare"), body, keyed: hasKey(), job }), note);
 }

@@ -74,6 +74,7 @@ export function createPlayer(show) {
     toEnd() {
       pause();
       step = Infinity;
+      if (scene) draw();
     },
   };
 }

@@ -27,7 +27,7 @@ function describeClosedForm({ closed_form: exact }) {
 
 function describeRun(run, placing, exact) {
   const after = `after ${counted(run.steps, "step")}`;
-  if (run.runaway) return ` moves away from the optimum: ${after} its cost is ${number(run.cost, 3)}.`;
+  if (run.unstable) return ` diverges: ${after} its cost is ${number(run.cost, 3)}.`;
   if (run.converged) {
     const needed = placing.steps_to_converge;
     return ` matches the closed form${needed == null ? "" : ` after ${counted(needed, "step")}`}.`;

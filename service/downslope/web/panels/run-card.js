@@ -12,7 +12,7 @@ const METHOD_NAMES = Object.fromEntries(Object.entries(METHODS).map(([method, { 
 
 function statusOf(outcome) {
   if (!outcome) return "";
-  return outcome.runaway ? "diverges" : outcome.converged ? "converged" : "not converged";
+  return outcome.unstable ? "diverges" : outcome.converged ? "converged" : "not converged";
 }
 
 export function runCard(slot, remove) {
@@ -77,8 +77,8 @@ export function runCard(slot, remove) {
     batch.element.hidden = !METHODS[run().method].batches;
     removal.disabled = state.runs.length === 1;
     status.textContent = statusOf(outcome());
-    status.classList.toggle("bad", Boolean(outcome()?.runaway));
-    summary.textContent = `Scaling: ${run().scaling} · Schedule: ${SCHEDULES[schedule()]}`;
+    status.classList.toggle("bad", Boolean(outcome()?.unstable));
+    summary.textContent = `Scaling: ${run().scaling} · ${SCHEDULES[schedule()]}`;
     ownText.textContent = describeOwn(run());
     own.hidden = !ownText.textContent;
     method.sync();

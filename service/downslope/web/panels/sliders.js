@@ -60,7 +60,9 @@ export function rateSlider({ get, set, automatic, diagnostics }) {
     marker.style.setProperty("--at", `${100 * share}%`);
     marker.classList.toggle("low", share < 0.5);
     const units = { none: "unscaled", standardize: "standardized", whiten: "whitened" }[scaling];
-    caption.textContent = `${kind === "exact" ? "stable" : "safe"} below ${number(limit, 3)}, ${units}`;
+    const unit = 10 ** (Math.floor(Math.log10(limit)) - 2);
+    const roundedDown = number(Math.floor(limit / unit + 1e-9) * unit, 3);
+    caption.textContent = `${kind === "exact" ? "stable" : "safe"} below ${roundedDown}, ${units}`;
   }
   return { element: base.element, sync };
 }

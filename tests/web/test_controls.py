@@ -1,0 +1,231 @@
+"""Changing the optimizers and the data, and what the page does with slow and failed replies."""
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from downslope.schemas.optimizers import METHODS
+from tests.web.browser import fragment
+
+RATE = "Learning rate α"
+HOUSES = "area,district,age,price\n52,north,3,210\n75,south,9,340\n61,north,,255\n90,south,1,395\n83,north,7,330\n"
+
+
+def test_sliders_set_the_run_and_the_limit_is_marked_for_its_scaling(tab):
+    tab.open()
+    tab.control(f"{RATE} slider", 1).fill("-200")
+    tab.control("Momentum γ slider", 1).fill("50")
+    tab.control("Batch size slider", 2).fill("3")
+    _, second, third = (run["optimizer"] for run in tab.result()["runs"])
+    assert (second["learning_rate"], second["momentum"], third["batch_size"]) == (0.01, 0.5, 4)
+
+    tab.card(0).locator("summary").click()
+    for scaling, words in (("standardize", "standardized"), ("none", "unscaled")):
+        tab.control("Scaling", 0).select_option(scaling)
+        limit = tab.result()["runs"][0]["diagnostics"]["max_stable_learning_rate"]
+        marker = tab.card(0).locator(".limit span")
+        shown, units = marker.inner_text().removeprefix("stable below ").split(", ")
+        assert (float(shown), units) == (pytest.approx(limit, rel=0.01), words)
+        box, track = marker.bounding_box(), tab.control(f"{RATE} slider", 0).bounding_box()
+        tab.page.mouse.click(box["x"] + box["width"], track["y"] + track["height"] / 2)
+        assert tab.result()["runs"][0]["optimizer"]["learning_rate"] == pytest.approx(limit, rel=0.08)
+
+
+def test_every_method_is_offered_with_the_settings_that_it_takes(tab):
+    tab.open("#preset=ravine")
+    offered = tab.control("Method", 1).locator("option").evaluate_all("all => all.map(it => it.value)")
+    assert set(offered) == set(METHODS) - {"normal_equation"}
+    for method in offered:
+        tab.control("Method", 1).select_option(method)
+        shown = [tab.settle().control(label, 1).is_visible() for label in ("Momentum γ", "Batch size")]
+        assert shown == [name in METHODS[method].model_fields for name in ("momentum", "batch_size")]
+        assert tab.sent("compare")[-1]["optimizers"][1]["method"] == method
+
+
+def test_runs_are_added_and_removed_and_keep_their_colours(tab):
+    tab.open()
+    for _ in range(3):
+        tab.press("Add optimizer")
+    expect(tab.page.locator("#add-run")).to_be_disabled()
+    added = tab.result()["runs"][5]["optimizer"]["learning_rate"]
+    assert float(tab.control(RATE, 5).input_value()) == pytest.approx(added, rel=1e-5)
+    colours = {trace["line"]["color"] for trace in tab.figure("cost")["data"]}
+    assert len(colours) == 6
+    tab.control("Remove optimizer", 0).click()
+    assert colours - {trace["line"]["color"] for trace in tab.settle().figure("cost")["data"]} == {"#0072b2"}
+
+
+@pytest.mark.parametrize("preset", ["line", "unstable", "noise"])
+def test_applying_each_fix_makes_its_run_converge(tab, preset):
+    failing = [run for run in tab.open(f"#preset={preset}").result()["runs"] if not run["converged"]]
+    assert failing
+    for run in failing:
+        warning = tab.page.locator(".warning").first
+        expect(warning).to_contain_text(run["warnings"][0]["message"])
+        warning.get_by_role("button", name="Apply fix").click()
+        tab.settle()
+    assert all(run["converged"] for run in tab.result()["runs"])
+    assert {run["steps"] for run in tab.enter("Steps", 30).result()["runs"]} == {30}
+
+
+def test_a_click_on_the_contours_sets_the_start(tab):
+    view = tab.open().figure("contour")["layout"]["xaxis"]["range"]
+    tab.page.mouse.click(*tab.place("contour", 6, -1))
+    for run in tab.result()["runs"]:
+        np.testing.assert_allclose(run["history"]["parameters"][0], [6, -1], atol=0.15)
+    assert tab.figure("contour")["layout"]["xaxis"]["range"] == view
+
+
+def test_points_are_dragged_added_and_removed(tab):
+    def points():
+        dataset = tab.settle().sent("compare")[-1]["dataset"]
+        return np.column_stack([dataset["x"], dataset["y"]])
+
+    mouse = tab.open(fragment()).page.mouse
+    mouse.move(*tab.place("fit", 2, 4.9))
+    mouse.down()
+    mouse.move(*tab.place("fit", 2.5, 8), steps=5)
+    mouse.up()
+    np.testing.assert_allclose(points(), [[1, 3.2], [2.5, 8], [3, 7.1], [4, 8.7]], atol=0.05)
+    mouse.click(*tab.place("fit", 3.5, 4))
+    np.testing.assert_allclose(points()[4:], [[3.5, 4]], atol=0.05)
+    mouse.dblclick(*tab.place("fit", 3, 7.1))
+    np.testing.assert_allclose(points()[:, 0], [1, 2.5, 4, 3.5], atol=0.05)
+    np.testing.assert_allclose(tab.result()["closed_form"]["parameters"][::-1], np.polyfit(*points().T, 1))
+
+
+def test_it_works_by_keyboard(tab):
+    def tab_to(label):
+        for _ in range(80):
+            tab.page.keyboard.press("Tab")
+            names = tab.page.evaluate("[document.activeElement].flatMap(it => [it.ariaLabel, it.title, it.innerText])")
+            if any(name.startswith(label) for name in names if name):
+                return tab.page.keyboard
+        pytest.fail(f"Tab never reaches {label}")
+
+    tab.open(fragment())
+    tab_to("Step").press("Home")
+    expect(tab.page.locator("#position")).to_have_text("step 0 of 50")
+    keyboard = tab_to("Point 1")
+    for key in ("PageDown", "Delete", "ArrowUp", "Enter"):
+        keyboard.press(key)
+    tab_to(f"{RATE} slider").press("ArrowRight")
+    tab_to("Start").type("1, 2\n")
+    request = tab.settle().sent("compare")[-1]
+    assert request["dataset"]["x"] == pytest.approx([1, 3, 3.07, 4], abs=0.01)
+    assert 7.1 < request["dataset"]["y"][1] < 7.5
+    assert 0.05 < request["optimizers"][0]["learning_rate"] < 0.053
+    assert request["optimizers"][0]["initial_parameters"] == [1, 2]
+
+
+def test_on_a_phone_nothing_overflows_and_a_chart_stays_beside_the_sliders(new_tab):
+    tab = new_tab(viewport={"width": 360, "height": 740}, has_touch=True, is_mobile=True).open()
+    tab.control(f"{RATE} slider", 2).tap()
+    assert tab.result()["runs"][2]["optimizer"]["learning_rate"] != 0.15
+    tab.control(f"{RATE} slider", 2).scroll_into_view_if_needed()
+    expect(tab.page.locator("#fit")).to_be_in_viewport(ratio=0.95)
+    tab.upload(HOUSES.replace("district", "d" * 120)).press("Copy as curl")
+    assert tab.page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_dropped_file_is_fitted_by_the_columns_chosen(tab):
+    tab.open()
+    script = "text => { const it = new DataTransfer(); it.items.add(new File([text], 'houses.csv')); return it; }"
+    with tab.page.expect_request("**/v1/compare"):
+        tab.page.dispatch_event("#fit", "drop", {"dataTransfer": tab.page.evaluate_handle(script, HOUSES)})
+    assert tab.result()["parameter_names"] == ["intercept", "area", "district=south", "age"]
+    expect(tab.page.locator("#data-summary")).to_have_text("4 rows fitted, 1 dropped, 4 parameters.")
+
+    tab.control("Column to predict").select_option("area")
+    for name in ("district", "age"):
+        tab.page.get_by_role("checkbox", name=name).first.uncheck()
+    assert (tab.result()["data"]["target"], tab.result()["parameter_names"]) == ("area", ["intercept", "price"])
+    tab.page.get_by_role("checkbox", name="price").click()
+    expect(tab.page.locator("#table fieldset .error")).to_have_text("Keep at least one feature.")
+
+    stored = f"/v1/datasets/{tab.sent('compare')[-1]['dataset']['id']}"
+    assert tab.client.get(stored).status_code == 200
+    expect(tab.press("Delete from the service").page.locator("#table")).to_be_hidden()
+    assert tab.client.get(stored).status_code == 404
+
+
+def test_a_file_can_be_read_again_in_another_way(tab):
+    tab.open().upload("x;y\n1;2,5\n2;4,5\n3;6,5\n4;8,5\n")
+    first = tab.sent("compare")[-1]["dataset"]["id"]
+    tab.page.get_by_text("How to read the file").click()
+    with tab.page.expect_request("**/v1/compare"), tab.page.expect_response(f"**/v1/datasets/{first}"):
+        tab.enter("Header row", 2)
+    assert tab.result()["data"]["rows_used"] == 3
+    assert tab.client.get(f"/v1/datasets/{first}").status_code == 404
+
+
+def test_generated_data_follow_their_fields(tab):
+    tab.open().press("Generate").enter("Rows", 5000).enter("Features", 1).enter("Degree", 2)
+    result = tab.result()
+    assert (result["data"]["rows_used"], result["parameter_names"]) == (5000, ["intercept", "x1", "x1^2"])
+    expect(tab.page.locator("#fit .hint")).to_contain_text("Showing 500 of 5,000 rows.")
+
+
+def test_errors_appear_beside_their_cause_and_go_with_it(tab):
+    tab.refusals_expected = True
+    tab.open()
+    cases = [
+        (RATE, 1, -1, "greater than 0"),
+        ("Momentum γ", 1, 1.5, "less than 1"),
+        ("Batch size", 2, 0, "not 0"),
+        ("Steps", None, 0, "not 0"),
+        ("Start", None, "1, 2, 3", "give 2 numbers"),
+        ("Start", None, "one", "one number for each parameter"),
+        ("Ridge (l2)", None, -1, "not -1"),
+        ("Share held out", None, 0.999, "leaves none"),
+    ]
+    for label, run, wrong, words in cases:
+        control = tab.control(label, run)
+        right = control.input_value()
+        tab.enter(label, wrong, run)
+        expect(
+            tab.page.locator(".field, .slider").filter(has=tab.page.locator(":focus")).locator(".error")
+        ).to_have_count(1)
+        expect(tab.page.locator(".error")).to_contain_text(words)
+        expect(control).to_have_attribute("aria-invalid", "true")
+        expect(tab.enter(label, right, run).settle().page.locator(".error, [aria-invalid]")).to_have_count(0)
+
+    tab.page.set_input_files("#file", {"name": "empty.csv", "mimeType": "text/csv", "buffer": b""})
+    expect(tab.page.locator("#upload .error")).to_contain_text("no rows of data")
+
+
+def test_a_lost_connection_is_reported_and_can_be_retried(tab):
+    tab.refusals_expected = True
+    tab.open().page.route("**/v1/compare", lambda route: route.abort(), times=1)
+    tab.enter("Steps", 12).settle("error")
+    expect(tab.page.locator("#notices")).to_contain_text("did not answer")
+    expect(tab.page.locator("#download-json")).to_be_disabled()
+    assert tab.press("Try again").result()["runs"][0]["steps"] == 12
+
+
+def test_a_late_reply_never_overwrites_a_newer_one(tab):
+    tab.open()
+    # The first reply is held back inside the page, beyond the reach of an abort.
+    tab.page.evaluate("""() => {
+        const original = fetch;
+        window.fetch = async (url, options) => {
+            window.fetch = original;
+            const response = await original(url, { ...options, signal: undefined });
+            await new Promise((resolve) => (window.release = resolve));
+            return response;
+        };
+    }""")
+    tab.enter("Steps", 11).page.wait_for_function("() => window.release")
+    for steps in (12, 13, 14):
+        tab.enter("Steps", steps)
+    tab.page.evaluate("release()")
+    assert tab.result()["runs"][0]["steps"] == 14
+    expect(tab.page.locator("#position")).to_have_text("step 14 of 14")
+    assert [request["optimizers"][0]["max_steps"] for request in tab.sent("compare")] == [80, 11, 14]
+
+
+def test_a_reply_that_never_comes_does_not_hold_up_the_next(tab):
+    tab.open().page.route("**/v1/compare", lambda route: None, times=1)
+    with tab.page.expect_request("**/v1/compare"):
+        tab.enter("Steps", 11)
+    assert tab.enter("Steps", 12).result()["runs"][0]["steps"] == 12

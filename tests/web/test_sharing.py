@@ -1,0 +1,172 @@
+"""Links, snippets and downloads, and users' text in all of them."""
+
+import base64
+import csv
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.servers import wait_until
+from tests.web.browser import fragment
+
+MARKUP = "<img src=x onerror=alert(1)>"
+NAMES = [MARKUP, "<b>%{y}</b> &amp; $a$", "=1+1 '$(touch x)' \"`\\ é😀"]
+KEY = "key-of-the-lecturer"
+
+
+def table(*names):
+    text = io.StringIO()
+    rows = [[(row * (column + 2)) % 7 + row / 4 for column in range(len(names))] for row in range(1, 13)]
+    csv.writer(text).writerows([names, *rows])
+    return text.getvalue()
+
+
+def run_snippets(tab, folder, **environment):
+    """The reply that the curl command prints, and the lines that the httpx program does."""
+    if not (shutil.which("curl") and shutil.which("sh")):
+        pytest.skip("the snippet needs curl and sh")
+
+    def run(*command):
+        env = os.environ | {"no_proxy": "*"} | environment
+        return subprocess.run(command, cwd=folder, env=env, capture_output=True, check=True, text=True).stdout
+
+    reply = json.loads(run("sh", "-c", tab.copied("Copy as curl")))
+    return reply, run(sys.executable, "-c", tab.copied("Copy as httpx")).splitlines()
+
+
+def printed(result):
+    return [f"{run['label']} {float(run['cost'])} {run['parameters']}" for run in result["runs"]]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_column_name_stays_text_on_the_page(tab, name):
+    page = tab.open().upload(table(name, f"{name}2"), name=f"{MARKUP}.csv").page
+    expect(page.locator("#fit .xtitle")).to_have_text(name)
+    expect(page.locator("#fit .ytitle")).to_have_text(f"{name}2")
+    expect(page.locator("#contour .ytitle")).to_have_text(name)
+    expect(page.locator("#parameters .annotation-text").last).to_have_text(name)
+    expect(page.locator("#values tbody th").nth(1)).to_have_text(name)
+    expect(page.locator("#table")).to_contain_text(f"{MARKUP}.csv")
+    for chart, trace in (("fit", 0), ("parameters", 4)):
+        script = (
+            f"it => Plotly.Fx.hover(it, [{{curveNumber: {trace}, pointNumber: 1}}], it.data[{trace}].yaxis && 'xy2')"
+        )
+        page.locator(f"#{chart} .js-plotly-plot").evaluate(script)
+        expect(page.locator(f"#{chart} .hovertext")).to_contain_text(name)
+
+    tab.enter("Start", "1").refusals_expected = True
+    expect(page.locator(".error")).to_contain_text(name)
+    assert page.locator("main img, main b").count() == 0
+
+
+def test_a_column_name_stays_text_on_the_surface_and_in_warnings(tab):
+    dataset = {"x": [[1, 2], [2, 4], [3, 6], [4, 8]], "y": [1, 3, 2, 5], "feature_names": NAMES[:2]}
+    page = tab.open(fragment(dataset=dataset)).page
+    expect(page.locator(".warning").first).to_contain_text(MARKUP)
+    assert tab.control("First parameter").locator("option").all_inner_texts() == ["intercept", *NAMES[:2]]
+    tab.control("Landscape view").select_option("surface")
+    page.locator("#surface canvas").first.wait_for()
+
+    def hover_text():
+        page.locator("#surface").hover(position={"x": 250 + len(tries) % 9, "y": 110})
+        tries.append(page.wait_for_timeout(100))
+        return page.locator("#surface .hovertext").all_text_contents()
+
+    tries = []
+    text = wait_until(hover_text, 60)[0]
+    assert all(name in text for name in NAMES[:2])
+    assert page.locator("main img, main b").count() == 0
+
+
+def test_snippets_and_downloads_repeat_the_result(tab, tmp_path):
+    tab.open().upload(table(*NAMES, "other", "y"))
+    tab.page.get_by_role("checkbox", name="other").uncheck()
+    result = tab.result()
+    assert tab.sent("compare")[-1]["dataset"]["features"] == NAMES
+    assert run_snippets(tab, tmp_path) == (result, printed(result))
+    assert list(tmp_path.iterdir()) == []
+    assert tab.page.locator("main img").count() == 0
+
+    header, *rows = csv.reader(io.StringIO(tab.download("Download history")))
+    assert header[5:] == ["parameter intercept"] + [f"parameter {name}" for name in NAMES]
+    states = [state for run in result["runs"] for state in run["history"]["parameters"]]
+    assert [list(map(float, row[5:])) for row in rows] == states
+
+
+def test_copying_fills_the_clipboard(new_tab):
+    tab = new_tab(permissions=["clipboard-read", "clipboard-write"]).open("#preset=ravine").press("Copy link")
+    expect(tab.page.locator("#copy-status")).to_contain_text("Copied.")
+    assert tab.page.evaluate("navigator.clipboard.readText()") == f"{tab.url}#preset=ravine"
+
+
+def test_a_link_gives_another_tab_the_same_result(tab, new_tab):
+    other = new_tab()
+
+    def check():
+        result, link = tab.result(), tab.copied("Copy link")
+        tab.page.wait_for_url(link)
+        assert other.open(link.removeprefix(tab.url)).result() == result
+
+    tab.open("#preset=noise").enter("Learning rate α", 0.033, 0).enter("Ridge (l2)", 0.5).press("Add optimizer")
+    tab.control("Cost view").select_option("cost")
+    check()
+    assert other.control("Cost view").input_value() == "cost"
+    tab.press("Rate too high").settle().page.get_by_role("button", name="Apply fix").last.click()
+    check()
+    tab.upload(table(*NAMES))
+    check()
+    expect(other.control("Column to predict")).to_have_value(NAMES[-1])
+    expect(tab.page.locator("#copy-status")).to_contain_text("Anyone with this link")
+
+
+def test_a_damaged_or_forged_link_opens_the_first_example(tab):
+    run = {"slot": 0, "method": "batch", "learning_rate": 0.1, "scaling": "none"}
+    links = [
+        fragment()[:-20],
+        "#preset=constructor",
+        "#state=bnVsbA",
+        fragment(dataset={"id": "../jobs", "target": "y"}),
+        fragment(runs=[run | {"method": MARKUP}]),
+        fragment(runs=[run | {"slot": "0; background: url(x)"}]),
+        fragment(runs=[run, run]),
+        fragment(runs=[]),
+        fragment(steps=MARKUP),
+    ]
+    tab.open()
+    for link in links:
+        tab.press("Ravine").settle().page.evaluate("link => { location.hash = link; }", link)
+        expect(tab.page.locator("#notices")).to_contain_text("This link is damaged")
+        assert tab.settle().page.locator("[data-preset][aria-pressed=true]").inner_text() == "Noisy line"
+
+
+def test_a_link_carries_no_unknown_field_into_a_request(tab):
+    run = {"slot": 0, "method": "batch", "learning_rate": 0.1, "scaling": "none", "label": MARKUP, "epochs": 9}
+    tab.open(fragment(runs=[run], key=KEY))
+    optimizer = {"method": "batch", "max_steps": 50, "learning_rate": 0.1, "scaling": "none"}
+    assert tab.sent("compare")[-1]["optimizers"] == [optimizer]
+    assert not any("authorization" in request.headers for request in tab.requests)
+
+
+def test_a_key_is_asked_for_and_used_but_never_shared(new_tab, serve, tmp_path):
+    tab = new_tab(serve(api_keys=KEY))
+    tab.refusals_expected = True
+    error = tab.open(status="error").page.locator("#key-form .error")
+    expect(error).to_have_text("This service needs an API key.")
+    tab.page.keyboard.type("wrong\n")
+    expect(error).to_have_text("The service did not accept that key.")
+    tab.page.keyboard.type(f"{KEY}\n")
+    result = tab.settle().upload(table("x", "y")).result()
+
+    link = tab.copied("Copy link")
+    state = base64.urlsafe_b64decode(link.partition("#state=")[2] + "==").decode()
+    shared = [link, state, tab.copied("Copy as curl"), tab.copied("Copy as httpx"), tab.page.content()]
+    assert not any(KEY in text for text in shared + [request.url for request in tab.requests])
+    assert tab.page.evaluate("localStorage.length + document.cookie.length") == 0
+    assert run_snippets(tab, tmp_path, DOWNSLOPE_API_KEY=KEY) == (result, printed(result))
+    assert tab.open(link.removeprefix(tab.url)).result() == result

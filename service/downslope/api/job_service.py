@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -32,6 +33,7 @@ class JobService:
         self._threads = ThreadPoolExecutor(CONNECTIONS, "downslope-jobs")
         self._watchers = 0
         self._stopping = False
+        weakref.finalize(self, self.companion.drain)  # Without a lifespan, nobody calls `close`.
 
     def resume(self) -> None:
         """Start the worker now if jobs may be waiting from before."""
@@ -46,7 +48,7 @@ class JobService:
     def close(self) -> None:
         self.companion.stop()
         self.desk.ledger.close()
-        self.companion, self._stopping = Companion(self._settings), False  # An app can be served again.
+        self._stopping = False  # An app can be served again.
 
     async def call(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         try:

@@ -11,6 +11,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -69,9 +70,13 @@ def warm_up() -> None:
     # Read by BLAS as it loads. Jobs run side by side, and one thread gives the digits of a direct request.
     for library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "BLIS_NUM", "VECLIB_MAXIMUM"):
         os.environ[f"{library}_THREADS"] = "1"
-    _context.set_forkserver_preload(["downslope.jobs.preload"])
-    with _starting:
-        _context.Process(target=int).start()
+    _context.set_forkserver_preload(["downslope.jobs.preload", "downslope.cli"])  # A child imports the main script.
+
+    def start() -> None:
+        with _starting, suppress(OSError, EOFError):  # A job would meet the same failure, and report it.
+            _context.Process(target=int).start()
+
+    threading.Thread(target=start, daemon=True).start()
 
 
 @contextmanager
@@ -94,6 +99,8 @@ def started(settings: Settings, stem: str) -> Iterator[Child]:
 def _main(settings_json: str, stem: str, line: Connection) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):  # They may go to the whole group, and the worker decides.
         signal.signal(number, signal.SIG_IGN)
+    with suppress(OSError):  # If Linux runs out of memory, it should end this job and not the worker.
+        Path("/proc/self/oom_score_adj").write_text("1000")
     settings = Settings.model_validate_json(settings_json)
     latest, solved = Report(), list[Solved]()
     finished = threading.Event()

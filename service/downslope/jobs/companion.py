@@ -19,14 +19,15 @@ RESTART_SECONDS = 1.0
 class Companion:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._keeper = threading.Thread(target=self._keep, name="downslope-companion", daemon=True)
+        self._keeper: threading.Thread | None = None
         self._process: subprocess.Popen[bytes] | None = None
         self._lock, self._stopping = threading.Lock(), threading.Event()
 
     def start(self) -> None:
-        """Does nothing the second time, or if the settings ask for no worker."""
+        """Does nothing if it is started already, or if the settings ask for no worker."""
         with self._lock:
-            if self._settings.embedded_worker and self._keeper.ident is None:
+            if self._settings.embedded_worker and self._keeper is None:
+                self._keeper = threading.Thread(target=self._keep, name="downslope-companion", daemon=True)
                 self._keeper.start()
 
     def drain(self) -> None:
@@ -38,8 +39,10 @@ class Companion:
     def stop(self) -> None:
         with self._lock:
             self.drain()
-        if self._keeper.ident is not None:
+        if self._keeper is not None:
             self._keeper.join()
+        self._keeper = None
+        self._stopping.clear()
 
     def _keep(self) -> None:
         while True:

@@ -22,7 +22,7 @@ def open_database(settings: Settings, store: JobStore) -> str:
     """Create or migrate the database, and return its URL."""
     store.prepare()
     if settings.database_url is None:
-        path = store.folder.resolve() / "queue.sqlite"
+        path = store.disk.queue.resolve() / "jobs.sqlite"
         url = URL.create("sqlite", database=str(path))
         # Changing the journal mode does not wait for other connections. With this one, readers never wait either.
         with FileLock(path.with_suffix(".lock")), closing(sqlite3.connect(path, timeout=30)) as connection:
@@ -55,8 +55,9 @@ class _Discretion(logging.Filter):
     def filter(self, record: logging.LogRecord) -> bool:
         cause = type(record.exc_info[1]).__name__ if record.exc_info else ""
         record.msg, record.args, record.exc_info = f"{self.clean(record.getMessage())} {cause}".strip(), None, None
-        # DBOS reports each cancelled job as a fault.
-        return cause not in ("DBOSAwaitedWorkflowCancelledError", "DBOSNonExistentWorkflowError")
+        # DBOS reports each cancelled or deleted job as a fault.
+        expected = cause in ("DBOSAwaitedWorkflowCancelledError", "DBOSNonExistentWorkflowError")
+        return not expected and "no longer owned by this execution" not in record.msg
 
 
 _discretion = _Discretion()

@@ -35,10 +35,13 @@ class Desk:
 
     def reserve(self, key: str | None, owner: str | None) -> tuple[str, Record | None]:
         """The id for a submission, and the job that has it already. Even with a guessable key, nobody can guess it."""
-        if key is None:
-            return secrets.token_hex(16), None
-        id = hmac.new(self.store.secret, orjson.dumps([owner, key]), "sha256").hexdigest()[:32]
-        return id, self.ledger.find(id)
+        id, earlier = secrets.token_hex(16), None
+        if key is not None:
+            id = hmac.new(self.store.secret, orjson.dumps([owner, key]), "sha256").hexdigest()[:32]
+            earlier = self.ledger.find(id)
+        if earlier is None and self.ledger.is_full():  # Asked early, so that no large body is stored in vain.
+            raise self._full()
+        return id, earlier
 
     def prepare(self, id: str, body: bytearray, call: Call) -> Ticket:
         """Validate a request and put it on disk. Needs no database."""
@@ -58,9 +61,10 @@ class Desk:
         self.store.delete(ticket.stem)
         if record is not None:
             return repeated(record, ticket.digest)
-        if had_room:
-            raise not_found(id)
-        raise UnavailableError(
+        raise not_found(id) if had_room else self._full()
+
+    def _full(self) -> UnavailableError:
+        return UnavailableError(
             f"The queue is full, with {self._settings.max_queued_jobs:,} jobs waiting. Try again after Retry-After "
             "seconds, cancel jobs that are no longer needed, or add workers."
         )

@@ -52,6 +52,9 @@ class Ledger:
             concurrency = self._settings.job_concurrency
             client.register_queue(QUEUE, worker_concurrency=concurrency, polling_interval_sec=POLLING_SECONDS)
 
+    def is_full(self) -> bool:
+        return bool(self._list(status="ENQUEUED", offset=self._settings.max_queued_jobs - 1, limit=1))
+
     def enqueue(self, id: str, owner: str | None, ticket: Ticket) -> bool:
         """False if the queue is full. An id that is in use stays with the job that has it."""
         options: EnqueueOptions = {
@@ -64,7 +67,7 @@ class Ledger:
         if owner is not None:
             options["authenticated_user"] = owner
         with self._admitting, self._connected() as client:
-            if self._list(status="ENQUEUED", offset=self._settings.max_queued_jobs - 1, limit=1):
+            if self.is_full():
                 return False
             client.enqueue(options)
         self._store.ring()

@@ -4,11 +4,14 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import orjson
 
 from downslope.fitting.features import Features, predict
 from downslope.fitting.runs import check, solved
 from downslope.fitting.workspace import Call
 from downslope.jobs.records import Ticket
+from downslope.plots.brief import Brief
+from downslope.plots.pictures import plot_result
 from downslope.schemas.datasets import NewRows, StoredData
 from downslope.schemas.decoding import decode
 from downslope.schemas.encoding import encode
@@ -55,6 +58,11 @@ def make_result(store: JobStore, stem: str, call: Call) -> Progress:
     index, run = max(enumerate(runs), key=lambda pair: pair[1].steps)
     length = getattr(run.optimizer, "max_steps", None) or run.steps
     return Progress(index, run.steps, length, run.cost, run.comparison.relative_cost_gap)
+
+
+def picture(store: JobStore, ticket: Ticket, brief: Brief, call: Call) -> bytes:
+    request, table = stored_request(store, ticket.stem)
+    return plot_result(request, orjson.loads(store.reply(ticket.stem)), brief, call, table)
 
 
 def predictions(store: JobStore, ticket: Ticket, rows: NewRows, call: Call) -> JobPredictions:

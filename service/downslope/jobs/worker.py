@@ -121,7 +121,7 @@ class Worker:
         with self._store.disk.reporting_failures():
             while True:
                 name = next(names)
-                self._seat = FileLock(self._store.folder / "workers" / f"{name}.lock")
+                self._seat = FileLock(self._store.disk.queue / f"worker-{name}.lock")
                 with suppress(Timeout):
                     self._seat.acquire(blocking=False)
                     return name
@@ -148,6 +148,7 @@ class Worker:
         patience = {"workflow_completion_timeout_sec": int(self._settings.drain_seconds) + 60}
         threading.Thread(target=DBOS.destroy, kwargs=patience, daemon=True).start()
         time.sleep(0.05)  # For a claim that is under way.
+        logger.info("Draining: worker %s takes no more jobs.", self._name)
         while (running := self._ledger.running(self._name)) and time.monotonic() < self._deadline:
             time.sleep(0.05)
         for record in running:

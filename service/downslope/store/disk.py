@@ -17,6 +17,9 @@ from downslope.settings import Settings
 
 #: A partial file that nobody has written to for this long was left by a crash.
 _ABANDONED_SECONDS = 3600
+#: Counting more files than this takes longer than a small job, so the count is kept for a while.
+_MANY_FILES = 200
+_RECENT_SECONDS, _MOST_WRITES = 120, 50_000
 
 
 class Disk:
@@ -24,6 +27,9 @@ class Disk:
 
     def __init__(self, settings: Settings) -> None:
         self.root = settings.data_dir.expanduser()
+        #: The job queue's own files. They are not the users', so the quota leaves them out.
+        self.queue = self.root / "queue"
+        self._last_count = self.queue / "used-bytes"
         self._partials = self.root / "partial"
         self._quota = settings.storage_quota_bytes
 
@@ -71,6 +77,8 @@ class Disk:
             return tempfile.TemporaryFile(dir=self.root)
 
     def check_room(self, size: int, claimed: int = 0) -> None:
+        if self._is_negligible(size):
+            return
         used = self.used_bytes() - claimed
         if used + size > self._quota:
             raise StorageFullError(
@@ -79,18 +87,30 @@ class Disk:
             )
 
     def used_bytes(self) -> int:
-        """The size of everything under the root. Removes what crashed writers left on the way."""
+        """The size of everything under the root but the queue. Removes what crashed writers left on the way."""
         sizes = {}
         # Partial files come first, so one that is renamed meanwhile is met at least once, and by inode at most once.
         for folder, _, names in chain(os.walk(self._partials), os.walk(self.root)):
-            for path in (Path(folder, name) for name in names):
+            partial = Path(folder) == self._partials
+            for path in (Path(folder, name) for name in names) if Path(folder) != self.queue else ():
                 with suppress(FileNotFoundError):
                     status = path.stat()
-                    if path.parent == self._partials and time.time() - status.st_mtime > _ABANDONED_SECONDS:
+                    if partial and time.time() - status.st_mtime > _ABANDONED_SECONDS:
                         path.unlink()
                     else:
                         sizes[status.st_ino or path] = status.st_size
-        return sum(sizes.values())
+        used = sum(sizes.values())
+        with suppress(OSError):
+            if len(sizes) > _MANY_FILES or self._last_count.exists():
+                self._last_count.write_text(f"{used:020}")
+        return used
+
+    def _is_negligible(self, size: int) -> bool:
+        """Whether a recent count left so much room that writes of this size cannot fill it before the next."""
+        with suppress(OSError, ValueError):
+            if abs(time.time() - self._last_count.stat().st_mtime) < _RECENT_SECONDS:
+                return size * _MOST_WRITES < self._quota - int(self._last_count.read_text())
+        return False
 
     @contextmanager
     def reporting_failures(self) -> Iterator[None]:

@@ -23,18 +23,18 @@ from downslope.tables.table import Table
 class JobStore:
     def __init__(self, tables: TableStore) -> None:
         self._tables, self.disk = tables, tables.disk
-        self.folder = self.disk.root / "jobs"
-        self._arriving = self.folder / "arriving"
-        self._bell = self.folder / "bell"
+        self._folder = self.disk.root / "jobs"
+        self._arriving = self._folder / "arriving"
+        self._bell = self.disk.queue / "bell"
 
     def prepare(self) -> None:
         with self.disk.reporting_failures():
-            self.disk.make(self._arriving)
+            self.disk.make(self._arriving, self.disk.queue)
 
     @cached_property
     def secret(self) -> bytes:
         """Random, and the same for every process that uses this directory."""
-        path = self.folder / "secret"
+        path = self.disk.queue / "secret"
         self.prepare()
         with self.disk.reporting_failures(), FileLock(path.with_suffix(".lock")):
             if not path.exists():
@@ -108,7 +108,7 @@ class JobStore:
             return 0
 
     def _path(self, stem: str, kind: str) -> Path:
-        return self.folder / f"{stem}.{kind}"
+        return self._folder / f"{stem}.{kind}"
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

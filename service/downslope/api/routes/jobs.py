@@ -15,11 +15,14 @@ from downslope.api.openapi import BODY_ERRORS, json_body
 from downslope.api.origins import require_allowed_origin
 from downslope.api.problems import documented
 from downslope.api.routes.fits import COMPARE_EXAMPLES, FIT_EXAMPLES
+from downslope.api.routes.plots import IMAGE, Options
 from downslope.errors import ConflictError, ForbiddenError, NotFoundError, StorageFullError, UnavailableError
 from downslope.jobs.desk import digest, repeated
-from downslope.jobs.results import predictions
+from downslope.jobs.results import picture, predictions
+from downslope.plots.brief import make_brief
 from downslope.schemas.datasets import NewRows
 from downslope.schemas.jobs import Job, JobPredictions
+from downslope.schemas.plots import Kind
 from downslope.schemas.requests import FitOrCompareRequest
 
 router = APIRouter(prefix="/jobs", tags=["Jobs"], responses=documented(NotFoundError, ConflictError, UnavailableError))
@@ -129,6 +132,17 @@ async def predict_with_job(request: Request, id: Id, gate: TheGate, jobs: Jobs, 
     """Apply the parameters that the job found, and those of the closed form, to new rows."""
     ticket = (await jobs.call(jobs.desk.succeeded, id, owner)).ticket
     return await gate.answer(request, NewRows, lambda rows, call: predictions(jobs.desk.store, ticket, rows, call))
+
+
+@router.get("/{id}/plots/{kind}", response_class=Response, responses=IMAGE)
+async def plot_job(
+    request: Request, id: Id, kind: Kind, options: Options, gate: TheGate, jobs: Jobs, owner: Owner
+) -> Response:
+    """Draw the job's result, with the kinds and options of `/v1/plots/{kind}`. Nothing is run again."""
+    brief, ticket = make_brief(kind, options), (await jobs.call(jobs.desk.succeeded, id, owner)).ticket
+    with gate.admit():
+        image = await gate.run(request, lambda call: picture(jobs.desk.store, ticket, brief, call))
+    return Response(image, media_type=brief.media_type)
 
 
 @router.delete("/{id}", status_code=204, responses=FORBIDDEN, dependencies=FROM_ALLOWED_PAGES)

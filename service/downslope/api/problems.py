@@ -61,7 +61,7 @@ def install(app: FastAPI) -> None:
     @app.exception_handler(RequestValidationError)
     async def bad_parameter(request: Request, error: RequestValidationError) -> Response:
         faults = [
-            Fault("", f"The {item['loc'][0]} parameter {item['loc'][-1]} is wrong: {item['msg']}.")
+            Fault("", f"The {item['loc'][0]} parameter {item['loc'][:2][-1]} is wrong: {item['msg']}.")
             for item in error.errors()
         ]
         return problem(422, faults[0].detail, faults)

@@ -15,6 +15,12 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     )
     parser.add_argument("file", metavar="FILE", help="CSV, TSV, aligned text, xlsx, Parquet, JSON or .npy; - for stdin")
     parser.add_argument("--json", action="store_true", help="print the reply of POST /v1/fit")
+    parser.add_argument("--plot", metavar="FILE", help="save a picture of the fit, as .png, .svg or .gif")
+    parser.add_argument(
+        "--plot-kind",
+        metavar="KIND",
+        help="summary (default), fit, cost, parameters, contour, surface; as GIF fit (default), contour, batch_surface",
+    )
     for part, options in OPTIONS.items():
         group = parser.add_argument_group(part)
         for name, settings in options.items():

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 from threadpoolctl import threadpool_limits
 
 from downslope.cli.fit_options import OPTIONS, flag
+from downslope.cli.plot_file import PlotFile
 from downslope.cli.progress import ProgressBar
 from downslope.cli.report import describe_fit
 from downslope.errors import DownslopeError, InvalidInputError
@@ -64,12 +65,18 @@ def _fit(options: argparse.Namespace) -> tuple[FitResponse, FileFormat]:
     with suppress(KeyError, ValueError):  # Otherwise it is "auto", or a mistake that validation will name.
         given["optimizer"]["learning_rate"] = float(given["optimizer"]["learning_rate"])
     validate(given, FitRequest)  # A mistyped option should not wait for a long file.
+    if options.plot is None and options.plot_kind is not None:
+        raise InvalidInputError("--plot-kind needs --plot FILE, which says where to save the picture.")
+    picture = None if options.plot is None else PlotFile(options.plot, options.plot_kind)
 
     with ProgressBar() as bar, threadpool_limits(1):
         table, found = _read(options.file, reading, settings, bar)
         _split_features(given["dataset"], table)
         control = Control(on_progress=lambda at: bar.show("Fitting", at.step / max(1, at.max_steps)))
-        reply = runs.solve(validate(given, FitRequest), Call(Workspace(settings), control), table)
+        request, call = validate(given, FitRequest), Call(Workspace(settings), control)
+        reply = runs.solve(request, call, table)
+        if picture:
+            picture.save(request, reply, call, table)
     assert isinstance(reply, FitResponse)
     return reply, found
 

@@ -20,7 +20,7 @@ class _Offer:
 _OFFERS: dict[Kind, _Offer] = {
     "cost": _Offer(("png", "svg"), (10, 4.5), ("x_axis", "x_scale")),
     "fit": _Offer(("png", "svg", "gif"), (7.5, 5), ("steps",)),
-    "parameters": _Offer(("png", "svg"), (10, 6), ("parameters", "x_axis", "x_scale")),
+    "parameters": _Offer(("png", "svg"), (10, 6.5), ("parameters", "x_axis", "x_scale")),
     "contour": _Offer(("png", "svg", "gif"), (7.5, 5.5), ("parameters",)),
     "surface": _Offer(("png", "svg"), (7.5, 6.5), ("parameters",)),
     "summary": _Offer(("png", "svg"), (11, 8.5), ("steps", "parameters", "x_axis", "x_scale")),

@@ -9,17 +9,18 @@ from downslope.plots.motion import Motion
 from downslope.plots.paths import add_paths
 from downslope.plots.scene import Scene
 from downslope.plots.spans import Span
-from downslope.plots.style import EXACT, MUTED
+from downslope.plots.style import EXACT, MUTED, add_line, add_note
 from downslope.plots.terrain import Terrain, highest, window
+from downslope.tables.wording import counted
 
 CURVE_POINTS = 200
 LEVEL_VALLEY = 1e-10
 
 
-def title(scene: Scene, subject: str) -> str:
-    others = len(scene.names) - len(scene.plane)
-    held = "the other parameter" if others == 1 else f"the other {others:,} parameters"
-    return subject + (f", {held} at the optimum" if others else "")
+def add_title(axes: Axes, scene: Scene) -> None:
+    axes.set_title("Cost", loc="left")
+    if others := len(scene.names) - len(scene.plane):
+        add_note(axes, f"{counted(others, 'other parameter')} held at the optimum")
 
 
 def draw_contour(axes: Axes, scene: Scene) -> Motion:
@@ -31,12 +32,12 @@ def draw_contour(axes: Axes, scene: Scene) -> Motion:
     if np.isfinite(terrain.decade):
         _add_scale(axes, terrain.fill(axes), terrain)
         if not scene.unique and terrain.flatness < LEVEL_VALLEY:
-            axes.plot(*terrain.place(np.zeros(2), np.array([-3.0, 3.0])), **EXACT | {"linewidth": 0.9})
+            add_line(axes, terrain.place(np.zeros(2), np.array([-3.0, 3.0])), EXACT | {"linewidth": 0.9})
     for span, axis, index in zip(spans, "xy", scene.plane, strict=True):
         span.fit(axes, axis, scene.names[index])
     axes.grid(False)
     axes.locator_params(nbins=6)
-    axes.set_title(title(scene, "Cost"))
+    add_title(axes, scene)
     return add_paths(axes, scene, lambda at: [span.place(values) for span, values in zip(spans, at.T, strict=True)])
 
 
@@ -46,7 +47,7 @@ def draw_curve(axes: Axes, scene: Scene, top: float, bottom: float | None = None
     axes.plot(across.place(values), up.place(scene.section.cost(values)), color=MUTED, linewidth=1.4, zorder=1.8)
     across.fit(axes, "x", scene.names[scene.plane[0]])
     up.fit(axes, "y", "cost")
-    axes.set_title(title(scene, "Cost"))
+    add_title(axes, scene)
     return across, up
 
 
@@ -56,4 +57,4 @@ def _add_scale(axes: Axes, filled: ContourSet, terrain: Terrain) -> None:
     bar = axes.figure.colorbar(filled, ax=axes, label="cost − optimum", fraction=0.04, pad=0.015, aspect=28)
     bar.set_ticks(list(10 ** ((exponents - terrain.decade) / 2)), labels=[power_of_ten(value) for value in exponents])
     bar.minorticks_off()
-    bar.outline.set_visible(False)  # type: ignore[operator]
+    bar.outline.set_visible(False)

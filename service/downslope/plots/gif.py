@@ -9,7 +9,7 @@ from PIL import GifImagePlugin, Image
 Pixels = NDArray[np.uint8]
 """(height, width, 4): opaque RGBA."""
 
-FRAME_MILLISECONDS = 100
+FRAME_MILLISECONDS = 120
 PAUSES = (600, 1800)
 """On the first frame and on the last."""
 EXACT_COLOURS = 64
@@ -19,15 +19,20 @@ KEEP_FRAME = 1
 
 
 class _Palette:
-    """The commonest colours exactly, which keeps flat areas true, and the rest by median cut."""
+    """The commonest colours, which keeps flat areas true, and then again and again the one that is worst served.
+
+    Median cut would give a small bright mark, such as the star, the colour of some large area.
+    """
 
     def __init__(self, samples: list[Pixels]) -> None:
-        found, counts = np.unique(
-            np.concatenate([_packed(sample).ravel()[::3] for sample in samples]), return_counts=True
-        )
+        pixels = np.concatenate([_packed(sample).ravel()[::3] for sample in samples])
+        found, counts = np.unique(pixels, return_counts=True)
         colours = _unpacked(found[np.argsort(-counts, kind="stable")])
-        cut = Image.fromarray(colours[None]).quantize(UNCHANGED - EXACT_COLOURS).getpalette() or []
-        self.colours = np.vstack([colours[:EXACT_COLOURS], np.array(cut, dtype=np.uint8).reshape(-1, 3)])[:UNCHANGED]
+        channels, errors, chosen = colours.T.astype(np.float32, order="C"), np.full(len(colours), np.inf), []
+        for count in range(min(UNCHANGED, len(colours))):
+            chosen.append(count if count < EXACT_COLOURS else int(errors.argmax()))
+            errors = np.minimum(errors, ((channels - channels[:, chosen[-1:]]) ** 2).sum(axis=0))
+        self.colours = colours[chosen]
         self._known = np.full(2**24, UNCHANGED, dtype=np.uint8)
 
     def indices(self, packed: NDArray[np.uint32]) -> NDArray[np.uint8]:
@@ -63,7 +68,7 @@ def encode_gif(frames: Iterable[Pixels], samples: list[Pixels]) -> bytes:
 
 
 def _packed(frame: Pixels) -> NDArray[np.uint32]:
-    return frame.view("<u4")[..., 0] & np.uint32(0xFFFFFF)
+    return np.asarray(frame.view("<u4")[..., 0] & 0xFFFFFF)
 
 
 def _unpacked(packed: NDArray[np.uint32]) -> NDArray[np.uint8]:

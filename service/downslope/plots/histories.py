@@ -4,19 +4,19 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
-from downslope.plots.lettering import power_of_ten
+from downslope.plots.lettering import plain, power_of_ten
 from downslope.plots.scene import Scene
 from downslope.plots.spans import Span
-from downslope.plots.style import EXACT, Key, entry, run_styles
+from downslope.plots.style import EXACT, Key, add_line, add_note, entry, run_styles
 from downslope.schemas.plots import PlotOptions
 from downslope.solvers.arrays import Array
 
 NARROW = 1 / 25
 """What happens within this share of an axis cannot be seen."""
 DOTTED_STATES = 40
-MOST_DECADES = 36
+NOISY_TURNS = 100
 
 _OTHER_COSTS: dict[str, tuple[str, dict[str, Any]]] = {
     "batch_cost": ("batch cost", {"linestyle": "", "marker": ".", "markersize": 3, "alpha": 0.3, "zorder": 1.8}),
@@ -36,52 +36,60 @@ def draw_cost(axes: Axes, scene: Scene, options: PlotOptions) -> Key:
     costs = scene.viewed([trace.cost for trace in traces])
     span = Span.around(costs, scene.optimal_cost, *(np.minimum(values, 3 * costs.max()) for values in means))
     span.fit(axes, "y", "cost")
-    times = _time_axis(axes, scene, options, _settles_early(scene, options))
+    times = _time_axis(axes, scene, options, linear=True)
     _draw_runs(axes, scene, times, [span.place(trace.cost) for trace in traces])
     for trace, time, style in zip(traces, times, run_styles(scene), strict=True):
         for name, values in trace.other_costs.items():
             axes.plot(time, span.place(values), **style | _OTHER_COSTS[name][1])
     axes.axhline(float(span.place(scene.optimal_cost)), zorder=4, **EXACT)
-    axes.set_title(f"Cost (optimum {scene.optimal_cost:.4g})")
+    axes.set_title("Cost")
+    add_note(axes, f"optimum {scene.optimal_cost:.4g}")
     recorded = [_OTHER_COSTS[name] for name in traces[0].other_costs]
     return [item for label, style in recorded for item in entry(label, **style | {"color": "grey", "alpha": 1})]
 
 
 def draw_gap(axes: Axes, scene: Scene, options: PlotOptions) -> None:
-    """The logarithms go on a linear axis, which has no trouble with 1e305. A gap of zero lies on its lower edge."""
+    """The logarithms go on a linear axis, which has no trouble with 1e305. A gap of zero gets a row of its own."""
     logs = [np.log10(trace.gap) for trace in scene.traces]
     shown = scene.viewed(logs) if scene.steady else np.concatenate(logs)
-    shown = shown[np.isfinite(shown)]
-    high = np.ceil(shown.max(initial=-np.inf)) if shown.size else 0.0
+    zeros, shown = np.isneginf(shown).any(), shown[np.isfinite(shown)]
+    high = np.ceil(shown.max()) if shown.size else 0.0
     low = min(np.floor(shown.min(initial=high)), high - 2)
-    if scene.steady:
-        low = max(low, high - MOST_DECADES)
-        high += any(trace.runs_away for trace in scene.traces) * np.ceil((high - low) / 5)
-    times = _time_axis(axes, scene, options, False)
+    if scene.steady and any(trace.runs_away for trace in scene.traces):
+        high += np.ceil((high - low) / 5)
+    exponents = MaxNLocator(7, integer=True, steps=[1, 2, 3, 4, 5, 10]).tick_values(low, high)
+    ticks = {
+        float(exponent): power_of_ten(exponent) for exponent in exponents if shown.size and low <= exponent <= high
+    }
+    if zeros:
+        low -= (high - low) / 8
+        ticks[low] = "0"
+    times = _time_axis(axes, scene, options, linear=False)
     _draw_runs(axes, scene, times, [np.maximum(values, low) for values in logs])
+    axes.set_yticks(list(ticks), list(ticks.values()))
     axes.set(ylim=(low - (high - low) / 50, high + (high - low) / 50), ylabel="cost − optimum")
-    axes.yaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 3, 4, 5, 10]))
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda exponent, _: power_of_ten(exponent)))
-    axes.set_title("Gap to the optimum, on a log scale")
-    if not shown.size:
-        axes.set_yticks([low], ["0"])
+    axes.set_title("Cost above the optimum")
+    add_note(axes, "log scale")
 
 
 def draw_parameter(axes: Axes, scene: Scene, options: PlotOptions, index: int, longest: int) -> None:
     values = [trace.parameters[:, index] for trace in scene.traces]
     span = Span.around(scene.viewed(values), scene.exact[index], margin=0.08)
-    span.fit(axes, "y", scene.names[index], longest)
-    times = _time_axis(axes, scene, options, _settles_early(scene, options))
+    span.fit(axes, "y", "")
+    times = _time_axis(axes, scene, options, linear=True)
     _draw_runs(axes, scene, times, [span.place(part[:end]) for part, end in zip(values, scene.lengths, strict=True)])
     axes.axhline(float(span.place(scene.exact[index])), zorder=4, **EXACT)
-    axes.set_title(f"exact: {scene.exact[index]:.5g}", loc="right", fontsize=9.5, pad=4)
+    axes.set_title(plain(scene.names[index], longest), fontsize=11)
+    add_note(axes, "not unique" if scene.free[index] else f"exact {scene.exact[index]:.5g}".replace("-", "−"))
 
 
 def _draw_runs(axes: Axes, scene: Scene, times: list[Array], values: list[Array]) -> None:
     """The states of a short run are dots, and a dot marks where a longer one ends."""
     for time, part, style in zip(times, values, run_styles(scene), strict=True):
-        dots = None if max(map(len, times)) <= DOTTED_STATES else [len(part) - 1]
-        axes.plot(time[: len(part)], part, marker="o", markersize=4 if len(part) > 1 else 8, markevery=dots, **style)
+        dots = None if max(map(len, times)) <= DOTTED_STATES else [len(part) - 1] * (len(part) == len(time))
+        marks = {"marker": "o", "markersize": 4 if len(part) > 1 else 8, "markevery": dots}
+        noisy = np.count_nonzero(np.diff(np.diff(part) > 0)) > NOISY_TURNS
+        add_line(axes, (time[: len(part)], part), style | marks | ({"linewidth": 0.9} if noisy else {}))
 
 
 def _times(scene: Scene, options: PlotOptions) -> list[Array]:
@@ -89,19 +97,23 @@ def _times(scene: Scene, options: PlotOptions) -> list[Array]:
 
 
 def _settles_early(scene: Scene, options: PlotOptions) -> bool:
-    """Whether some run has made nearly all its descent, or has left the view, at the very start of the axis."""
+    """Whether some run has made nearly all its descent at the very start of the axis."""
     times = _times(scene, options)
     ends = [
-        time[length - 1 if trace.runs_away else np.argmax(trace.gap <= max(trace.gap[0] / 20, trace.gap.min()))]
-        for trace, time, length in zip(scene.traces, times, scene.lengths, strict=True)
-        if length > 1
+        time[np.argmax(trace.gap <= max(trace.gap[0] / 20, trace.gap.min()))]
+        for trace, time in zip(scene.traces, times, strict=True)
+        if trace in scene.steady
     ]
     return bool(min(ends, default=np.inf) < NARROW * max(time[-1] for time in times))
 
 
-def _time_axis(axes: Axes, scene: Scene, options: PlotOptions, early: bool) -> list[Array]:
-    times = _times(scene, options)
-    moving = [time for time in times if len(time) > 1] or [np.array([0.0, 1.0])]
+def _time_axis(axes: Axes, scene: Scene, options: PlotOptions, *, linear: bool) -> list[Array]:
+    """Beside `linear` values the start matters most. A run that has left the view does not lengthen the axis."""
+    times, early = _times(scene, options), linear and _settles_early(scene, options)
+    seen = [
+        time[: length if linear or scene.steady else None] for time, length in zip(times, scene.lengths, strict=True)
+    ]
+    moving = [time for time in seen if len(time) > 1] or [np.array([0.0, 1.0])]
     first, last = min(time[1] for time in moving), max(time[-1] for time in moving)
     crowded = last > 100 * first and (early or min(time[-1] for time in moving) < NARROW * last)
     if (options.x_scale or ("log" if crowded else "linear")) == "log":
@@ -115,6 +127,6 @@ def _time_axis(axes: Axes, scene: Scene, options: PlotOptions, early: bool) -> l
         axes.set_xticks([], minor=True)
     else:
         axes.set_xlim(-0.02 * last, 1.02 * last)
-        axes.xaxis.set_major_locator(MaxNLocator(5, integer=options.x_axis != "epoch", steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=options.x_axis != "epoch", steps=[1, 2, 5, 10]))
     axes.set_xlabel(options.x_axis or "step")
     return times

@@ -6,10 +6,12 @@ from functools import cache
 
 import matplotlib
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
+from matplotlib.textpath import text_to_path
 
 from downslope.tables.wording import printable
 
 LONGEST_NAME = 40
+USUAL_EMS = 0.6
 _FALLBACKS = (
     *("Noto Sans CJK JP", "Noto Sans Devanagari", "Noto Sans Bengali", "Noto Sans Tamil", "Noto Sans Thai"),
     *("Droid Sans Fallback", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic", "Nirmala UI"),
@@ -39,15 +41,23 @@ def hush_missing_glyphs() -> None:
 
 
 def plain(text: str, longest: int = LONGEST_NAME) -> str:
-    r"""One line of bounded length, with escapes such as `\x1b` for what cannot be shown.
+    r"""One line no wider than `longest` ordinary letters, with escapes such as `\x1b` for what cannot be shown.
 
     A long name loses its middle, since names often differ only at the end, as levels and powers do.
     """
     shown = printable("".join(" " if unicodedata.category(char) == "Zs" else char for char in text))
-    if matplotlib.rcParams["savefig.format"] != "svg":
+    if matplotlib.rcParams["savefig.format"] != "svg":  # An SVG is drawn with the fonts of its viewer.
         shown = "".join(char if ord(char) in _drawable() else char.encode("unicode_escape").decode() for char in shown)
-    tail = longest // 3
-    return shown if len(shown) <= longest else f"{shown[: longest - tail - 1]}…{shown[-tail:]}"
+    keep, short = longest, shown
+    while len(short) > longest or (len(short) > longest / 2 and ems(short) > USUAL_EMS * longest):
+        keep = min(keep, len(short)) - 2
+        short = f"{shown[: keep - keep // 3]}…{shown[len(shown) - keep // 3 :]}"
+    return short
+
+
+def ems(text: str) -> float:
+    """Its width, in font sizes."""
+    return float(text_to_path.get_text_width_height_descent(text, FontProperties(size=10), False)[0]) / 10
 
 
 def power_of_ten(exponent: float) -> str:

@@ -1,7 +1,6 @@
 """The runs' paths over the chosen parameters, in two dimensions or in three."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,10 +8,10 @@ from matplotlib.lines import Line2D
 
 from downslope.plots.motion import Motion
 from downslope.plots.scene import Scene
-from downslope.plots.style import HEAD, STAR, START, run_styles
+from downslope.plots.style import HEAD, STAR, START, add_line, run_styles
 from downslope.solvers.arrays import Array
 
-DOTTED_STATES = 60
+DOTTED_STATES = 30
 
 Placing = Callable[[Array], list[Array]]
 """From (points, chosen parameters) to one array for each axis."""
@@ -20,10 +19,6 @@ Placing = Callable[[Array], list[Array]]
 
 def put(line: Line2D, coordinates: list[Array]) -> None:
     getattr(line, "set_data_3d", line.set_data)(*coordinates)
-
-
-def add_line(axes: Axes, coordinates: list[Array], style: dict[str, Any]) -> Line2D:
-    return axes.plot(*coordinates, **style)[0]
 
 
 def subdivided(points: Array, pieces: int) -> Array:
@@ -35,19 +30,24 @@ def subdivided(points: Array, pieces: int) -> Array:
 
 def add_paths(axes: Axes, scene: Scene, place: Placing, pieces: int = 1) -> Motion:
     """Each path with dots on its first states, a ring where it starts, a disc where it has got to, and the star."""
-    styles = run_styles(scene)
+    styles, few = run_styles(scene), len(scene.traces) <= 12
     points = [trace.parameters[:length, scene.plane] for trace, length in zip(scene.traces, scene.lengths, strict=True)]
     routes = [place(subdivided(path, pieces)) for path in points]
+    travels = [np.nansum(np.abs(np.diff(route[0]))) for route in routes]
+    for rank, index in enumerate(np.argsort(travels)):  # A zigzag would hide the shorter paths, so it lies under them.
+        styles[index]["zorder"] += 0.9 - 0.3 * rank / len(styles)
     dots = {"marker": "o", "markersize": 3.5, "markevery": slice(0, DOTTED_STATES * pieces, pieces), "mew": 0}
     lines = [
-        add_line(axes, route, style | {"linewidth": 0.8 * style["linewidth"]} | (dots if len(styles) <= 12 else {}))
+        add_line(axes, route, style | {"linewidth": 0.8 * style["linewidth"]} | (dots if few else {}))
         for route, style in zip(routes, styles, strict=True)
     ]
     starts = np.array([path[0] for path in points if len(path) > 1]).reshape(-1, len(scene.plane))
     marks = [add_line(axes, place(starts), START | {"zorder": 4})]
     marks.append(add_line(axes, place(scene.section.origin[None]), STAR | {"zorder": 5}))
     heads = [
-        add_line(axes, route, HEAD | {"color": style["color"], "zorder": 4.5})
+        add_line(
+            axes, route, HEAD | {"color": style["color"], "zorder": 4.5} | ({} if few else {"mew": 0, "markersize": 4})
+        )
         for route, style in zip(routes, styles, strict=True)
     ]
 

@@ -56,23 +56,23 @@ def plot_result(
 
 
 def _draw(scene: Scene, brief: Brief, call: Call) -> bytes:
+    began = time.monotonic()
     with _turn(call):
         from downslope.plots.rendering import render
 
+        call.control.deadline += time.monotonic() - began  # Neither waiting nor loading is this request's work.
         return render(scene, brief, call.control)
 
 
 @contextmanager
 def _turn(call: Call) -> Iterator[None]:
-    """matplotlib's settings, fonts and lock are global, so pictures are drawn one at a time. Its own lock is not
-    enough, and cannot be waited for with a limit or given up when the client leaves."""
+    """One picture at a time. matplotlib's own lock does not cover its settings, and cannot be given up on."""
     began = time.monotonic()
     while not _easel.acquire(timeout=0.05):
         call.control.check()
         if time.monotonic() - began > call.settings.max_wait_seconds:
             raise UnavailableError("Other pictures are being drawn. Try again after Retry-After seconds.")
     try:
-        call.control.deadline += time.monotonic() - began
         yield
     finally:
         _easel.release()

@@ -26,7 +26,7 @@ class Trace:
     """Those of `batch_cost`, `running_cost` and `validation_cost` that were recorded."""
     marked: Indices
     """The positions of the states that a still `fit` shows."""
-    diverged: bool
+    stop_reason: str
     runs_away: bool
     """It diverged, or was on its way to when it ended."""
 
@@ -72,7 +72,8 @@ class Scene:
     traces: list[Trace]
     names: list[str]
     exact: Array
-    unique: bool
+    free: Mask
+    """Which parameters the data do not determine."""
     chosen: list[int]
     """The parameters to show. `section` is over the first two."""
     section: Section
@@ -81,6 +82,10 @@ class Scene:
     data: Data
     frames: list[Frame]
     """Of `batch_surface`."""
+
+    @property
+    def unique(self) -> bool:
+        return not self.free.any()
 
     @property
     def plane(self) -> list[int]:
@@ -115,4 +120,5 @@ class Scene:
     @cached_property
     def lengths(self) -> list[int]:
         """How many states of each path to draw. One that has left for good would only scribble across the view."""
-        return [min(len(mask), int(np.flatnonzero(mask)[-1]) + 3) for mask in self.in_view]
+        edge = 2 * self.viewed([trace.gap for trace in self.traces]).max()
+        return [min(len(trace.gap), int(np.flatnonzero(trace.gap <= edge)[-1]) + 2) for trace in self.traces]

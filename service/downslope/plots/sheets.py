@@ -12,10 +12,9 @@ from downslope.plots.brief import Brief
 from downslope.plots.contour import draw_contour
 from downslope.plots.fit import animate_fit, draw_fit
 from downslope.plots.histories import draw_cost, draw_gap, draw_parameter
-from downslope.plots.lettering import plain
 from downslope.plots.motion import Motion
 from downslope.plots.scene import Scene
-from downslope.plots.style import EXACT, Key, add_legend, entry, exact_key, optimum_key, run_key
+from downslope.plots.style import EXACT, Key, add_legend, entry, exact_key, optimum_key, run_key, run_name
 from downslope.plots.surface import animate_batches, draw_surface
 from downslope.plots.timing import frame_steps
 from downslope.schemas.plots import Kind, PlotOptions
@@ -36,7 +35,8 @@ def lay_out_film(figure: Figure, scene: Scene, brief: Brief) -> Film:
     axes = _room(figure, scene) if brief.kind == "batch_surface" else figure.add_subplot()
     move, key = _FILMS[brief.kind](axes, scene)
     add_legend(figure, run_key(scene) + key)
-    caption = figure.suptitle("", x=0.5, fontsize=11.5)
+    axes.set_title("", loc="left")
+    caption = figure.suptitle("", x=0.02, ha="left", fontsize=12)
     batches = {frame.step: frame.rows for frame in scene.frames}
     kept = np.unique(np.concatenate([trace.step for trace in scene.traces]))
 
@@ -49,7 +49,10 @@ def lay_out_film(figure: Figure, scene: Scene, brief: Brief) -> Film:
         caption.set_text("   ·   ".join(parts))
         return [*move(step), caption]
 
-    return Film(list(batches) or frame_steps(kept, brief.frames).tolist(), show)
+    # Once every run has left the view there is nothing more to see.
+    seen = max(trace.step[length - 1] for trace, length in zip(scene.traces, scene.lengths, strict=True))
+    steps = list(batches) or frame_steps(kept[kept <= seen], brief.frames).tolist()
+    return Film(steps, show)
 
 
 def _cost(figure: Figure, scene: Scene, options: PlotOptions) -> Key:
@@ -64,21 +67,21 @@ def _fit(figure: Figure, scene: Scene, options: PlotOptions) -> Key:
     key = draw_fit(axes, scene)
     if len(scene.traces) > 1 or len(trace.step) == 1:
         return run_key(scene) + key
-    figure.suptitle(plain(trace.label, 48) + " (diverged)" * trace.diverged, fontsize=11.5)
+    axes.set_title(run_name(trace))
     return key
 
 
 def _parameters(figure: Figure, scene: Scene, options: PlotOptions) -> Key:
     count = len(scene.chosen)
-    columns = 1 if count <= 3 else 2 if count <= 6 else 3 if count <= 9 else 4
+    columns = 1 if count <= 3 else 2 if count <= 8 else 3
     rows = -(-count // columns)
     for position, index in enumerate(scene.chosen):
         axes = figure.add_subplot(rows, columns, position + 1)
-        draw_parameter(axes, scene, options, index, 48 // rows)
+        draw_parameter(axes, scene, options, index, (60, 32, 16)[columns - 1])
         if position + columns < count:
             _share_time(axes)
-    shown = f" ({count} of {len(scene.names):,})" if count < len(scene.names) else ""
-    figure.suptitle(f"Parameters{shown}", fontsize=12)
+    if count < len(scene.names):
+        figure.suptitle(f"{count} of {len(scene.names):,} parameters", fontsize=12)
     return run_key(scene) + exact_key(scene)
 
 
@@ -96,16 +99,15 @@ def _summary(figure: Figure, scene: Scene, options: PlotOptions) -> Key:
     grid = figure.add_gridspec(4, 2)
     fit = figure.add_subplot(grid[:2, 0])
     labels, handles = zip(*draw_fit(fit, scene), strict=True)
-    fit.legend(handles, labels, loc="upper left", frameon=True, edgecolor="none", fontsize=8.5).set_in_layout(False)
+    fit.legend(handles, labels, loc="best", frameon=True, edgecolor="none", fontsize=8.5).set_in_layout(False)
     draw_gap(figure.add_subplot(grid[:2, 1]), scene, options)
     draw_contour(figure.add_subplot(grid[2:, 0]), scene)
     cells = [grid[2, 1], grid[3, 1]] if len(scene.plane) == 2 else [grid[2:, 1]]
     panels = [figure.add_subplot(cell) for cell in cells]
     for axes, index in zip(panels, scene.plane, strict=True):
-        draw_parameter(axes, scene, options, index, 16)
+        draw_parameter(axes, scene, options, index, 32)
     for axes in panels[:-1]:
         _share_time(axes)
-    panels[0].set_title("Parameters")
     return run_key(scene) + optimum_key(scene) + exact_key(scene)
 
 

@@ -26,8 +26,8 @@ from downslope.solvers.thinning import spread
 SAMPLE_ROWS = 1500
 STATES_PER_RUN = 2000
 STATES_IN_ALL = 40_000
-MAX_REPLAYED_ROWS = 10**8
-"""About a second's shuffling."""
+MAX_REPLAYED_ROWS = 2 * 10**7
+"""A shuffle cannot be skipped ahead, so `batch_surface` follows a run only this far."""
 REPLAY_CHUNK_ROWS = 2**20
 
 
@@ -57,7 +57,7 @@ class Staging:
             traces=traces,
             names=study.source.features.parameter_names,
             exact=exact.parameters,
-            unique=not len(exact.null),
+            free=exact.free,
             chosen=self._parameters,
             section=section,
             reach=default_ranges(problem, section)[:, 1] - section.origin,
@@ -69,7 +69,8 @@ class Staging:
         problem.control.check()
         history: Any = member(run, "history")
         step = np.asarray(member(history, "step"), dtype=np.int64)
-        usual = landmarks(int(step[-1])) if len(self._runs) == 1 else [int(step[-1])]
+        diverged = member(run, "stop_reason") == "diverged"
+        usual = [int(step[-1])] if len(self._runs) > 1 else [0, 1, 2, 3, 4] if diverged else landmarks(int(step[-1]))
         marked = nearest(step, self._brief.options.steps or usual)
         kept = np.union1d(spread(len(step), min(STATES_PER_RUN, max(100, STATES_IN_ALL // len(self._runs)))), marked)
 
@@ -83,7 +84,6 @@ class Staging:
         warnings: Any = member(run, "warnings")
         unstable = any(member(warning, "code") == "unstable_learning_rate" for warning in warnings)
         rising = gap[-1] > (gap[0] if unstable else 10 * max(gap[0], problem.closed_form.cost))
-        diverged = member(run, "stop_reason") == "diverged"
         others = [
             name for name in ("batch_cost", "running_cost", "validation_cost") if member(history, name) is not None
         ]
@@ -96,7 +96,7 @@ class Staging:
             gap=gap,
             other_costs={name: column(name) for name in others},
             marked=np.searchsorted(kept, marked),
-            diverged=diverged,
+            stop_reason=str(member(run, "stop_reason")),
             runs_away=diverged or bool(rising and not member(run, "converged")),
         )
 

@@ -1,18 +1,19 @@
 """The look that all pictures share, and their legend."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, to_hex
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
-from matplotlib.textpath import text_to_path
+from numpy.typing import ArrayLike
 
-from downslope.plots.lettering import plain
-from downslope.plots.scene import Scene
+from downslope.plots.lettering import ems, plain
+from downslope.plots.scene import Scene, Trace
 
 OKABE_ITO = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255")
 """Told apart with any common colour blindness. Two of Paul Tol's replace its yellow, too pale for a line, and black."""
@@ -34,13 +35,14 @@ SETTINGS: dict[str, Any] = {
     "font.size": 10.5,
     "axes.titlesize": 12,
     "axes.titlelocation": "left",
-    "axes.titlepad": 8,
+    "axes.titlepad": 6,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": MUTED,
     "axes.grid": True,
     "axes.axisbelow": True,
-    "axes.formatter.limits": (-7, 7),
+    "axes.formatter.limits": (-7, 13),
+    "axes.formatter.useoffset": False,
     "grid.color": "#e9ecef",
     "lines.linewidth": 1.8,
     "legend.frameon": False,
@@ -52,6 +54,8 @@ SETTINGS: dict[str, Any] = {
     **dict.fromkeys(("xtick.labelsize", "ytick.labelsize"), 9.5),
 }
 
+_ENDINGS = {"diverged": " (diverged)", "time_limit": " (out of time)"}
+
 Key = list[tuple[str, Artist]]
 """Entries of the legend."""
 
@@ -61,8 +65,20 @@ def entry(label: str, **style: Any) -> Key:
 
 
 def ramp(count: int) -> list[str]:
-    """Ordered colours, from light to dark."""
-    return [to_hex(colour) for colour in matplotlib.colormaps["viridis"](np.linspace(0.05, 0.85, count)[::-1])]
+    """Ordered colours, from light to dark, and never so dark as to hide the closed form's dashes."""
+    return [to_hex(colour) for colour in matplotlib.colormaps["viridis"](np.linspace(0.33, 0.9, count)[::-1])]
+
+
+def add_line(axes: Axes, coordinates: Sequence[ArrayLike], style: dict[str, Any]) -> Line2D:
+    return axes.plot(*coordinates, **style)[0]
+
+
+def add_note(axes: Axes, text: str) -> None:
+    axes.set_title(text, loc="right", fontsize=9.5, color=MUTED)
+
+
+def run_name(trace: Trace) -> str:
+    return plain(trace.label, 44) + _ENDINGS.get(trace.stop_reason, "")
 
 
 def run_styles(scene: Scene) -> list[dict[str, Any]]:
@@ -81,8 +97,7 @@ def run_key(scene: Scene) -> Key:
     named = np.linspace(0, count - 1, count if count <= 12 else 6).round().astype(int)
     key: Key = []
     for index in named:
-        trace = scene.traces[index]
-        key += entry(plain(trace.label, 48) + " (diverged)" * trace.diverged, color=styles[index]["color"], linewidth=2)
+        key += entry(run_name(scene.traces[index]), color=styles[index]["color"], linewidth=2)
     return key + (entry(f"and {count - len(named)} runs between", linestyle="") if len(named) < count else [])
 
 
@@ -97,8 +112,7 @@ def exact_key(scene: Scene) -> Key:
 
 def add_legend(figure: Figure, key: Key) -> None:
     """Under the picture, where it hides nothing, in as few rows as its width allows."""
-    font = FontProperties(size=LEGEND_POINTS)
-    widths = [text_to_path.get_text_width_height_descent(label, font, False)[0] + 5 * LEGEND_POINTS for label, _ in key]
+    widths = [(ems(label) + 5) * LEGEND_POINTS for label, _ in key]
     rows = next(
         (
             rows

@@ -10,19 +10,20 @@ from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
 from downslope.fitting.section import Section
-from downslope.plots.contour import CURVE_POINTS, draw_curve, title
+from downslope.plots.contour import CURVE_POINTS, add_title, draw_curve
 from downslope.plots.motion import Motion
-from downslope.plots.paths import add_line, add_paths, put, subdivided
+from downslope.plots.paths import add_paths, put, subdivided
 from downslope.plots.scene import Scene
 from downslope.plots.spans import Span
-from downslope.plots.style import HEAD, INK, MUTED, STAR, Key, entry, run_styles
+from downslope.plots.style import HEAD, INK, MUTED, STAR, Key, add_line, entry, run_styles
 from downslope.plots.terrain import Terrain, highest, window
 from downslope.solvers.arrays import Array
 
-CELLAR = 0.55
+CELLAR = 0.8
 """The floor lies this share of the bowl's height below it, so that the shadows can be seen."""
 BOWL, BATCH = "#b9c8d8", "#f0b441"
 MOST_VERTICES = 40_000
+AZIMUTHS = np.array([-32, -58, -122, -148])
 
 
 class _Room:
@@ -34,22 +35,25 @@ class _Room:
         terrain = Terrain.of(scene.section, self.spans)
         if np.isfinite(terrain.decade):
             grid = self.grid(121)
-            terrain.shade(axes, *self.place(*grid), terrain.height(*grid), offset=self.floor)
+            terrain.shade(axes, self.place(*grid), terrain.height(*grid), offset=self.floor, alpha=0.7)
         for span, axis, index in zip(self.spans, "xy", scene.plane, strict=True):
-            span.fit(axes, axis, scene.names[index], 28)
+            span.fit(axes, axis, scene.names[index], 30)
         self.up.fit(axes, "z", "cost")
-        low, high = self.up.place([self.costs.low - self.costs.half / 10, self.costs.high])
-        axes.set_zticks([tick for tick in MaxNLocator(4).tick_values(low, high) if max(low, 0) <= tick <= high])
+        low, high = self.up.place([max(0.0, self.costs.low - self.costs.half / 10), self.costs.high])
+        ticks = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(low, high)
+        axes.set_zticks([tick for tick in ticks if low <= tick <= high])
         for axis in (axes.xaxis, axes.yaxis, axes.zaxis):
             axis.set_pane_color("white")
             axis.line.set_color(MUTED)
             axis.labelpad = 9
         axes.locator_params(axis="x", nbins=5)
         axes.locator_params(axis="y", nbins=5)
-        # Look along the valley, a little from one side, so that neither wall hides the path.
-        along = terrain.directions[1] * (-1 if terrain.directions[1, 1] > 0 else 1)
-        axes.view_init(elev=26, azim=-62 if along[0] >= 0 else -118)
-        axes.set_box_aspect((1, 1, 0.85), zoom=0.97)
+        # Look along the valley as nearly as leaves both axes readable, so that neither wall hides the path.
+        views = np.radians(AZIMUTHS)
+        alignment = np.abs(terrain.directions[1] @ [np.cos(views), np.sin(views)])
+        axes.view_init(elev=21, azim=AZIMUTHS[alignment.argmax()])
+        axes.set_box_aspect((1, 1, 0.9), zoom=1.03)
+        add_title(axes, scene)
 
     def grid(self, points: int) -> tuple[Array, ...]:
         return tuple(np.meshgrid(*(span.points(points) for span in self.spans)))
@@ -61,10 +65,8 @@ class _Room:
         return [*self.place(*points.T), self._inside(points, np.full(len(points), self.floor))]
 
     def on(self, section: Section, points: Array) -> list[Array]:
-        return [*self.place(*points.T), self._inside(points, self._heights(section, *points.T))]
-
-    def _heights(self, section: Section, *values: Array) -> Array:
-        return self.up.place(np.fmin(section.cost(*values), self.up.high))
+        heights = self.up.place(np.fmin(section.cost(*points.T), self.up.high))
+        return [*self.place(*points.T), self._inside(points, heights)]
 
     def _inside(self, points: Array, heights: Array) -> Array:
         """Nothing is clipped in three dimensions, so what lies outside the window is left out."""
@@ -78,10 +80,17 @@ class _Room:
     def lay(self, sheet: Any, section: Section, points: int, colour: str) -> None:
         """Shape the sheet as this cost, cut off at the ceiling and lit from one side."""
         grid = self.grid(points)
-        heights = self._heights(section, *grid)
-        mesh = np.dstack([*self.place(*grid), heights])
+        heights, ceiling = self.up.place(section.cost(*grid)), self.up.limits[1]
+        # A Newton step slides the points above the ceiling down to the rim, which would otherwise be a saw.
+        slopes = np.array(np.gradient(heights)[::-1])
+        slides = np.nan_to_num(np.maximum(heights - ceiling, 0) * slopes / (slopes**2).sum(axis=0)).clip(-1.5, 1.5)
+        plan = [
+            np.clip(values - slide * np.ptp(span.limits) / (points - 1), *span.limits)
+            for values, slide, span in zip(self.place(*grid), slides, self.spans, strict=True)
+        ]
+        mesh = np.dstack([*plan, np.fmin(heights, ceiling)])
         cells = np.stack([mesh[:-1, :-1], mesh[:-1, 1:], mesh[1:, 1:], mesh[1:, :-1]], axis=2).reshape(-1, 4, 3)
-        cells = cells[cells[..., 2].min(axis=1) < self.up.limits[1]]
+        cells = cells[cells[..., 2].min(axis=1) < ceiling]
         scaled = cells / [np.ptp(span.limits) for span in (*self.spans, self.up)]
         normals = np.cross(scaled[:, 2] - scaled[:, 0], scaled[:, 3] - scaled[:, 1])
         light = normals / np.linalg.norm(normals, axis=1, keepdims=True) @ LightSource(200, 60).direction
@@ -91,30 +100,29 @@ class _Room:
         sheet.set_edgecolor(0.7 * faces)
 
 
-def draw_surface(axes: Axes, scene: Scene) -> Key:
+def draw_surface(axes: Axes, scene: Scene) -> None:
     room = _Room(axes, scene, scene.optimal_cost, highest(scene.section, window(scene)))
     room.lay(room.add_sheet(0.45), scene.section, 33, BOWL)
     pieces = int(np.clip(MOST_VERTICES // sum(scene.lengths), 1, 16))
     for trace, length, style in zip(scene.traces, scene.lengths, run_styles(scene), strict=True):
         shadow = room.on_floor(subdivided(trace.parameters[:length, scene.plane], pieces))
-        add_line(axes, shadow, style | {"linewidth": 1.0, "alpha": 0.6, "zorder": 2})
+        add_line(axes, shadow, style | {"linewidth": 1.1, "alpha": 0.65, "zorder": 2})
     optimum = scene.section.origin[None]
     plumb = np.hstack([room.on_floor(optimum), room.on(scene.section, optimum)])
     add_line(axes, list(plumb), {"color": INK, "linestyle": ":", "linewidth": 0.9, "zorder": 2.2})
     add_line(axes, room.on_floor(optimum), STAR | {"markersize": 9, "zorder": 2.3})
     add_paths(axes, scene, lambda points: room.on(scene.section, points), pieces)
-    axes.set_title(title(scene, "Cost"))
-    return []
 
 
 def animate_batches(axes: Axes, scene: Scene) -> tuple[Motion, Key]:
     """The iterate on the cost of the batch that it is about to descend, over the cost of all rows."""
     spans = window(scene)
     tops = [highest(frame.batch, spans) for frame in scene.frames]
-    top = max(highest(scene.section, spans), float(np.quantile(tops, 0.75, method="lower")))
+    top = max(highest(scene.section, spans), float(np.quantile(tops, 0.6, method="lower")))
     show = (_batch_curves if len(spans) == 1 else _batch_sheets)(axes, scene, top)
-    axes.set_title(title(scene, "Batch cost"))
-    return show, entry("this step's batch", color=BATCH, linewidth=5) + entry("all rows", color=MUTED, linewidth=1)
+    return show, entry("cost of this step's batch", color=BATCH, linewidth=5) + entry(
+        "cost of all rows", color=MUTED, linewidth=1
+    )
 
 
 def _batch_sheets(axes: Axes, scene: Scene, top: float) -> Motion:
@@ -145,7 +153,7 @@ def _batch_curves(axes: Axes, scene: Scene, top: float) -> Motion:
     values, optimum = across.points(CURVE_POINTS), scene.section.origin
     star = add_line(axes, [across.place(optimum), up.place(scene.section.cost(optimum))], STAR)
     (curve,) = axes.plot([], [], color=BATCH, linewidth=2.5)
-    (ball,) = axes.plot([], [], **HEAD | {"color": run_styles(scene)[0]["color"], "markersize": 10})
+    ball = add_line(axes, ([], []), HEAD | {"color": run_styles(scene)[0]["color"], "markersize": 10})
     batches = {frame.step: frame.batch for frame in scene.frames}
 
     def show(step: int) -> list[Artist]:

@@ -74,19 +74,20 @@ class Terrain:
         return np.asarray(np.hypot(across, self.flatness * along))
 
     def levels(self) -> Array:
-        """Heights in equal ratios, from low enough to close round the optimum up to the highest corner."""
+        """Heights in equal ratios up to the highest corner. The lowest is a closed ring, if one could be seen."""
         top = self.height(*np.meshgrid(*(span.points(2) for span in self.spans))).max()
-        return np.geomspace(np.clip(self.flatness / 6, top / 400, top / 25), top * 1.001, LEVELS)
+        lowest = np.clip(self.flatness / 6, top / 300, top / 25) if self.flatness > 1 / 500 else top / 40
+        return np.geomspace(lowest, top * 1.001, LEVELS)
 
     def fill(self, axes: Axes) -> ContourSet:
         """The grid lies along the valley and is finest at its floor, so that no ravine is too narrow for it."""
         ticks = np.sinh(np.linspace(-6, 6, GRID_POINTS)) * (3 / np.sinh(6))
         across, along = np.meshgrid(ticks, ticks)
-        return self.shade(axes, *self.place(across, along), np.hypot(across, self.flatness * along))
+        return self.shade(axes, self.place(across, along), np.hypot(across, self.flatness * along))
 
-    def shade(self, axes: Axes, x: Array, y: Array, height: Array, **placing: Any) -> ContourSet:
+    def shade(self, axes: Axes, grid: list[Array], height: Array, **placing: Any) -> ContourSet:
         levels = self.levels()
         norm = LogNorm(levels[0], levels[-1])
-        filled = axes.contourf(x, y, np.maximum(height, levels[0] / 9), levels, cmap=TERRAIN, norm=norm, **placing)
-        axes.contour(x, y, height, levels[:-1], colors="#8794a3", linewidths=0.45, zorder=1.2, **placing)
+        filled = axes.contourf(*grid, np.maximum(height, levels[0] / 9), levels, cmap=TERRAIN, norm=norm, **placing)
+        axes.contour(*grid, height, levels[:-1], colors="#8794a3", linewidths=0.45, zorder=1.2, **placing)
         return filled

@@ -1,0 +1,152 @@
+import io
+import json
+import logging
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import matplotlib
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageSequence
+
+from downslope.errors import UnavailableError
+from downslope.fitting import runs
+from downslope.fitting.workspace import Call, Workspace
+from downslope.plots import pictures
+from downslope.plots.brief import make_brief
+from downslope.plots.timing import frame_steps
+from downslope.schemas.plots import PlotOptions
+from downslope.solvers.control import CancelledError, Control
+from tests.plots.cases import CASES, LINE, ODD_NAMES
+
+
+@pytest.fixture
+def draw(call, parse):
+    return lambda request, kind, call=call, **options: pictures.plot(
+        parse(request), make_brief(kind, PlotOptions(**options)), call
+    )
+
+
+def frames(image):
+    return [np.array(frame.convert("RGB")) for frame in ImageSequence.Iterator(Image.open(io.BytesIO(image)))]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_awkward_requests_are_drawn_without_a_warning(draw, case):
+    """Between them these three have every panel, and the last shares its room with `surface`."""
+    for kind, options in [("summary", {}), ("cost", {}), ("batch_surface", {"frames": 2})]:
+        last = frames(draw(CASES[case], kind, width=400, **options))[-1].astype(int)
+        assert (np.ptp(last, axis=2) > 50).sum() > 10, "a run is drawn in colour"
+
+
+@pytest.mark.parametrize("kind", ["summary", "surface"])
+def test_names_stay_text_in_an_svg_and_out_of_the_logs(draw, caplog, recwarn, kind):
+    caplog.set_level(logging.DEBUG)
+    root = ElementTree.fromstring(draw(CASES["odd names"], kind, format="svg"))
+    texts = [element.text for element in root.iter("{http://www.w3.org/2000/svg}text")]
+    assert texts.count(ODD_NAMES[0]) >= 2, "on an axis and in the legend"
+    assert any(text.startswith(r"价格 цена\x1b[0m\n") and "…" in text for text in texts)
+    assert not recwarn
+    assert "цена" not in caplog.text
+
+
+def test_a_matplotlibrc_has_no_say_and_the_bytes_repeat(draw):
+    for format in ("png", "svg"):
+        image = draw(CASES["line"], "fit", format=format)
+        with matplotlib.rc_context({"text.usetex": True, "figure.facecolor": "red", "savefig.bbox": "tight"}):
+            assert draw(CASES["line"], "fit", format=format) == image
+            assert matplotlib.rcParams["figure.facecolor"] == "red"
+
+
+@pytest.mark.parametrize("kind", ["fit", "contour", "batch_surface"])
+def test_each_frame_is_what_a_full_redraw_gives(draw, laid_out, kind):
+    options = {"format": "gif", "frames": 5, "width": 500}
+    decoded = frames(draw(CASES["sgd"], kind, **options))
+    with laid_out(CASES["sgd"], kind, **options) as (figure, film):
+        assert len(decoded) == len(film.steps) == 5
+        for step, frame in zip(film.steps, decoded, strict=True):
+            for order, artist in enumerate(film.show(step)):
+                artist.set_zorder(10 + order)
+            figure.canvas.draw()
+            figure.set_layout_engine("none")
+            errors = np.abs(np.array(figure.canvas.buffer_rgba())[..., :3] - frame.astype(int))
+            assert errors.mean() < 1
+            assert (errors > 40).sum() < 10
+            assert frame[0, 0].tolist() == [255, 255, 255]
+
+
+@given(st.sets(st.integers(1, 10**12), max_size=300), st.integers(2, 200))
+def test_frames_are_distinct_kept_steps_from_the_first_to_the_last(later, count):
+    kept = np.array([0, *sorted(later)])
+    steps = frame_steps(kept, count).tolist()
+    assert steps == sorted(set(steps) & set(kept.tolist()))
+    assert (len(steps), steps[0], steps[-1]) == (min(count, len(kept)), 0, kept[-1])
+
+
+@pytest.mark.parametrize("kind", ["summary", "batch_surface"])
+def test_a_finished_result_is_drawn_without_running_again(draw, call, parse, fit, monkeypatch, kind):
+    request, options = CASES["sgd"], {"width": 400} | ({"frames": 4} if kind == "batch_surface" else {})
+    direct, result = draw(request, kind, **options), json.loads(json.dumps(fit(**request)))
+    monkeypatch.delattr(runs, "descend")
+    assert pictures.plot_result(parse(request), result, make_brief(kind, PlotOptions(**options)), call) == direct
+
+
+def test_pictures_drawn_at_once_are_those_drawn_in_turn(draw):
+    jobs = [("fit", "png"), ("contour", "svg"), ("fit", "svg")]
+
+    def one(job):
+        return draw(CASES["odd names"], job[0], format=job[1], width=400)
+
+    with ThreadPoolExecutor(3) as threads:
+        assert list(threads.map(one, jobs)) == list(map(one, jobs))
+
+
+def test_a_run_that_is_out_of_time_is_drawn_so_far_and_says_so(draw, call):
+    request = {"dataset": LINE, "optimizer": {"method": "adam", "max_steps": 10**12}}
+    late = replace(call, control=Control(deadline=time.monotonic()))
+    assert b"adam (out of time)" in draw(request, "cost", late, format="svg")
+
+
+def test_a_film_that_is_out_of_time_skips_to_its_end(call, parse, fit):
+    request, brief = CASES["line"], make_brief("fit", PlotOptions(format="gif", frames=5))
+    whole, cut = (
+        frames(pictures.plot_result(parse(request), fit(**request), brief, replace(call, control=control)))
+        for control in (Control(), Control(deadline=0.0))
+    )
+    np.testing.assert_array_equal(cut, [whole[0], whole[-1]])
+
+
+def test_a_film_stops_when_it_is_cancelled(draw, call, monkeypatch):
+    from downslope.plots import rendering
+
+    def cancelling(frames, samples):
+        next(frames)
+        call.control.cancelled = True
+        next(frames)
+
+    monkeypatch.setattr(rendering, "encode_gif", cancelling)
+    with pytest.raises(CancelledError):
+        draw(CASES["line"], "fit", format="gif")
+    assert not pictures._easel.locked()
+
+
+def test_waiting_for_a_turn_ends_with_the_limit_or_the_client(draw, call):
+    impatient = Call(Workspace(call.settings.model_copy(update={"max_wait_seconds": 0.01})))
+    with pictures._easel:
+        with pytest.raises(UnavailableError):
+            draw(CASES["line"], "fit", impatient)
+        threading.Timer(0.2, setattr, (call.control, "cancelled", True)).start()
+        with pytest.raises(CancelledError):
+            draw(CASES["line"], "fit")
+
+
+def test_the_service_starts_without_matplotlib():
+    code = "import sys, downslope.api.app, downslope.cli.fit_file; print('matplotlib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"

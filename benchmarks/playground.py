@@ -8,7 +8,7 @@ import statistics
 import sys
 
 from benchmarks.harness import Row
-from tests.web.browser import NO_BROWSER, Playground, find_chromium, launch
+from tests.web.browser import DESKTOP, NO_BROWSER, Playground, find_chromium, launch
 
 BUDGET = 0.1
 FRAME = 1 / 30
@@ -46,7 +46,7 @@ def run(bench):
         print(f"Skipped: {NO_BROWSER}.", file=sys.stderr)
         return
     with launch(path) as browser:
-        tab = Playground(browser.new_context(viewport={"width": 1440, "height": 900}), bench.service.client)
+        tab = Playground(browser.new_context(viewport=DESKTOP), bench.service.client)
 
         def moves(slider):
             return slider.evaluate(TIME_MOVES, WARM_UP + MOVES)[WARM_UP:]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
+DESKTOP = {"width": 1440, "height": 900}
 PATIENCE_MS = 60_000
 NO_BROWSER = "there is no Chromium or Chrome on PATH"
 
@@ -69,7 +70,8 @@ class Playground:
             self.faults.append(f"outside request: {request.url}")
 
     def open(self, fragment="", status="ready"):
-        self.page.goto("about:blank")
+        if self.page.url != "about:blank":
+            self.page.goto("about:blank")  # Or a new fragment would not load the page afresh.
         self.page.goto(self.url + fragment)
         return self.settle(status)
 

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect
 
-from tests.web.browser import NO_BROWSER, PATIENCE_MS, Playground, find_chromium, launch
+from tests.web.browser import DESKTOP, NO_BROWSER, PATIENCE_MS, Playground, find_chromium, launch
 
 expect.set_options(timeout=PATIENCE_MS)
 
@@ -18,16 +18,22 @@ def browser():
         yield launched
 
 
+@pytest.fixture(scope="module")
+def window(browser):
+    """Shared, since its cache saves compiling Plotly for every test."""
+    return browser.new_context(viewport=DESKTOP)
+
+
 @pytest.fixture
-def new_tab(browser, client):
-    """Opens blank tabs that share nothing. The test fails if one logs an error or reaches outside the service."""
+def new_tab(browser, window, client):
+    """Opens blank tabs. The test fails if one logs an error or reaches outside the service."""
     tabs = []
     with ExitStack() as stack:
 
         def new(service=client, **options):
-            context = browser.new_context(**{"viewport": {"width": 1440, "height": 900}} | options)
-            stack.callback(context.close)
+            context = stack.enter_context(browser.new_context(**options)) if options else window
             tabs.append(Playground(context, service))
+            stack.callback(tabs[-1].page.close)
             return tabs[-1]
 
         yield new

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.web.browser import fragment
+from tests.web.browser import DESKTOP, fragment
 
 STABLE = {"slot": 0, "method": "batch", "learning_rate": 0.05, "scaling": "none"}
 
@@ -79,7 +79,8 @@ def test_scrubbing_moves_every_chart_to_the_step(tab):
     expect(tab.page.locator("#legend li").first).to_contain_text(f"cost {runs[0]['history']['cost'][7]:.4g}")
 
 
-def test_play_runs_from_the_start_and_can_be_paused(tab):
+def test_play_runs_from_the_start_and_can_be_paused(new_tab):
+    tab = new_tab(viewport=DESKTOP)  # A window of its own, since a clock is the whole window's.
     tab.page.clock.install()
     tab.open()
     tab.page.clock.pause_at(tab.page.evaluate("Date.now() / 1000 + 600"))

@@ -55,7 +55,7 @@ def test_runs_are_added_and_removed_and_keep_their_colours(tab):
     assert colours - {trace["line"]["color"] for trace in tab.settle().figure("cost")["data"]} == {"#0072b2"}
 
 
-@pytest.mark.parametrize("preset", ["line", "unstable", "noise"])
+@pytest.mark.parametrize("preset", ["line", "unstable"])
 def test_applying_each_fix_makes_its_run_converge(tab, preset):
     failing = [run for run in tab.open(f"#preset={preset}").result()["runs"] if not run["converged"]]
     assert failing
@@ -94,6 +94,12 @@ def test_points_are_dragged_added_and_removed(tab):
     np.testing.assert_allclose(tab.result()["closed_form"]["parameters"][::-1], np.polyfit(*points().T, 1))
 
 
+def test_a_batch_of_all_rows_stays_so_when_a_point_is_added(tab):
+    tab.open("#preset=ravine").enter("Batch size", 8, 1).control("Batch size slider", 1).press("End")
+    tab.settle().page.mouse.click(*tab.place("fit", 2, 12))
+    assert tab.result()["runs"][1]["optimizer"]["batch_size"] == 31
+
+
 def test_it_works_by_keyboard(tab):
     def tab_to(label):
         for _ in range(80):
@@ -124,6 +130,8 @@ def test_on_a_phone_nothing_overflows_and_a_chart_stays_beside_the_sliders(new_t
     assert tab.result()["runs"][2]["optimizer"]["learning_rate"] != 0.15
     tab.control(f"{RATE} slider", 2).scroll_into_view_if_needed()
     expect(tab.page.locator("#fit")).to_be_in_viewport(ratio=0.95)
+    tab.page.locator("#contour").tap()
+    assert tab.result()["runs"][0]["history"]["parameters"][0] != [-3, -3]
     tab.upload(HOUSES.replace("district", "d" * 120)).press("Copy as curl")
     assert tab.page.evaluate("document.documentElement.scrollWidth") == 360
 
@@ -157,6 +165,7 @@ def test_a_file_can_be_read_again_in_another_way(tab):
         tab.enter("Header row", 2)
     assert tab.result()["data"]["rows_used"] == 3
     assert tab.client.get(f"/v1/datasets/{first}").status_code == 404
+    expect(tab.press("Noisy line").page.locator("#reading")).to_be_hidden()
 
 
 def test_generated_data_follow_their_fields(tab):

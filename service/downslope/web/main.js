@@ -110,10 +110,11 @@ function open(next) {
   replace(next);
 }
 
-function openAddress() {
-  opening = fromFragment(location.hash);
+function openAddress(address) {
+  const { hash } = new URL(address);
+  opening = fromFragment(hash);
   open(opening ?? presetState(FIRST_EXAMPLE));
-  if (!opening && location.hash) showAt("link", "", "This link is damaged or incomplete, so here is the first example.");
+  if (!opening && hash) showAt("link", "", "This link is damaged or incomplete, so here is the first example.");
 }
 
 setUpExamples((name) => open(presetState(name)));
@@ -122,5 +123,5 @@ setUpKey(() => {
   syncPanels();
   run(held);
 });
-addEventListener("hashchange", openAddress);
-openAddress();
+addEventListener("hashchange", (event) => openAddress(event.newURL));
+openAddress(location.href);

@@ -2,7 +2,7 @@
 
 import { number } from "./format.js";
 
-/** `momentum` and `batches` say which settings a method takes. `adaptive` ones have no stability limit. */
+/** `momentum` and `batches` say which settings a method takes. A `stochastic` one uses partial batches by default. */
 export const METHODS = {
   batch: { name: "Batch descent" },
   sgd: { name: "SGD", stochastic: true },
@@ -36,6 +36,9 @@ export function withoutForeignSettings({ momentum, batch_size, ...run }) {
   const method = METHODS[run.method];
   return { ...run, ...(method.momentum && { momentum }), ...(method.batches && { batch_size }) };
 }
+
+/** "All rows" is kept as the method's default where it is that, so that it still holds when a point is added. */
+export const batchSetting = (method, size, rows) => (size >= rows && !METHODS[method].stochastic ? null : size);
 
 /** From a reply's `optimizer`. A rate means nothing without its scaling, so any scaling is named with it. */
 export function describe(optimizer, rows) {

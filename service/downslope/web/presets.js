@@ -29,8 +29,8 @@ export const PRESETS = {
   ravine: {
     title: "Ravine",
     lesson:
-      "x lies far from zero, so the bowl is a narrow ravine. Plain descent bounces between its walls and then crawls; " +
-      "momentum gathers speed along the floor. Try scaling “standardize”.",
+      "x lies far from zero, so the bowl is a narrow ravine. Plain descent bounces between its walls and then " +
+      "crawls; momentum gathers speed along the floor. Try scaling “standardize”.",
     dataset: points({ rows: 30, low: 1, high: 5, curve: (x) => 5 + 1.5 * x, noise: 0.7, seed: 4242 }),
     steps: 120,
     start: [-4, 2],
@@ -84,7 +84,7 @@ export const PRESETS = {
     lesson:
       "Eight correlated features. The fit is shown as predicted against actual, and the landscape is a slice " +
       "through the optimum along the two parameters that you choose.",
-    dataset: { synthetic: { rows: 300, features: 8, noise: 0.5, condition_number: 100, seed: 3 } },
+    dataset: { synthetic: { rows: 80, features: 8, noise: 0.5, condition_number: 100, seed: 3 } },
     steps: 200,
     runs: [
       { method: "batch", learning_rate: 1 },

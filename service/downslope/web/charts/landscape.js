@@ -27,6 +27,7 @@ export function landscapeChart(containers) {
       return [Math.min(centre, ...values), Math.max(centre, ...values)];
     });
     if (framed?.landscape === scene.landscape && suits(framed.ranges, extent)) return;
+    if (String(framed?.landscape.parameters) !== String(scene.landscape.parameters)) zoom = 0;
     framed = { landscape: scene.landscape, bowl, ranges: bowl.frame(points) };
   }
 
@@ -44,7 +45,7 @@ export function landscapeChart(containers) {
       scene,
       bowl,
       inputs: [framed, zoom],
-      ranges: framed.ranges.map((ends, at) => ends.map((end) => bowl.optimum[at] + (end - bowl.optimum[at]) / 2 ** zoom)),
+      ranges: bowl.optimum.map((centre, at) => framed.ranges[at].map((end) => centre + (end - centre) / 2 ** zoom)),
       titles: scene.pair.map((j) => plain(names[j])),
       paths: scene.layers.map((run) =>
         run.history.parameters.slice(0, run.drawnStates).map((values) => scene.pair.map((j) => values[j])),
@@ -57,9 +58,6 @@ export function landscapeChart(containers) {
     draw,
     showStep: (step) => active?.showStep(step),
     zoomBy: (doublings) => (zoom = Math.max(ZOOMS.least, Math.min(ZOOMS.most, zoom + doublings))),
-    resetView() {
-      framed = null;
-      zoom = 0;
-    },
+    resetView: () => (framed = null),
   };
 }

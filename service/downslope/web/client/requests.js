@@ -26,11 +26,14 @@ export function compareRequest(state) {
 export const landscapeRequest = (state) =>
   withoutNulls({ ...subject(state), parameters: state.view.pair, resolution: 3, sample: SAMPLE_ROWS });
 
-/** Whether to run it as a job. Full-batch descent and momentum at a constant rate take no longer for more steps. */
+/**
+ * Whether to run it as a job. Full-batch descent and momentum at a constant rate take no longer for more steps, and a
+ * run with no set length mostly converges at once.
+ */
 export function isLong(request) {
   const stepByStep = request.optimizers.filter(({ method, batch_size, schedule, average }) => {
     const decays = (schedule?.type ?? schedule ?? "constant") !== "constant";
     return METHODS[method].adaptive || METHODS[method].stochastic || batch_size || decays || average;
   });
-  return stepByStep.reduce((steps, { max_steps }) => steps + (max_steps ?? Infinity), 0) >= LONG_RUN_STEPS;
+  return stepByStep.reduce((steps, { max_steps }) => steps + (max_steps ?? 0), 0) >= LONG_RUN_STEPS;
 }

@@ -1,4 +1,4 @@
-// Form controls. Each is given `get` and `set` for its value, and returns its `element` and a `sync` that shows `get()`.
+// Form controls. Each takes `get` and `set` for its value, and returns its `element` and a `sync` that shows `get()`.
 
 import { html } from "../dom.js";
 import { clearErrors, showError } from "./errors.js";

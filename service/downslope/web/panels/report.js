@@ -2,21 +2,22 @@
 
 import { byId, html, swatch } from "../dom.js";
 import { count, counted, number } from "../format.js";
-import { withoutForeignSettings } from "../methods.js";
+import { batchSetting, withoutForeignSettings } from "../methods.js";
 import { largest } from "../scene.js";
 import { replaceRun } from "../state.js";
 
 const MAX_ROWS = 100;
 
 /** A fix is laid over the reply's `optimizer`, where every automatic choice has been filled in. */
-function applyFix({ slot, optimizer }, fix) {
+function applyFix({ slot, optimizer }, fix, rows) {
   const { method, learning_rate, scaling, momentum, batch_size, schedule } = optimizer;
-  const chosen = { method, learning_rate, scaling, momentum, batch_size, schedule };
-  replaceRun(slot, (run) => withoutForeignSettings({ ...run, ...chosen, ...fix }));
+  const fixed = { method, learning_rate, scaling, momentum, batch_size, schedule, ...fix };
+  fixed.batch_size = batchSetting(method, fixed.batch_size, rows);
+  replaceRun(slot, (run) => withoutForeignSettings({ ...run, ...fixed }));
 }
 
-function warning({ message, fix }, run) {
-  const button = run && fix && html("button", { onclick: () => applyFix(run, fix) }, "Apply fix");
+function warning({ message, fix }, apply) {
+  const button = apply && fix && html("button", { onclick: () => apply(fix) }, "Apply fix");
   return html("p", { class: "warning" }, html("span", {}, message), button);
 }
 
@@ -49,7 +50,8 @@ function verdicts({ result, runs }) {
     verdict("black", "The closed form", describeClosedForm(result), result.warnings.map((notice) => warning(notice))),
     ...runs.map((run, index) => {
       const text = describeRun(run, result.ranking.find((placing) => placing.run === index), result.closed_form);
-      return verdict(run.colour, run.name, text, run.warnings.map((notice) => warning(notice, run)));
+      const apply = (fix) => applyFix(run, fix, result.data.rows_used);
+      return verdict(run.colour, run.name, text, run.warnings.map((notice) => warning(notice, apply)));
     }),
   ];
 }
@@ -62,11 +64,11 @@ function table({ result, runs }) {
     row(name, [number(best, 6), error, ...runs.map((run) => number(read(run), 6))]);
   const heading = (text, colour) => html("th", { scope: "col", style: colour && `--colour: ${colour}` }, text);
   const headings = [heading("Closed form", "black"), heading("Standard error")];
-  headings.push(...runs.map((run) => heading(run.name.split(",")[0], run.colour)));
+  headings.push(...runs.map((run) => heading(run.name.split(",", 2).join(), run.colour)));
 
-  const parameters = names
-    .slice(0, MAX_ROWS)
-    .map((name, j) => numbers(name, exact.parameters[j], number(exact.standard_errors[j], 3), (it) => it.parameters[j]));
+  const parameters = names.slice(0, MAX_ROWS).map((name, j) => {
+    return numbers(name, exact.parameters[j], number(exact.standard_errors[j], 3), (run) => run.parameters[j]);
+  });
   const others = names.length > MAX_ROWS && row(`${count(names.length - MAX_ROWS)} more in the download`, []);
   const heldOut =
     exact.validation_cost != null &&

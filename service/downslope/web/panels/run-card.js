@@ -2,7 +2,7 @@
 
 import { html } from "../dom.js";
 import { counted, rounded } from "../format.js";
-import { COLOURS, METHODS, SCALINGS, SCHEDULES, withoutForeignSettings } from "../methods.js";
+import { batchSetting, COLOURS, METHODS, SCALINGS, SCHEDULES, withoutForeignSettings } from "../methods.js";
 import { outcomeOf } from "../scene.js";
 import { replaceRun, runIn, state } from "../state.js";
 import { checkbox, field, mount, numberInput, select } from "./controls.js";
@@ -36,7 +36,11 @@ export function runCard(slot, remove) {
   const removal = html("button", { "aria-label": "Remove optimizer", title: "Remove", onclick: remove }, "✕");
   const momentum = momentumSlider(bound("momentum"));
   const rows = () => scene?.result.data.rows_used ?? 1;
-  const batch = batchSlider({ ...bound("batch_size"), rows });
+  const batch = batchSlider({
+    get: () => run().batch_size ?? (METHODS[run().method].stochastic ? inUse("batch_size") : rows()),
+    set: (size) => change({ batch_size: batchSetting(run().method, size, rows()) }),
+    rows,
+  });
   const more = html("div", { class: "fields" });
   const summary = html("summary");
   const ownText = html("span");

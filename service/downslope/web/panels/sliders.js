@@ -9,7 +9,7 @@ const BATCH_SIZES = [1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48];
 
 /** `scale()` gives the slider's whole-numbered `min` and `max`, and the maps between a notch and its value. */
 function slider({ label, name, get, set, scale, beside, below }) {
-  const box = numberInput({ get, set, print: (value) => rounded(value, 6), "aria-label": label });
+  const box = numberInput({ get, set, print: (value) => rounded(value, 5), "aria-label": label });
   const range = html("input", { type: "range", "aria-label": `${label} slider` });
   let current;
   let held = false;

@@ -13,7 +13,7 @@ const CHOICES = {
   date_order: ["dmy", "mdy", "ymd"],
 };
 
-/** The last file, its reading `options`, the `id` that it is stored under, and the `controller` of its upload. */
+/** The last `file`, its reading `options`, its upload's `controller`, its stored `id`, and the data in use `before`. */
 let current = null;
 
 async function upload() {
@@ -92,5 +92,5 @@ for (const type of ["dragover", "dragleave", "drop"]) {
 
 /** Choosing other data abandons the file, so that a slow upload cannot replace a later choice. */
 export function syncUpload() {
-  if (current && state.dataset !== current.before && !(current.id && state.dataset.id === current.id)) forget();
+  if (current && (current.id ? state.dataset.id !== current.id : state.dataset !== current.before)) forget();
 }

@@ -33,7 +33,7 @@ class Member:
         for process in list(self._seen):
             with suppress(psutil.Error):
                 self._seen.update(process.children(recursive=True))
-        return [process for process in self._seen if _is_alive(process)]
+        return [process for process in list(self._seen) if _is_alive(process)]
 
     def running(self, word):
         found = []

@@ -14,6 +14,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import httpx
+import psutil
 
 from tests.jobs.calls import stepping
 from tests.jobs.fleet import Fleet
@@ -21,6 +22,7 @@ from tests.jobs.postgres import cluster
 
 LONGEST_SECONDS = 1200
 CLIENTS = 6
+VICTIMS = ("API", "worker", "job process")
 
 
 class Soak:
@@ -55,14 +57,15 @@ class Soak:
         self.count("right" if job.get("result") == expected else f"WRONG ({job['status']})")
         self.count(f"jobs with {job['attempts']} attempts")
 
-    def kill_at_random(self):
-        chance = random.Random(0)
-        while not self.done.wait(chance.uniform(0.2, 2.0)):
-            kind, index = chance.choice(["API", "worker", "job process"]), chance.randrange(2)
+    def kill_at_random(self, kind):
+        """One replica and one worker at a time, so that the other of each can carry on."""
+        chance = random.Random(kind)
+        while not self.done.wait(chance.uniform(0.2, 3.0)):
+            index = chance.randrange(2)
             victim = self.members["API" if kind == "API" else "worker"][index]
             if kind == "job process":
                 for fit in victim.fits()[:1]:
-                    with suppress(Exception):
+                    with suppress(psutil.Error):
                         fit.kill()
                         self.count("kills of a job process")
                 continue
@@ -75,14 +78,14 @@ class Soak:
     def run(self, jobs):
         for member in self.fleet.members:
             member.ready()
-        with ThreadPoolExecutor(CLIENTS + 1) as pool:
-            killer = pool.submit(self.kill_at_random)
+        with ThreadPoolExecutor(CLIENTS + len(VICTIMS)) as pool:
+            killers = pool.map(self.kill_at_random, VICTIMS)
             try:
                 list(pool.map(self.one_job, range(jobs)))
             finally:
                 self.done.set()
-            killer.result()
-        self.counts["results on disk"] = len(list(self.fleet.folder.glob("data/jobs/*.result")))
+            list(killers)
+        self.counts["results on disk"] = len({path.name[:32] for path in self.fleet.folder.glob("data/jobs/*.result")})
 
 
 def main(jobs=500):

@@ -51,12 +51,17 @@ def test_another_worker_takes_over_from_one_that_never_returns(fleet, front, slo
     job = ended(front, location)
     assert (job["attempts"], job["result"]) == (2, slow_result)
 
-    for process in family:  # If it does wake, it changes nothing, and is of use again.
+    (fit,) = frozen.fits()  # If it does wake, even its result changes nothing, and it is of use again.
+    fit.resume()
+    late = wait_until(lambda: next(fleet.folder.glob("data/jobs/*.1.result"), None), 120)
+    late.write_bytes(b"{}\n{}")  # As if the pause had used up its time limit.
+    for process in set(family) - {fit}:
         process.resume()
-    wait_until(lambda: not frozen.fits())
     next(worker for worker in workers if worker is not frozen).kill_all()
     assert ended(front, submit(front, QUICK))["status"] == "succeeded"
     assert front.get(location).json() == job
+    front.delete(location)
+    assert not late.exists()
 
 
 def test_a_job_that_crashes_its_process_fails_alone_and_a_cancelled_one_frees_it(fleet, front):

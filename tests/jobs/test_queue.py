@@ -91,6 +91,8 @@ def test_a_repeated_key_gives_the_same_job_and_refuses_another_body(idle, tmp_pa
 
 def test_of_requests_that_race_under_one_key_exactly_one_body_wins(fleet, serve):
     replicas = [serve(**fleet.settings, embedded_worker=False) for _ in range(2)]
+    for replica in replicas:  # FastAPI builds its routes at first use, under a warning filter that threads share.
+        refusal(replica.post("/v1/jobs", headers={"Idempotency-Key": ""}), 422)
     bodies = [stepping(1 + index // 2 % 2) for index in range(12)]
 
     def post(index):

@@ -38,7 +38,7 @@ async def job_json(jobs: JobService, record: Record) -> bytes:
         return encode(summary)
 
     def with_result() -> bytes:
-        result: Any = orjson.Fragment(jobs.desk.store.reply(record.ticket.stem))
+        result: Any = orjson.Fragment(jobs.desk.store.reply(*record.result))
         return encode(Job.model_construct(summary.model_fields_set | {"result"}, **dict(summary), result=result))
 
     return await jobs.call(with_result)

@@ -14,7 +14,8 @@ LOGGING = {
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "loggers": {
-        name: {"handlers": ["stderr"], "level": "INFO", "propagate": False} for name in ("downslope", "uvicorn")
+        name: {"handlers": ["stderr"], "level": level, "propagate": False}
+        for name, level in (("downslope", "INFO"), ("uvicorn", "INFO"), ("dbos", "WARNING"))
     },
 }
 

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
@@ -20,7 +20,7 @@ class Solved:
     """What an operator may want to count about a fit or a comparison."""
 
     seconds: float
-    runs: list[tuple[str, str]]
+    runs: Sequence[tuple[str, str]]
     """The method and the stop reason of each."""
 
 

@@ -65,8 +65,8 @@ class Child:
         return self._latest
 
 
-def warm_up() -> None:
-    """Start the fork server. It imports the solvers once, so that a child starts in milliseconds."""
+def warm_up() -> threading.Thread:
+    """Begin to start the fork server. It imports the solvers once, so that a child starts in milliseconds."""
     # Read by BLAS as it loads. Jobs run side by side, and one thread gives the digits of a direct request.
     for library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "BLIS_NUM", "VECLIB_MAXIMUM"):
         os.environ[f"{library}_THREADS"] = "1"
@@ -76,14 +76,16 @@ def warm_up() -> None:
         with _starting, suppress(OSError, EOFError):  # A job would meet the same failure, and report it.
             _context.Process(target=int).start()
 
-    threading.Thread(target=start, daemon=True).start()
+    (warming := threading.Thread(target=start, daemon=True)).start()
+    return warming
 
 
 @contextmanager
-def started(settings: Settings, stem: str) -> Iterator[Child]:
+def started(settings: Settings, stem: str, attempt: int) -> Iterator[Child]:
     """The child does not outlive the block, nor this process."""
     line, far_end = _context.Pipe()
-    process = _context.Process(target=_main, args=(settings.model_dump_json(exclude=SECRETS), stem, far_end))
+    settings_json = settings.model_dump_json(exclude=SECRETS)
+    process = _context.Process(target=_main, args=(settings_json, stem, attempt, far_end))
     with line:
         try:
             with far_end, _starting:  # Starting a process reaps the others, which is not thread-safe.
@@ -96,7 +98,7 @@ def started(settings: Settings, stem: str) -> Iterator[Child]:
             process.kill()
 
 
-def _main(settings_json: str, stem: str, line: Connection) -> None:
+def _main(settings_json: str, stem: str, attempt: int, line: Connection) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):  # They may go to the whole group, and the worker decides.
         signal.signal(number, signal.SIG_IGN)
     with suppress(OSError):  # If Linux runs out of memory, it should end this job and not the worker.
@@ -127,7 +129,7 @@ def _main(settings_json: str, stem: str, line: Connection) -> None:
     call = Call(workspace, Control(time.monotonic() + settings.job_time_limit, on_progress=note))
     progress, failure = None, None
     try:
-        progress = make_result(JobStore(workspace.tables), stem, call)
+        progress = make_result(JobStore(workspace.tables), stem, attempt, call)
     except DownslopeError as error:
         failure = Failure.of(error)
     except MemoryError:
@@ -137,6 +139,6 @@ def _main(settings_json: str, stem: str, line: Connection) -> None:
         frames = "".join(traceback.format_tb(error.__traceback__))
         logger.error("job=%s failed with %s\n%s", stem[:8], type(error).__name__, frames)
         failure = Failure(500, f"Downslope has a fault. Report it with the start of the job's id, {stem[:8]}.")
-    latest = Report(ending=Ending(time.time_ns(), progress, failure), solved=solved[0] if solved else None)
+    latest = Report(ending=Ending(time.time_ns(), progress, failure, attempt), solved=solved[0] if solved else None)
     finished.set()
     reporter.join()

@@ -3,6 +3,7 @@
 import logging
 import re
 import sqlite3
+import time
 from contextlib import closing
 from urllib.parse import quote
 
@@ -15,6 +16,7 @@ from downslope.store.jobs import JobStore
 
 #: Unless the URL says otherwise, a server that has vanished is noticed in seconds and not in minutes.
 _POSTGRES_DEFAULTS = {"connect_timeout": "5", "keepalives_idle": "10", "tcp_user_timeout": "20000"}
+_QUIET_SECONDS = 60
 _ID = re.compile(r"\b([0-9a-f]{8})[0-9a-f]{24}\b")
 
 
@@ -37,11 +39,15 @@ def open_database(settings: Settings, store: JobStore) -> str:
 
 
 class _Discretion(logging.Filter):
-    """Cuts what DBOS logs down to one line without a password, a statement's values, or a usable job id."""
+    """Cuts what DBOS logs down to one line without a password, a statement's values, or a usable job id.
+
+    In an outage each of its threads complains every second, so a warning is not repeated for a while.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self._passwords: frozenset[str] = frozenset()
+        self._quiet_until: dict[tuple[str, int], float] = {}
 
     def learn(self, url: URL) -> None:
         given = filter(None, (url.password, *url.normalized_query.get("password", ())))
@@ -53,6 +59,11 @@ class _Discretion(logging.Filter):
         return _ID.sub(r"\1…", text.partition("\n")[0])
 
     def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno == logging.WARNING:
+            place, now = (record.pathname, record.lineno), time.monotonic()
+            if now < self._quiet_until.get(place, now):
+                return False
+            self._quiet_until[place] = now + _QUIET_SECONDS
         cause = type(record.exc_info[1]).__name__ if record.exc_info else ""
         record.msg, record.args, record.exc_info = f"{self.clean(record.getMessage())} {cause}".strip(), None, None
         # DBOS reports each cancelled or deleted job as a fault.

@@ -113,7 +113,7 @@ class Ledger:
         """The files go before the row, so that a crash in between leaves a job that can be deleted again."""
         if record.ending is None:
             self.cancel(record.id)
-        self._store.delete(record.ticket.stem)
+        self._store.delete(record.ticket.stem, record.attempts + 1)  # Another may have begun since it was read.
         with self._connected() as client:
             client.delete_workflow(record.id)
 

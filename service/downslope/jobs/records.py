@@ -58,6 +58,8 @@ class Ending(Struct, frozen=True):
     finished_ns: int
     progress: Progress | None = None
     failure: Failure | None = None
+    attempt: int = 0
+    """The one whose result counts."""
 
 
 _LOST = Failure(500, "The job could not be run; the worker's log has the cause. Post it again.")
@@ -101,6 +103,11 @@ class Record:
     @property
     def progress(self) -> Progress | None:
         return (self.ending and self.ending.progress) or (self.beat and self.beat.progress) or None
+
+    @property
+    def result(self) -> tuple[str, int]:
+        """How the store knows the result of a job that has succeeded."""
+        return self.ticket.stem, self.ending.attempt if self.ending else 0
 
     @property
     def revision(self) -> int:

@@ -9,7 +9,7 @@ import orjson
 from downslope.fitting.features import Features, predict
 from downslope.fitting.runs import check, solved
 from downslope.fitting.workspace import Call
-from downslope.jobs.records import Ticket
+from downslope.jobs.records import Record
 from downslope.plots.brief import Brief
 from downslope.plots.pictures import plot_result
 from downslope.schemas.datasets import NewRows, StoredData
@@ -40,7 +40,7 @@ def stored_request(store: JobStore, stem: str) -> tuple[FitRequest | CompareRequ
     return request, store.table(stem, request.dataset.id) if isinstance(request.dataset, StoredData) else None
 
 
-def make_result(store: JobStore, stem: str, call: Call) -> Progress:
+def make_result(store: JobStore, stem: str, attempt: int, call: Call) -> Progress:
     """Solve a stored request, store the result, and return where its longest run ended."""
     request, table = stored_request(store, stem)
     checked = check(request, call, table)
@@ -54,24 +54,24 @@ def make_result(store: JobStore, stem: str, call: Call) -> Progress:
         reply.closed_form.parameters.tolist(),
         [(run.label, run.parameters.tolist()) for run in runs],
     )
-    store.add_result(stem, msgspec.json.encode(model), encode(reply))
+    store.add_result(stem, attempt, msgspec.json.encode(model), encode(reply))
     index, run = max(enumerate(runs), key=lambda pair: pair[1].steps)
     length = getattr(run.optimizer, "max_steps", None) or run.steps
     return Progress(index, run.steps, length, run.cost, run.comparison.relative_cost_gap)
 
 
-def picture(store: JobStore, ticket: Ticket, brief: Brief, call: Call) -> bytes:
-    request, table = stored_request(store, ticket.stem)
-    return plot_result(request, orjson.loads(store.reply(ticket.stem)), brief, call, table)
+def picture(store: JobStore, record: Record, brief: Brief, call: Call) -> bytes:
+    request, table = stored_request(store, record.ticket.stem)
+    return plot_result(request, orjson.loads(store.reply(*record.result)), brief, call, table)
 
 
-def predictions(store: JobStore, ticket: Ticket, rows: NewRows, call: Call) -> JobPredictions:
-    model = msgspec.json.decode(store.model(ticket.stem), type=FittedModel)
+def predictions(store: JobStore, record: Record, rows: NewRows, call: Call) -> JobPredictions:
+    model = msgspec.json.decode(store.model(*record.result), type=FittedModel)
     features = Features(Encoding.from_json(model.encoding), model.degrees, model.intercept)
     most_rows = call.settings.max_response_numbers // (len(model.runs) + 1)
     design = features.new_rows(rows, "", min(call.settings.max_cells, most_rows * len(model.closed_form)))
     closed_form = predict(design, np.array(model.closed_form), "")
     runs = [RunPredictions(label=label, optimizer=predict(design, np.array(found), "")) for label, found in model.runs]
-    if ticket.kind == "fit":
+    if record.ticket.kind == "fit":
         return JobPredictions(closed_form=closed_form, optimizer=runs[0].optimizer)
     return JobPredictions(closed_form=closed_form, runs=runs)

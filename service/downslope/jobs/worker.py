@@ -19,7 +19,7 @@ from downslope.errors import DownslopeError, UnavailableError
 from downslope.jobs import child, upkeep
 from downslope.jobs.attempts import attempt
 from downslope.jobs.ledger import CONNECTIONS, DATABASE_DOWN, Ledger
-from downslope.jobs.records import APPLICATION, APPLICATION_VERSION, BEAT, QUEUE, STEP, WORKFLOW, Record
+from downslope.jobs.records import APPLICATION, APPLICATION_VERSION, BEAT, QUEUE, STEP, WORKFLOW, Beat, Record
 from downslope.settings import Settings
 from downslope.store.jobs import JobStore
 from downslope.store.tables import TableStore
@@ -50,8 +50,7 @@ class Worker:
     def run(self) -> None:
         """Returns once stopped and drained. The caller then ends the process, and with it any children."""
         self._register()
-        child.warm_up()
-        if not self._launch():
+        if not self._launch(child.warm_up()):
             return
         logger.info("Worker %s takes up to %d jobs at a time.", self._name, self._settings.job_concurrency)
         threading.Thread(target=self._keep_up, daemon=True).start()
@@ -66,9 +65,11 @@ class Worker:
         @DBOS.step(name=STEP)
         def step() -> Any:
             record = Record.of(DBOS.get_workflow_status(DBOS.workflow_id or ""))
-            ending = attempt(record, self._settings, lambda beat: DBOS.set_event(BEAT, to_builtins(beat)))
+            ending = attempt(record, self._settings, self._publish)
             outcome = f"failed with {ending.failure.status}" if ending.failure else "succeeded"
             logger.info("job=%s attempt=%d %s", record.id[:8], record.attempts, outcome)
+            while not self._database_answers():
+                time.sleep(RETRY_SECONDS)
             return to_builtins(ending)
 
         # Attempts are counted in the step, which can tell a worker that was lost from one that was stopped.
@@ -79,6 +80,17 @@ class Worker:
             finally:
                 threading.Timer(BELL_SECONDS, self._wake).start()
 
+    def _publish(self, beat: Beat) -> None:
+        if self._database_answers():
+            DBOS.set_event(BEAT, to_builtins(beat))
+
+    def _database_answers(self) -> bool:
+        """Asked before DBOS writes. Its pauses between retries outgrow the lease, which would cost a healthy job."""
+        with suppress(UnavailableError):
+            self._ledger.check()
+            return True
+        return False
+
     def _wake(self) -> None:
         """A job's place is free only once DBOS has recorded its end, and nothing announces that."""
         for pause in (BELL_SECONDS, 4 * BELL_SECONDS, 0):
@@ -86,13 +98,16 @@ class Worker:
                 DBOS.wake_queue(QUEUE)
             time.sleep(pause)
 
-    def _launch(self) -> bool:
-        """Wait for the database and the data directory. False if stopped first."""
+    def _launch(self, warming: threading.Thread) -> bool:
+        """Wait for the database, the data directory and the fork server. False if stopped first."""
         complaint = None
         while not self._stopping.is_set():
             try:
                 self._ledger.open_queue()
                 self._name = self._name or self._take_seat()
+                while warming.is_alive():
+                    if self._stopping.wait(BELL_SECONDS):
+                        return False
                 DBOS(
                     config={
                         "name": APPLICATION,

@@ -1,8 +1,9 @@
 """The files of jobs. Their state is in the database, which holds no data and no results.
 
 A job's files share a stem: its id and a random suffix, so that two submissions under one id never share a file.
-`.request` is the body as it was sent, `.table` a second name for the stored table that it uses, and `.result` one line
-of JSON that describes the fitted model, followed by the reply.
+`.request` is the body as it was sent, and `.table` a second name for the stored table that it uses. `.N.result` is one
+line of JSON that describes the fitted model, followed by the reply. N is the attempt: a worker that was given up for
+lost may yet wake, and must not replace the result of the one that took over.
 """
 
 import os
@@ -76,23 +77,25 @@ class JobStore:
     def table(self, stem: str, table_id: str) -> Table:
         return self._tables.open_pinned(table_id, self._path(stem, "table"))
 
-    def add_result(self, stem: str, model: bytes, reply: bytes) -> None:
-        self.disk.write(self._path(stem, "result"), [model, b"\n", reply])
+    def add_result(self, stem: str, attempt: int, model: bytes, reply: bytes) -> None:
+        self.disk.write(self._result(stem, attempt), [model, b"\n", reply])
         if not self._path(stem, "request").exists():  # The job was deleted meanwhile.
-            self.delete(stem)
+            self.delete(stem, attempt)
 
-    def model(self, stem: str) -> bytes:
-        with self._reading(), self._path(stem, "result").open("rb") as file:
+    def model(self, stem: str, attempt: int) -> bytes:
+        with self._reading(), self._result(stem, attempt).open("rb") as file:
             return file.readline()
 
-    def reply(self, stem: str) -> bytes:
-        with self._reading(), self._path(stem, "result").open("rb") as file:
+    def reply(self, stem: str, attempt: int) -> bytes:
+        with self._reading(), self._result(stem, attempt).open("rb") as file:
             file.readline()
             return file.read()
 
-    def delete(self, stem: str) -> None:
-        for kind in ("request", "result", "table"):  # The request goes first, for the sake of `add_result`.
+    def delete(self, stem: str, attempts: int = 0) -> None:
+        for kind in ("request", "table"):  # The request goes first, for the sake of `add_result`.
             self.disk.delete(self._path(stem, kind))
+        for attempt in range(1, attempts + 1):
+            self.disk.delete(self._result(stem, attempt))
         self.settle(stem)
 
     def ring(self) -> None:
@@ -109,6 +112,9 @@ class JobStore:
 
     def _path(self, stem: str, kind: str) -> Path:
         return self._folder / f"{stem}.{kind}"
+
+    def _result(self, stem: str, attempt: int) -> Path:
+        return self._path(stem, f"{attempt}.result")
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

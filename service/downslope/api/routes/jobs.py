@@ -130,8 +130,8 @@ async def cancel_job(id: Id, jobs: Jobs, owner: Owner) -> Response:
 )
 async def predict_with_job(request: Request, id: Id, gate: TheGate, jobs: Jobs, owner: Owner) -> Response:
     """Apply the parameters that the job found, and those of the closed form, to new rows."""
-    ticket = (await jobs.call(jobs.desk.succeeded, id, owner)).ticket
-    return await gate.answer(request, NewRows, lambda rows, call: predictions(jobs.desk.store, ticket, rows, call))
+    record = await jobs.call(jobs.desk.succeeded, id, owner)
+    return await gate.answer(request, NewRows, lambda rows, call: predictions(jobs.desk.store, record, rows, call))
 
 
 @router.get("/{id}/plots/{kind}", response_class=Response, responses=IMAGE)
@@ -139,9 +139,9 @@ async def plot_job(
     request: Request, id: Id, kind: Kind, options: Options, gate: TheGate, jobs: Jobs, owner: Owner
 ) -> Response:
     """Draw the job's result, with the kinds and options of `/v1/plots/{kind}`. Nothing is run again."""
-    brief, ticket = make_brief(kind, options), (await jobs.call(jobs.desk.succeeded, id, owner)).ticket
+    brief, record = make_brief(kind, options), await jobs.call(jobs.desk.succeeded, id, owner)
     with gate.admit():
-        image = await gate.run(request, lambda call: picture(jobs.desk.store, ticket, brief, call))
+        image = await gate.run(request, lambda call: picture(jobs.desk.store, record, brief, call))
     return Response(image, media_type=brief.media_type)
 
 

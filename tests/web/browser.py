@@ -11,6 +11,10 @@ from playwright.sync_api import sync_playwright
 DESKTOP = {"width": 1440, "height": 900}
 PATIENCE_MS = 60_000
 NO_BROWSER = "there is no Chromium or Chrome on PATH"
+FLAGS = [
+    "--enable-unsafe-swiftshader",  # WebGL for the 3-D surface, on a machine with no graphics card.
+    "--process-per-site",  # Tabs that are open together share a process, and so compile Plotly once.
+]
 
 
 def find_chromium():
@@ -21,8 +25,7 @@ def find_chromium():
 @contextmanager
 def launch(path):
     with sync_playwright() as playwright:
-        # The flag gives the 3-D surface WebGL on a machine with no graphics card.
-        browser = playwright.chromium.launch(executable_path=path, args=["--enable-unsafe-swiftshader"])
+        browser = playwright.chromium.launch(executable_path=path, args=FLAGS)
         try:
             yield browser
         finally:

@@ -19,9 +19,11 @@ def browser():
 
 
 @pytest.fixture(scope="module")
-def window(browser):
-    """Shared, since its cache saves compiling Plotly for every test."""
-    return browser.new_context(viewport=DESKTOP)
+def window(browser, client):
+    """Shared, with one tab left open, which saves each test a new process and compiling Plotly in it."""
+    context = browser.new_context(viewport=DESKTOP)
+    Playground(context, client).open()
+    return context
 
 
 @pytest.fixture

@@ -71,6 +71,7 @@ def test_retention_removes_only_jobs_that_have_ended_and_a_worker_has_metrics(fl
     assert front.get(endless).json()["status"] == "running"
     assert [path.name[:32] for path in (fleet.folder / "data/jobs").glob("*.*")] == [endless[-32:]]
     with connect(port) as worker:
+        assert worker.get("/healthz").status_code == 200  # The compose file relies on it.
         assert samples(worker)["downslope_solve_seconds_count", "job"] == 1
 
 

@@ -123,7 +123,7 @@ def test_stop_rules_fire_on_the_naive_step(fit, case, rule, quantile):
 )
 def test_long_runs_agree_across_chunks(fit, features, optimizer):
     x, y = noisy_plane(101, features)
-    request = {"dataset": {"x": x, "y": y}, "optimizer": {"learning_rate": 1e-3, "max_steps": 20_000, **optimizer}}
+    request = {"dataset": {"x": x, "y": y}, "optimizer": {"learning_rate": 1e-3, "max_steps": 40_000, **optimizer}}
     history = fit(**request, history={"every": 1, "include": ["rows"]})["history"]
     path, _ = replay(Objective(x, y), request["optimizer"], history["rows"])
     thinned = fit(**request)["history"]

@@ -161,10 +161,11 @@ def _pace(case: Case) -> str:
 def _exact_fix(case: Case, rate: float) -> Fix | None:
     """The smallest change that makes a full-batch linear run converge at this rate, if that is quick enough."""
     plan = case.plan
-    needed = tuning.predicted_steps(case.problem, replace(plan, learning_rate=rate), CONVERGED_GAP / 2)
+    advised = plan if rate == plan.learning_rate else replace(plan, learning_rate=rate)
+    needed = tuning.predicted_steps(case.problem, advised, CONVERGED_GAP / 2)
     if needed is None or needed > MOST_ADVISED_STEPS:
         return None
-    fix: Fix = {} if rate == plan.learning_rate else {"learning_rate": rate}
+    fix: Fix = {} if advised is plan else {"learning_rate": rate}
     goal = {"relative_cost_gap": CONVERGED_GAP}
     if needed > plan.max_steps or case.config.stop is not None or plan.rule.momentum:
         fix["stop"] = goal

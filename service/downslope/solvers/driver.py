@@ -12,6 +12,9 @@ from downslope.solvers.monitor import Monitor, Outcome
 from downslope.solvers.plan import Plan
 from downslope.solvers.problem import Problem
 
+LIVE_ROWS, ENGINE_ROWS = 2**25, 2**19
+"""An engine that has started holds an order of all rows and about this much more, so only so many start at once."""
+
 
 @np.errstate(all="ignore")  # A diverging run overflows in the steps past its end, which nobody looks at.
 def descend(problem: Problem, plans: Sequence[Plan], recording: Recording) -> list[Outcome]:
@@ -19,6 +22,8 @@ def descend(problem: Problem, plans: Sequence[Plan], recording: Recording) -> li
     control = problem.control
     monitors = [Monitor(problem, plan, recording, watch_convergence=len(plans) > 1) for plan in plans]
     engines = choice.assign(problem, plans, dense="running_cost" in recording.include)
+    engines.sort(key=lambda assigned: not plans[assigned[0][0]].steady)
+    turns = max(1, LIVE_ROWS // (problem.design.rows + ENGINE_ROWS))
     while engines:
         indices, engine = engines.pop(0)
         control.check()
@@ -29,7 +34,7 @@ def descend(problem: Problem, plans: Sequence[Plan], recording: Recording) -> li
                 if control.on_progress and monitors[index].outcome is None:
                     control.on_progress(_progress(index, monitors[index], stretch))
         if any(monitors[index].outcome is None for index in indices):
-            engines.append((indices, engine))
+            engines.insert(turns, (indices, engine))
     return [monitor.outcome for monitor in monitors if monitor.outcome]
 
 

@@ -1,13 +1,12 @@
 """Watching one run: its stop rules, divergence, averaging and history."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from downslope.solvers import tuning
-from downslope.solvers.arrays import Mask
-from downslope.solvers.engines.loop import stored_stretch
+from downslope.solvers.arrays import Array, Indices, Mask
 from downslope.solvers.engines.stretch import Stretch
 from downslope.solvers.frame import CONVERGED_GAP
 from downslope.solvers.history import History, Recorder, Recording
@@ -86,13 +85,15 @@ class Monitor:
     def _averaged(self, stretch: Stretch) -> Stretch:
         """At step k, the mean of the iterates from step 1 to step k."""
         steps = np.arange(stretch.start, stretch.end)
-        means = stretch.states(steps) - self._origin
-        means[0] += self._travel
-        np.cumsum(means, axis=0, out=means)
-        self._travel = means[-1].copy()
-        means /= np.maximum(steps, 1)[:, None]
-        means += self._origin
-        return stored_stretch(self.frame, stretch.start, means, means[-1], stretch.batches)
+        travel = stretch.states(steps) - self._origin
+        travel[0] += self._travel
+        np.cumsum(travel, axis=0, out=travel)
+        self._travel = travel[-1].copy()
+
+        def means(wanted: Indices) -> Array:
+            return self._origin + travel[wanted - stretch.start] / np.maximum(wanted, 1)[:, None]
+
+        return replace(stretch, states=means, gaps=lambda wanted: self.frame.gap(means(wanted)))
 
     def _test_epoch_ends(self, stretch: Stretch, last: int) -> tuple[int, StopReason] | None:
         frame, stop, period = self.frame, self.plan.stop or Stop(), self.plan.batching.steps_per_epoch

@@ -42,6 +42,7 @@ class Problem:
         self.closed_form = findings.closed_form
         self.control = control
         self._rows: dict[Scaling, Array] = {}
+        self._columns: dict[Scaling, Array] = {}
         self._modes: dict[Plan, Modes] = {}
 
     def frame(self, scaling: Scaling) -> Frame:
@@ -69,6 +70,12 @@ class Problem:
             rows[-1] = 0.0
             self._rows[scaling] = rows
         return self._rows[scaling]
+
+    def columns(self, scaling: Scaling) -> Array:
+        """The same, transposed."""
+        if scaling not in self._columns:
+            self._columns[scaling] = np.ascontiguousarray(self.rows(scaling).T)
+        return self._columns[scaling]
 
     def longest_row(self, scaling: Scaling) -> float:
         """The greatest curvature of any one row's cost."""

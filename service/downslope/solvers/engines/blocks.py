@@ -1,8 +1,9 @@
-"""Segments of small batches, solved as blocks.
+"""Segments of batches, solved as blocks.
 
-Under a linear rule, the residual that row i meets is what it would be if the segment had no gradients, less a multiple
-of zᵢ·zⱼ times the residual of each earlier row j. So the residuals of a segment solve a unit lower triangular system,
-(I + K ∘ ZZᵀ) r = e, whose matrix does not depend on the state. K is the rule's response to a single gradient.
+Under a linear rule, the residual that row i meets is e, what it would be if the segment had no gradients, plus a
+multiple of zᵢ·zⱼ for each earlier row j. So the steps c that a segment takes along its rows solve a lower triangular
+system, (S⁻¹ - K ∘ ZZᵀ) c = e, whose matrix does not depend on the state. S holds minus each row's rate over its batch
+size, and K is the rule's response to a single step.
 """
 
 from dataclasses import dataclass
@@ -11,14 +12,15 @@ from functools import partial
 import numpy as np
 
 from downslope.solvers.arrays import Array, Indices
-from downslope.solvers.engines import loop
+from downslope.solvers.engines import loop, triangular
 from downslope.solvers.engines.segments import Advance, Segmenter, chain
 from downslope.solvers.families import Rule
 
-BLOCK_ROWS = 32
-PIECE_CELLS = 2**16
-WIDEST_MAP = 48
-"""Beyond this size of state, forming and multiplying a matrix for each segment costs more than applying its factors."""
+NARROW_ROWS, WIDE_ROWS, NARROW_SIZE = 16, 32, 24
+PIECE_CELLS = 2**20
+"""In all the arrays of one piece together."""
+WIDEST_MAP = 40
+"""For a state larger than this, forming and multiplying a matrix for each segment loses to applying its factors."""
 
 
 def can_run(penalty: Array, rule: Rule, rate: float) -> bool:
@@ -27,10 +29,12 @@ def can_run(penalty: Array, rule: Rule, rate: float) -> bool:
 
 
 def segmenter(rows: Array, penalty: Array, rule: Rule, batch_size: int) -> Segmenter:
-    length = max(1, BLOCK_ROWS >> (batch_size - 1).bit_length())
     size = rows.shape[1] * (1 + rule.family.slots)
-    piece = max(16, PIECE_CELLS // (length * batch_size * max(size, BLOCK_ROWS // 2)))
-    return Segmenter(length, piece, partial(_prepare, rows, penalty, _response(rule, length, batch_size)))
+    block = NARROW_ROWS if size <= NARROW_SIZE else WIDE_ROWS
+    length = max(1, block >> (batch_size - 1).bit_length())
+    cells = length * batch_size * (2 * size + (2 * block if length > 1 else 4)) + 2 * size**2 * (size <= WIDEST_MAP)
+    count = PIECE_CELLS // cells
+    return Segmenter(length, count, partial(_prepare, rows, penalty, _response(rule, length, batch_size)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,16 +46,16 @@ class _Response:
     drift: Array
     """(rows, order): the coordinate when each row is reached, without gradients."""
     coupling: Array
-    """(rows, rows): how far a unit gradient at row j has moved the coordinate by row i."""
+    """K, (rows, rows): how far a unit step at row j has moved the coordinate by row i."""
     carry: Array
-    """(order, rows): what a unit gradient at each row has done by the end of the segment."""
+    """(order, rows): what a unit step at each row has done by the end of the segment."""
 
 
 def _response(rule: Rule, length: int, batch_size: int) -> _Response:
     order = 1 + rule.family.slots
     basis = np.eye(order + length)
     positions, state = loop.iterate(
-        rule.update, lambda impulse, _: impulse, basis[0], tuple(basis[1:order]), 0, [1.0] * length, basis[order:]
+        rule.update, lambda impulse, _: impulse, basis[0], tuple(basis[1:order]), 0, [1.0] * length, -basis[order:]
     )
     path = np.repeat(positions[:-1], batch_size, axis=0)
     end = np.array([positions[-1], *state])
@@ -59,70 +63,76 @@ def _response(rule: Rule, length: int, batch_size: int) -> _Response:
     return _Response(end[:, :order], path[:, :order], coupling, carry)
 
 
+@dataclass(frozen=True, eq=False)
+class _Factors:
+    """Of each segment's map. Without momentum it is x ← shrunk · (x + pushᵀ @ solver @ read @ x)."""
+
+    read: Array
+    """(segments, rows, width)"""
+    solver: Array
+    """(segments, rows, rows), or (segments, 1, 1) for one batch, whose rows do not affect each other."""
+    push: Array
+    """(segments, rows, width - 1)"""
+    shrunk: Array | None
+    """(segments, width)"""
+
+
 def _prepare(rows: Array, penalty: Array, response: _Response, batches: Indices, rates: Array) -> Advance:
     segments, length, batch_size = batches.shape
-    width, order = rows.shape[1], len(response.free)
-    read = rows.take(batches.reshape(segments, -1), axis=0, mode="clip")
-    pace = np.repeat(rates * loop.batch_shares(rows, batches), batch_size, axis=1)
-    push = np.multiply(read.mT, pace[:, None], order="C")  # (segments, width, rows)
-    push[:, -1] = 0.0
+    read = push = rows.take(batches.reshape(segments, -1), axis=0, mode="clip")
+    pace = -rates * loop.batch_shares(rows, batches)
     shrunk: Array | None = None
     if penalty.any():
         # In coordinates that shrink along with the ridge term, it disappears.
-        kept: Array = np.cumprod(1 - rates[..., None] * penalty, axis=1, dtype=np.float64)
-        shrunk = kept[:, -1]
+        distinct = rates[:1] if rates.min() == rates.max() else rates
+        kept = np.cumprod(1 - distinct[..., None] * penalty, axis=1, dtype=np.float64)
+        shrunk = np.broadcast_to(kept[:, -1], (segments, len(penalty)))
+        push = read * np.repeat(1 / kept, batch_size, axis=1)
         read[:, batch_size:] *= np.repeat(kept[:, :-1], batch_size, axis=1)
-        push *= np.repeat(1 / kept, batch_size, axis=1).mT
-
-    solver = None
+    push, solver, order = push[..., :-1], pace[..., None], len(response.free)
     if length > 1:
-        solver = read @ push
-        solver *= response.coupling
-        _invert_in_place(solver, batch_size)
-    if shrunk is not None:
-        push *= shrunk[..., None]
-    free = np.kron(response.free, np.eye(width))
-    if order * width > WIDEST_MAP:
-        return partial(_apply_in_turn, response, read, solver, push, shrunk)
+        gram = read[..., :-1] @ push[:, :-1].mT  # No row feels the last, and unequal shapes avoid a slower routine.
+        if order > 1 or batch_size > 1:
+            gram *= response.coupling[:, :-1]
+        solver = triangular.invert(gram, np.repeat(pace, batch_size, axis=1), batch_size)
+    factors = _Factors(read, solver, push, shrunk)
+    if order * rows.shape[1] <= WIDEST_MAP:
+        return chain(_maps(response, factors))
+    return partial(_apply_in_turn, response, factors)
 
+
+def _maps(response: _Response, factors: _Factors) -> Array:
+    read, solver, push = factors.read, factors.solver, factors.push
+    order, width, coupled = len(response.free), read.shape[-1], solver.shape[1] > 1
     if order > 1:
-        read = (read[:, :, None] * response.drift[..., None]).reshape(segments, -1, order * width)
-        push = (push[:, None] * -response.carry[:, None]).reshape(segments, order * width, -1)
-    maps = push @ (read if solver is None else solver @ read)
-    return chain(np.subtract(free if shrunk is None else free * shrunk[:, None], maps, out=maps))
+        read = (read[:, :, None] * response.drift[..., None]).reshape(len(read), -1, order * width)
+    solved = solver @ read if coupled else read
+    maps = np.zeros((len(read), order, width, order * width))
+    for slot, carry in enumerate(response.carry):
+        np.matmul(push.mT, solved * carry[:, None] if order > 1 else solved, out=maps[:, slot, :-1])
+    maps = maps.reshape(len(maps), order * width, -1)
+    if not coupled:
+        maps *= solver
+    diagonals = np.einsum("sawbw->sabw", maps.reshape(len(maps), order, width, order, width))
+    diagonals += response.free[..., None]
+    return maps if factors.shrunk is None else np.multiply(maps, factors.shrunk[..., None], out=maps)
 
 
-def _invert_in_place(matrices: Array, size: int) -> None:
-    """Turn each N, which is zero on and above its diagonal blocks of this size, into (I - N)⁻¹.
-
-    Two neighbouring diagonal blocks with inverses P and Q, coupled by C, have QCP below their joint inverse's diagonal.
-    """
-    count, rows, _ = matrices.shape
-    matrices.reshape(count, -1)[:, :: rows + 1] = 1.0
-    while (size := 2 * size) < rows:
-        outer, row, column = matrices.strides
-        pairs: Array = np.ndarray(
-            (count, rows // (2 * size), 2 * size, 2 * size),
-            buffer=matrices,
-            strides=(outer, 2 * size * (row + column), row, column),
-        )
-        coupled = pairs[..., size:, :size]
-        coupled[...] = pairs[..., size:, size:] @ (coupled @ pairs[..., :size, :size])
-
-
-def _apply_in_turn(
-    response: _Response, read: Array, solver: Array | None, push: Array, shrunk: Array | None, start: Array
-) -> Array:
-    order = len(response.free)
-    bounds = np.empty((len(read) + 1, order, len(start) // order))
-    bounds[0] = state = start.reshape(order, -1)
-    for index in range(len(read)):
-        residual = read[index] @ state[0] if order == 1 else np.vecdot(read[index] @ state.T, response.drift)
-        if solver is not None:
-            residual = solver[index] @ residual
-        if order == 1:
-            state = (state if shrunk is None else state * shrunk[index]) - push[index] @ residual
+def _apply_in_turn(response: _Response, factors: _Factors, start: Array) -> Array:
+    order, shrunk = len(response.free), factors.shrunk
+    solvers = factors.solver if factors.solver.shape[1] > 1 else factors.solver.ravel()
+    state = start.reshape(order, -1) if order > 1 else start
+    bounds = np.empty((len(solvers) + 1, *state.shape))
+    bounds[0] = state
+    for index, (read, solver, push) in enumerate(zip(factors.read, solvers, factors.push, strict=True)):
+        if order > 1:
+            move = (response.carry * np.dot(solver, np.vecdot(read.dot(state.T), response.drift))) @ push
+            state = response.free.dot(state, out=bounds[index + 1])
         else:
-            state = response.free @ state + (response.carry * residual) @ push[index].T
-        bounds[index + 1] = state
+            move = np.dot(solver, read.dot(state)) @ push
+            bounds[index + 1] = state
+            state = bounds[index + 1]
+        state[..., :-1] += move
+        if shrunk is not None:
+            state *= shrunk[index]
     return bounds.reshape(len(bounds), -1)

@@ -1,7 +1,6 @@
 """The plain loop: one application of the rule for each step."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 from itertools import repeat
 from typing import Any
 
@@ -92,13 +91,11 @@ def run(problem: Problem, plans: Sequence[Plan]) -> Iterator[list[Stretch]]:
         positions, state = iterate(plan.rule.update, gradient, position, state, start, step_rates, data)
         position = positions[-1]
         paths = np.array(positions).reshape(len(positions), len(plans), -1).swapaxes(0, 1)
-        yield [stored_stretch(frame, start, path[:-1], path[-1], batches) for path in paths]
+        yield [_stretch(frame, start, path, batches) for path in paths]
 
 
-def stored_stretch(frame: Frame, start: int, path: Array, following: Array, batches: Indices | None) -> Stretch:
-    states = partial(_pick, path, start)
-    return Stretch(start, start + len(path), states, lambda steps: frame.gap(states(steps)), following, batches)
+def _stretch(frame: Frame, start: int, path: Array, batches: Indices | None) -> Stretch:
+    def states(steps: Indices) -> Array:
+        return path[steps - start]
 
-
-def _pick(path: Array, start: int, steps: Indices) -> Array:
-    return path[steps - start]
+    return Stretch(start, start + len(path) - 1, states, lambda steps: frame.gap(states(steps)), path[-1], batches)

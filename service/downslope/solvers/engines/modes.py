@@ -6,7 +6,7 @@ where the curvature is so small that A rounds to I.
 """
 
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -75,9 +75,13 @@ class Modes:
         pairs = (coarse[:, None] * coarse).reshape(-1, coarse.shape[-1])
         return np.ravel(pairs.T @ (fine[:, None] * fine / 2).reshape(-1, BASE))
 
+    @cached_property
+    def _opening(self) -> Array:
+        return self.scan(0, BASE**2)[1:]
+
     def first_below(self, gap: float) -> int | None:
         """The first step after 0 whose gap is at most this: exact up to 4,096, and to within 2% beyond."""
-        (hits,) = np.nonzero(self.scan(0, BASE**2)[1:] <= gap)
+        (hits,) = np.nonzero(self._opening <= gap)
         if hits.size:
             return int(hits[0]) + 1
         multiples = np.arange(1, BASE + 1)
@@ -97,8 +101,9 @@ def _compose(first: Array, second: Array) -> Array:
     return product
 
 
-def run(modes: Modes, max_steps: int, *, watched: bool, dense: bool) -> Iterator[list[Stretch]]:
+def run(find: Callable[[], Modes], max_steps: int, *, watched: bool, dense: bool) -> Iterator[list[Stretch]]:
     """One stretch if nothing is `watched` on the way; short ones if the caller needs `dense` states, not only gaps."""
+    modes = find()
     width = modes.frame.width
     largest = STRETCH_CELLS // (16 * width) if dense else min(2**17, 8 * STRETCH_CELLS // width)
     for start, end in spans(max_steps, BASE**2, largest, BASE) if watched or dense else [(0, max_steps + 1)]:

@@ -14,9 +14,12 @@ import numpy as np
 from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.batches import BatchStream
 from downslope.solvers.engines import loop
-from downslope.solvers.engines.stretch import STRETCH_CELLS, Stretch, spans
+from downslope.solvers.engines.prefetch import ahead
+from downslope.solvers.engines.stretch import Stretch, spans
 from downslope.solvers.plan import Plan
 from downslope.solvers.problem import Problem
+
+FIRST_ROWS = 8192
 
 Advance = Callable[[Array], Array]
 """From the whole state [x, rule state] before some segments, to the (segments + 1, size) states that bound them."""
@@ -54,23 +57,23 @@ def _descend_levels(levels: list[Array], start: Array) -> Array:
     return bounds
 
 
-def run(problem: Problem, plan: Plan, segmenter: Segmenter) -> Iterator[list[Stretch]]:
-    frame, length = problem.frame(plan.scaling), segmenter.length
+def run(problem: Problem, plan: Plan, segmenter: Segmenter, *, threaded: bool) -> Iterator[list[Stretch]]:
+    frame, length, size = problem.frame(plan.scaling), segmenter.length, plan.batching.size
+
+    def prepare(start: int, batches: Indices) -> tuple[int, Indices, Array, Advance]:
+        rates = plan.rates(np.arange(start, start + len(batches))).reshape(-1, length)
+        return start, batches, rates, segmenter.prepare(batches.reshape(-1, length, size), rates)
+
     stream = BatchStream(plan.batching)
+    largest = length * (segmenter.piece | 1)  # Rows a power of two apart would compete for the same cache lines.
+    ranges = spans(plan.max_steps, FIRST_ROWS // size + 1, largest, length)
+    tasks = (partial(prepare, start, stream.take(end - start)) for start, end in ranges)
     whole = np.append(frame.state(plan.start), np.zeros(plan.rule.family.slots * frame.width))
-    largest = min(2**17, STRETCH_CELLS // (frame.width * plan.batching.size))
-    for start, end in spans(plan.max_steps, min(4096, largest // 8), largest, length):
-        batches = stream.take(end - start)
-        segments = batches.reshape(-1, length, plan.batching.size)
-        rates = plan.rates(np.arange(start, end)).reshape(-1, length)
-        bounds = []
-        for first in range(0, len(segments), segmenter.piece):
-            piece = slice(first, first + segmenter.piece)
-            reached = segmenter.prepare(segments[piece], rates[piece])(whole)
-            bounds.append(reached[:-1])
-            whole = reached[-1]
-        replay = _Replay(problem, plan, start, np.concatenate(bounds), segments, rates)
-        yield [Stretch(start, end, replay.states, replay.gaps, whole[: frame.width], batches)]
+    for start, batches, rates, advance in ahead(tasks) if threaded else (task() for task in tasks):
+        bounds = advance(whole)
+        whole = bounds[-1]
+        replay = _Replay(problem, plan, start, bounds, batches.reshape(-1, length, size), rates)
+        yield [Stretch(start, start + len(batches), replay.states, replay.gaps, whole[: frame.width], batches)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,8 +20,8 @@ ENDLESS = LINE | {"optimizer": {"method": "adam", "learning_rate": 0.1, "max_ste
 
 def raw_post(client, body, declared=None):
     connection = socket.create_connection((client.base_url.host, client.base_url.port), timeout=30)
-    head = f"POST /v1/fit HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: {declared or len(body)}"
-    connection.sendall(head.encode() + b"\r\n\r\n" + body)
+    head = b"POST /v1/fit HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
+    connection.sendall(head % (declared or len(body)) + body)
     return connection
 
 

@@ -33,7 +33,8 @@ def landscape(bench, call, rows):
     y = 1 + 2 * x + random.normal(size=rows)
     request = {"dataset": {"x": x, "y": y}, "resolution": 200}
     ours, direct = timed(lambda: survey(validate(request, LandscapeRequest), call), repeats=20)
-    served, body = timed(lambda: bench.post("/v1/landscape", request), repeats=20)
+    stored = request | {"dataset": bench.store(x, y)}
+    served, body = timed(lambda: bench.post("/v1/landscape", stored), repeats=20)
     reply, design = orjson.loads(body), np.column_stack([np.ones(rows), x])
 
     def cost(parameters):
@@ -44,8 +45,8 @@ def landscape(bench, call, rows):
     theirs, grid = timed(lambda: np.array([[cost(np.array([a, b])) for a in across] for b in up]))
     agree(np.array(reply["cost"]), grid)
     agree(direct.cost, grid)
-    yield Row(f"200×200 landscape of {rows:,} rows, pass over the data included", ours, "point by point", theirs, 100)
-    yield Row("The same over HTTP, with the data in the request", served, "point by point", theirs)
+    yield Row(f"200×200 landscape of {rows:,} rows, in the process, pass included", ours, "point by point", theirs, 100)
+    yield Row("The same through HTTP, on a stored table", served, "point by point", theirs, 100)
 
 
 def animation(bench, call, kind, request, target):

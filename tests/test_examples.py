@@ -36,7 +36,7 @@ def assert_shows(shown, reply):
         for value, part in zip(shown, reply, strict=True):
             assert_shows(value, part)
     else:
-        assert shown == pytest.approx(reply, rel=1e-9)
+        assert shown == (pytest.approx(reply, rel=1e-9) if isinstance(shown, float) else reply)
 
 
 def test_the_readme_shows_the_real_reply(client):

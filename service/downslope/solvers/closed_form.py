@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from downslope.solvers.arrays import Array, Mask
+from downslope.solvers.arrays import EPSILON, Array, Mask
 from downslope.solvers.control import Control
 from downslope.solvers.design import Design
-from downslope.solvers.refinement import refine
+from downslope.solvers.refinement import FINEST, refine
 from downslope.solvers.summary import Summary
 
 ALWAYS_REFINED_CELLS = 20_000
@@ -45,10 +45,10 @@ def solve(design: Design, summary: Summary, control: Control) -> tuple[ClosedFor
     parameters, cost = scaling.to_user(summary.inverse @ summary.target), summary.optimal_cost
     if not np.isfinite(parameters).all():
         raise OverflowError
-    cancellation = np.abs(parameters * scaling.centre).sum() / max(abs(parameters[0]), unit)
+    cancellation = max(1.0, np.abs(parameters * scaling.centre).sum() / max(abs(parameters[0]), unit))
     small = design.rows * design.parameters <= ALWAYS_REFINED_CELLS
-    if summary.rank and (small or summary.condition * max(1.0, cancellation) > MAX_AMPLIFICATION):
-        parameters, cost = refine(design, summary, control)
+    if summary.rank and (small or summary.condition * cancellation > MAX_AMPLIFICATION):
+        parameters, cost = refine(design, summary, control, FINEST if small else EPSILON / cancellation)
 
     observations = design.rows if design.weights is None else int(np.count_nonzero(design.weights))
     freedom = 0 if design.l2 else observations - summary.rank

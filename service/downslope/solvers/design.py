@@ -82,18 +82,21 @@ class Design:
         offset = int(self.intercept)
         values: Array = parameters[..., :offset].sum(axis=-1, keepdims=True)
         for block in self.blocks:
-            values = values + parameters[..., offset : offset + block.shape[1]] @ block[rows].T
-            offset += block.shape[1]
+            part = parameters[..., offset : offset + block.shape[1]] @ block[rows].T
+            values, offset = np.add(part, values, out=part), offset + block.shape[1]
         return values
 
     def mean_errors(self, parameters: Array, unit: float, control: Control) -> tuple[Array, Array]:
         """Weighted mean squared and mean absolute error of (runs, parameters), with errors counted in `unit`s."""
         squared, absolute = np.zeros((2, len(parameters)))
         for span in self.spans(control, max(MIN_CHUNK_ROWS, CHUNK_CELLS // len(parameters))):
-            errors = np.abs(self.predict(parameters, span) - self.y[span]) / unit
-            weighted = errors if self.weights is None else errors * self.weights[span]
-            squared += np.vecdot(weighted, errors)
-            absolute += weighted.sum(axis=-1)
+            errors = self.predict(parameters, span)
+            errors -= self.y[span]
+            errors *= 1 / unit
+            np.abs(errors, out=errors)
+            weights = np.ones(errors.shape[1]) if self.weights is None else self.weights[span]
+            squared += np.vecdot(errors if self.weights is None else errors * weights, errors)
+            absolute += errors @ weights
         return squared / self.rows, absolute / self.rows
 
 

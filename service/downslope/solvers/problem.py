@@ -13,6 +13,8 @@ from downslope.solvers.frame import Frame, Scaling, make_frame
 from downslope.solvers.plan import Plan
 from downslope.solvers.summary import Summary, summarize
 
+KEPT_CELLS = 2**22
+
 
 @dataclass(frozen=True, eq=False)
 class Findings:
@@ -52,10 +54,12 @@ class Problem:
         return self.findings.frames[scaling]
 
     def modes(self, plan: Plan) -> Modes:
-        """The path of a steady plan. The last one is kept, since a run and its diagnostics ask in turn."""
+        """The path of a steady plan. It is kept, as far as memory allows, for the diagnostics and the ranking."""
         if plan not in self._modes:
             frame = self.frame(plan.scaling)
-            self._modes = {plan: Modes(frame, plan.rule, plan.learning_rate, frame.state(plan.start))}
+            if len(self._modes) * frame.width * (frame.width + 2048) > KEPT_CELLS:
+                self._modes.clear()
+            self._modes[plan] = Modes(frame, plan.rule, plan.learning_rate, frame.state(plan.start))
         return self._modes[plan]
 
     def rows(self, scaling: Scaling) -> Array:

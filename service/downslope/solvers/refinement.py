@@ -12,11 +12,11 @@ from downslope.solvers.extended import Pair
 from downslope.solvers.summary import Summary
 
 MAX_PASSES = 8
-ACCURACY = 1e-19
+FINEST = 1e-19
 
 
-def refine(design: Design, summary: Summary, control: Control) -> tuple[Array, float]:
-    """The optimum in the user's units, and the optimal cost in standardised units.
+def refine(design: Design, summary: Summary, control: Control, accuracy: float) -> tuple[Array, float]:
+    """The optimum in the user's units, to this relative accuracy, and the optimal cost in standardised units.
 
     The unknowns β belong to columns that are centred and divided by a power of two, both without rounding. Each pass
     takes a Newton step with the float64 factor, which shrinks the error by about ε times the condition number.
@@ -38,12 +38,12 @@ def refine(design: Design, summary: Summary, control: Control) -> tuple[Array, f
         correction = summary.inverse @ newton / ratio
         high, low = extended.accumulate([high, low, -correction])
         size, change = float(np.abs(high).max()), float(np.abs(correction).max())
-        if change * contraction <= ACCURACY * size or change > previous / 2:
+        if change * contraction <= accuracy * size or change > previous / 2:
             break
         previous = change
 
     # Whatever is within the remaining error of zero is zero: exact data then give exact answers.
-    error = min(change * contraction + 1e-28 * size * summary.condition**0.5, ACCURACY * size)
+    error = min(change * contraction + 1e-28 * size * summary.condition**0.5, FINEST * size)
     remaining = twice_cost - float(newton @ newton)
     exact_fit = remaining <= max(min(contraction, 1e-3) * twice_cost, (1e-27 * size) ** 2)
     parameters = _to_user(design, summary, (high, low), unit, float(units[-1]), error)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import httpx
 import uvicorn
+from fastapi.routing import iter_route_contexts
 
 
 def free_port():
@@ -33,9 +34,19 @@ def connect(port):
     return httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False)
 
 
+def raw_post(client, body, declared=None, path="/v1/fit"):
+    """An open socket that has sent this body, which may be shorter than it has declared."""
+    connection = socket.create_connection((client.base_url.host, client.base_url.port), timeout=30)
+    head = b"POST %b HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
+    connection.sendall(head % (path.encode(), declared or len(body)) + body)
+    return connection
+
+
 @contextmanager
 def in_thread(app):
     """Yields a client of the app."""
+    # FastAPI builds each route at its first request, under `catch_warnings`, which is not safe beside other threads.
+    list(iter_route_contexts(app.routes))
     server = uvicorn.Server(uvicorn.Config(app, port=free_port(), log_config=None, access_log=False))
     thread = threading.Thread(target=server.run, daemon=True)
     thread.start()

@@ -1,28 +1,21 @@
 import asyncio
 import json
 import logging
-import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
+from fastapi._compat import ModelField
 
 from downslope.api.app import create_app
 from downslope.fitting import runs
 from downslope.settings import Settings
 from downslope.solvers.control import CancelledError
-from tests.servers import wait_until
+from tests.servers import raw_post, wait_until
 
 LINE = {"dataset": {"x": [1, 2, 3], "y": [3, 5, 7.5]}}
 ENDLESS = LINE | {"optimizer": {"method": "adam", "learning_rate": 0.1, "max_steps": 10**12}}
-
-
-def raw_post(client, body, declared=None):
-    connection = socket.create_connection((client.base_url.host, client.base_url.port), timeout=30)
-    head = b"POST /v1/fit HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
-    connection.sendall(head % (declared or len(body)) + body)
-    return connection
 
 
 @pytest.fixture
@@ -145,6 +138,13 @@ def test_logs_hold_the_request_id_and_no_user_data(client, caplog, monkeypatch):
     assert f"request_id={response.headers['x-request-id']} POST /v1/fit 500" in caplog.text
     assert "987654" not in caplog.text
     assert "private" not in caplog.text
+
+
+def test_a_test_server_builds_no_route_on_its_own_thread(serve, monkeypatch):
+    client, built, build = serve(), [], ModelField.__post_init__
+    monkeypatch.setattr(ModelField, "__post_init__", lambda field: (built.append(field.name), build(field)))
+    statuses = [client.post("/v1/fit", json=LINE), client.post("/v1/plots/cost?width=1"), client.get("/")]
+    assert ([response.status_code for response in statuses], built) == ([200, 422, 200], [])
 
 
 def test_the_app_can_be_embedded_without_a_server(tmp_path):

@@ -10,7 +10,7 @@ from downslope.schemas import bulk, decoding
 from downslope.schemas.requests import FitRequest
 
 numbers = st.floats(allow_nan=False, allow_infinity=False) | st.integers(-(2**70), 2**70)
-strays = st.sampled_from([None, True, "1", "],[", [], [[1]], {}, float("nan"), 10**400])
+strays = st.sampled_from([None, True, "1", "],[", [], [[1]], {}, [1, 2, 3, 4], float("nan"), 10**400])
 
 
 def outcome(body, *, in_bulk):
@@ -40,3 +40,50 @@ def test_a_large_body_is_read_in_bulk_and_exactly():
     document = bulk.parse(json.dumps({"dataset": {"x": x.tolist(), "y": x[:, 0].tolist()}}).encode())
     assert np.array_equal(document["dataset"]["x"], x)
     assert np.array_equal(document["dataset"]["y"], x[:, 0])
+
+
+awkward = st.sampled_from(["},", "],", '",', ",", "\\", "é"])
+values = st.recursive(
+    st.none() | st.booleans() | numbers | awkward, lambda inner: st.lists(inner) | st.dictionaries(awkward, inner)
+)
+
+
+@given(st.lists(values) | st.lists(st.dictionaries(awkward, values)), st.sampled_from([None, 1]))
+def test_any_list_survives_being_cut_into_slices(items, indent):
+    document = {"dataset": {"records": items}, "optimizers": [{"row_order": items}], "rows": items}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(bulk, "SLICE_BYTES", 10)
+        assert bulk.parse(json.dumps(document, indent=indent).encode()) == document
+
+
+LONG = 200_000
+LINE = {"dataset": {"x": [1], "y": [1]}}
+
+
+@pytest.mark.parametrize(
+    ("document", "cut", "pointer"),
+    [
+        ({"dataset": {"records": [{"a": 1, "b": "c"}] * LONG, "target": "a"}}, None, None),
+        (LINE | {"predict": {"x": [[1.5]] * LONG}}, None, None),
+        (LINE | {"optimizer": {"method": "sgd", "row_order": [0] * LONG}}, None, None),
+        ({"dataset": {"x": [[1, 2]] * LONG + [[3]], "y": [1]}}, None, f"/dataset/x/{LONG}"),
+        ({"dataset": {"x": [[1, 2]] * LONG + [[3, None]], "y": [1]}}, None, f"/dataset/x/{LONG}/1"),
+        ({"dataset": {"x": [1], "y": [1] * LONG + ["a"]}}, None, f"/dataset/y/{LONG}"),
+        ({"dataset": {"x": [1] * LONG}}, -5, ""),
+    ],
+)
+def test_no_long_list_is_parsed_in_one_go(monkeypatch, document, cut, pointer):
+    parse = bulk.from_json
+
+    def short_only(text):
+        assert len(text) < 2 * bulk.SLICE_BYTES
+        return parse(text)
+
+    monkeypatch.setattr(bulk, "from_json", short_only)
+    monkeypatch.setattr(decoding, "from_json", short_only)
+    try:
+        decoding.decode(json.dumps(document).encode()[:cut], FitRequest)
+        found = None
+    except InvalidInputError as error:
+        found = error.faults[0].pointer
+    assert found == pointer

@@ -1,6 +1,7 @@
 """The base classes and field types of all models."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
@@ -12,11 +13,12 @@ from pydantic import (
     Field,
     GetPydanticSchema,
     Tag,
+    ValidationError,
     ValidatorFunctionWrapHandler,
     WithJsonSchema,
     WrapValidator,
 )
-from pydantic_core import PydanticCustomError
+from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from downslope.solvers.arrays import Array, Indices
 
@@ -71,19 +73,47 @@ NonNegative = Annotated[float, Field(ge=0)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 Name = Annotated[str, Field(max_length=1000)]
 Floats = Annotated[list[float], Field(min_length=1, fail_fast=True)]
-Records = Annotated[list[dict[str, Any]], Field(min_length=1, fail_fast=True)]
+
+
+def _uncopied(value: object, validate: ValidatorFunctionWrapHandler) -> Any:
+    """Pydantic would copy every record, and hold the interpreter lock throughout."""
+    sound = isinstance(value, list) and value and all(isinstance(item, dict) for item in value)
+    return value if sound else validate(value)
+
+
+Records = Annotated[list[dict[str, Any]], Field(min_length=1, fail_fast=True), WrapValidator(_uncopied)]
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """Stands for a long list with a fault: its first item, and after `skipped` sound ones, those around the fault."""
+
+    items: list[Any]
+    skipped: int
 
 
 def _to_array(value: object, validate: ValidatorFunctionWrapHandler) -> Array:
     if isinstance(value, np.ndarray):  # Checked while it was decoded.
         return value
-    rows = validate(value)
+    items, skipped = (value.items, value.skipped) if isinstance(value, Excerpt) else (value, 0)
+    try:
+        rows = validate(items)
+    except ValidationError as error:
+        if not skipped:
+            raise
+        found = error.errors()[0]
+        form, index, *within = found["loc"]
+        kind = PydanticCustomError(found["type"], found["msg"])
+        moved = InitErrorDetails(type=kind, loc=(form, int(index) + skipped, *within), input=found["input"])
+        raise ValidationError.from_exception_data(error.title, [moved]) from None
     if isinstance(rows[0], list):
-        for index, row in enumerate(rows):
+        for index, row in enumerate(rows, skipped):
             if len(row) != len(rows[0]):
                 raise invalid(
                     f"This row has length {len(row)} and the first has {len(rows[0])}; make them equal", index
                 )
+    if isinstance(value, Excerpt):
+        raise invalid("Give only numbers that fit in a float")
     return np.array(rows, dtype=np.float64)
 
 

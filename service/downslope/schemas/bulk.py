@@ -1,13 +1,12 @@
-"""Parsing a large request without making Python lists of all its numbers.
+"""Parsing a large request a slice at a time, so that other threads never wait long for the interpreter lock.
 
-The arrays of `dataset` are decoded a slice at a time, which also keeps other threads from waiting long for the
-interpreter lock. Anything unexpected is left to the ordinary parser, which owns the error messages.
+Numeric arrays go straight into numpy, without Python lists of all their numbers.
 """
 
 import re
 import struct
-from collections.abc import Iterator
-from itertools import starmap
+from collections.abc import Callable, Iterator
+from itertools import chain, starmap
 from typing import Any
 
 import msgspec
@@ -15,63 +14,93 @@ import numpy as np
 from msgspec import Raw
 from pydantic_core import from_json
 
+from downslope.schemas.base import Excerpt
 from downslope.solvers.arrays import Array
 
 SLICE_BYTES = 2**17
 ARRAYS = ("x", "y", "weights")
+DEEPEST = 4
+"""No request has a long list further down, and each level costs a pass over the text."""
 
-_outline = msgspec.json.Decoder(dict[str, dict[str, Raw] | list[dict[str, Raw]] | int | float | None])
+_two_levels = msgspec.json.Decoder(dict[str, dict[str, Raw] | list[dict[str, Raw]] | int | float | None])
+_one_level = msgspec.json.Decoder(dict[str, Raw])
 _flat = msgspec.json.Decoder(list[float])
 _rows = msgspec.json.Decoder(list[list[float]])
-_STARTS_ROWS = re.compile(rb"\[\s*\[")
-_AFTER_ROW, _AFTER_NUMBER = re.compile(rb"\]\s*(,)"), re.compile(rb"(,)")
+_FIRST_ITEM = re.compile(rb"\[\s*(.)", re.DOTALL)
+_AFTER_ITEM = {b"[": re.compile(rb"\]\s*(,)"), b"{": re.compile(rb"\}\s*(,)"), b'"': re.compile(rb'"\s*(,)')}
+_COMMA = re.compile(rb"(,)")
 
 
-def parse(body: bytes | bytearray) -> dict[str, Any] | None:
-    """The document with its data as arrays, or None if it is not a well-formed request of that kind."""
+def parse(body: bytes | bytearray) -> Any:
+    """As `from_json`, but that long lists of numbers may come as an array, or as an `Excerpt` of what is wrong."""
     try:
-        members = _outline.decode(body)
-        dataset = members.pop("dataset", None)
-        if not isinstance(dataset, dict) or "x" not in dataset:
-            return None
-        data = {key: _numbers(memoryview(raw)) if key in ARRAYS else _plain(raw) for key, raw in dataset.items()}
-        return {key: _plain(value) for key, value in members.items()} | {"dataset": data}
-    except (msgspec.MsgspecError, struct.error, ValueError, RecursionError):
-        return None
+        try:
+            members: dict[str, Any] = _two_levels.decode(body)  # One pass, for nearly all requests.
+        except msgspec.ValidationError:
+            members = _one_level.decode(body)
+        return _value(members)
+    except (msgspec.ValidationError, RecursionError):
+        return from_json(body)
+    except msgspec.DecodeError as error:
+        if b"NaN" in body or b"Infinity" in body:  # Python writes these, and validation can point to them.
+            return from_json(body)
+        raise ValueError(str(error).removeprefix("JSON is malformed: ").lower()) from None
 
 
-def _plain(value: object) -> object:
-    return from_json(msgspec.json.encode(value))
+def _value(part: object, key: str = "", depth: int = 0) -> object:
+    if isinstance(part, dict):
+        return {name: _value(member, name, depth + 1) for name, member in part.items()}
+    if isinstance(part, list):
+        return [_value(item, "", depth + 1) for item in part]
+    if not isinstance(part, Raw):
+        return part
+    text = memoryview(part)
+    if len(text) > SLICE_BYTES and depth <= DEEPEST:
+        if text[0] == ord("{"):
+            return _value(_one_level.decode(text), key, depth)
+        if first := _FIRST_ITEM.match(text):
+            if key in ARRAYS and first[1] != b"]":
+                return _numbers(text, first[1])
+            return list(chain.from_iterable(_slices(text, first[1], from_json)))
+    return from_json(bytes(text))
 
 
-def _numbers(text: memoryview) -> Array | None:
-    if text[0] == ord("n"):
-        return None
-    packed = bytearray()
-    if not _STARTS_ROWS.match(text):
-        for numbers in map(_flat.decode, _slices(text, _AFTER_NUMBER)):
-            packed += struct.pack(f"{len(numbers)}d", *numbers)
-        return _nonempty(packed)
-    width = None
-    for rows in map(_rows.decode, _slices(text, _AFTER_ROW)):
-        width = len(rows[0]) if width is None else width
-        packed += b"".join(starmap(struct.Struct(f"{width}d").pack, rows))  # Refuses a row of another length.
-    return _nonempty(packed).reshape(-1, width or 1)
+def _numbers(text: memoryview, opening: bytes) -> Array | Excerpt:
+    decoder, packed, count = _rows if opening == b"[" else _flat, bytearray(), 0
+    first: list[Any] = []
+
+    def read(piece: bytes) -> list[Any] | Excerpt:
+        try:
+            items: list[Any] = decoder.decode(piece)
+            if opening == b"[":
+                row = struct.Struct(f"{len((first or items)[0]) or 1}d")  # Refuses a row of another length.
+                packed.extend(b"".join(starmap(row.pack, items)))
+            else:
+                packed.extend(struct.pack(f"{len(items)}d", *items))
+            return items
+        except (msgspec.ValidationError, struct.error):
+            return Excerpt(first + from_json(piece), count - len(first))
+
+    for items in _slices(text, opening, read):
+        if isinstance(items, Excerpt):
+            return items
+        first, count = first or items[:1], count + len(items)
+    return np.frombuffer(packed).reshape(count, -1) if opening == b"[" else np.frombuffer(packed)
 
 
-def _nonempty(packed: bytearray) -> Array:
-    if not packed:
-        raise ValueError("no numbers")
-    return np.frombuffer(packed)
-
-
-def _slices(text: memoryview, separator: re.Pattern[bytes]) -> Iterator[bytes]:
-    """Short JSON lists that together hold the items of a long one."""
-    if text[0] != ord("["):
-        raise ValueError("not a list")
-    start, end = 1, len(text) - 1
+def _slices(text: memoryview, opening: bytes, read: Callable[[bytes], Any]) -> Iterator[Any]:
+    """Read short JSON lists that together hold the items of a long one, whose first item opens with this byte."""
+    separator = _AFTER_ITEM.get(opening, _COMMA)
+    start, end, length = 1, len(text) - 1, SLICE_BYTES
     while start < end:
-        found = separator.search(text, start + SLICE_BYTES)
+        found = separator.search(text, start + length)
         stop = found.start(1) if found else end
-        yield b"".join((b"[", text[start:stop], b"]"))
-        start = stop + 1
+        try:
+            items = read(b"".join((b"[", text[start:stop], b"]")))
+        except ValueError:  # A cut within an item never leaves valid JSON.
+            if not found:
+                raise
+            length *= 2
+        else:
+            yield items
+            start, length = stop + 1, SLICE_BYTES

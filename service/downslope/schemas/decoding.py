@@ -41,14 +41,10 @@ _OTHER_NAMES = {
 def decode(body: bytes | bytearray, model: type[M]) -> M:
     if body.startswith(BOM_UTF8):
         body = body[len(BOM_UTF8) :]
-    document = bulk.parse(body) if len(body) >= BULK_BYTES else None
-    if document is None:
-        try:
-            document = from_json(body)
-        except ValueError as error:
-            raise InvalidInputError(
-                f"The body is not valid JSON: {error}. Send one JSON object in UTF-8.", ""
-            ) from None
+    try:
+        document = bulk.parse(body) if len(body) >= BULK_BYTES else from_json(body)
+    except ValueError as error:
+        raise InvalidInputError(f"The body is not valid JSON: {error}. Send one JSON object in UTF-8.", "") from None
     return validate(document, model)
 
 
@@ -73,7 +69,7 @@ def _fault(error: ErrorDetails, model: type[BaseModel]) -> Fault:
     keys = [str(part)[: 2 * MAX_ECHO] for part in place if not str(part).startswith(TAG_PREFIX)]
     message, value = _WORDING.get(error["type"], error["msg"]), error["input"]
     if error["type"] == "extra_forbidden":
-        message = _unknown_key(str(place[-1])[:MAX_ECHO], _fields_at(model, place[:-1]))
+        message = unknown_key(str(place[-1]), _fields_at(model, place[:-1]))
     elif error["type"] == "unknown_kind" and isinstance(value, dict):
         keys += islice((key for key in ("method", "type") if key in value and key in message), 1)
     elif error["type"] != "invalid" and isinstance(value, str | int | float | None):
@@ -91,7 +87,8 @@ def _as_json(value: str | int | float | None) -> str:
     )
 
 
-def _unknown_key(key: str, allowed: list[str]) -> str:
+def unknown_key(key: str, allowed: list[str]) -> str:
+    key = key[:MAX_ECHO]
     guesses = get_close_matches(_OTHER_NAMES.get(key, key.lower()), allowed, n=1)
     advice = f"Did you mean {guesses[0]}? " if guesses else ""
     return f'"{key}" means nothing here. {advice}Remove it or use one of: {", ".join(allowed)}'

@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from downslope.fitting import runs
+
 LINE = {"x": [1, 2, 3], "y": [3, 5, 7]}
 
 
@@ -100,6 +102,37 @@ def test_wrong_paths_methods_and_types_are_problems(client):
     assert "/docs" in problem(client.post("/v1/fits", json={}), 404)["detail"]
     assert "POST" in problem(client.get("/v1/fit"), 405)["detail"]
     assert "curl --json" in problem(client.post("/v1/fit", data={"a": 1}), 415)["detail"]
+
+
+@pytest.mark.parametrize(
+    ("path", "allowed"),
+    [
+        ("/", "GET, HEAD"),
+        ("/v1/fit", "POST"),
+        ("/v1/jobs", "GET, HEAD, POST"),
+        ("/v1/datasets/a", "DELETE, GET, HEAD"),
+        ("/openapi.json", "GET, HEAD"),
+    ],
+)
+def test_a_wrong_method_is_told_all_the_right_ones(client, path, allowed):
+    response = client.request("PUT" if "POST" in allowed else "POST", path)
+    assert allowed in problem(response, 405)["detail"]
+    assert response.headers["allow"] == allowed
+
+
+@pytest.mark.parametrize(
+    ("url", "words"),
+    [("/v1/plots/cost?widht=300", "Did you mean width?"), ("/v1/datasets?delimiter=tab", "one of: separator, decimal")],
+)
+def test_an_unknown_query_key_is_told_the_known_ones(client, url, words):
+    assert words in problem(client.post(url, json={"dataset": LINE}), 422)["detail"]
+
+
+def test_running_out_of_memory_is_a_reason_to_return_later(client, monkeypatch):
+    monkeypatch.setattr(runs, "descend", lambda *_: bytearray(2**60))
+    response = client.post("/v1/fit", json={"dataset": LINE})
+    assert "memory" in problem(response, 503)["detail"]
+    assert "retry-after" in response.headers
 
 
 @pytest.mark.parametrize("chunked", [False, True])

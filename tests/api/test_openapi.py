@@ -26,6 +26,12 @@ def test_the_document_is_valid():
     validate(DOCUMENT)
 
 
+def test_defaults_are_in_words_so_that_generated_clients_leave_them_optional():
+    schemas = DOCUMENT["components"]["schemas"]
+    assert not any("default" in field for schema in schemas.values() for field in schema.get("properties", {}).values())
+    assert schemas["Adam"]["properties"]["beta1"]["description"] == "By default `0.9`."
+
+
 def test_every_error_is_documented_as_a_problem():
     responses = [
         response

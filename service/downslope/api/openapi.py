@@ -1,5 +1,6 @@
 """The OpenAPI document. Routes parse their own bodies, off the event loop, so their models are added here."""
 
+import json
 from typing import Any
 
 from fastapi import FastAPI
@@ -43,8 +44,22 @@ def _complete(document: dict[str, Any]) -> None:
     schemas = document["components"]["schemas"] | added["$defs"]
     unused = ("HTTPValidationError", "ValidationError")
     document["components"]["schemas"] = {name: schemas[name] for name in sorted(schemas) if name not in unused}
+    for schema in schemas.values():
+        for field in schema.get("properties", {}).values():
+            _describe_default(field)
     add_security_scheme(document)
     for operations in document["paths"].values():
         for operation in operations.values():
             if "422" in operation["responses"]:
                 operation["responses"]["422"] = BODY_ERRORS[422]
+
+
+def _describe_default(field: dict[str, Any]) -> None:
+    """Put a default into words.
+
+    Client generators make a field with the keyword required, or send its value unasked. That is not the same as
+    leaving it out: `max_points` may not come with `every`.
+    """
+    default = field.pop("default", None)
+    if isinstance(default, str | int | float):
+        field["description"] = f"{field.get('description', '')} By default `{json.dumps(default)}`.".lstrip()

@@ -6,10 +6,12 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import iter_route_contexts
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from downslope.errors import DownslopeError, Fault
+from downslope.schemas.decoding import MAX_FAULTS, unknown_key
 from downslope.schemas.encoding import encode
 from downslope.schemas.replies import FieldError, Problem
 from downslope.solvers.control import CancelledError
@@ -17,7 +19,6 @@ from downslope.solvers.control import CancelledError
 MEDIA_TYPE = "application/problem+json"
 CLIENT_LEFT = 499
 MAX_BYTES = 8000
-MAX_FAULTS = 5
 RETRY_SECONDS = 2
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": str(RETRY_SECONDS)}}
@@ -60,22 +61,39 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def bad_parameter(request: Request, error: RequestValidationError) -> Response:
-        faults = [
-            Fault("", f"The {item['loc'][0]} parameter {item['loc'][:2][-1]} is wrong: {item['msg']}.")
-            for item in error.errors()
-        ]
+        faults = [Fault("", _wrong_parameter(request, item)) for item in error.errors()[:MAX_FAULTS]]
         return problem(422, faults[0].detail, faults)
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:
-        path, allowed = request.scope["path"], (error.headers or {}).get("Allow", "another method")
-        details = {
-            404: f"There is nothing at {path}. /docs lists the endpoints, such as POST /v1/fit.",
-            405: f"{path} does not take {request.method}. Use {allowed}.",
-        }
-        return problem(error.status_code, details.get(error.status_code, error.detail), headers=error.headers)
+        path, status = request.scope["path"], error.status_code
+        if status == HTTPStatus.METHOD_NOT_ALLOWED:
+            allowed = _allowed_methods(request)
+            return problem(status, f"{path} does not take {request.method}. Use {allowed}.", headers={"Allow": allowed})
+        nothing = f"There is nothing at {path}. /docs lists the endpoints, such as POST /v1/fit."
+        return problem(status, nothing if status == HTTPStatus.NOT_FOUND else error.detail, headers=error.headers)
+
+    @app.exception_handler(MemoryError)
+    async def exhausted(request: Request, error: MemoryError) -> Response:
+        return problem(503, "The service ran out of memory. Try again later, or use fewer rows or features.")
 
     @app.exception_handler(ClientDisconnect)
     @app.exception_handler(CancelledError)
     async def abandoned(request: Request, error: Exception) -> Response:
         return Response(status_code=CLIENT_LEFT)  # Seen only in the log.
+
+
+def _wrong_parameter(request: Request, error: Mapping[str, Any]) -> str:
+    place, name = error["loc"][0], error["loc"][:2][-1]
+    if error["type"] != "extra_forbidden":
+        return f"The {place} parameter {name} is wrong: {error['msg']}."
+    (query,) = request.scope["route"].dependant.query_params  # Only a model forbids other keys, and it stands alone.
+    return f"The query parameter {unknown_key(name, list(query.field_info.annotation.model_fields))}."
+
+
+def _allowed_methods(request: Request) -> str:
+    """Of all the routes at this path. The router names only those of the first, and none for a static file."""
+    path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+    routes = [route for route in iter_route_contexts(request.app.routes) if route.methods]
+    methods = {method for route in routes if route.path_regex.match(path) for method in route.methods or ()} or {"GET"}
+    return ", ".join(sorted(methods | {"HEAD"} if "GET" in methods else methods))

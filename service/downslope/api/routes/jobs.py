@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Path, Request, Response
 from fastapi.responses import StreamingResponse
+from pydantic import WithJsonSchema
 
 from downslope.api.gate import TheGate
 from downslope.api.job_replies import job_events, job_json
@@ -39,15 +40,18 @@ Key = Annotated[
 ]
 FROM_ALLOWED_PAGES = [Depends(require_allowed_origin)]
 FORBIDDEN = documented(ForbiddenError)
+EVENT = {"type": "object", "properties": {name: {"type": "string"} for name in ("id", "event", "data")}}
 EVENTS: dict[int | str, dict[str, Any]] = {
-    200: {"content": {"text/event-stream": {"schema": {"type": "string"}}}},
+    200: {"content": {"text/event-stream": {"schema": EVENT}}},
     204: {"description": "`Last-Event-ID` names the final event, so there is nothing more."},
 }
 
 
 async def _wait_seconds(
     prefer: Annotated[
-        list[str] | None, Header(description=f"`wait=n` waits up to n seconds ({LONGEST_WAIT_SECONDS} at most).")
+        list[str] | None,  # The header may be repeated.
+        WithJsonSchema({"type": "string"}),
+        Header(description=f"`wait=n` waits up to n seconds ({LONGEST_WAIT_SECONDS} at most)."),
     ] = None,
 ) -> float:
     found = _WAIT.search(",".join(prefer or ()))

@@ -1,0 +1,26 @@
+"""Requests generated from the OpenAPI document, valid and not, whose replies must keep to it.
+
+For a longer run, set FUZZ_ARGS, as in `FUZZ_ARGS="--max-examples 100 --seed 2" pytest -s` on this file.
+"""
+
+import os
+import subprocess
+import sys
+
+from tests.servers import in_process
+
+LIMITS = {"max_cells": 20_000, "max_columns": 30, "max_response_numbers": 20_000, "max_runs": 4}
+TIMES = {"time_limit": 0.1, "job_time_limit": 0.1}
+SHORT = "--max-examples 5 --seed 1 --phases examples,fuzzing"
+
+
+def test_generated_requests_get_documented_replies(tmp_path):
+    with in_process(data_dir=tmp_path / "data", api_keys="key", **LIMITS, **TIMES) as server:
+        command = [
+            *(sys.executable, "-m", "schemathesis.cli", "run", str(server.client.base_url.join("/openapi.json"))),
+            *("--header", "Authorization: Bearer key", "--no-shrink", "--suppress-health-check", "all"),
+            # A schema cannot say that x and y must be equally long, so some requests that fit it are refused.
+            *("--exclude-checks", "positive_data_acceptance"),
+            *os.environ.get("FUZZ_ARGS", SHORT).split(),
+        ]
+        assert subprocess.run(command, cwd=tmp_path, env=os.environ | {"no_proxy": "127.0.0.1"}).returncode == 0

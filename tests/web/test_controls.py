@@ -157,6 +157,22 @@ def test_a_dropped_file_is_fitted_by_the_columns_chosen(tab):
     assert tab.client.get(stored).status_code == 404
 
 
+def test_the_first_view_of_a_nearly_collinear_file_shows_every_run_descending(tab):
+    x = np.random.default_rng(0).normal(size=(60, 4))
+    x[:, 1] = x[:, 0] + 0.01 * x[:, 1]
+    x[:, 3] *= 1000
+    lines = (",".join(map(str, row)) for row in np.column_stack([x, x @ [0.1, 0.1, 3, 0.005]]))
+    batch, momentum, minibatch = tab.open().upload("\n".join(["a,b,c,d,y", *lines])).result()["runs"]
+    assert batch["converged"]
+    assert momentum["converged"]
+    for run in (batch, momentum, minibatch):
+        first, second, *later = run["history"]["cost_gap"]
+        assert max(second, *later) < first
+        assert later[-1] < 1e-4 * first < second
+    layout = tab.figure("landscape")["layout"]
+    assert [layout[axis]["title"]["text"] for axis in ("xaxis", "yaxis")] == ["c", "d"]
+
+
 def test_a_file_can_be_read_again_in_another_way(tab):
     tab.open().upload("x;y\n1;2,5\n2;4,5\n3;6,5\n4;8,5\n")
     first = tab.sent("compare")[-1]["dataset"]["id"]
@@ -169,7 +185,8 @@ def test_a_file_can_be_read_again_in_another_way(tab):
 
 
 def test_generated_data_follow_their_fields(tab):
-    tab.open().press("Generate").enter("Rows", 5000).enter("Features", 1).enter("Degree", 2)
+    assert all(place["steps_to_converge"] > 20 for place in tab.open().press("Generate").result()["ranking"][:2])
+    tab.enter("Rows", 5000).enter("Features", 1).enter("Degree", 2)
     result = tab.result()
     assert (result["data"]["rows_used"], result["parameter_names"]) == (5000, ["intercept", "x1", "x1^2"])
     expect(tab.page.locator("#fit .hint")).to_contain_text("Showing 500 of 5,000 rows.")

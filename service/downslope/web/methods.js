@@ -40,6 +40,20 @@ export function withoutForeignSettings({ momentum, batch_size, ...run }) {
 /** "All rows" is kept as the method's default where it is that, so that it still holds when a point is added. */
 export const batchSetting = (method, size, rows) => (size >= rows && !METHODS[method].stochastic ? null : size);
 
+/** For a round bowl, where these arrive within 100 steps. The best rate arrives in one, and leaves nothing to watch. */
+const GENTLE = {
+  batch: { learning_rate: 0.15 },
+  momentum: { learning_rate: 0.1, momentum: 0.7 },
+  nesterov: { learning_rate: 0.05, momentum: 0.75 },
+};
+/** With fewer, the service's own batch size would be a large part of the rows, or all of them. */
+const FEW_ROWS = 256;
+
+export const firstSettings = (method, rows) => ({
+  ...(GENTLE[method] ?? { learning_rate: "auto" }),
+  ...(method === "minibatch" && rows < FEW_ROWS && { batch_size: Math.ceil(rows / 4) }),
+});
+
 /** From a reply's `optimizer`. A rate means nothing without its scaling, so any scaling is named with it. */
 export function describe(optimizer, rows) {
   return [

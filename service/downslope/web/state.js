@@ -3,6 +3,8 @@
 // `dataset`, `model` and `validation_fraction` are the API's. Each of `runs` is an API optimizer plus a colour `slot`.
 // `steps` and `start` apply to every run that has no `max_steps` or `initial_parameters` of its own.
 
+import { firstSettings } from "./methods.js";
+
 export const BLANK = {
   preset: null,
   model: { degree: 1, l2: 0, fit_intercept: true },
@@ -41,9 +43,10 @@ export const setStart = (start) => update({ start, runs: state.runs.map(({ initi
 /** For changes that give the model other parameters, which the start and the pair on show no longer fit. */
 export const reshape = (changes) => update({ start: null, view: { ...state.view, pair: null }, ...changes });
 
-/** Rates that suited the old data would be arbitrary on the new, so the service chooses them afresh. */
-export function useData(dataset) {
-  const runs = state.runs.map(({ slot, method }) => ({ slot, method, learning_rate: "auto", scaling: "standardize" }));
+/** Settings that suited the old data would be arbitrary on the new, so only the methods are kept, each once. */
+export function useData(dataset, rows, scaling) {
+  const methods = [...new Set(state.runs.map(({ method }) => method))];
+  const runs = methods.map((method, slot) => ({ slot, method, scaling, ...firstSettings(method, rows) }));
   replace({ ...BLANK, dataset, runs });
 }
 

@@ -39,18 +39,36 @@ const compare = remembering(async (request, { signal, mayStartJob, onProgress })
 });
 
 /** Null for data that only a job can fit. */
-const survey = remembering(async (request, { signal }) => {
+async function landscapeOf(request, { signal }) {
   try {
     return await call("POST", "landscape", { json: request, signal });
   } catch (problem) {
     if (pointsToJobs(problem)) return null;
     throw problem;
   }
-});
+}
 
-/** Both calls have ended when this does, and the comparison's error is the one reported if both have one. */
+const survey = remembering(landscapeOf);
+const resurvey = remembering(landscapeOf);
+
+/** The two parameters that move the predictions most. A table's first two columns are often its least telling. */
+function strongestPair({ parameter_names: names, sample }, optimum) {
+  const first = names.length - sample.powers.length;
+  const strengths = sample.powers.map((_, column) => {
+    const values = sample.x.map((row) => row[column] * optimum[first + column]);
+    const mean = values.reduce((sum, value) => sum + value) / values.length;
+    return Math.hypot(...values.map((value) => value - mean));
+  });
+  const strongest = [...strengths.keys()].sort((a, b) => strengths[b] - strengths[a]).slice(0, 2);
+  return strongest.sort((a, b) => a - b).map((column) => first + column);
+}
+
+/** Every call has ended when this does, and the comparison's error is the one reported if several have one. */
 export async function solve(state, options) {
   const calls = [compare(compareRequest(state), options), survey(landscapeRequest(state), options)];
   await Promise.allSettled(calls);
-  return { result: await calls[0], landscape: await calls[1] };
+  const [result, landscape] = [await calls[0], await calls[1]];
+  if (!(state.dataset.id && !state.view.pair && landscape?.sample.powers.length > 2)) return { result, landscape };
+  const parameters = strongestPair(landscape, result.closed_form.parameters);
+  return { result, landscape: await resurvey({ ...landscapeRequest(state), parameters }, options) };
 }

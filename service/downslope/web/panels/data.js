@@ -37,7 +37,7 @@ const syncModel = mount(byId("model"), [
 byId("generate").addEventListener("click", () => {
   const { synthetic } = state.dataset;
   if (synthetic) update({ dataset: { synthetic: { ...synthetic, seed: (synthetic.seed ?? 0) + 1 } } });
-  else useData({ synthetic: GENERATED });
+  else useData({ synthetic: GENERATED }, GENERATED.rows, "standardize"); // Whitening would hide a condition number.
 });
 
 function summarize({ data, parameter_names }) {

@@ -27,7 +27,7 @@ async function upload() {
     if (mine.id) call("DELETE", `datasets/${mine.id}`).catch(() => {}); // The misread copy is of no use to anyone.
     mine.id = table.id;
     rememberTable(table);
-    useData(defaultDataset(table));
+    useData(defaultDataset(table), table.rows, "whiten"); // Any choice of columns is then the same round bowl.
   } catch (error) {
     if (signal.aborted) return;
     if (!(error instanceof Problem)) throw error;

@@ -139,6 +139,24 @@ def test_with_many_optima_the_star_is_the_one_that_the_run_reaches(laid_out, fit
         np.testing.assert_allclose(star, fit(**request)["parameters"][1:], rtol=1e-5)
         valley = lines(figure.axes[0], linestyle="--")[0].get_xydata()
         np.testing.assert_allclose(valley @ [1, 2], OPTIMUM[1])
+        assert legend(figure)[-2:] == ["one of many optima", "the others"]
+    with laid_out(request, "summary") as (figure, _):
+        np.testing.assert_allclose([axes.lines[-1].get_ydata()[0] for axes in figure.axes[-2:]], star)
+
+
+def test_a_diverging_run_does_not_widen_the_film_of_a_fit(laid_out):
+    limits = []
+    for optimizers in (rates(0.05), rates(0.05, 0.6)):
+        with laid_out({"dataset": LINE, "optimizers": optimizers}, "fit", format="gif") as (figure, _):
+            limits.append(figure.axes[0].get_ylim())
+    assert limits[0] == limits[1]
+
+
+@pytest.mark.parametrize("kind", ["fit", "contour", "batch_surface"])
+def test_a_film_ends_when_its_run_has_left_the_view(laid_out, fit, kind):
+    gaps = cost(descent(0.36, 100)) - cost(OPTIMUM)
+    with laid_out(CASES["diverging"], kind, format="gif") as (_, film):
+        assert 30 < gaps[film.steps[-1]] / gaps[0] < 200 < gaps[fit(**CASES["diverging"])["steps"]] / gaps[0]
 
 
 def test_runs_picks_from_a_comparison(laid_out):

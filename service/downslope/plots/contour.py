@@ -9,12 +9,14 @@ from downslope.plots.motion import Motion
 from downslope.plots.paths import add_paths
 from downslope.plots.scene import Scene
 from downslope.plots.spans import Span
-from downslope.plots.style import EXACT, MUTED, add_line, add_note
+from downslope.plots.style import EXACT, MUTED, Key, add_line, add_note, entry
 from downslope.plots.terrain import Terrain, highest, window
 from downslope.tables.wording import counted
 
 CURVE_POINTS = 200
 LEVEL_VALLEY = 1e-10
+
+_VALLEY = EXACT | {"linewidth": 0.9}
 
 
 def add_title(axes: Axes, scene: Scene) -> None:
@@ -31,8 +33,8 @@ def draw_contour(axes: Axes, scene: Scene) -> Motion:
     terrain = Terrain.of(scene.section, spans)
     if np.isfinite(terrain.decade):
         _add_scale(axes, terrain.fill(axes), terrain)
-        if not scene.unique and terrain.flatness < LEVEL_VALLEY:
-            add_line(axes, terrain.place(np.zeros(2), np.array([-3.0, 3.0])), EXACT | {"linewidth": 0.9})
+    if _has_valley(scene):
+        add_line(axes, terrain.place(np.zeros(2), np.array([-3.0, 3.0])), _VALLEY)
     for span, axis, index in zip(spans, "xy", scene.plane, strict=True):
         span.fit(axes, axis, scene.names[index])
     axes.grid(False)
@@ -49,6 +51,18 @@ def draw_curve(axes: Axes, scene: Scene, top: float, bottom: float | None = None
     up.fit(axes, "y", "cost")
     add_title(axes, scene)
     return across, up
+
+
+def valley_key(scene: Scene) -> Key:
+    return entry("the others", **_VALLEY) if _has_valley(scene) else []
+
+
+def _has_valley(scene: Scene) -> bool:
+    """Whether a whole line of optima lies in the plane."""
+    if scene.unique or len(scene.plane) == 1:
+        return False
+    terrain = Terrain.of(scene.section, window(scene))
+    return bool(np.isfinite(terrain.decade) and terrain.flatness < LEVEL_VALLEY)
 
 
 def _add_scale(axes: Axes, filled: ContourSet, terrain: Terrain) -> None:

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from downslope.plots.motion import Motion
 from downslope.plots.scene import Cloud, Data, Scene
 from downslope.plots.spans import Span
-from downslope.plots.style import EXACT, INK, MUTED, Key, add_line, add_note, entry, exact_key, ramp, run_styles
+from downslope.plots.style import EXACT, INK, MUTED, Key, add_line, add_note, entry, ramp, run_styles
 from downslope.solvers.arrays import Array
 
 CURVE_POINTS = 240
@@ -47,7 +47,8 @@ class _Curves:
         for cloud, style in zip(clouds, (dots, _HELD_OUT | {"markersize": dots["markersize"]}), strict=False):
             add_line(axes, (across.place(cloud.design[:, column]), self._span.place(cloud.y)), style | {"zorder": 1.8})
         self.move(self.add(EXACT | {"zorder": 4}), scene.exact)
-        self.key = exact_key(scene) + (entry("held out", **_HELD_OUT) if data.held_out else [])
+        self.key = entry("closed form" if scene.unique else "closed form (one of many)", **EXACT)
+        self.key += entry("held out", **_HELD_OUT) if data.held_out else []
         _add_title(axes, "Fit", data, clouds)
 
     def add(self, style: dict[str, Any]) -> Line2D:
@@ -102,7 +103,12 @@ def draw_fit(axes: Axes, scene: Scene) -> Key:
 
 
 def animate_fit(axes: Axes, scene: Scene) -> tuple[Motion, Key]:
-    states = [state for trace in scene.traces for state in trace.parameters[: 2 if scene.steady else 4]]
+    early = slice(2 if scene.steady else 4)
+    states = [
+        state
+        for trace, in_view in zip(scene.traces, scene.in_view, strict=True)
+        for state in trace.parameters[early][in_view[early]]
+    ]
     panel = _panel(axes, scene, states, len(scene.traces))
     lines = [panel.add(style | {"linewidth": 1.3 * style["linewidth"]}) for style in run_styles(scene)]
 

@@ -74,13 +74,13 @@ def draw_gap(axes: Axes, scene: Scene, options: PlotOptions) -> None:
 
 def draw_parameter(axes: Axes, scene: Scene, options: PlotOptions, index: int, longest: int) -> None:
     values = [trace.parameters[:, index] for trace in scene.traces]
-    span = Span.around(scene.viewed(values), scene.exact[index], margin=0.08)
+    span = Span.around(scene.viewed(values), scene.optimum[index], margin=0.08)
     span.fit(axes, "y", "")
     times = _time_axis(axes, scene, options, linear=True)
     _draw_runs(axes, scene, times, [span.place(part[:end]) for part, end in zip(values, scene.lengths, strict=True)])
-    axes.axhline(float(span.place(scene.exact[index])), zorder=4, **EXACT)
+    axes.axhline(float(span.place(scene.optimum[index])), zorder=4, **EXACT)
     axes.set_title(plain(scene.names[index], longest), fontsize=11)
-    add_note(axes, "not unique" if scene.free[index] else f"exact {scene.exact[index]:.5g}".replace("-", "−"))
+    add_note(axes, "not unique" if scene.free[index] else f"exact {scene.optimum[index]:.5g}".replace("-", "−"))
 
 
 def _draw_runs(axes: Axes, scene: Scene, times: list[Array], values: list[Array]) -> None:

@@ -72,6 +72,8 @@ class Scene:
     traces: list[Trace]
     names: list[str]
     exact: Array
+    optimum: Array
+    """The closed form too, if it is unique. Otherwise the optimum that the first stable run was heading for."""
     free: Mask
     """Which parameters the data do not determine."""
     chosen: list[int]
@@ -80,7 +82,7 @@ class Scene:
     reach: Array
     """For the parameters of `section`, how far from the optimum to look when no path says."""
     data: Data
-    frames: list[Frame]
+    frames: tuple[Frame, ...] = ()
     """Of `batch_surface`."""
 
     @property
@@ -122,3 +124,10 @@ class Scene:
         """How many states of each path to draw. One that has left for good would only scribble across the view."""
         edge = 2 * self.viewed([trace.gap for trace in self.traces]).max()
         return [min(len(trace.gap), int(np.flatnonzero(trace.gap <= edge)[-1]) + 2) for trace in self.traces]
+
+    @cached_property
+    def watched_steps(self) -> Indices:
+        """The steps that a film may show. Once every run has left the view there is nothing more to see."""
+        last = max(trace.step[length - 1] for trace, length in zip(self.traces, self.lengths, strict=True))
+        kept = np.unique(np.concatenate([trace.step for trace in self.traces]))
+        return np.asarray(kept[kept <= last])

@@ -3,18 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from downslope.plots.brief import Brief
-from downslope.plots.contour import draw_contour
+from downslope.plots.contour import draw_contour, valley_key
 from downslope.plots.fit import animate_fit, draw_fit
 from downslope.plots.histories import draw_cost, draw_gap, draw_parameter
 from downslope.plots.motion import Motion
 from downslope.plots.scene import Scene
-from downslope.plots.style import EXACT, Key, add_legend, entry, exact_key, optimum_key, run_key, run_name
+from downslope.plots.style import EXACT, Key, add_legend, entry, optimum_key, run_key, run_name
 from downslope.plots.surface import animate_batches, draw_surface
 from downslope.plots.timing import frame_steps
 from downslope.schemas.plots import Kind, PlotOptions
@@ -38,10 +37,10 @@ def lay_out_film(figure: Figure, scene: Scene, brief: Brief) -> Film:
     axes.set_title("", loc="left")
     caption = figure.suptitle("", x=0.02, ha="left", fontsize=12)
     batches = {frame.step: frame.rows for frame in scene.frames}
-    kept = np.unique(np.concatenate([trace.step for trace in scene.traces]))
+    last = max(trace.step[-1] for trace in scene.traces)
 
     def show(step: int) -> list[Artist]:
-        parts = [f"step {step:,} of {kept[-1]:,}"]
+        parts = [f"step {step:,} of {last:,}"]
         if batches:
             parts.append(f"batch of {counted(batches[step], 'row')}")
         if len(scene.traces) == 1:
@@ -49,10 +48,7 @@ def lay_out_film(figure: Figure, scene: Scene, brief: Brief) -> Film:
         caption.set_text("   ·   ".join(parts))
         return [*move(step), caption]
 
-    # Once every run has left the view there is nothing more to see.
-    seen = max(trace.step[length - 1] for trace, length in zip(scene.traces, scene.lengths, strict=True))
-    steps = list(batches) or frame_steps(kept[kept <= seen], brief.frames).tolist()
-    return Film(steps, show)
+    return Film(list(batches) or frame_steps(scene.watched_steps, brief.frames).tolist(), show)
 
 
 def _cost(figure: Figure, scene: Scene, options: PlotOptions) -> Key:
@@ -82,12 +78,12 @@ def _parameters(figure: Figure, scene: Scene, options: PlotOptions) -> Key:
             _share_time(axes)
     if count < len(scene.names):
         figure.suptitle(f"{count} of {len(scene.names):,} parameters", fontsize=12)
-    return run_key(scene) + exact_key(scene)
+    return run_key(scene) + _level_key(scene)
 
 
 def _contour(figure: Figure, scene: Scene, options: PlotOptions) -> Key:
     draw_contour(figure.add_subplot(), scene)
-    return run_key(scene) + optimum_key(scene)
+    return run_key(scene) + optimum_key(scene) + valley_key(scene)
 
 
 def _surface(figure: Figure, scene: Scene, options: PlotOptions) -> Key:
@@ -108,7 +104,11 @@ def _summary(figure: Figure, scene: Scene, options: PlotOptions) -> Key:
         draw_parameter(axes, scene, options, index, 32)
     for axes in panels[:-1]:
         _share_time(axes)
-    return run_key(scene) + optimum_key(scene) + exact_key(scene)
+    return run_key(scene) + optimum_key(scene) + _level_key(scene)
+
+
+def _level_key(scene: Scene) -> Key:
+    return entry("closed form" if scene.unique else "optimal (not unique)", **EXACT)
 
 
 def _room(figure: Figure, scene: Scene) -> Axes:
@@ -130,6 +130,6 @@ _STILLS: dict[Kind, Callable[[Figure, Scene, PlotOptions], Key]] = {
 }
 _FILMS: dict[Kind, Callable[[Axes, Scene], tuple[Motion, Key]]] = {
     "fit": animate_fit,
-    "contour": lambda axes, scene: (draw_contour(axes, scene), optimum_key(scene)),
+    "contour": lambda axes, scene: (draw_contour(axes, scene), optimum_key(scene) + valley_key(scene)),
     "batch_surface": animate_batches,
 }

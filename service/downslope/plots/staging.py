@@ -1,6 +1,7 @@
 """From a study and the reply about it to the arrays of a scene."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -53,17 +54,20 @@ class Staging:
         end = next((trace.parameters[-1] for trace in traces if not trace.runs_away), traces[0].parameters[0])
         optimum = end - exact.error(end) if len(exact.null) else exact.parameters
         section = whole_section(problem, plane, optimum)
-        return Scene(
+        scene = Scene(
             traces=traces,
             names=study.source.features.parameter_names,
             exact=exact.parameters,
+            optimum=optimum,
             free=exact.free,
             chosen=self._parameters,
             section=section,
             reach=default_ranges(problem, section)[:, 1] - section.origin,
             data=_data(study),
-            frames=list(self._frames(problem, traces[0].step, optimum)) if self._brief.kind == "batch_surface" else [],
         )
+        if self._brief.kind != "batch_surface":
+            return scene
+        return replace(scene, frames=tuple(self._frames(problem, scene)))
 
     def _trace(self, problem: Problem, run: object) -> Trace:
         problem.control.check()
@@ -100,15 +104,15 @@ class Staging:
             runs_away=diverged or bool(rising and not member(run, "converged")),
         )
 
-    def _frames(self, problem: Problem, kept: Indices, optimum: Array) -> Iterator[Frame]:
-        batching, plane = self._batching, self._parameters[:2]
+    def _frames(self, problem: Problem, scene: Scene) -> Iterator[Frame]:
+        batching, kept = self._batching, scene.watched_steps
         if batching.full:
-            whole = whole_section(problem, plane, optimum)
-            yield from (Frame(int(step), whole, batching.rows) for step in frame_steps(kept, self._brief.frames))
+            steps = frame_steps(kept, self._brief.frames)
+            yield from (Frame(step, scene.section, batching.rows) for step in steps.tolist())
             return
         steps = frame_steps(kept[kept <= MAX_REPLAYED_ROWS // batching.size], self._brief.frames)
         for step, rows in zip(steps.tolist(), _replay(batching, steps, problem.control), strict=True):
-            yield Frame(step, batch_section(problem, plane, optimum, rows), len(rows))
+            yield Frame(step, batch_section(problem, scene.plane, scene.optimum, rows), len(rows))
             if step and problem.control.expired:
                 return
 

@@ -106,10 +106,6 @@ def optimum_key(scene: Scene) -> Key:
     return starts + entry("optimum" if scene.unique else "one of many optima", **STAR | {"markersize": 12})
 
 
-def exact_key(scene: Scene) -> Key:
-    return entry("closed form" if scene.unique else "closed form (one of many)", **EXACT)
-
-
 def add_legend(figure: Figure, key: Key) -> None:
     """Under the picture, where it hides nothing, in as few rows as its width allows."""
     widths = [(ems(label) + 5) * LEGEND_POINTS for label, _ in key]

@@ -46,6 +46,12 @@ def test_the_page_does_not_answer_for_other_paths(client, method, path, status):
     assert (response.status_code, response.headers["content-type"]) == (status, "application/problem+json")
 
 
+@pytest.mark.parametrize("path", ["/main.js", "/plotly.min.js", "/static-offline-docs/swagger-ui.css"])
+@pytest.mark.parametrize("part", ["bytes=999999999-", "nonsense"])
+def test_a_bad_range_gets_the_whole_file(client, path, part):
+    assert client.head(path, headers={"range": part}).status_code == 200
+
+
 def test_plotly_is_not_imported():
     program = "import sys, downslope.api.playground; print('plotly' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "False\n"

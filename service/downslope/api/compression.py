@@ -22,5 +22,8 @@ class Compression:
         self.app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        wanted = scope["type"] == "http" and "gzip" in Headers(scope=scope).get("accept-encoding", "")
+        headers = Headers(scope=scope) if scope["type"] == "http" else Headers()
+        if "range" in headers:  # Files go whole. A part is not compressed, and a bad range is refused in plain text.
+            scope["headers"] = [header for header in headers.raw if header[0] != b"range"]
+        wanted = "gzip" in headers.get("accept-encoding", "")
         await (_Responder(self.app, SMALLEST_BYTES) if wanted else self.app)(scope, receive, send)

@@ -92,7 +92,9 @@ def test_fit_and_prediction_agree_with_statsmodels(client, body):
 
 
 def test_records_and_a_file_give_the_same_reply(client):
-    records = [{"id": row, "g": "aAb"[row % 3], "x": row**2 % 7 or None, "y": row * 1.5} for row in range(20)]
+    records = [
+        {"id": row, "g": ["red", "Red", "blue"][row % 3], "x": row**2 % 7 or None, "y": row * 1.5} for row in range(20)
+    ]
     from_records = client.post("/v1/fit", json={"dataset": {"records": records, "target": "y"}}).json()
     assert fit_of(client, upload(client, json.dumps(records)).json()["id"], "y").json() == from_records
     assert from_records["data"]["rows_dropped"] == 3

@@ -33,6 +33,10 @@ def signed(spell):
     return written(HOUSES.assign(change=[spell(-value) if value < 0 else value for value in HOUSES["change"]]))
 
 
+def total_of(frame, label):
+    return f",{label}," + ",".join(f"{frame[name].sum():.2f}" for name in ("area", "change", "price"))
+
+
 SPELLINGS = {
     "clean": CLEAN,
     "tabs": written(sep="\t"),
@@ -81,6 +85,20 @@ SPELLINGS = {
     "space before quotes": written(quoting=csv.QUOTE_ALL).replace(",", ", "),
     "total": CLEAN + "Total,,1,2,3\n",
     "unlabelled total": CLEAN + f",,{HOUSES['area'].sum():.2f},,{HOUSES['price'].sum():.2f}\n",
+    "total above": lines(HEADER, total_of(HOUSES, "All"), *ROWS),
+    "total with more words": lines(HEADER, *ROWS, total_of(HOUSES, "Total sales")),
+    "subtotals": lines(
+        HEADER, *ROWS[:9], total_of(HOUSES[:9], "North Total"), *ROWS[9:], total_of(HOUSES[9:], "South Total")
+    ),
+    "subtotals above": lines(
+        HEADER, total_of(HOUSES[:9], "Subtotal"), *ROWS[:9], total_of(HOUSES[9:], "Subtotal"), *ROWS[9:]
+    ),
+    "markdown": lines(*(f"| {row.replace(',', ' | ')} |" for row in [HEADER, "---,:---,---:,---,---", *ROWS])),
+    "footnote under spaces": written(sep=" ") + "Source: the land registry\n",
+    "levels in other spellings": CLEAN.replace("Lyon", "LYON", 1)
+    .replace("Lyon", "Ｌｙｏｎ", 1)
+    .replace("Malmö", "Malmö.", 1)
+    .replace("San José", "San\xa0José", 1),
     "footnotes": CLEAN + "\nSource: the land registry\nProvisional figures\n",
     **{
         f"dates {pattern}": written(date_format=pattern)
@@ -151,6 +169,12 @@ def test_the_format_says_how_the_file_was_read():
         ("x;y\n1,234;0,5\n2,345;6\n", {"x": [1.234, 2.345], "y": [0.5, 6]}),
         ("x;y\n1.234;0,5\n2.345;6\n", {"x": [1234, 2345], "y": [0.5, 6]}),
         ("x,y\n03.04.2020,5\n", {"x": [18355], "y": [5]}),
+        ("x;y\n45%;1\n-0,7 %;2\n0;3\n", {"x": [0.45, -0.007, 0], "y": [1, 2, 3]}),
+        ("1,5|a|2,5\n3,5|b|4,5\n", {"column_1": [1.5, 3.5], "column_2": ["a", "b"], "column_3": [2.5, 4.5]}),
+        ("Sales, north\ng y\na 1,5\nb 2,5\na 4,5\n", {"g": ["a", "b", "a"], "y": [1.5, 2.5, 4.5]}),
+        ("g,y\nRED,1\nRED,2\nred,3\nred,4\nred ,5\n", {"g": ["red"] * 5, "y": [1, 2, 3, 4, 5]}),
+        ("x,y\n1,2 000\n3,4 500\n", {"x": [1, 3], "y": [2000, 4500]}),
+        ("Sales, north\ng,y\na,1\nb,2\na,3\n", {"g": ["a", "b", "a"], "y": [1, 2, 3]}),
         ("[m],[kg]\n1,5\n", {"[m]": [1], "[kg]": [5]}),
         ("PAR1,PAR2\n1,5\n", {"PAR1": [1], "PAR2": [5]}),
     ],
@@ -182,7 +206,8 @@ def test_a_refusal_names_the_place_and_the_option_that_settles_it(content, cause
     ("content", "message"),
     [
         ("", "no rows"),
-        ("x,y\n", "no rows"),
+        ("x,y\n", r"no rows of data\. Check that the export finished\.$"),
+        ("Sales, north\n1.5,2,3\n4.5,5,6\n", "If that line is a title, read the file with skip_rows=1"),
         (CLEAN.replace("\n", ""), "not -d"),
         ("x,y\n1,5,2,5\n2,5,3,5\n", "line 2 has 4 fields"),
         ("x,y\n1,2,5\n2,4,5\n", "line 2 has 3 fields"),
@@ -223,8 +248,8 @@ def test_a_header_that_looks_like_data_can_be_named():
 
 
 def test_doubtful_rows_are_kept_and_noted():
-    table, found = read("g,x,y\na,1,2\nSubtotal,1,2\nb,3\nc,4,5\n")
-    assert contents(table)["y"] == [2, 2, None, 5]
+    table, found = read("g,x,y\na,1,2\nSubtotal,7,8\nb,3\nc,4,5\n")
+    assert contents(table)["y"] == [2, 8, None, 5]
     assert "row 2 (line 3)" in found.notes[0]
     assert "Too few fields in 1 row, first on line 4" in found.notes[1]
 
@@ -237,6 +262,19 @@ def test_what_comes_late_in_a_file_counts_as_much_as_what_comes_first():
     assert found.encoding == "cp1252"
     with pytest.raises(InvalidInputError, match=r'"z".*row 1200 \(line 1201\) has "oops"'):
         choose(table, "y")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("words", [["São Paulo", "€"], ["€", "Zürich", "½"], ["m²", "ÅÄÖ"]])
+def test_symbols_do_not_sway_the_encoding(words, encoding):
+    assert contents(read(lines("g,y", *(f"{word},412" for word in words)).encode(encoding))[0])["g"] == words
+
+
+@pytest.mark.usefixtures("block_size")
+@pytest.mark.parametrize("shift", range(3))
+def test_a_long_line_may_be_cut_inside_a_character(shift):
+    level = "x" * shift + "東京" * 400
+    assert contents(read(f'[{{"g": "{level}", "y": 1}}]')[0])["g"] == [level]
 
 
 @pytest.mark.parametrize("mark", ".,")

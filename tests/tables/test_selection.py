@@ -146,10 +146,55 @@ def test_names_may_differ_in_case_and_padding():
     assert selection.weights.tolist() == [1, 2]
 
 
-def test_levels_that_look_alike_stay_apart_with_a_caution():
-    selection = choose(table_of(g=["Lyon", "lyon", "Lyon", "Nice"], y=[1, 2, 3, 4]), "y")
-    assert selection.feature_names == ("g=Nice", "g=lyon")
-    assert '"Lyon" and "lyon"' in selection.cautions[0]
+def test_spellings_of_one_word_are_one_level_in_training_and_prediction():
+    selection = choose(table_of(g=["lyon", "Lyon", "Lyon", "No", "No", "NO."], y=range(6)), "y")
+    assert selection.feature_names == ("g=No",)
+    assert selection.blocks[0].ravel().tolist() == [0, 0, 0, 1, 1, 1]
+    assert '"lyon" as "Lyon", "NO." as "No"' in selection.cautions[0]
+    assert selection.encoding.encode([{"g": "LYON"}, {"g": "no"}], "/p").tolist() == [[0], [1]]
+
+
+@pytest.mark.parametrize(("upper", "lower"), [("M", "m"), ("MW", "mW"), ("AABB", "AaBb")])
+def test_codes_that_differ_in_case_are_refused_unless_kept_as_written(upper, lower):
+    content = f"g,y\n{upper},1\n{lower},2\n{upper},4\n"
+    assert "text_columns" in refusal(choose, read(content)[0], "y")[1]
+    assert choose(read(content, text_columns=["g"])[0], "y").feature_names == (f"g={lower}",)
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers"),
+    [
+        ("Order Date", [43861, 43862, 43890, 43891, 44196]),
+        ("createdAt", [43861, 43862, 43890, 43891, 44196]),
+        ("x", [20200131, 20200201, 20200229, 20200301, 20201231]),
+    ],
+)
+def test_dates_saved_as_numbers_are_dates_in_training_and_prediction(name, numbers):
+    selection = choose(table_of(**{name: numbers}, y=range(5)), "y")
+    assert selection.blocks[0].ravel().tolist() == [18292, 18293, 18321, 18322, 18627]
+    assert "is read as dates" in selection.cautions[0]
+    assert selection.encoding.encode([{name: numbers[0]}, {name: "2020-02-01"}], "/p").tolist() == [[18292], [18293]]
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers"),
+    [
+        ("salary", [43861, 44196]),
+        ("speed", [43861, 44196]),
+        ("sales_to_date", [43861, 44196]),
+        ("timestamp", [100, 44196]),
+        ("date", [18292, 18627]),
+        ("date", [20200131, 20200230]),
+        ("order", list(range(20200101, 20200120))),
+    ],
+)
+def test_other_numbers_stay_as_they_are(name, numbers):
+    assert choose(table_of(**{name: numbers}, y=range(len(numbers))), "y").blocks[0].ravel().tolist() == numbers
+
+
+def test_columns_that_could_be_read_two_ways_are_refused():
+    assert "serial numbers" in refusal(choose, table_of(shipped=[43861, 44196], y=[1, 2]), "y")[1]
+    assert 'plain numbers, such as "45"' in refusal(choose, table_of(x=["30%", 45], y=[1, 2]), "y")[1]
 
 
 def test_sparse_records_are_refused_before_they_are_filled_in():

@@ -34,7 +34,7 @@ class ReadOptions(BaseModel):
     skip_rows: list[PositiveInt] = []
     """Lines, or rows of the sheet, to ignore. Repeat the parameter for each."""
     text_columns: list[str] = []
-    """Columns to read as categories, whatever they hold. Repeat the parameter for each."""
+    """Columns to read as categories, exactly as they are written. Repeat the parameter for each."""
     sheet: str | None = None
     """The name of a workbook's sheet. By default the first that holds a table."""
     encoding: str | None = None

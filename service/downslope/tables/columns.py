@@ -8,15 +8,17 @@ import numpy as np
 from downslope.errors import InvalidInputError
 from downslope.schemas.tables import ReadOptions
 from downslope.settings import Settings
-from downslope.tables.cells import Cells, Nested, is_missing, label
+from downslope.tables.cells import Cell, Cells, Nested, is_missing, label
 from downslope.tables.dates import write_date
+from downslope.tables.day_numbers import DAY_NUMBERS, day_convention, days_of, may_be_serial
 from downslope.tables.grid import Grid
 from downslope.tables.inference import Readings, infer_type, read_column
-from downslope.tables.names import NameIndex, folded, unique_names
+from downslope.tables.levels import case_twins, usual_spellings
+from downslope.tables.names import NameIndex, plain, unique_names
 from downslope.tables.numerals import CURRENCY
 from downslope.tables.roles import MANY_LEVELS, judge_numbers, judge_text
-from downslope.tables.table import Column, ColumnType, Flaw, Shown, Table
-from downslope.tables.wording import counted, quoted, quoted_list
+from downslope.tables.table import Column, ColumnType, Flaw, Floats, Shown, Table
+from downslope.tables.wording import LONGEST_LIST, counted, listed, quoted, quoted_list
 
 _PREVIEW_ROWS = 5
 _SETTLED_BY = {
@@ -67,10 +69,12 @@ def build_table(grid: Grid, hints: Hints, settings: Settings) -> Table:
         if position in readings:
             column = _value_column(grid, position, name, readings[position], proven)
         elif position in grid.spelled:
-            column = _text_column(grid, position, name, settings.max_columns)
+            column = _text_column(grid, position, name, settings.max_columns, as_written=position in as_text)
         else:
             column = Column(name, grid.types.get(position, "number"))
         columns.append(_surveyed(grid, position, column))
+    cautions = [column.caution for column in columns if column.caution and not column.left_out_because]
+    grid.notes += cautions[:LONGEST_LIST]
 
     renamed = [name for name, text in zip(names, labels, strict=True) if text and text != name]
     if renamed:
@@ -95,11 +99,7 @@ def _value_column(grid: Grid, position: int, name: str, readings: Readings, prov
     missing = int(counts[unread].sum() - counts[strays].sum())
     column = Column(name, kind, missing, convention=convention, flaw=flaw)
     if not strays:
-        signs = {sign for cell in cells.values if isinstance(cell, str) for sign in CURRENCY.findall(cell)}
-        if len(signs) > 1:
-            mixed = f"Column {quoted(name)} mixes the currencies {quoted_list(sorted(signs))}. Convert them to one."
-            return replace(column, flaw=Flaw(mixed))
-        return column
+        return _with_signs(column, [cells.values[index] for index in np.flatnonzero((counts > 0) & (abs(values) > 0))])
 
     spot = grid.spot(int(np.isin(cells.codes, strays).argmax()), position)
     others = int(counts[strays].sum()) - 1
@@ -112,6 +112,21 @@ def _value_column(grid: Grid, position: int, name: str, readings: Readings, prov
     codes = len(strays) > MANY_LEVELS and len(values) / 10 < len(strays) < len(values) / 2
     reason = f"it mixes {kind}s with {len(strays):,} different words, like an identifier" if codes else None
     return replace(column, flaw=Flaw(detail, spot.pointer), left_out_because=reason)
+
+
+def _with_signs(column: Column, cells: list[Cell]) -> Column:
+    """Check that the cells, which are all the values but zero, are in one unit."""
+    name, texts = quoted(column.name), [cell for cell in cells if isinstance(cell, str)]
+    joined = "\n".join(texts)
+    if len(signs := set(CURRENCY.findall(joined))) > 1:
+        mixed = f"Column {name} mixes the currencies {quoted_list(sorted(signs))}. Convert them to one."
+        return replace(column, flaw=Flaw(mixed))
+    percentages = joined.count("%") + joined.count("％")
+    if 0 < percentages < len(cells):
+        bare = next(text for text in map(label, cells) if "%" not in plain(text))
+        mixed = f"Column {name} mixes percentages with plain numbers, such as {quoted(bare)}. Write them all one way."
+        return replace(column, flaw=Flaw(mixed))
+    return replace(column, caution=f"Column {name} is read as fractions: 45% is 0.45.") if percentages else column
 
 
 def _settle(
@@ -132,15 +147,22 @@ def _settle(
     return None, Flaw(f"{cause} {_REWRITE_AS[readings.type]}", spot.pointer)
 
 
-def _text_column(grid: Grid, position: int, name: str, most_levels: int) -> Column:
+def _text_column(grid: Grid, position: int, name: str, most_levels: int, *, as_written: bool) -> Column:
     cells = grid.spelled[position]
+    counts = cells.counts().tolist()
     texts = [
         label(cell) if count and not is_missing(cell, "text") else None
-        for cell, count in zip(cells.values, cells.counts().tolist(), strict=True)
+        for cell, count in zip(cells.values, counts, strict=True)
     ]
-    distinct = [text for text in dict.fromkeys(texts) if text is not None]
+    written: dict[str, int] = {}
+    for text, count in zip(texts, counts, strict=True):
+        if text is not None:
+            written[text] = written.get(text, 0) + count
+    usual = {} if as_written or len(written) > most_levels else usual_spellings(written)
+    distinct = list(dict.fromkeys(usual.values()) if usual else written)
     levels = sorted(distinct) if len(distinct) <= most_levels else []
     code_of: dict[str | None, float] = {None: np.nan} | {level: code for code, level in enumerate(levels)}
+    code_of |= {text: code_of[level] for text, level in usual.items()}
     grid.numbers[position] = np.array([code_of.get(text, 0) for text in texts])[cells.codes]
     missing = int(np.isnan(grid.numbers[position]).sum())
     column = Column(name, "text", missing, tuple(levels))
@@ -156,19 +178,19 @@ def _text_column(grid: Grid, position: int, name: str, most_levels: int) -> Colu
             "columns. Leave it out of features, or group its values."
         )
         column = replace(column, flaw=Flaw(detail))
+    elif not as_written and (twins := case_twins(levels)):
+        detail = (
+            f"Column {quoted(name)} has both {quoted(twins[0])} and {quoted(twins[1])}, which may be one level or two. "
+            "If they are one, spell them alike. If two, "
+            + ("rename one." if grid.pointer else "read the file with this column in text_columns.")
+        )
+        column = replace(column, flaw=Flaw(detail))
+    if merged := [f"{quoted(text)} as {quoted(level)}" for text, level in usual.items() if text != level]:
+        column = replace(
+            column, caution=f"Column {quoted(name)} spells a level in several ways. Read {listed(merged)}."
+        )
     reason = judge_text(distinct, grid.rows - missing, most_levels) if len(distinct) > 1 else None
-    return replace(column, left_out_because=reason, caution=_lookalikes(name, levels))
-
-
-def _lookalikes(name: str, levels: list[str]) -> str | None:
-    seen: dict[str, str] = {}
-    for level in levels:
-        if (other := seen.setdefault(folded(level).rstrip("."), level)) != level:
-            return (
-                f"Column {quoted(name)} has both {quoted(other)} and {quoted(level)}, which are fitted as different "
-                "levels. If they mean the same, spell them alike."
-            )
-    return None
+    return replace(column, left_out_because=reason)
 
 
 def _surveyed(grid: Grid, position: int, column: Column) -> Column:
@@ -200,8 +222,25 @@ def _surveyed(grid: Grid, position: int, column: Column) -> Column:
         reason = "it is constant"
     elif column.type == "number":
         reason = reason or judge_numbers(text, position, values)
+        column = column if reason or column.flaw else _with_dates(column, values, least, greatest)
     preview = tuple(_shown(grid, row, position, column.type) for row in range(min(grid.rows, _PREVIEW_ROWS)))
     return replace(column, left_out_because=reason, preview=preview)
+
+
+def _with_dates(column: Column, values: Floats, least: float, greatest: float) -> Column:
+    """Convert `values` in place if they are dates that were saved as numbers."""
+    name = quoted(column.name)
+    if convention := day_convention(column.name, values, least, greatest):
+        values[:] = days_of(values, convention)
+        caution = f"Column {name} is read as dates that were saved as {DAY_NUMBERS[convention]}."
+        return replace(column, type="date", convention=convention, caution=caution)
+    if may_be_serial(column.name, least, greatest):
+        detail = (
+            f"Column {name} runs from {least:g} to {greatest:g}, which may be amounts, or dates saved as "
+            f'{DAY_NUMBERS["serial"]}. Add "date" to its name if they are dates, or a unit if they are not.'
+        )
+        return replace(column, flaw=Flaw(detail))
+    return column
 
 
 def _shown(grid: Grid, row: int, position: int, kind: ColumnType) -> Shown:

@@ -5,6 +5,7 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,7 @@ from downslope.schemas.tables import FileFormat, ReadOptions
 from downslope.settings import Settings
 from downslope.tables.arrow import cells_of
 from downslope.tables.blocks import Block, BlockReader, Piece, unclosed_quote
-from downslope.tables.cells import Cells
+from downslope.tables.cells import Cells, type_of
 from downslope.tables.columns import Hints
 from downslope.tables.dialect import DIALECTS, Dialect, choose_dialect, has_sep_line
 from downslope.tables.footers import drop_footer
@@ -78,20 +79,30 @@ def _shape(layout: Layout, body: list[Row], dialect: Dialect, start: bytes) -> t
     if layout.labels is None:
         return None, fields, fields
     labels = layout.labels
-    first_row = start.split(b"\n", body[0].line)[-2]
-    row_names = (first_row.startswith(b'"') or dialect.delimiter == "\t") and len(body) > 1
+    quoted = all(start.split(b"\n", line)[-2].startswith(b'"') for line in (layout.header_line, body[0].line))
+    one_short = len(body) > 1 and all(row.reach == len(labels) + 1 for row in body[:2])
     # R writes no label for its row names.
-    if row_names and all(row.reach == len(labels) + 1 for row in body[:2]) and _has_row_names(body):
+    if one_short and (quoted or dialect.delimiter == "\t") and _has_row_names(body, quoted):
         labels = ["", *labels]
+    if all(row.reach > len(labels) for row in body):
+        raise InvalidInputError(
+            f"The row on line {body[0].line} has {body[0].reach} fields, but line {layout.header_line} names only "
+            f"{counted(len(labels), 'column')} (separator: {dialect.name}). If that line is a title, read the file "
+            f"with skip_rows={layout.header_line}. If not, add the missing names, or quote any value that holds the "
+            "separator."
+        )
     width = len(labels)
     while width > 1 and not labels[width - 1] and 2 * sum(row.reach >= width for row in body) <= len(body):
         width -= 1
     return labels[:width], width, max(fields, width)
 
 
-def _has_row_names(body: list[Row]) -> bool:
-    names = {str(row.cells[0]) for row in body}
-    return len(names) == len(body) and not any("." in name and name.replace(".", "").isdigit() for name in names)
+def _has_row_names(body: list[Row], quoted: bool) -> bool:
+    """They are distinct, and either words or row numbers. Bare numbers must rise, or they may be data."""
+    names = [str(row.cells[0]) for row in body]
+    if all(name.isdecimal() for name in names) and not quoted:
+        return all((len(before), before) < (len(after), after) for before, after in pairwise(names))
+    return len(set(names)) == len(names) and all(name.isdecimal() or type_of(name) != "number" for name in names)
 
 
 def _survey(body: list[Row], width: int, hints: Hints) -> tuple[set[int], set[str]]:
@@ -140,7 +151,7 @@ def _gather(text: Text, reader: BlockReader, first_line: int, settings: Settings
     grid.spelled = {at: cells_of(pa.chunked_array(texts.pop(at), pa.string())) for at in sorted(texts)}
     drop_footer(grid)
     assert grid.lines is not None
-    if short_lines := [line for line in short_lines if line <= grid.lines[grid.rows - 1]]:
+    if short_lines := [line for line in short_lines if line <= grid.lines[-1]]:
         grid.notes.append(
             f"Too few fields in {counted(len(short_lines), 'row')}, first on line {short_lines[0]}. "
             "The last columns count as missing there."

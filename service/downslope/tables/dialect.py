@@ -19,6 +19,7 @@ from downslope.tables.layout import Row, is_comment, is_value, is_word
 _SAMPLE_ROWS = 20
 _SAMPLE_COLUMNS = 50
 _QUOTED = rb'"(?:[^"]|"")*+"'
+_FOOTNOTE = re.compile(rb"^(?:Source|Note)s?: .*", re.MULTILINE)
 _SEP_LINE = re.compile(rb'"?sep=(.)"?[,;\t ]*\n', re.IGNORECASE)
 
 
@@ -32,6 +33,8 @@ class Dialect:
     def delimited(self, block: bytes) -> bytes:
         if self.field is None:
             return block
+        if b": " in block:  # Each word of a footnote would be a field, so it becomes a comment.
+            block = _FOOTNOTE.sub(b"#", block)
         split = bytes.split if self.name == "whitespace" and b'"' not in block else self.field.findall
         return b"\n".join([b"\t".join(split(line)) for line in block.split(b"\n")])
 
@@ -91,12 +94,27 @@ def choose_dialect(block: bytes, count: int) -> Dialect:
     ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
     sample = block[: ends[:count][-1] + 1]
     scores = {dialect: _score(dialect, sample) for dialect in DIALECTS.values()}
+    for dialect, score in scores.items():
+        if score and dialect.name != "comma" and _holds_commas_in_numbers(dialect, sample):
+            # "1,2 000" may be two numbers, and a header "x,y" then decides. A title "Sales, north" does not.
+            scores[DIALECTS["comma"]] -= 1 if dialect.field and b", " not in sample else 2
+            break
     best = max(scores, key=scores.__getitem__)
     return best if scores[best] else DIALECTS["comma"]
 
 
 def has_sep_line(block: bytes) -> bool:
     return _SEP_LINE.match(block) is not None
+
+
+def _holds_commas_in_numbers(dialect: Dialect, sample: bytes) -> bool:
+    """Whether every comma in the last rows is part of a number once they are split this way, as in `a;1,5`."""
+    rows = [fields for _, fields in dialect.records(dialect.delimited(sample), 1) if not is_comment(fields)]
+    with_commas = [fields for fields in rows[len(rows) // 2 :][-_SAMPLE_ROWS:] if "," in "".join(fields)]
+    return len({len(fields) for fields in with_commas}) == 1 and all(
+        len(fields) > 1 and all(is_value(tidy(field)) for field in fields[:_SAMPLE_COLUMNS] if "," in field)
+        for fields in with_commas
+    )
 
 
 def _score(dialect: Dialect, sample: bytes) -> float:
@@ -119,5 +137,7 @@ def _score(dialect: Dialect, sample: bytes) -> float:
     if sum("\t" in cell for cell in cells) >= max(2, len(body)) and b'"' not in sample:
         return 0
     headed = values > 0 and not any(map(is_value, top)) and sum(map(is_word, top)) >= len(top) / 2
+    if dialect.field and any(len(fields) > width for fields in rows[rows.index(table[0]) :]):
+        headed = False  # Any title has as many words as some row has.
     # Spaces occur inside the fields of every kind of file, so they must win clearly.
     return agreeing / len(rows) + values / max(1, values + words) + headed - 0.2 * (dialect.field is not None)

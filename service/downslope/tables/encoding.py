@@ -11,6 +11,8 @@ import numpy as np
 from downslope.errors import InvalidInputError
 from downslope.tables.cells import CONVENTIONS, Cell, as_cell, is_missing, label, read_cell
 from downslope.tables.dates import usual_orders
+from downslope.tables.day_numbers import DAY_NUMBERS, days_of
+from downslope.tables.levels import level_key
 from downslope.tables.names import NameIndex
 from downslope.tables.records import cell_pointer
 from downslope.tables.table import ColumnType, Floats
@@ -46,9 +48,11 @@ class Source:
         if self.type == "text":
             if text in self._codes:
                 return self._codes[text]
+            if len(alike := self._codes_by_key.get(level_key(text), [])) == 1:
+                return alike[0]
             advice = f"a level that the fit has not seen. Use one of {quoted_list(self.levels)}"
         else:
-            readings = {read_cell(cell, self.type, convention) for convention in self._conventions(text)} - {None}
+            readings = self._readings(cell, text) - {None}
             if len(readings) == 1 and (value := readings.pop()) is not None and math.isfinite(value):
                 return value
             advice = f"which {'is ambiguous' if readings else 'cannot be used'}. Send {_EXPECTED[self.type]}"
@@ -58,12 +62,23 @@ class Source:
     def _codes(self) -> dict[str, int]:
         return {level: code for code, level in enumerate(self.levels)}
 
-    def _conventions(self, text: str) -> tuple[str, ...]:
-        if self.convention:
-            return (self.convention,)
-        if self.type == "date":
-            return usual_orders(text)
-        return (".",) if self.type == "number" and "," not in text else CONVENTIONS[self.type]
+    @cached_property
+    def _codes_by_key(self) -> dict[str, list[int]]:
+        codes: dict[str, list[int]] = {}
+        for code, level in enumerate(self.levels):
+            codes.setdefault(level_key(level), []).append(code)
+        return codes
+
+    def _readings(self, cell: Cell, text: str) -> set[float | None]:
+        if self.convention in DAY_NUMBERS:
+            if (number := read_cell(cell, "number", ".")) is not None:
+                return {days_of(np.array([number]), self.convention).item()}
+        elif self.convention:
+            return {read_cell(cell, self.type, self.convention)}
+        if self.type == "number" and "," not in text:
+            return {read_cell(cell, "number", ".")}
+        conventions = usual_orders(text) if self.type == "date" else CONVENTIONS[self.type]
+        return {read_cell(cell, self.type, convention) for convention in conventions}
 
 
 @dataclass(frozen=True)

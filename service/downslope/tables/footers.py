@@ -7,16 +7,12 @@ import numpy as np
 from downslope.tables.cells import Cell
 from downslope.tables.grid import Grid
 from downslope.tables.layout import is_value, is_word
+from downslope.tables.subtotals import TOTAL, drop_subtotals
 from downslope.tables.wording import listed, quoted
 
 _MOST_ROWS = 20
 _FEWEST_SUMMED = 5
-_TOTAL = re.compile(r"((grand|sub)[ -]?)?totals?:?", re.IGNORECASE)
-_SUMMARY = re.compile(
-    rf"{_TOTAL.pattern}( général| general)?|sum|average|avg|mean|median"
-    r"|totale|totaal|summe|gesamt|合计|合計|итого",
-    re.IGNORECASE,
-)
+_SUMMARY = re.compile(rf"(grand[ -]?|sub )?({TOTAL})( général| general)?|average|avg|mean|median", re.IGNORECASE)
 
 
 def drop_footer(grid: Grid) -> None:
@@ -31,20 +27,9 @@ def drop_footer(grid: Grid) -> None:
         if not lone or _is_footnote(grid, row, lone):
             sure = len(found)
     if sure:
-        grid.truncate(grid.rows - sure)
+        grid.keep(slice(grid.rows - sure))
         grid.notes.append(f"Skipped as totals or notes under the table: {listed(found[:sure][::-1])}.")
-    _note_subtotals(grid)
-
-
-def _note_subtotals(grid: Grid) -> None:
-    for column, cells in grid.spelled.items():
-        totals = [code for code, cell in enumerate(cells.values) if isinstance(cell, str) and _TOTAL.fullmatch(cell)]
-        if totals and (rows := np.isin(cells.codes, totals)).any():
-            spot = grid.spot(int(rows.argmax()), column)
-            grid.notes.append(
-                f"Kept as data: {spot.row}, which says {quoted(spot.value)}. If it sums other rows, use skip_rows."
-            )
-            return
+    drop_subtotals(grid)
 
 
 def _filled(grid: Grid, row: int) -> dict[int, Cell]:

@@ -55,9 +55,10 @@ class Grid:
         pointer = self.pointer(row, column) if self.pointer else None
         return Spot(self.row_name(row), label(self.cell(row, column))[:200], pointer)
 
-    def truncate(self, rows: int) -> None:
-        self.numbers = self.numbers[:, :rows]
-        self.spelled = {column: Cells(cells.values, cells.codes[:rows]) for column, cells in self.spelled.items()}
+    def keep(self, rows: slice | NDArray[np.intp]) -> None:
+        self.numbers = self.numbers[:, rows] if isinstance(rows, slice) else self.numbers.take(rows, axis=1)
+        self.spelled = {column: Cells(cells.values, cells.codes[rows]) for column, cells in self.spelled.items()}
+        self.lines = None if self.lines is None else self.lines[rows]
 
 
 def _fill(out: Floats, column: Sequence[object]) -> bool:

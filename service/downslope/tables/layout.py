@@ -16,6 +16,7 @@ _SAMPLE_ROWS = 30
 _SAMPLE_COLUMNS = 100
 _COMMENT = re.compile(r"#|//|```")
 _PLAIN_COMMENT = re.compile(r"(#+|//)(\s|$)")
+_RULE = re.compile(r"[-=+|: ]*(---|===)[-=+|: ]*")
 _UNIT = re.compile(
     r"|-|\(.*\)|\[.*\]|[%$€£]|°.?|EUR|USD|GBP|units?|pcs|count|years?|days?|min|sec|h|ft|in|lbs?|ppm|rpm|bar|deg ?[CF]?"
     r"|[kMcmµn]?(m|g|s|[lL]|V|W|Wh|N|Pa|Hz|mol)(\^?[23²³])?(/\w{1,3})?"
@@ -63,7 +64,7 @@ def is_comment(cells: Sequence[Cell]) -> bool:
 
 def find_layout(head: Sequence[Row], header_row: int | None, *, spaced: bool = False) -> Layout:
     """`head` holds the first rows that are not empty. In a `spaced` file, every word of a title is a cell."""
-    rows = [row for row in head if not is_comment(row.cells)]
+    rows = [row for row in head if not (is_comment(row.cells) or _is_rule(row))]
     if not rows:
         raise no_rows()
     if header_row:
@@ -73,7 +74,11 @@ def find_layout(head: Sequence[Row], header_row: int | None, *, spaced: bool = F
         start = _after(header, rows)
     elif header_row == 0:
         header, start = None, rows[0].line
-    elif len(head) == 1:  # Names alone, or a file whose line ends were lost.
+    elif len(head) == 1:
+        if any(map(is_value, head[0].cells)):
+            raise InvalidInputError(
+                "The file is a single line. If curl removed the line ends, use -F or --data-binary, not -d."
+            )
         raise no_rows()
     else:
         header, start = _search(head, rows, spaced)
@@ -84,9 +89,7 @@ def find_layout(head: Sequence[Row], header_row: int | None, *, spaced: bool = F
 
 
 def no_rows() -> InvalidInputError:
-    return InvalidInputError(
-        "The file has no rows of data. Check that the export finished. With curl, use -F or --data-binary, not -d."
-    )
+    return InvalidInputError("The file has no rows of data. Check that the export finished.")
 
 
 def _search(head: Sequence[Row], rows: list[Row], spaced: bool) -> tuple[Row | None, int]:
@@ -96,7 +99,7 @@ def _search(head: Sequence[Row], rows: list[Row], spaced: bool) -> tuple[Row | N
     first_data = None
     for row in rows:
         words, values = body.tally(row)
-        misfit = spaced and len(row.cells) not in (body.width, body.width - 1)
+        misfit = spaced and len(row.cells) not in (body.width, body.width - (not any(map(is_value, row.cells))))
         if (misfit and (not values or any(map(is_word, row.cells)))) or body.is_caption(row):
             continue
         if words >= max(1, values) or not body.numeric or (not (candidates or first_data) and body.is_series(row)):
@@ -119,7 +122,7 @@ def _search(head: Sequence[Row], rows: list[Row], spaced: bool) -> tuple[Row | N
                 body.names_in(row) - values * (not body.is_series(row)),
                 -values,
                 row.line + 1 in lines,
-                row.line if words > 1 else -row.line,
+                row.line if words > 1 or body.has_new_level(row) else -row.line,
             )
 
         header = max(names, key=merit)
@@ -160,6 +163,14 @@ class _Body:
     def names_in(self, row: Row) -> int:
         return len({label(cell) for cell in row.cells[: self.width]} - {""}) - (row.reach > self.width)
 
+    def has_new_level(self, row: Row) -> bool:
+        """Whether the row has a text of its own in a column where the data repeats a few."""
+        for at in set(range(min(len(row.cells), self.width, _SAMPLE_COLUMNS))).difference(self.numeric):
+            others = [other.cells[at] for other in self.rows if other is not row and at < len(other.cells)]
+            if row.cells[at] not in others and len(set(others)) < len(others):
+                return True
+        return False
+
     def is_caption(self, row: Row) -> bool:
         """Such as "Exported:, 2024-01-31"."""
         first, *rest = (label(cell) for cell in row.cells if cell != "")
@@ -193,6 +204,11 @@ class _Body:
     def _numbers(self, row: Row) -> list[float]:
         numbers = (read_cell(cell, "number", ".") for cell in self._numeric_cells(row))
         return [number for number in numbers if number is not None]
+
+
+def _is_rule(row: Row) -> bool:
+    """The line that Markdown and database shells draw under a header."""
+    return _RULE.fullmatch(" ".join(map(label, row.cells))) is not None
 
 
 def _is_units(row: Row) -> bool:

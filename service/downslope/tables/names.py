@@ -29,9 +29,13 @@ def unique_names(labels: Sequence[str]) -> list[str]:
     return names
 
 
-def folded(name: str) -> str:
-    """The name without its case, padding and full-width forms."""
-    return " ".join(unicodedata.normalize("NFKC", tidy(name)).casefold().split())
+def plain(text: str) -> str:
+    """The text without its padding, odd spaces and full-width forms."""
+    return " ".join(unicodedata.normalize("NFKC", tidy(text)).split())
+
+
+def folded(text: str) -> str:
+    return plain(text).casefold()
 
 
 class NameIndex:

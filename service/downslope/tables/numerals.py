@@ -1,4 +1,4 @@
-"""Numbers as people write them: either decimal mark, grouped digits, accountants' negatives, a currency sign."""
+"""Numbers as people write them: either decimal mark, grouped digits, accountants' negatives, a currency sign, %."""
 
 import re
 import unicodedata
@@ -26,6 +26,8 @@ def read_number(text: str, mark: str) -> float | None:
     numeral = _NUMERALS[mark]
     if not numeral.fullmatch(text):
         text = _undecorated(text)
+        if text.endswith("%"):
+            text = text[:-1].rstrip() + "e-2"
         if _INFINITY.fullmatch(text):
             return float(text)
         if not numeral.fullmatch(text):
@@ -34,7 +36,7 @@ def read_number(text: str, mark: str) -> float | None:
 
 
 def unit_of(text: str) -> str | None:
-    """The unit in a cell such as `12 kg`, `45%` or `EUR 3`."""
+    """The unit in a cell such as `12 kg` or `EUR 3`."""
     match = _WITH_UNIT.fullmatch(text)
     return (match[1] or match[2]) if match else None
 

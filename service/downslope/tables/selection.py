@@ -41,7 +41,7 @@ class Selection:
     dropped_because: str
     left_out: tuple[LeftOut, ...]
     encoding: Encoding
-    #: Sentences about doubtful values in the columns used.
+    #: How values in the columns used were reinterpreted.
     cautions: tuple[str, ...] = ()
 
 

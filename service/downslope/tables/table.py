@@ -35,12 +35,12 @@ class Column:
     missing: int = 0
     #: A text column's distinct values, sorted. Empty if there are too many to encode.
     levels: tuple[str, ...] = ()
-    #: The decimal mark or the date order that the cells were read with, where it made a difference.
+    #: The decimal mark, date order or kind of day number that the cells were read with, where it made a difference.
     convention: str | None = None
     #: Why the column is not a feature unless it is asked for.
     left_out_because: str | None = None
     flaw: Flaw | None = None
-    #: Something doubtful that does not prevent a fit.
+    #: How values were reinterpreted, which a fit that uses the column repeats as a warning.
     caution: str | None = None
     first_missing: Spot | None = None
     first_negative: Spot | None = None

@@ -1,6 +1,7 @@
 """Bytes to blocks of whole lines in UTF-8, each line ended by one line feed."""
 
 import codecs
+import math
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -13,6 +14,9 @@ from downslope.tables.wording import quoted
 #: Small enough for a block and what is made from it to stay in the processor's cache.
 BLOCK_BYTES = 2**20
 LONGEST_ROW_BYTES = 8 * 2**20
+# In order of preference. Nearly any bytes are valid Windows-1252.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_NOT_ASCII = bytes(range(128, 256))
 
 
 class Text:
@@ -60,13 +64,12 @@ class Text:
             if self.encoding is None and raw.isascii():
                 yield raw
                 continue
-            if len(raw) % 2 and raw.startswith(codecs.BOM_UTF16_LE):
-                raw += self.file.read(1)  # The other half of the line feed.
-            self.encoding = self.encoding or _encoding_of(raw)
+            last = self.file.tell() == self.size
+            self.encoding = self.encoding or _encoding_of(raw if last else _whole_characters(raw))
             first = decoder is None
             decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
             try:
-                text = decoder.decode(raw, final=self.file.tell() == self.size)
+                text = decoder.decode(raw, final=last)
                 yield (text.removeprefix("\ufeff") if first else text).encode()
             except ValueError:
                 raise InvalidInputError(
@@ -82,14 +85,20 @@ def _is_character_set(encoding: str) -> bool:
     return codecs.lookup(encoding).name not in ("idna", "punycode", "unicode-escape", "raw-unicode-escape")
 
 
+def _whole_characters(raw: bytes) -> bytes:
+    """A piece of a longer file may end inside a character."""
+    return raw[: len(raw) // 2 * 2] if raw.startswith(codecs.BOM_UTF16_LE) else raw.rstrip(_NOT_ASCII) or raw
+
+
 def _encoding_of(raw: bytes) -> str:
-    match = charset_normalizer.from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if match is None:
+    # Cells are not prose, so the library's measure of mess is ignored: by it, "São Paulo,€" in UTF-8 is Windows-1252.
+    matches = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, threshold=math.inf)
+    if not matches:
         raise InvalidInputError(
             "The file is not text in UTF-8, UTF-16 or Windows-1252, nor xlsx, Parquet or .npy. "
             "Save it in one of these, or name its encoding."
         )
-    return match.encoding
+    return min((match.encoding for match in matches), key=_ENCODINGS.index)
 
 
 def _with_line_feeds(block: bytes) -> bytes:

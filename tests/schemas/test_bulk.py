@@ -10,7 +10,7 @@ from downslope.schemas import bulk, decoding
 from downslope.schemas.requests import FitRequest
 
 numbers = st.floats(allow_nan=False, allow_infinity=False) | st.integers(-(2**70), 2**70)
-strays = st.sampled_from([None, True, "1", "],[", [], [[1]], {}, [1, 2, 3, 4], float("nan"), 10**400])
+strays = st.sampled_from([None, True, "1", "],[", [], [[1]], {}, [1, 2, 3, 4], float("nan"), -np.inf, "NaN", 10**400])
 
 
 def outcome(body, *, in_bulk):
@@ -42,9 +42,10 @@ def test_a_large_body_is_read_in_bulk_and_exactly():
     assert np.array_equal(document["dataset"]["y"], x[:, 0])
 
 
-awkward = st.sampled_from(["},", "],", '",', ",", "\\", "é"])
+awkward = st.sampled_from(["},", "],", '",', ",", "\\", "é", "NaN"])
 values = st.recursive(
-    st.none() | st.booleans() | numbers | awkward, lambda inner: st.lists(inner) | st.dictionaries(awkward, inner)
+    st.sampled_from([None, True, -np.inf]) | numbers | awkward,
+    lambda inner: st.lists(inner) | st.dictionaries(awkward, inner),
 )
 
 
@@ -69,6 +70,7 @@ LINE = {"dataset": {"x": [1], "y": [1]}}
         ({"dataset": {"x": [[1, 2]] * LONG + [[3]], "y": [1]}}, None, f"/dataset/x/{LONG}"),
         ({"dataset": {"x": [[1, 2]] * LONG + [[3, None]], "y": [1]}}, None, f"/dataset/x/{LONG}/1"),
         ({"dataset": {"x": [1], "y": [1] * LONG + ["a"]}}, None, f"/dataset/y/{LONG}"),
+        ({"dataset": {"x": [1] * LONG + [float("nan")], "y": [1]}}, None, f"/dataset/x/{LONG}"),
         ({"dataset": {"x": [1] * LONG}}, -5, ""),
     ],
 )

@@ -7,6 +7,7 @@ import re
 import struct
 from collections.abc import Callable, Iterator
 from itertools import chain, starmap
+from secrets import randbits
 from typing import Any
 
 import msgspec
@@ -29,22 +30,36 @@ _rows = msgspec.json.Decoder(list[list[float]])
 _FIRST_ITEM = re.compile(rb"\[\s*(.)", re.DOTALL)
 _AFTER_ITEM = {b"[": re.compile(rb"\]\s*(,)"), b"{": re.compile(rb"\}\s*(,)"), b'"': re.compile(rb'"\s*(,)')}
 _COMMA = re.compile(rb"(,)")
+_STAND_INS = {word: b"1E+%d" % (10**30 + randbits(96)) for word in (b"NaN", b"Infinity")}
+"""Python writes these words, which msgspec cannot even skip. It can skip a huge number, which no body will hold."""
 
 
 def parse(body: bytes | bytearray) -> Any:
     """As `from_json`, but that long lists of numbers may come as an array, or as an `Excerpt` of what is wrong."""
     try:
-        try:
-            members: dict[str, Any] = _two_levels.decode(body)  # One pass, for nearly all requests.
-        except msgspec.ValidationError:
-            members = _one_level.decode(body)
-        return _value(members)
+        return _value(_members(body))
     except (msgspec.ValidationError, RecursionError):
         return from_json(body)
-    except msgspec.DecodeError as error:
-        if b"NaN" in body or b"Infinity" in body:  # Python writes these, and validation can point to them.
-            return from_json(body)
-        raise ValueError(str(error).removeprefix("JSON is malformed: ").lower()) from None
+    except ValueError as error:  # A line and a column would be those within a slice.
+        raise ValueError(str(error).removeprefix("JSON is malformed: ").partition(" at line ")[0]) from None
+
+
+def _members(body: bytes | bytearray) -> dict[str, Any]:
+    try:
+        try:
+            return _two_levels.decode(body)  # One pass, for nearly all requests.
+        except msgspec.ValidationError:
+            return _one_level.decode(body)
+    except msgspec.DecodeError:
+        for word, number in _STAND_INS.items():
+            body = body.replace(word, number)
+        return _one_level.decode(body)
+
+
+def _plain(text: bytes) -> Any:
+    for word, number in _STAND_INS.items():
+        text = text.replace(number, word)
+    return from_json(text)
 
 
 def _value(part: object, key: str = "", depth: int = 0) -> object:
@@ -61,8 +76,8 @@ def _value(part: object, key: str = "", depth: int = 0) -> object:
         if first := _FIRST_ITEM.match(text):
             if key in ARRAYS and first[1] != b"]":
                 return _numbers(text, first[1])
-            return list(chain.from_iterable(_slices(text, first[1], from_json)))
-    return from_json(bytes(text))
+            return list(chain.from_iterable(_slices(text, first[1], _plain)))
+    return _plain(bytes(text))
 
 
 def _numbers(text: memoryview, opening: bytes) -> Array | Excerpt:
@@ -79,7 +94,7 @@ def _numbers(text: memoryview, opening: bytes) -> Array | Excerpt:
                 packed.extend(struct.pack(f"{len(items)}d", *items))
             return items
         except (msgspec.ValidationError, struct.error):
-            return Excerpt(first + from_json(piece), count - len(first))
+            return Excerpt(first + _plain(piece), count - len(first))
 
     for items in _slices(text, opening, read):
         if isinstance(items, Excerpt):

@@ -5,6 +5,11 @@ ENV PYTHONUNBUFFERED=1 \
     PIP_ROOT_USER_ACTION=ignore \
     DOWNSLOPE_DATA_DIR=/data
 
+# Chinese and Japanese column names in plots.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends fonts-droid-fallback \
+    && rm -rf /var/lib/apt/lists/*
+
 WORKDIR /src
 COPY requirements/runtime.txt requirements/
 RUN pip install -r requirements/runtime.txt

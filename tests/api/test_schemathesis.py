@@ -15,7 +15,7 @@ SHORT = "--max-examples 5 --seed 1 --phases examples,fuzzing"
 
 
 def test_generated_requests_get_documented_replies(tmp_path):
-    with in_process(data_dir=tmp_path / "data", api_keys="key", **LIMITS, **TIMES) as server:
+    with in_process(log=None, data_dir=tmp_path / "data", api_keys="key", **LIMITS, **TIMES) as server:
         command = [
             *(sys.executable, "-m", "schemathesis.cli", "run", str(server.client.base_url.join("/openapi.json"))),
             *("--header", "Authorization: Bearer key", "--no-shrink", "--suppress-health-check", "all"),

@@ -10,6 +10,7 @@ X, Y = noisy_plane(129, 3)
 PLAIN = {"x": X, "y": Y}
 UNEVEN = {"x": X * [1, 100, 0.01], "y": Y}
 COLLINEAR = {"x": X @ [[1, 1, 0], [0, 1e-3, 0], [0, 0, 1]], "y": Y}
+EXACT = {"x": [1, 2, 3], "y": [3, 5, 7]}
 LINEAR = ["batch", "momentum", "nesterov"]
 
 
@@ -43,6 +44,48 @@ def test_predicted_steps_match_the_run(fit, method, seed, rate, condition):
     early = fit(dataset=dataset, optimizer=optimizer | {"max_steps": 1})
     whole = fit(dataset=dataset, optimizer=optimizer | {"max_steps": 10**7, "stop": {"relative_cost_gap": 1e-6}})
     assert min(early["diagnostics"]["predicted_steps"], 10**7) == pytest.approx(whole["steps"], rel=0.02)
+
+
+@pytest.mark.parametrize(("momentum", "rate"), [(0.999, 0.01), (0.9999, 0.3)])
+def test_predicted_steps_find_the_first_dip_of_a_ringing_run(fit, momentum, rate):
+    optimizer = {"method": "momentum", "momentum": momentum, "learning_rate": rate, "stop": {"relative_cost_gap": 1e-6}}
+    reply = fit(dataset={"x": [1, 2, 3, 4, 5], "y": [2, 4.1, 5.9, 8.3, 9.9]}, optimizer=optimizer)
+    assert reply["diagnostics"]["predicted_steps"] == reply["steps"] > 4096
+
+
+def test_what_floats_cannot_hold_is_said(fit):
+    def messages(**request):
+        return {warning.get("cause", warning["code"]): warning["message"] for warning in fit(**request)["warnings"]}
+
+    y, years = np.array([1, 2.1, 2.9, 4.2, 5]), np.arange(1990.0, 2021)
+    assert messages(dataset={"x": 1.7e9 + np.arange(5), "y": y}) == {}
+    assert "x1" in messages(dataset={"x": 1.7e15 + np.arange(5), "y": y})["precision_lost"]
+    assert "subtract" in messages(dataset={"x": years, "y": np.sin(years / 3)}, model={"degree": 8})["rank_deficient"]
+    uncentred = {"x": np.column_stack([np.ones(5), np.arange(5)]), "y": y + 1e14}
+    assert (
+        "fit_intercept"
+        in messages(dataset=uncentred, model={"fit_intercept": False}, optimizer={"method": "adamax"})["rounding"]
+    )
+
+
+def test_a_ridge_that_slows_a_standardised_run_is_named(fit):
+    optimizer = {"scaling": "standardize", "max_steps": 100}
+    (warning,) = fit(dataset={"x": X * [1e-4, 1, 1], "y": Y}, model={"l2": 1}, optimizer=optimizer)["warnings"]
+    assert "ridge" in warning["message"]
+    assert warning["fix"]["scaling"] == "whiten"
+
+
+def test_a_threshold_of_zero_can_be_met(fit):
+    optimizer = {"learning_rate": 1, "max_steps": 5, "stop": {"gradient_norm": 0}}
+    assert fit(dataset={"x": [1], "y": [2]}, model={"fit_intercept": False}, optimizer=optimizer)["steps"] == 1
+
+
+def test_errors_in_standard_errors_are_undefined_when_the_fit_is_exact(fit):
+    reply = fit(dataset={"x": [1, 2, 3, 4, 5], "y": [0.3, 0.5, 0.7, 0.9, 1.1]}, optimizer={"method": "sgd"})
+    assert reply["comparison"]["parameter_error_in_standard_errors"] == [None, None]
+    reply = fit(dataset=PLAIN, optimizer={"max_steps": 2})
+    expected = np.divide(reply["comparison"]["parameter_error"], reply["closed_form"]["standard_errors"])
+    assert reply["comparison"]["parameter_error_in_standard_errors"] == pytest.approx(expected)
 
 
 def test_analysis_matches_the_hessian_and_the_fits(client, fit):
@@ -87,6 +130,15 @@ def test_momentum_beats_plain_descent_in_a_ravine(fit):
         ("loose_stop", "stop", PLAIN, {"learning_rate": 0.001, "stop": {"cost_change": 1e-3}}),
         ("loose_stop", "stop", PLAIN, {"method": "sgd", "stop": {"gradient_norm": 0.5}}),
         ("too_few_steps", "max_steps", PLAIN, {"learning_rate": 0.01, "max_steps": 20}),
+        ("too_few_steps", "max_steps", PLAIN, {"method": "adam", "learning_rate": 1, "max_steps": 104}),
+        ("too_few_steps", "beta1", PLAIN, {"method": "adam", "beta1": 0.999, "beta2": 0.9, "max_steps": 50}),
+        ("too_few_steps", "max_steps", EXACT, {"method": "sgd", "learning_rate": 0.25, "max_steps": 30}),
+        (
+            "decayed_rate",
+            "schedule",
+            PLAIN,
+            {"learning_rate": 0.01, "schedule": {"type": "exponential", "factor": 0.9}},
+        ),
         ("too_few_steps", "epochs", PLAIN, {"method": "adagrad", "epochs": 2}),
     ],
 )

@@ -67,6 +67,15 @@ def test_statistics_agree_with_statsmodels(exact, intercept, weighted):
     assert np.array(ours["confidence_intervals"]) == pytest.approx(peer.conf_int())
 
 
+def test_a_constant_among_the_features_centres_r_squared(exact):
+    x, y = noisy_plane(30, 1)
+    for constant in np.ones((30, 1)), np.tile(np.eye(2), (15, 1)):
+        matrix = np.column_stack([constant, x])
+        assert exact(matrix, y, fit_intercept=False)["closed_form"]["r_squared"] == pytest.approx(
+            sm.OLS(y, matrix).fit().rsquared
+        )
+
+
 def test_a_weight_of_zero_is_a_row_left_out(exact):
     x, y = noisy_plane(20, 2)
     x[:12], y[:12] = 1e12, -1e15

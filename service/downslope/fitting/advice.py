@@ -10,17 +10,21 @@ import numpy as np
 from downslope.schemas.optimizers import Batched, Iterative
 from downslope.schemas.replies import Cause, Notice
 from downslope.solvers import tuning
-from downslope.solvers.families import Adaptive
-from downslope.solvers.frame import CONVERGED_GAP
 from downslope.solvers.monitor import Outcome
 from downslope.solvers.plan import Plan
 from downslope.solvers.problem import Problem
 from downslope.solvers.schedules import Constant
+from downslope.solvers.summary import CONVERGED_GAP
 
 Fix = dict[str, Any]
 
 SLOW_CONDITION = 1e3
 MOST_ADVISED_STEPS = 10**6
+SETTLING_STEPS = 100
+ROUNDING_GROWTH = 1e4
+"""How much of the rounding in one step a run can heap up."""
+_ROUNDING = "That is about as close as floats get on data that lie this far from zero."
+_HINDRANCES = ("average", "shuffle", "row_order", "initial_parameters")
 
 
 @dataclass(frozen=True)
@@ -57,8 +61,11 @@ def advise(case: Case) -> list[Notice]:
         return [Notice(code="unstable_learning_rate", message=message, cause="unstable_rate", fix=fix)]
     if case.outcome.converged:
         return []
-    cause, reason, fix = _explain(case)
     ending = f"After {case.outcome.steps:,} steps the relative cost gap is {case.gap:.3g}; converged means 1e-06."
+    if _at_rounding_floor(case) and not case.problem.design.intercept:
+        remedy = "Set model.fit_intercept to true, so that they can be centred."
+        return [Notice(code="not_converged", message=f"{ending} {_ROUNDING} {remedy}", cause="rounding")]
+    cause, reason, fix = _explain(case)
     return [Notice(code="not_converged", message=f"{ending} {reason} {_remedy(case, fix)}", cause=cause, fix=fix)]
 
 
@@ -69,6 +76,10 @@ def _unstable(case: Case) -> bool:
     if plan.learning_rate < case.limit:
         return False
     return plan.steady or bool(case.gap > max(gaps[0], 1.0))
+
+
+def _at_rounding_floor(case: Case) -> bool:
+    return case.gap <= ROUNDING_GROWTH * case.problem.summary.rounding_gap(case.problem.closed_form.parameters)
 
 
 def _explain_instability(case: Case) -> tuple[str, Fix]:
@@ -82,7 +93,7 @@ def _explain_instability(case: Case) -> tuple[str, Fix]:
         safe = _round_down(min(best, 0.9 * case.limit))
         reason = f"{rate} is not below this data set's stability limit of {case.limit:.4g}{with_momentum}."
         fix = _exact_fix(case, safe)
-        if fix is None and plan.steady:
+        if fix is None and plan.steady and not plan.average:
             reason += f" Below it the run is stable but slow, since the condition number is {case.condition:.3g}."
         return reason, fix or _automatic(case)
     reason = (
@@ -97,6 +108,8 @@ def _explain(case: Case) -> tuple[Cause, str, Fix]:
     if stop_reason == "time_limit":
         jobs = " Post the same request to /v1/jobs to give it longer." * case.direct
         return "time_limit", f"The run met the time limit.{jobs}", _automatic(case)
+    if plan.scaling == "none" and _at_rounding_floor(case):
+        return "rounding", _ROUNDING, _automatic(case)
     exact = _exact_fix(case, plan.learning_rate)
     if stop_reason != "max_steps" and (exact or case.condition <= SLOW_CONDITION or stop_reason == "relative_cost_gap"):
         threshold = getattr(plan.stop, stop_reason)
@@ -115,32 +128,41 @@ def _explain(case: Case) -> tuple[Cause, str, Fix]:
         return "noise_floor", reason, _automatic(case)
     if not noisy and case.condition > SLOW_CONDITION:
         return _explain_slowness(case)
+    last_rate = float(plan.rates(case.outcome.history.step[-1:])[0])
+    if not noisy and case.config.schedule is not None and last_rate < plan.learning_rate / 1000:
+        reason = (
+            f"The schedule brought the rate down from {plan.learning_rate:.3g} to {last_rate:.3g} before it arrived."
+        )
+        return "decayed_rate", reason, _automatic(case)
     return "too_few_steps", f"It needs more steps than max_steps allowed.{_pace(case)}", exact or _automatic(case)
 
 
 def _explain_slowness(case: Case) -> tuple[Cause, str, Fix]:
-    standardized = case.problem.summary.condition
-    slow = f'with scaling "{case.plan.scaling}" the condition number is {case.condition:.3g}'
-    if standardized <= max(SLOW_CONDITION, case.condition**0.5) < case.condition:
-        reason = f"The features differ in scale or lie far from zero, so some directions are very slow: {slow}"
-        return "scale", f"{reason}, against {standardized:.3g} when standardised.{_pace(case)}", _automatic(case)
-    reason = f"The features are nearly collinear, so some directions are very slow: {slow}, against 1 when whitened."
-    return "collinearity", reason + _pace(case), _automatic(case)
+    scaling, of_data = case.plan.scaling, case.problem.summary.condition
+    slow = f'so some directions are very slow: with scaling "{scaling}" the condition number is {case.condition:.3g}'
+    cause: Cause = "scale"
+    if of_data > max(SLOW_CONDITION, case.condition**0.5):
+        cause, reason = "collinearity", f"The features are nearly collinear, {slow}, against 1 when whitened."
+    elif case.problem.design.l2:
+        reason = f"The features, or the ridge penalties on them, differ in scale, {slow}, against 1 when whitened."
+    else:
+        reason = f"The features differ in scale or lie far from zero, {slow}, against {of_data:.3g} when standardised."
+    return cause, reason + _pace(case), _automatic(case)
 
 
 def _is_noisy(case: Case) -> bool:
     """Whether the remaining gap is mostly jitter around the optimum, and not distance still to be covered."""
-    plan, steps = case.plan, max(1, case.outcome.steps)
-    frame, theory = case.problem.frame(plan.scaling), plan.rule.family.theory
-    if isinstance(theory, Adaptive):
-        # A run that is still on its way keeps improving; one that circles does not.
-        history = case.outcome.history
+    plan, history, steps = case.plan, case.outcome.history, max(1, case.outcome.steps)
+    if not plan.rule.linear:
+        # A run that is on its way keeps improving, even while it swings; one that circles does not.
         late = history.relative_cost_gap[history.step >= steps // 2]
-        return len(late) > 3 and bool(
-            np.mean(np.diff(late) > 0) > 0.2 and np.median(late) < 10 * np.median(late[-len(late) // 3 :])
-        )
-    if plan.batching.full:
-        return False
+        third = len(late) // 3
+        if steps < SETTLING_STEPS or third < 2:
+            return False
+        return bool(np.mean(np.diff(late) > 0) > 0.2 and np.median(late[-third:]) > np.median(late[:third]) / 2)
+    frame = case.problem.frame(plan.scaling)
+    if plan.batching.full or case.gap * frame.denominator > 1000 * frame.optimal_cost:
+        return False  # Batches disagree at the optimum only as far as it leaves residuals.
     mean_rate = float(plan.rates(np.linspace(0, steps, 256, dtype=np.int64)).mean())
     return tuning.noiseless_gap(frame, plan.rule, mean_rate, plan.start, steps) < case.gap / 4
 
@@ -184,12 +206,12 @@ def _automatic(case: Case) -> Fix:
     scaling = tuning.mildest_scaling(case.problem, config.family, replace(batching, order=None))
     fix: Fix = {"learning_rate": "auto", "scaling": scaling, "schedule": None, "max_steps": None, "stop": None}
     if "momentum" in config.family.settings:
-        fix["momentum"] = None
+        fix["momentum"] = None  # The reply's optimizer has it filled in, even if the request did not.
     if batching.size != case.plan.batching.size:
         fix["batch_size"] = batching.size
-    for name, default in (("average", False), ("shuffle", True), ("row_order", None), ("initial_parameters", None)):
-        if getattr(config, name, default) != default:
-            fix[name] = default
+    for name, field in type(config).model_fields.items():
+        if name in (*_HINDRANCES, *config.family.settings) and getattr(config, name) != field.default:
+            fix[name] = field.default
     return fix
 
 
@@ -207,7 +229,7 @@ def _remedy(case: Case, fix: Fix) -> str:
     to_set = [f"{name} to {json.dumps(value)}" for name, value in changes.items() if value is not None]
     to_drop = [name for name, value in changes.items() if value is None]
     parts = [f"{verb} {_joined(items)}" for verb, items in (("set", to_set), ("leave out", to_drop)) if items]
-    return f"To converge, {', and '.join(parts)}." if parts else "A full-batch method converges in far fewer steps."
+    return f"To converge, {', and '.join(parts)}." if parts else 'The method "batch" needs far fewer steps.'
 
 
 def _joined(items: list[str]) -> str:

@@ -5,6 +5,7 @@ from scipy.special import stdtr, stdtrit
 
 from downslope.fitting.study import Study
 from downslope.schemas.replies import Baseline, ClosedForm, DataReport, Notice
+from downslope.solvers.summary import CONVERGED_GAP
 from downslope.tables.wording import quoted_list
 
 CONFIDENCE = 0.95
@@ -40,8 +41,23 @@ def report_baseline(study: Study) -> Baseline:
         columns_left_out=list(source.left_out),
     )
     warnings = [*source.notices, *([] if closed_form.unique else [_rank_notice(study)])]
+    if study.problem.summary.rounding_gap(exact.parameters) > CONVERGED_GAP:
+        warnings.append(_precision_notice(study))
     return Baseline(
         parameter_names=source.features.parameter_names, closed_form=closed_form, data=data, warnings=warnings
+    )
+
+
+def _precision_notice(study: Study) -> Notice:
+    summary, exact, names = study.problem.summary, study.problem.closed_form, study.source.features.parameter_names
+    shifts = summary.rounding(exact.parameters)
+    large = [name for name, shift in zip(names, shifts, strict=True) if shift > shifts.max() / 100]
+    return Notice(
+        code="precision_lost",
+        message=f"The data lie so far from zero that the last digit of {quoted_list(large)} moves predictions by about "
+        f"{shifts.sum() * summary.standardization.y_scale:.2g}. Written as floats, even the exact parameters can have "
+        f"a relative cost gap of {summary.rounding_gap(exact.parameters):.2g}; costs and converged are from before "
+        "that rounding. Subtract a typical value from those features and from y, and fit an intercept.",
     )
 
 
@@ -58,9 +74,15 @@ def _rank_notice(study: Study) -> Notice:
         causes.append(f"{quoted_list(constant)} {'is' if len(constant) == 1 else 'are'} constant")
     if dependent:
         causes.append(f"{quoted_list(dependent)} can be made from each other{' and a constant' * first}")
+    powers = (
+        " Powers of a feature that lies far from zero, such as a year, are too alike for floats to tell apart, and the "
+        "fit is then worse than it could be: subtract a typical value from that feature."
+    )
     return Notice(
         code="rank_deficient",
         message=f"The optimum is not unique (rank {problem.summary.rank:,} of {len(names):,}): {'; '.join(causes)}. "
         "The closed form is the optimum of least norm in standardised coordinates, and those coefficients mean nothing "
-        f"one by one. Leave out {len(names) - problem.summary.rank:,} of those features, or set model.l2.",
+        f"one by one. Leave out {len(names) - problem.summary.rank:,} of those features, or set model.l2."
+        + powers
+        * any(power > 1 and is_free for power, (_, _, is_free) in zip(problem.design.powers, free, strict=False)),
     )

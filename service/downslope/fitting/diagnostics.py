@@ -4,9 +4,9 @@ from downslope.fitting.baseline import defined
 from downslope.schemas.replies import Diagnostics
 from downslope.solvers import tuning
 from downslope.solvers.families import Rule
-from downslope.solvers.frame import CONVERGED_GAP
 from downslope.solvers.plan import Plan
 from downslope.solvers.problem import Problem
+from downslope.solvers.summary import CONVERGED_GAP
 
 
 def diagnose(problem: Problem, plan: Plan) -> Diagnostics:

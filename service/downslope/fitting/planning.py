@@ -12,9 +12,10 @@ from downslope.solvers import schedules, tuning
 from downslope.solvers.arrays import Array
 from downslope.solvers.batches import Batching
 from downslope.solvers.families import Rule
-from downslope.solvers.frame import CONVERGED_GAP, Frame
+from downslope.solvers.frame import Frame
 from downslope.solvers.plan import Plan, Stop
 from downslope.solvers.problem import Problem
+from downslope.solvers.summary import CONVERGED_GAP
 
 LITERAL_MOMENTUM = 0.5
 FULL_BATCH_STEPS = 10**6

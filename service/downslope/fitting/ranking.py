@@ -6,8 +6,8 @@ from downslope.fitting.report import Finished
 from downslope.schemas.optimizers import Optimizer
 from downslope.schemas.replies import Placing, Run
 from downslope.solvers import tuning
-from downslope.solvers.frame import CONVERGED_GAP
 from downslope.solvers.problem import Problem
+from downslope.solvers.summary import CONVERGED_GAP
 
 _SHOWN = {"learning_rate": "rate", "momentum": "momentum", "batch_size": "batch"}
 

@@ -61,7 +61,9 @@ def report_run(
 ) -> replies.Run:
     problem, config, plan, outcome = study.problem, run.config, run.plan, run.outcome
     history = outcome.history
-    error = problem.closed_form.error(history.parameters[-1])
+    exact, summary = problem.closed_form, problem.summary
+    error = exact.error(history.parameters[-1])
+    exact_fit = summary.optimal_cost**0.5 <= 10 * summary.rounding(exact.parameters).sum()  # But for rounding.
     if plan is not None and isinstance(config, Iterative):
         warnings = advise(Case(problem, config, plan, outcome, study.call.direct))
         diagnostics, echoed = diagnose(problem, plan), echo(config, plan)
@@ -79,7 +81,7 @@ def report_run(
         warnings=warnings,
         comparison=replies.Comparison(
             parameter_error=error,
-            parameter_error_in_standard_errors=error / problem.closed_form.standard_errors,
+            parameter_error_in_standard_errors=error / (np.nan if exact_fit else 1) / exact.standard_errors,
             parameter_distance=float(np.hypot.reduce(error, initial=0.0)),
             cost_gap=float(history.cost_gap[-1]),
             relative_cost_gap=float(history.relative_cost_gap[-1]),

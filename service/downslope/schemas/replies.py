@@ -17,18 +17,22 @@ Cause = Literal[
     "short_last_batch",
     "loose_stop",
     "too_few_steps",
+    "decayed_rate",
+    "rounding",
     "time_limit",
 ]
 
 
 class Notice(Reply):
-    code: Literal["unstable_learning_rate", "not_converged", "rank_deficient", "rows_dropped", "doubtful_values"]
+    code: Literal[
+        "unstable_learning_rate", "not_converged", "rank_deficient", "precision_lost", "rows_dropped", "doubtful_values"
+    ]
     message: str
     """The cause and the setting to change."""
     cause: Cause | None = None
     """Why a run did not converge."""
     fix: dict[str, Any] | None = None
-    """Lay these fields over the reply's `optimizer` to get a run that converges."""
+    """Lay these fields over the reply's `optimizer` to get a run that converges. Absent if none can."""
 
 
 class History(Reply):

@@ -70,7 +70,7 @@ def solve(design: Design, summary: Summary, control: Control) -> tuple[ClosedFor
 
 
 def r_squared(summary: Summary, squared_error: float) -> float:
-    """From a mean squared error in standardised units. Without an intercept it is uncentred, as in statsmodels."""
+    """From a mean squared error in standardised units. Without a constant it is uncentred, as in statsmodels."""
     return 1 - squared_error / summary.y_total if summary.y_total else np.nan
 
 

@@ -19,7 +19,6 @@ from downslope.solvers.summary import Summary
 
 Scaling = Literal["none", "standardize", "whiten"]
 
-CONVERGED_GAP = 1e-6
 EIGH_CONDITION = 1e4
 LARGEST_COST = 1e305
 
@@ -141,8 +140,7 @@ class Frame:
 
 def make_frame(summary: Summary, scaling: Scaling) -> Frame:
     standardization, root, target = summary.standardization, summary.root, summary.target
-    # J₀ is the cost of predicting the mean. A constant y has none, and its own size stands in.
-    denominator = max(summary.optimal_cost, CONVERGED_GAP * (summary.y_variance or 1.0) / 2)
+    denominator = summary.denominator
     if scaling == "none":
         unit = standardization.y_scale
         root = np.column_stack(

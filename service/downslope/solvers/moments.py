@@ -60,6 +60,8 @@ class Moments:
     standardization: Standardization
     gram: Array
     """The weighted mean of aaᵀ over standardised rows a = [1, z, t], without the 1 if there is no intercept."""
+    means: Array
+    """Of the same rows."""
     y_variance: float
     """Of the standardised target; exactly 0 when it is constant."""
 
@@ -93,9 +95,14 @@ def measure(design: Design, control: Control) -> Moments:
     gram += gram[:, :1] * moved
     size = np.concatenate([[1.0], scales * factor])
     first = 1 - design.intercept
-    standardized = (gram / size / size[:, None])[first:, first:]
+    standardized = gram / size / size[:, None]
     y_variance = float(deviation[-1] / scales[-1]) ** 2
-    return Moments(Standardization(design.intercept, centres, scales), standardized, y_variance)
+    return Moments(
+        Standardization(design.intercept, centres, scales),
+        standardized[first:, first:],
+        standardized[0, first:],
+        y_variance,
+    )
 
 
 def _accumulate(design: Design, control: Control, shift: Array, factor: Array | None) -> Array:

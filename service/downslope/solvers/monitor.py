@@ -8,10 +8,10 @@ import numpy as np
 from downslope.solvers import tuning
 from downslope.solvers.arrays import Array, Indices, Mask
 from downslope.solvers.engines.stretch import Stretch
-from downslope.solvers.frame import CONVERGED_GAP
 from downslope.solvers.history import History, Recorder, Recording
 from downslope.solvers.plan import Plan, Stop
 from downslope.solvers.problem import Problem
+from downslope.solvers.summary import CONVERGED_GAP
 
 StopReason = Literal[
     "relative_cost_gap", "cost_change", "gradient_norm", "max_steps", "diverged", "time_limit", "closed_form"
@@ -108,8 +108,9 @@ class Monitor:
             changes = np.abs(gaps - np.append(self._previous_gap, gaps[:-1]))
             tests["cost_change"] = frame.cost_to_user(changes) <= stop.cost_change
         if stop.gradient_norm is not None:
-            gradients = frame.gradient_to_user(frame.gradient(stretch.states(steps))) / stop.gradient_norm
-            tests["gradient_norm"] = np.vecdot(gradients, gradients) <= 1
+            unit = stop.gradient_norm or 1.0  # So that squares neither overflow nor vanish near the threshold.
+            gradients = frame.gradient_to_user(frame.gradient(stretch.states(steps))) / unit
+            tests["gradient_norm"] = np.vecdot(gradients, gradients) <= stop.gradient_norm / unit
         self._previous_gap = float(gaps[-1])
 
         converged = gaps <= CONVERGED_GAP * frame.denominator

@@ -12,6 +12,7 @@ from downslope.solvers.control import Control
 from downslope.solvers.design import Design
 from downslope.solvers.moments import Standardization, measure
 
+CONVERGED_GAP = 1e-6
 GRAM_CONDITION = 1e7
 """Beyond this condition number of the Hessian, the Gram matrix has too few digits left, and QR takes over."""
 RANK_TOLERANCE = 1e-13
@@ -34,13 +35,27 @@ class Summary:
     optimal_cost: float
     y_variance: float
     y_total: float
-    """The mean squared error of the model with no features, which R² is measured against."""
+    """The mean squared error that R² is measured against: about the mean, or about zero with no constant."""
     condition: float
     """Of the Hessian, after the penalty has been balanced against the data."""
 
     @property
     def rank(self) -> int:
         return len(self.root)
+
+    @property
+    def denominator(self) -> float:
+        """Of the relative cost gap. A constant y has no variance to go by, and its own size stands in."""
+        return max(self.optimal_cost, CONVERGED_GAP * (self.y_variance or 1.0) / 2)
+
+    def rounding(self, parameters: Array) -> Array:
+        """How far the last bit of each parameter, in the user's units, moves a typical prediction, in y's spreads."""
+        scaling = self.standardization
+        return EPSILON / 2 * np.abs(parameters) * (np.hypot(scaling.centre, scaling.scale) / scaling.y_scale)
+
+    def rounding_gap(self, parameters: Array) -> float:
+        """The relative cost gap that merely writing these parameters as floats can cause."""
+        return float(self.rounding(parameters).sum() ** 2 / 2 / self.denominator)
 
     def cost(self, parameters: Array) -> Array:
         """J in the user's units, for parameters (..., parameters) in the user's units."""
@@ -82,6 +97,8 @@ def summarize(design: Design, control: Control) -> Summary:
     condition = float(singular.max() / singular.min()) ** 2 if singular.size else 1.0
     if from_gram and twice_cost < NEARLY_EXACT * max(1.0, float(np.sum((inverse @ target) ** 2))):
         twice_cost = _twice_cost_from_residuals(design, control, scaling, penalty_root, inverse @ target)
+    # Without an intercept, the features may still add up to a constant: then a column of ones has no residual.
+    has_constant = design.intercept or abs(1 - np.sum((moments.means[:-1] @ inverse) ** 2)) < 1e-10
     return Summary(
         standardization=scaling,
         root=singular[:, None] * directions[real] * balance,
@@ -91,7 +108,7 @@ def summarize(design: Design, control: Control) -> Summary:
         penalty_root=penalty_root,
         optimal_cost=float(twice_cost) / 2,
         y_variance=moments.y_variance,
-        y_total=moments.y_variance if design.intercept else float(gram[-1, -1]),
+        y_total=moments.y_variance if has_constant else float(gram[-1, -1]),
         condition=condition,
     )
 

@@ -8,10 +8,11 @@ from downslope.solvers.arrays import EPSILON, Array
 from downslope.solvers.batches import Batching
 from downslope.solvers.engines.modes import FARTHEST_START, Modes
 from downslope.solvers.families import Adaptive, Family, Linear, Rule
-from downslope.solvers.frame import CONVERGED_GAP, Frame, Scaling
+from downslope.solvers.frame import Frame, Scaling
 from downslope.solvers.plan import Plan
 from downslope.solvers.problem import Problem
 from downslope.solvers.schedules import Constant, Exponential, InverseTime, Schedule
+from downslope.solvers.summary import CONVERGED_GAP
 
 USUAL_BATCH_SIZE = 64
 QUICK_NOISY_CONDITION = 10.0
@@ -24,6 +25,8 @@ def even_batch_size(rows: int, near: int = USUAL_BATCH_SIZE) -> int:
 
     >>> even_batch_size(129), even_batch_size(640), even_batch_size(50)
     (43, 64, 50)
+    >>> even_batch_size(20_000_000, 15_000_000)
+    10000000
     """
     if rows <= near:
         return rows
@@ -33,7 +36,10 @@ def even_batch_size(rows: int, near: int = USUAL_BATCH_SIZE) -> int:
         last = Batching(rows, size).last_size
         return (size - last) ** 2 / last / rows**2 / 1e-8 + abs(log(size / near))
 
-    return min(range(max(1, near // 2), min(rows - 1, near + near // 2) + 1), key=drawback)
+    # The sizes next to this one, and those that divide the rows into about as many batches.
+    nearby = range(-USUAL_BATCH_SIZE // 2, USUAL_BATCH_SIZE // 2 + 1)
+    sizes = {near + shift for shift in nearby} | {-(-rows // max(2, rows // near + shift)) for shift in nearby}
+    return min(sorted(size for size in sizes if near / 2 <= size <= 1.5 * near and size < rows), key=drawback)
 
 
 def mildest_scaling(problem: Problem, family: Family, batching: Batching) -> Scaling:
@@ -115,6 +121,7 @@ def tightest_gap(frame: Frame, start: Array | None) -> float:
 
 def predicted_steps(problem: Problem, plan: Plan, gap: float) -> int | None:
     """The steps to reach this relative cost gap, for a stable full-batch linear run at a constant rate."""
+    problem.control.check()
     if plan.average or not provably_stable(problem, plan):
         return None
     return problem.modes(plan).first_below(gap * problem.frame(plan.scaling).denominator)

@@ -18,6 +18,9 @@ from downslope.solvers.frame import Frame
 DIGIT_BITS = 6
 BASE = 2**DIGIT_BITS
 MAX_DIGITS = 9
+RINGING = 60.0
+"""Swings in the gap die like γᵏ, so they are gone after this many times 1 / (1 - γ) steps."""
+SCAN_CELLS = 2**26
 FARTHEST_START = 1e20
 """In relative cost gap. Rounding here is relative to the first error, so from farther out the loop ends closer."""
 
@@ -27,8 +30,8 @@ class Modes:
         self.frame, self.start = frame, start
         spectrum = frame.spectrum
         self._residual = frame.root @ start @ spectrum.left
-        distance = self._residual / np.where(spectrum.singular > 0, spectrum.singular, np.inf)
-        self._directions = np.column_stack([distance[:, None] * spectrum.right, np.zeros(len(distance))])
+        self._distance = self._residual / np.where(spectrum.singular > 0, spectrum.singular, np.inf)
+        self._ringing_steps = min(RINGING / (1 - rule.momentum), SCAN_CELLS / (len(self._residual) + 8))
 
         # The columns of A are what the rule makes of each basis vector.
         basis = np.eye(1 + rule.family.slots)[..., None]
@@ -57,7 +60,8 @@ class Modes:
         return np.asarray(column[:, 0])
 
     def states(self, steps: Indices) -> Array:
-        states: Array = self.start + self._response(steps)[0].T @ self._directions
+        states = np.tile(self.start, (len(steps), 1))
+        states[:, :-1] += (self._response(steps)[0].T * self._distance) @ self.frame.spectrum.right
         return states
 
     def gaps(self, steps: Indices) -> Array:
@@ -77,13 +81,18 @@ class Modes:
 
     @cached_property
     def _opening(self) -> Array:
-        return self.scan(0, BASE**2)[1:]
+        return np.append(np.inf, self.scan(0, BASE**2)[1:])
 
     def first_below(self, gap: float) -> int | None:
-        """The first step after 0 whose gap is at most this: exact up to 4,096, and to within 2% beyond."""
-        (hits,) = np.nonzero(self._opening <= gap)
-        if hits.size:
-            return int(hits[0]) + 1
+        """The first step after 0 whose gap is at most this.
+
+        Every step is tried for as long as momentum can make the gap swing. After that it falls steadily, and a search
+        finds the step to within 2%.
+        """
+        for start, end in spans(int(self._ringing_steps), BASE**2, 2**17, BASE**2):
+            (hits,) = np.nonzero((self.scan(start, end) if start else self._opening) <= gap)
+            if hits.size:
+                return start + int(hits[0])
         multiples = np.arange(1, BASE + 1)
         for digit in range(2, MAX_DIGITS):
             (hits,) = np.nonzero(self.gaps(multiples * BASE**digit) <= gap)

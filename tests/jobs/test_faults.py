@@ -39,6 +39,16 @@ def test_jobs_survive_kill_9_of_the_worker_of_the_api_and_of_everything(fleet, s
     assert ended(client, waiting)["status"] == "succeeded"
 
 
+@pytest.mark.parametrize("fleet", ["sqlite"], indirect=True)
+def test_no_process_outlives_kill_9_of_a_server_with_several(fleet):
+    api = fleet.api("--workers", "2").ready()
+    wait_until(lambda: fleet.logs().count("startup complete") == 2, 120)
+    under_way(api.client, submit(api.client, ENDLESS))
+    api.family()
+    api.process.kill()
+    wait_until(lambda: not api.family(), 60)
+
+
 def test_another_worker_takes_over_from_one_that_never_returns(fleet, front, slow_result):
     workers = [fleet.worker(job_lease_seconds=3) for _ in range(2)]
     for worker in workers:

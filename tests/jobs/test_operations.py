@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -7,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from downslope.settings import Settings
 from tests.jobs.calls import QUICK, ended, refusal, submit, upload
-from tests.servers import connect, free_port, wait_until
+from tests.servers import connect, environment, free_port, wait_until
 
 ROOT = Path(__file__).parents[2]
 
@@ -73,6 +75,14 @@ def test_retention_removes_only_jobs_that_have_ended_and_a_worker_has_metrics(fl
     with connect(port) as worker:
         assert worker.get("/healthz").status_code == 200  # The compose file relies on it.
         assert samples(worker)["downslope_solve_seconds_count", "job"] == 1
+
+
+@pytest.mark.parametrize("line", ["serve --port 65536", "serve --workers 0", "worker --metrics-port -1"])
+def test_a_number_out_of_range_is_refused_before_anything_starts(line, tmp_path):
+    command = [sys.executable, "-m", "downslope", *line.split()]
+    done = subprocess.run(command, env=environment(data_dir=tmp_path), capture_output=True, text=True, timeout=120)
+    assert done.returncode == 2
+    assert f"not {command[-1]}" in done.stderr
 
 
 def test_the_manual_lists_every_setting():

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import tempfile
+import threading
 
 LOGGING = {
     "version": 1,
@@ -20,13 +21,26 @@ LOGGING = {
 }
 
 
+def port(text: str) -> int:
+    """The operating system would wrap a larger number round, and listen somewhere else."""
+    if not 0 <= int(text) <= 65535:
+        raise argparse.ArgumentTypeError(f"give a port from 0 to 65535, not {text}")
+    return int(text)
+
+
+def processes(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"give 1 or more, not {text}")
+    return int(text)
+
+
 def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
     parser = commands.add_parser(
         "serve", help="start the service", description="Settings come from DOWNSLOPE_* variables."
     )
     parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
-    parser.add_argument("--port", type=int, default=8000, help="(default: %(default)s)")
-    parser.add_argument("--workers", type=int, default=1, metavar="N", help="processes (default: %(default)s)")
+    parser.add_argument("--port", type=port, default=8000, help="(default: %(default)s)")
+    parser.add_argument("--workers", type=processes, default=1, metavar="N", help="processes (default: %(default)s)")
     parser.set_defaults(run=_serve)
     commands.add_parser("openapi", help="print the OpenAPI document").set_defaults(run=_print_openapi)
 
@@ -55,7 +69,7 @@ def _listen(options: argparse.Namespace) -> None:
     import uvicorn
 
     uvicorn.run(
-        "downslope.api.app:create_app",
+        f"{__name__}:{_app.__name__}",
         factory=True,
         host=options.host,
         port=options.port,
@@ -63,6 +77,22 @@ def _listen(options: argparse.Namespace) -> None:
         access_log=False,
         log_config=LOGGING,
     )
+
+
+def _app() -> object:
+    """Under --workers, a process that outlived the first would keep the port, and accept jobs that nobody runs."""
+    from multiprocessing import parent_process
+
+    from downslope.api.app import create_app
+
+    if parent := parent_process():
+
+        def follow() -> None:
+            parent.join()
+            os.kill(os.getpid(), signal.SIGTERM)
+
+        threading.Thread(target=follow, daemon=True).start()
+    return create_app()
 
 
 def _print_openapi(options: argparse.Namespace) -> int:

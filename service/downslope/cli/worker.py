@@ -8,7 +8,7 @@ import signal
 import sys
 import threading
 
-from downslope.cli.serve import LOGGING
+from downslope.cli.serve import LOGGING, port
 from downslope.errors import InvalidInputError
 
 #: How long past the drain a worker waits for a database that does not answer.
@@ -19,7 +19,7 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     parser = commands.add_parser(
         "worker", help="run jobs from the queue", description="Settings come from DOWNSLOPE_* variables."
     )
-    parser.add_argument("--metrics-port", type=int, metavar="PORT", help="serve Prometheus metrics on this port")
+    parser.add_argument("--metrics-port", type=port, metavar="PORT", help="serve Prometheus metrics on this port")
     parser.add_argument("--metrics-host", default="127.0.0.1", metavar="HOST", help="(default: %(default)s)")
     parser.add_argument("--attached", action="store_true", help="stop when standard input closes")
     parser.set_defaults(run=_work)
@@ -61,12 +61,12 @@ def _work(options: argparse.Namespace) -> int:
     return 0
 
 
-def _serve_metrics(host: str, port: int) -> None:
+def _serve_metrics(host: str, number: int) -> None:
     from prometheus_client import start_http_server
 
     from downslope.metrics import registry
 
     try:
-        start_http_server(port, host, registry)
-    except (OSError, OverflowError) as error:
-        raise InvalidInputError(f"Cannot serve metrics on {host}:{port}: {error}. Choose another port.") from None
+        start_http_server(number, host, registry)
+    except OSError as error:
+        raise InvalidInputError(f"Cannot serve metrics on {host}:{number}: {error}. Choose another port.") from None

@@ -123,6 +123,6 @@ class JobStore:
                 yield
             except FileNotFoundError:
                 raise ConflictError(
-                    "The files of this job are not in the data directory. Delete the job and post it again, and check "
-                    "that every API replica and worker has the same DOWNSLOPE_DATA_DIR."
+                    "The files of this job are not in the data directory. Unless it is being deleted just now, check "
+                    "that every API replica and worker has the same DOWNSLOPE_DATA_DIR, delete it and post it again."
                 ) from None

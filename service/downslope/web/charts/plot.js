@@ -6,7 +6,7 @@ import { shortened } from "../format.js";
 import { largest, smallest } from "../scene.js";
 import { Area } from "./area.js";
 
-export const INK = "#1c2733";
+const INK = "#1c2733";
 export const GREY = "#66727f";
 
 const CONFIG = { displayModeBar: false, showTips: false, typesetMath: false, doubleClick: false };

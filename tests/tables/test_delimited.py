@@ -175,6 +175,12 @@ def test_the_format_says_how_the_file_was_read():
         ("g,y\nRED,1\nRED,2\nred,3\nred,4\nred ,5\n", {"g": ["red"] * 5, "y": [1, 2, 3, 4, 5]}),
         ("x,y\n1,2 000\n3,4 500\n", {"x": [1, 3], "y": [2000, 4500]}),
         ("Sales, north\ng,y\na,1\nb,2\na,3\n", {"g": ["a", "b", "a"], "y": [1, 2, 3]}),
+        ("x,y\nJan-20,1\nFeb-20,2\n", {"x": [18262, 18293], "y": [1, 2]}),
+        (
+            "a 335,03 126,37 b\nc 725,42 424,22 d\na 312,02 -0,02 b\n",
+            {"column_1": [*"aca"], "column_2": [335.03, 725.42, 312.02], "column_3": [126.37, 424.22, -0.02]}
+            | {"column_4": [*"bdb"]},
+        ),
         ("[m],[kg]\n1,5\n", {"[m]": [1], "[kg]": [5]}),
         ("PAR1,PAR2\n1,5\n", {"PAR1": [1], "PAR2": [5]}),
     ],
@@ -331,6 +337,7 @@ def test_what_the_csv_module_writes_is_read_back(
 
 
 SCRAPS = [*',;\t|\n\n\n\r "#.-/:[{\0é', "1", "23", "4.5", "x", "y", "NA", "inf", "sep=", "Total", "1/2/2020", "true"]
+SCRAPS += ["%", "---", "All", "date", "43861", "20200131"]
 
 
 @settings(max_examples=300, deadline=None, derandomize=True, database=None)

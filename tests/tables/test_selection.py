@@ -147,7 +147,9 @@ def test_names_may_differ_in_case_and_padding():
 
 
 def test_spellings_of_one_word_are_one_level_in_training_and_prediction():
-    selection = choose(table_of(g=["lyon", "Lyon", "Lyon", "No", "No", "NO."], y=range(6)), "y")
+    table = table_of(g=["lyon", "Lyon", "Lyon", "No", "No", "NO."], y=range(6))
+    selection = choose(table, "y")
+    assert table.columns[0].preview[0] == "Lyon"
     assert selection.feature_names == ("g=No",)
     assert selection.blocks[0].ravel().tolist() == [0, 0, 0, 1, 1, 1]
     assert '"lyon" as "Lyon", "NO." as "No"' in selection.cautions[0]

@@ -18,8 +18,9 @@ def describe_fit(reply: FitResponse, found: FileFormat, reword: Callable[[str], 
     how = found.model_dump(exclude={"type", "notes"}, exclude_none=True)
     settings = [f"{name.replace('_', ' ')} {value or 'none'}" for name, value in how.items()]
     yield from _wrapped(f"Read: {', '.join([found.type, *settings])}.")
+    warned = {warning.message for warning in reply.warnings}
     for note in found.notes:
-        yield from _wrapped(reword(note))
+        yield from () if note in warned else _wrapped(reword(note))
     data = reply.data
     dropped = f" ({data.rows_dropped:,} dropped)" if data.rows_dropped else ""
     yield f"Target: {quoted(data.target)}, in {counted(data.rows_used, 'row')}{dropped}."

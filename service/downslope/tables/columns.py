@@ -8,17 +8,17 @@ import numpy as np
 from downslope.errors import InvalidInputError
 from downslope.schemas.tables import ReadOptions
 from downslope.settings import Settings
-from downslope.tables.cells import Cell, Cells, Nested, is_missing, label
+from downslope.tables.cells import Cell, Cells, is_missing, label
 from downslope.tables.dates import write_date
 from downslope.tables.day_numbers import DAY_NUMBERS, day_convention, days_of, may_be_serial
-from downslope.tables.grid import Grid
+from downslope.tables.grid import LONGEST_SHOWN, Grid
 from downslope.tables.inference import Readings, infer_type, read_column
-from downslope.tables.levels import case_twins, usual_spellings
-from downslope.tables.names import NameIndex, plain, unique_names
+from downslope.tables.names import NameIndex, normalized, unique_names
 from downslope.tables.numerals import CURRENCY
-from downslope.tables.roles import MANY_LEVELS, judge_numbers, judge_text
+from downslope.tables.roles import MANY_LEVELS, judge_numbers
 from downslope.tables.table import Column, ColumnType, Flaw, Floats, Shown, Table
-from downslope.tables.wording import LONGEST_LIST, counted, listed, quoted, quoted_list
+from downslope.tables.text_columns import text_column
+from downslope.tables.wording import LONGEST_LIST, counted, quoted, quoted_list
 
 _PREVIEW_ROWS = 5
 _SETTLED_BY = {
@@ -69,7 +69,7 @@ def build_table(grid: Grid, hints: Hints, settings: Settings) -> Table:
         if position in readings:
             column = _value_column(grid, position, name, readings[position], proven)
         elif position in grid.spelled:
-            column = _text_column(grid, position, name, settings.max_columns, as_written=position in as_text)
+            column = text_column(grid, position, name, settings.max_columns, as_written=position in as_text)
         else:
             column = Column(name, grid.types.get(position, "number"))
         columns.append(_surveyed(grid, position, column))
@@ -123,7 +123,7 @@ def _with_signs(column: Column, cells: list[Cell]) -> Column:
         return replace(column, flaw=Flaw(mixed))
     percentages = joined.count("%") + joined.count("％")
     if 0 < percentages < len(cells):
-        bare = next(text for text in map(label, cells) if "%" not in plain(text))
+        bare = next(text for text in map(label, cells) if "%" not in normalized(text))
         mixed = f"Column {name} mixes percentages with plain numbers, such as {quoted(bare)}. Write them all one way."
         return replace(column, flaw=Flaw(mixed))
     return replace(column, caution=f"Column {name} is read as fractions: 45% is 0.45.") if percentages else column
@@ -145,52 +145,6 @@ def _settle(
     if grid.pointer is None:
         raise InvalidInputError(f"{cause} {_SETTLED_BY[readings.type]}")
     return None, Flaw(f"{cause} {_REWRITE_AS[readings.type]}", spot.pointer)
-
-
-def _text_column(grid: Grid, position: int, name: str, most_levels: int, *, as_written: bool) -> Column:
-    cells = grid.spelled[position]
-    counts = cells.counts().tolist()
-    texts = [
-        label(cell) if count and not is_missing(cell, "text") else None
-        for cell, count in zip(cells.values, counts, strict=True)
-    ]
-    written: dict[str, int] = {}
-    for text, count in zip(texts, counts, strict=True):
-        if text is not None:
-            written[text] = written.get(text, 0) + count
-    usual = {} if as_written or len(written) > most_levels else usual_spellings(written)
-    distinct = list(dict.fromkeys(usual.values()) if usual else written)
-    levels = sorted(distinct) if len(distinct) <= most_levels else []
-    code_of: dict[str | None, float] = {None: np.nan} | {level: code for code, level in enumerate(levels)}
-    code_of |= {text: code_of[level] for text, level in usual.items()}
-    grid.numbers[position] = np.array([code_of.get(text, 0) for text in texts])[cells.codes]
-    missing = int(np.isnan(grid.numbers[position]).sum())
-    column = Column(name, "text", missing, tuple(levels))
-
-    nested = [index for index, text in enumerate(texts) if isinstance(text, Nested)]
-    if nested:
-        spot = grid.spot(int(np.isin(cells.codes, nested).argmax()), position)
-        detail = f"Column {quoted(name)} has a list or an object in {spot.row}. Give each value a column of its own."
-        return replace(column, flaw=Flaw(detail, spot.pointer), left_out_because="it holds lists or objects")
-    if len(distinct) > most_levels:
-        detail = (
-            f"Column {quoted(name)} has {len(distinct):,} different texts, and a model may have {most_levels:,} "
-            "columns. Leave it out of features, or group its values."
-        )
-        column = replace(column, flaw=Flaw(detail))
-    elif not as_written and (twins := case_twins(levels)):
-        detail = (
-            f"Column {quoted(name)} has both {quoted(twins[0])} and {quoted(twins[1])}, which may be one level or two. "
-            "If they are one, spell them alike. If two, "
-            + ("rename one." if grid.pointer else "read the file with this column in text_columns.")
-        )
-        column = replace(column, flaw=Flaw(detail))
-    if merged := [f"{quoted(text)} as {quoted(level)}" for text, level in usual.items() if text != level]:
-        column = replace(
-            column, caution=f"Column {quoted(name)} spells a level in several ways. Read {listed(merged)}."
-        )
-    reason = judge_text(distinct, grid.rows - missing, most_levels) if len(distinct) > 1 else None
-    return replace(column, left_out_because=reason)
 
 
 def _surveyed(grid: Grid, position: int, column: Column) -> Column:
@@ -223,7 +177,7 @@ def _surveyed(grid: Grid, position: int, column: Column) -> Column:
     elif column.type == "number":
         reason = reason or judge_numbers(text, position, values)
         column = column if reason or column.flaw else _with_dates(column, values, least, greatest)
-    preview = tuple(_shown(grid, row, position, column.type) for row in range(min(grid.rows, _PREVIEW_ROWS)))
+    preview = tuple(_shown(grid, row, position, column) for row in range(min(grid.rows, _PREVIEW_ROWS)))
     return replace(column, left_out_because=reason, preview=preview)
 
 
@@ -243,8 +197,10 @@ def _with_dates(column: Column, values: Floats, least: float, greatest: float) -
     return column
 
 
-def _shown(grid: Grid, row: int, position: int, kind: ColumnType) -> Shown:
-    value = float(grid.numbers[position, row])
+def _shown(grid: Grid, row: int, position: int, column: Column) -> Shown:
+    value, kind = float(grid.numbers[position, row]), column.type
+    if column.levels and math.isfinite(value):
+        return column.levels[int(value)][:LONGEST_SHOWN]
     if kind == "text" or not math.isfinite(value):
         return None if is_missing(grid.cell(row, position), kind) else grid.spot(row, position).value
     return write_date(value) if kind == "date" else bool(value) if kind == "boolean" else value

@@ -31,6 +31,7 @@ _UNAMBIGUOUS = [
         r"(?P<y>(?:1[6-9]|2[01])\d\d)[-/](?P<m>\d\d)",
         r"(?P<m>\d\d)/(?P<y>(?:1[6-9]|2[01])\d\d)",
         rf"{_NAME},?[- ](?P<y>\d{{4}})",
+        rf"{_NAME}-(?P<y>\d\d)",  # How a spreadsheet shows a month. It shows a day as 20-Jan.
     )
 ]
 # The look-ahead keeps version numbers, such as 1.2.10, out.

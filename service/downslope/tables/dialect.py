@@ -97,7 +97,7 @@ def choose_dialect(block: bytes, count: int) -> Dialect:
     for dialect, score in scores.items():
         if score and dialect.name != "comma" and _holds_commas_in_numbers(dialect, sample):
             # "1,2 000" may be two numbers, and a header "x,y" then decides. A title "Sales, north" does not.
-            scores[DIALECTS["comma"]] -= 1 if dialect.field and b", " not in sample else 2
+            scores[DIALECTS["comma"]] -= 1 if dialect.field and re.search(rb",[^\d\s]", sample) else 2
             break
     best = max(scores, key=scores.__getitem__)
     return best if scores[best] else DIALECTS["comma"]

@@ -66,11 +66,8 @@ def read_table(
         if compressed:
             file = _gunzip(file, stack.enter_context(scratch()), settings, progress)
         grid, found = _read_grid(file, options, settings, progress)
-    if (
-        idle := options.model_dump(exclude_defaults=True).keys()
-        - _CELL_OPTIONS
-        - _LAYOUT_OPTIONS.get(found.type, set())
-    ):
+    given = options.model_dump(exclude_defaults=True).keys()
+    if idle := given - _CELL_OPTIONS - _LAYOUT_OPTIONS.get(found.type, set()):
         raise InvalidInputError(f"{min(idle)} does not apply to this file, which is {found.type}. Leave it out.")
     if not grid.rows:
         raise no_rows()

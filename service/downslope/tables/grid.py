@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from downslope.tables.cells import Cell, Cells, as_cell, label
 from downslope.tables.table import ColumnType, Floats, Spot
 
+LONGEST_SHOWN = 200
+
 
 @dataclass(eq=False)
 class Grid:
@@ -53,7 +55,7 @@ class Grid:
 
     def spot(self, row: int, column: int) -> Spot:
         pointer = self.pointer(row, column) if self.pointer else None
-        return Spot(self.row_name(row), label(self.cell(row, column))[:200], pointer)
+        return Spot(self.row_name(row), label(self.cell(row, column))[:LONGEST_SHOWN], pointer)
 
     def keep(self, rows: slice | NDArray[np.intp]) -> None:
         self.numbers = self.numbers[:, rows] if isinstance(rows, slice) else self.numbers.take(rows, axis=1)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from downslope.tables.names import folded, plain
+from downslope.tables.names import folded, normalized
 
 # Case may be all that tells two codes apart, as in mW and MW, or the genotypes AaBb and AABB.
 _CODE = re.compile(r"(?!no$)..?|(?:(.)\1)+")
@@ -11,7 +11,7 @@ _CODE = re.compile(r"(?!no$)..?|(?:(.)\1)+")
 
 def level_key(text: str) -> str:
     """What the spellings of one level share. They may differ in spacing, width, a final period and a word's case."""
-    text = plain(text).removesuffix(".")
+    text = normalized(text).removesuffix(".")
     return text if _CODE.fullmatch(text.casefold()) else text.casefold()
 
 

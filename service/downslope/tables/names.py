@@ -29,13 +29,13 @@ def unique_names(labels: Sequence[str]) -> list[str]:
     return names
 
 
-def plain(text: str) -> str:
+def normalized(text: str) -> str:
     """The text without its padding, odd spaces and full-width forms."""
     return " ".join(unicodedata.normalize("NFKC", tidy(text)).split())
 
 
 def folded(text: str) -> str:
-    return plain(text).casefold()
+    return normalized(text).casefold()
 
 
 class NameIndex:

@@ -23,9 +23,8 @@ def drop_subtotals(grid: Grid) -> None:
     """Take such rows out of the grid. Its notes name them, and any "Total" that does not add up."""
     for column in list(grid.spelled):
         cells = grid.spelled[column]
-        if len(cells.values) > _MOST_LABELS:  # Measurements or free text.
-            continue
-        codes = [code for code, cell in enumerate(cells.values) if isinstance(cell, str) and _LABEL.fullmatch(cell)]
+        pattern = _LABEL if len(cells.values) <= _MOST_LABELS else _BARE_LABEL  # Which is much quicker to rule out.
+        codes = [code for code, cell in enumerate(cells.values) if isinstance(cell, str) and pattern.fullmatch(cell)]
         if not codes or not len(rows := np.flatnonzero(np.isin(cells.codes, codes))):
             continue
         sums, labels = _are_sums(grid, rows), cells.codes[rows]

@@ -1,3 +1,4 @@
+import gc
 import json
 
 import numpy as np
@@ -89,3 +90,10 @@ def test_no_long_list_is_parsed_in_one_go(monkeypatch, document, cut, pointer):
     except InvalidInputError as error:
         found = error.faults[0].pointer
     assert found == pointer
+
+
+def test_short_rows_do_not_keep_the_garbage_collector_busy():
+    body = json.dumps({"dataset": {"x": [[0.5, 1.5]] * LONG}}).encode()
+    before = gc.get_stats()[0]["collections"]
+    assert bulk.parse(body)["dataset"]["x"].shape == (LONG, 2)
+    assert gc.get_stats()[0]["collections"] - before < 50  # With slices of SLICE_BYTES there are hundreds.

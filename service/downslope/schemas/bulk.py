@@ -19,6 +19,8 @@ from downslope.schemas.base import Excerpt
 from downslope.solvers.arrays import Array
 
 SLICE_BYTES = 2**17
+SLICE_ROWS = 400
+"""With 700 new lists alive the garbage collector starts, and on short rows it takes longer than the parsing."""
 ARRAYS = ("x", "y", "weights")
 DEEPEST = 4
 """No request has a long list further down, and each level costs a pass over the text."""
@@ -106,7 +108,9 @@ def _numbers(text: memoryview, opening: bytes) -> Array | Excerpt:
 def _slices(text: memoryview, opening: bytes, read: Callable[[bytes], Any]) -> Iterator[Any]:
     """Read short JSON lists that together hold the items of a long one, whose first item opens with this byte."""
     separator = _AFTER_ITEM.get(opening, _COMMA)
-    start, end, length = 1, len(text) - 1, SLICE_BYTES
+    after_row = separator.search(text) if opening == b"[" else None
+    usual = min(SLICE_BYTES, SLICE_ROWS * after_row.start()) if after_row else SLICE_BYTES
+    start, end, length = 1, len(text) - 1, usual
     while start < end:
         found = separator.search(text, start + length)
         stop = found.start(1) if found else end
@@ -118,4 +122,4 @@ def _slices(text: memoryview, opening: bytes, read: Callable[[bytes], Any]) -> I
             length *= 2
         else:
             yield items
-            start, length = stop + 1, SLICE_BYTES
+            start, length = stop + 1, usual

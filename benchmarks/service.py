@@ -77,7 +77,7 @@ def overload(bench):
             slowest = max(
                 slowest, timed(lambda: server.service.client.get("/healthz").raise_for_status(), repeats=1)[0]
             )
-            time.sleep(0.02)
+            time.sleep(0.01)
     replies = [request.result() for request in sent]
     served = sum(reply.status_code == 200 for reply in replies)
     refused = sum(reply.status_code == 503 and "retry-after" in reply.headers for reply in replies)

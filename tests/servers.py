@@ -11,7 +11,6 @@ from dataclasses import dataclass
 
 import httpx
 import uvicorn
-from fastapi.routing import iter_route_contexts
 
 
 def free_port():
@@ -45,8 +44,6 @@ def raw_post(client, body, declared=None, path="/v1/fit"):
 @contextmanager
 def in_thread(app):
     """Yields a client of the app."""
-    # FastAPI builds each route at its first request, under `catch_warnings`, which is not safe beside other threads.
-    list(iter_route_contexts(app.routes))
     server = uvicorn.Server(uvicorn.Config(app, port=free_port(), log_config=None, access_log=False))
     thread = threading.Thread(target=server.run, daemon=True)
     thread.start()

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
-from fastapi._compat import ModelField
 
 from downslope.api.app import create_app
 from downslope.fitting import runs
@@ -138,13 +137,6 @@ def test_logs_hold_the_request_id_and_no_user_data(client, caplog, monkeypatch):
     assert f"request_id={response.headers['x-request-id']} POST /v1/fit 500" in caplog.text
     assert "987654" not in caplog.text
     assert "private" not in caplog.text
-
-
-def test_a_test_server_builds_no_route_on_its_own_thread(serve, monkeypatch):
-    client, built, build = serve(), [], ModelField.__post_init__
-    monkeypatch.setattr(ModelField, "__post_init__", lambda field: (built.append(field.name), build(field)))
-    statuses = [client.post("/v1/fit", json=LINE), client.post("/v1/plots/cost?width=1"), client.get("/")]
-    assert ([response.status_code for response in statuses], built) == ([200, 422, 200], [])
 
 
 def test_the_app_can_be_embedded_without_a_server(tmp_path):

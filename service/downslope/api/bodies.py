@@ -1,14 +1,19 @@
 """Receiving request bodies, within limits of size and time."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator
 
 import anyio
+from anyio.lowlevel import RunVar
 from fastapi import Request
 
 from downslope.errors import StalledError, TooLargeError, UnsupportedMediaError
 
 SLOWEST_BYTES_PER_SECOND = 2**13
+SMALL_BYTES = 2**19
+
+_turns: RunVar[asyncio.Lock] = RunVar("turns")
 
 
 def require_json(request: Request) -> None:
@@ -42,4 +47,14 @@ async def receive(request: Request, limit: int, stall_seconds: float, remedy: st
         received, waited = received + len(chunk), waited + time.monotonic() - began
         if received > limit:
             raise too_large
+        if received > SMALL_BYTES:
+            await _take_turn()
         yield chunk
+
+
+async def _take_turn() -> None:
+    """Large bodies advance by one chunk between them in each pass of the event loop, which keeps those passes short."""
+    if _turns.get(None) is None:
+        _turns.set(asyncio.Lock())
+    async with _turns.get():
+        await asyncio.sleep(0)

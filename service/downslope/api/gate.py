@@ -1,6 +1,7 @@
 """Running requests off the event loop, a bounded number at a time, for only as long as their clients wait."""
 
 import asyncio
+import gc
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -36,10 +37,12 @@ def side_by_side() -> Iterator[None]:
     """
     usual = sys.getswitchinterval()
     sys.setswitchinterval(SWITCH_SECONDS)
+    gc.freeze()  # A full collection would walk all that was imported, with everything else waiting.
     try:
         with threadpool_limits(1):
             yield
     finally:
+        gc.unfreeze()
         sys.setswitchinterval(usual)
 
 

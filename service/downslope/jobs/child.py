@@ -133,7 +133,7 @@ def _main(settings_json: str, stem: str, attempt: int, line: Connection) -> None
     except DownslopeError as error:
         failure = Failure.of(error)
     except MemoryError:
-        failure = Failure(500, "The worker ran out of memory. Use fewer rows or features, or give it more memory.")
+        failure = Failure(503, "The worker ran out of memory. Use fewer rows or features, or give it more memory.")
     except Exception as error:
         # An exception's message can quote the user's data, so only its type and its frames are logged.
         frames = "".join(traceback.format_tb(error.__traceback__))

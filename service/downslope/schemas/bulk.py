@@ -5,7 +5,9 @@ Numeric arrays go straight into numpy, without Python lists of all their numbers
 
 import re
 import struct
+import threading
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from itertools import chain, starmap
 from secrets import randbits
 from typing import Any
@@ -25,6 +27,8 @@ ARRAYS = ("x", "y", "weights")
 DEEPEST = 4
 """No request has a long list further down, and each level costs a pass over the text."""
 
+_one_at_a_time = threading.Lock()
+"""Parsing holds the interpreter lock, so two at once would finish no sooner, and would keep it from everyone else."""
 _two_levels = msgspec.json.Decoder(dict[str, dict[str, Raw] | list[dict[str, Raw]] | int | float | None])
 _one_level = msgspec.json.Decoder(dict[str, Raw])
 _flat = msgspec.json.Decoder(list[float])
@@ -39,7 +43,8 @@ _STAND_INS = {word: b"1E+%d" % (10**30 + randbits(96)) for word in (b"NaN", b"In
 def parse(body: bytes | bytearray) -> Any:
     """As `from_json`, but that long lists of numbers may come as an array, or as an `Excerpt` of what is wrong."""
     try:
-        return _value(_members(body))
+        with _one_at_a_time if len(body) > 8 * SLICE_BYTES else nullcontext():
+            return _value(_members(body))
     except (msgspec.ValidationError, RecursionError):
         return from_json(body)
     except ValueError as error:  # A line and a column would be those within a slice.

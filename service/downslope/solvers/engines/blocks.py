@@ -28,6 +28,11 @@ def can_run(penalty: Array, rule: Rule, rate: float) -> bool:
     return not penalty.any() or (not rule.family.slots and rate * penalty.max() <= 0.99)
 
 
+def pays(width: int, rule: Rule, batch_size: int) -> bool:
+    """With momentum on wide data, applying the factors of a single batch is only a slower way to take its step."""
+    return not rule.family.slots or 2 * batch_size <= WIDE_ROWS or width * (1 + rule.family.slots) <= WIDEST_MAP
+
+
 def segmenter(rows: Array, penalty: Array, rule: Rule, batch_size: int) -> Segmenter:
     size = rows.shape[1] * (1 + rule.family.slots)
     block = NARROW_ROWS if size <= NARROW_SIZE else WIDE_ROWS

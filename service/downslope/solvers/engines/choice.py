@@ -58,7 +58,7 @@ def _in_segments(problem: Problem, plan: Plan, threaded: bool) -> Engine | None:
     in_blocks = blocks.can_run(frame.penalty, rule, plan.learning_rate)
     if size == 1 and frame.width <= (WIDEST_LANES if in_blocks else WIDEST_RIDGE_LANES):
         segmenter = lanes.segmenter(problem.columns(plan.scaling), frame.penalty, rule)
-    elif in_blocks:
+    elif in_blocks and blocks.pays(frame.width, rule, size):
         segmenter = blocks.segmenter(problem.rows(plan.scaling), frame.penalty, rule, size)
     else:
         return None

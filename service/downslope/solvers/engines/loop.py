@@ -18,6 +18,8 @@ from downslope.solvers.rules import Rate, State
 Batch = tuple[Array, Array]
 """Rows (..., size, width), and the factor (..., width) that turns their sum into a mean and zeroes its last place."""
 
+Product = Callable[[Any, Array], Array]
+
 GATHER_CELLS = 2**15
 
 
@@ -61,10 +63,17 @@ def gather_each(rows: Array, batches: Indices) -> Iterator[Batch]:
         yield from zip(*gather(rows, batches[start : start + size]), strict=True)
 
 
-def batch_gradient(frame: Frame) -> Callable[[Batch, Array], Array]:
+def products(*, stacked: bool) -> tuple[Product, Product]:
+    """Matrix times vector, and vector times matrix. `dot` cannot broadcast, but is far quicker to call."""
+    return (np.matvec, np.vecmat) if stacked else (np.ndarray.dot, np.ndarray.dot)
+
+
+def batch_gradient(frame: Frame, *, stacked: bool = True) -> Callable[[Batch, Array], Array]:
+    matvec, vecmat = products(stacked=stacked)
+
     def unpenalized(batch: Batch, position: Array) -> Array:
         rows, share = batch
-        gradient: Array = np.vecmat(np.matvec(rows, position), rows) * share
+        gradient: Array = vecmat(matvec(rows, position), rows) * share
         return gradient
 
     if frame.penalty.any():
@@ -78,15 +87,15 @@ def run(problem: Problem, plans: Sequence[Plan]) -> Iterator[list[Stretch]]:
     batching, state = plan.batching, plan.rule.initial_state
     stream = BatchStream(batching)
     position = np.array([frame.state(each.start) for each in plans]).reshape(-1, frame.width)
-    if len(plans) == 1:
-        position = position[0]
+    stacked = len(plans) > 1
+    position = position if stacked else position[0]
+    gradient = products(stacked=stacked)[0] if batching.full else batch_gradient(frame, stacked=stacked)
     depth = frame.width // 32 + 1 if batching.full else batching.size
     largest = min(4096, STRETCH_CELLS // (frame.width * len(plans) * depth))
     for start, end in spans(max(each.max_steps for each in plans), 32, largest):
         rates = np.stack([each.rates(np.arange(start, end)) for each in plans], axis=1)[..., None]
-        step_rates = rates.ravel().tolist() if len(plans) == 1 else rates
+        step_rates = rates if stacked else rates.ravel().tolist()
         batches = None if batching.full else stream.take(end - start)
-        gradient: Callable[[Any, Array], Array] = np.matvec if batches is None else batch_gradient(frame)
         data = repeat(frame.gradient_matrix) if batches is None else gather_each(problem.rows(plan.scaling), batches)
         positions, state = iterate(plan.rule.update, gradient, position, state, start, step_rates, data)
         position = positions[-1]

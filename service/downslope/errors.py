@@ -1,5 +1,6 @@
 """The one exception tree. Each class carries the HTTP status that it stands for, and knows nothing else of HTTP."""
 
+import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,16 @@ class Fault:
 
     pointer: str
     detail: str
+
+
+def pointer_token(key: str) -> str:
+    """A key as one step of a JSON pointer."""
+    return key.replace("~", "~0").replace("/", "~1")
+
+
+def loggable(error: Exception) -> str:
+    """An exception's type and frames. Its message is left out, since it can quote the user's data."""
+    return f"{type(error).__name__}\n{''.join(traceback.format_tb(error.__traceback__))}"
 
 
 class DownslopeError(Exception):

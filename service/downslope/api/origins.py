@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from fastapi import Request, Response
+from fastapi import Depends, Request, Response
 from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
@@ -30,6 +30,9 @@ async def require_allowed_origin(request: Request) -> None:
     on_loopback = str((request.scope.get("server") or [""])[0]).startswith(("127.", "::1", "::ffff:127."))
     if host != request.headers.get("host") or (on_loopback and scheme != "https"):
         raise ForbiddenError("This page's origin may not upload or delete. Add the origin to DOWNSLOPE_CORS_ORIGINS.")
+
+
+FROM_ALLOWED_PAGES = [Depends(require_allowed_origin)]
 
 
 class Cors(CORSMiddleware):

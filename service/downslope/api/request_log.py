@@ -4,12 +4,12 @@ import logging
 import re
 import secrets
 import time
-import traceback
 
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from downslope.api.problems import problem
+from downslope.errors import loggable
 from downslope.metrics import count_request
 
 logger = logging.getLogger("downslope")
@@ -41,9 +41,7 @@ class RequestLog:
         try:
             await self.app(scope, receive, send_with_id)
         except Exception as error:
-            # An exception's message can quote the user's data, so only its type and its frames are logged.
-            frames = "".join(traceback.format_tb(error.__traceback__))
-            logger.error("request_id=%s failed with %s\n%s", request_id, type(error).__name__, frames)
+            logger.error("request_id=%s failed with %s", request_id, loggable(error))
             if not status:
                 detail = f"Downslope has a fault. Report it with the request id {request_id}."
                 await problem(500, detail)(scope, receive, send_with_id)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from downslope.errors import InvalidInputError
+from downslope.fitting.planning import check_row_indices
 from downslope.fitting.sample import take_sample
 from downslope.fitting.section import Section, batch_section, choose_parameters, whole_section
 from downslope.fitting.sources import Source, open_source
@@ -69,11 +70,7 @@ def _check_rows(request: LandscapeRequest, source: Source, settings: Settings) -
     used, most = source.rows - held_out_count(request, source.rows), settings.max_cells // sum(source.features.degrees)
     if len(request.rows) > most:
         raise InvalidInputError(f"A batch of these data can have at most {most:,} rows. Choose fewer.", "/rows")
-    if (highest := max(request.rows)) >= used:
-        raise InvalidInputError(
-            f"There is no row {highest}; the {used:,} rows used are numbered from 0 to {used - 1}.",
-            f"/rows/{request.rows.index(highest)}",
-        )
+    check_row_indices(request.rows, used, "/rows")
 
 
 def _check_reply_size(request: LandscapeRequest, source: Source, count: int, settings: Settings) -> None:

@@ -70,12 +70,16 @@ def _batching(config: Iterative, rows: int, pointer: str) -> Batching:
         return Batching(rows, size)
     if config.row_order is None:
         return Batching(rows, size, config.shuffle, config.seed)
-    if (highest := max(config.row_order)) >= rows:
+    check_row_indices(config.row_order, rows, f"{pointer}/row_order")
+    return Batching(rows, size, order=tuple(config.row_order))
+
+
+def check_row_indices(indices: list[int], rows: int, pointer: str) -> None:
+    if (highest := max(indices)) >= rows:
         raise InvalidInputError(
             f"There is no row {highest}; the {rows:,} rows used are numbered from 0 to {rows - 1}.",
-            f"{pointer}/row_order/{config.row_order.index(highest)}",
+            f"{pointer}/{indices.index(highest)}",
         )
-    return Batching(rows, size, order=tuple(config.row_order))
 
 
 def make_plan(config: Iterative, shape: Outline, problem: Problem) -> Plan:

@@ -70,10 +70,10 @@ def choose_parameters(
     """The indices of the parameters to vary. A name that is none of theirs may spell an index, as in a URL."""
     if given is None:
         return list(range(len(names)))[intercept and len(names) > 2 :][:2]
+    spellings = {str(index): index for index in range(len(names))} | {name: at for at, name in enumerate(names)}
     indices: list[int] = []
     for position, wanted in enumerate(given):
         place = pointer and f"{pointer}/{position}"
-        spellings = {str(index): index for index in range(len(names))} | {name: at for at, name in enumerate(names)}
         index = spellings.get(wanted) if isinstance(wanted, str) else wanted
         if index is None or index >= len(names):
             raise InvalidInputError(

@@ -7,7 +7,6 @@ import os
 import signal
 import threading
 import time
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
@@ -16,7 +15,7 @@ from typing import Any
 
 import msgspec
 
-from downslope.errors import DownslopeError
+from downslope.errors import DownslopeError, loggable
 from downslope.fitting.workspace import Call, Solved, Workspace
 from downslope.jobs.records import Ending, Failure
 from downslope.jobs.results import make_result
@@ -135,9 +134,7 @@ def _main(settings_json: str, stem: str, attempt: int, line: Connection) -> None
     except MemoryError:
         failure = Failure(503, "The worker ran out of memory. Use fewer rows or features, or give it more memory.")
     except Exception as error:
-        # An exception's message can quote the user's data, so only its type and its frames are logged.
-        frames = "".join(traceback.format_tb(error.__traceback__))
-        logger.error("job=%s failed with %s\n%s", stem[:8], type(error).__name__, frames)
+        logger.error("job=%s failed with %s", stem[:8], loggable(error))
         failure = Failure(500, f"Downslope has a fault. Report it with the start of the job's id, {stem[:8]}.")
     latest = Report(ending=Ending(time.time_ns(), progress, failure, attempt), solved=solved[0] if solved else None)
     finished.set()

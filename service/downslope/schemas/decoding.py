@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails, from_json
 
-from downslope.errors import Fault, InvalidInputError
+from downslope.errors import Fault, InvalidInputError, pointer_token
 from downslope.schemas import bulk
 from downslope.schemas.base import TAG_PREFIX
 
@@ -74,7 +74,7 @@ def _fault(error: ErrorDetails, model: type[BaseModel]) -> Fault:
         keys += islice((key for key in ("method", "type") if key in value and key in message), 1)
     elif error["type"] != "invalid" and isinstance(value, str | int | float | None):
         message += f", not {_as_json(value)}"
-    return Fault("".join("/" + key.replace("~", "~0").replace("/", "~1") for key in keys), message + ".")
+    return Fault("".join("/" + pointer_token(key) for key in keys), message + ".")
 
 
 def _as_json(value: str | int | float | None) -> str:

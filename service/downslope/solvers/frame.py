@@ -42,6 +42,10 @@ class Spectrum:
     def condition(self) -> float:
         return self.bounds[1] / self.bounds[0]
 
+    def distances(self, residuals: Array) -> Array:
+        """How far along each row of `right` the optimum is, given the residual along each column of `left`."""
+        return residuals / np.where(self.singular > 0, self.singular, np.inf)
+
 
 @dataclass(frozen=True, eq=False)
 class Frame:
@@ -100,7 +104,7 @@ class Frame:
 
     def nearest_optimum(self, state: Array) -> Array:
         spectrum = self.spectrum
-        along = self.root @ state @ spectrum.left / np.where(spectrum.singular > 0, spectrum.singular, np.inf)
+        along = spectrum.distances(self.root @ state @ spectrum.left)
         return np.append(state[:-1] - along @ spectrum.right, -1.0)
 
     def cost_to_user(self, cost: Array) -> Array:

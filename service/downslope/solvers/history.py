@@ -63,8 +63,10 @@ class Recorder:
         part: Columns = {"step": steps, "state": reported.states(steps)}
         if include & {"gradient", "batch_cost"}:
             states = part["state"] if reported is iterates else iterates.states(steps)
-            part["gradient"] = self._gradients(iterates, steps, states)
-            part["batch_cost"] = self._batch_costs(iterates, steps, states)
+            if "gradient" in include:
+                part["gradient"] = self._gradients(iterates, steps, states)
+            if "batch_cost" in include:
+                part["batch_cost"] = self._batch_costs(iterates, steps, states)
         if "running_cost" in include:
             all_steps = np.arange(iterates.start, last + 1)
             sums = self._cost_sum + np.cumsum(self._batch_costs(iterates, all_steps, None))

@@ -1,6 +1,7 @@
 """The one pass over the data: each column's centre and scale, and the Gram matrix in standardised coordinates."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -21,12 +22,12 @@ class Standardization:
     """Of the features and then y. Zero without an intercept."""
     scales: Array
 
-    @property
+    @cached_property
     def centre(self) -> Array:
         """For each parameter's column."""
         return np.concatenate([[0.0] * self.intercept, self.centres[:-1]])
 
-    @property
+    @cached_property
     def scale(self) -> Array:
         return np.concatenate([[1.0] * self.intercept, self.scales[:-1]])
 

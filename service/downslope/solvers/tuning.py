@@ -43,8 +43,8 @@ def even_batch_size(rows: int, near: int = USUAL_BATCH_SIZE) -> int:
 
 
 def mildest_scaling(problem: Problem, family: Family, batching: Batching) -> Scaling:
-    exact = isinstance(family.theory, Linear) and batching.full
-    quick = family.theory.quick_condition if isinstance(family.theory, Linear) and exact else QUICK_NOISY_CONDITION
+    theory = family.theory
+    quick = theory.quick_condition if isinstance(theory, Linear) and batching.full else QUICK_NOISY_CONDITION
     try:
         return "standardize" if problem.frame("standardize").spectrum.condition <= quick else "whiten"
     except OverflowError:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from downslope.errors import InvalidInputError
+from downslope.errors import InvalidInputError, pointer_token
 from downslope.settings import Settings
 from downslope.tables.cells import tidy
 from downslope.tables.columns import Hints, build_table
@@ -49,4 +49,4 @@ def cell_pointer(pointer: str, row: int, key: str, record: Mapping[str, object])
     """A pointer to the value, or to its record if the key is absent or too odd to repeat."""
     if key not in record or len(key) > 200 or not key.isprintable():
         return f"{pointer}/{row}"
-    return f"{pointer}/{row}/{key.replace('~', '~0').replace('/', '~1')}"
+    return f"{pointer}/{row}/{pointer_token(key)}"

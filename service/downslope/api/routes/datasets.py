@@ -2,11 +2,11 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Path, Query, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 
 from downslope.api.gate import TheGate
 from downslope.api.openapi import BODY_ERRORS
-from downslope.api.origins import require_allowed_origin
+from downslope.api.origins import FROM_ALLOWED_PAGES
 from downslope.api.problems import documented
 from downslope.api.uploads import Receiver
 from downslope.errors import ConflictError, ForbiddenError, NotFoundError, StorageFullError, UnavailableError
@@ -18,7 +18,6 @@ from downslope.schemas.tables import DatasetResponse, ReadOptions, UploadOptions
 router = APIRouter(prefix="/datasets", tags=["Data sets"])
 
 Id = Annotated[str, Path(description="From the reply to the upload.")]
-FROM_ALLOWED_PAGES = [Depends(require_allowed_origin)]
 LOOKUP_ERRORS = documented(NotFoundError, ConflictError, UnavailableError)
 
 _FILE = {"type": "string", "format": "binary", "contentMediaType": "application/octet-stream"}

@@ -13,7 +13,7 @@ from downslope.api.job_replies import job_events, job_json
 from downslope.api.job_service import Jobs
 from downslope.api.keys import Owner
 from downslope.api.openapi import BODY_ERRORS, json_body
-from downslope.api.origins import require_allowed_origin
+from downslope.api.origins import FROM_ALLOWED_PAGES
 from downslope.api.problems import documented
 from downslope.api.routes.fits import COMPARE_EXAMPLES, FIT_EXAMPLES
 from downslope.api.routes.plots import IMAGE, Options
@@ -38,7 +38,6 @@ Key = Annotated[
         min_length=1, max_length=255, description="A request that repeats a key gets the job that the key first made."
     ),
 ]
-FROM_ALLOWED_PAGES = [Depends(require_allowed_origin)]
 FORBIDDEN = documented(ForbiddenError)
 EVENT = {"type": "object", "properties": {name: {"type": "string"} for name in ("id", "event", "data")}}
 EVENTS: dict[int | str, dict[str, Any]] = {

@@ -30,7 +30,7 @@ class Modes:
         self.frame, self.start = frame, start
         spectrum = frame.spectrum
         self._residual = frame.root @ start @ spectrum.left
-        self._distance = self._residual / np.where(spectrum.singular > 0, spectrum.singular, np.inf)
+        self._distance = spectrum.distances(self._residual)
         self._ringing_steps = min(RINGING / (1 - rule.momentum), SCAN_CELLS / (len(self._residual) + 8))
 
         # The columns of A are what the rule makes of each basis vector.

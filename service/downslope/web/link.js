@@ -1,6 +1,8 @@
 // The state in a URL's fragment. Anyone can write a link, so a state is rebuilt from it field by field, and nothing
 // unknown is carried over. Whether a number is in range is left to the service, whose errors the page shows.
 
+import { COST_VIEWS } from "./charts/cost.js";
+import { TIME_AXES } from "./charts/time.js";
 import { COLOURS, METHODS, SCALINGS, SCHEDULES } from "./methods.js";
 import { PRESETS, presetState } from "./presets.js";
 import { MAX_POINTS } from "./state.js";
@@ -68,8 +70,8 @@ const cleanState = object({
   runs: (runs) => distinctSlots(list(run, 1, COLOURS.length)(runs)),
   view: object({
     landscape: oneOf("contour", "surface"),
-    cost: oneOf("gap", "cost", "logCost"),
-    axis: oneOf("auto", "step", "logStep", "epoch"),
+    cost: keyOf(COST_VIEWS),
+    axis: keyOf(TIME_AXES),
     pair: optional(list(index, 2, 2)),
   }),
 });

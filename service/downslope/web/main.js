@@ -19,11 +19,10 @@ import { createPlayer } from "./panels/player.js";
 import { showReport } from "./panels/report.js";
 import { syncTable } from "./panels/table.js";
 import { syncUpload } from "./panels/upload.js";
-import { presetState } from "./presets.js";
+import { FIRST_EXAMPLE, presetState } from "./presets.js";
 import { buildScene } from "./scene.js";
 import { onChange, replace, state } from "./state.js";
 
-const FIRST_EXAMPLE = "line";
 /** Browsers limit how often a page may rewrite its address. */
 const ADDRESS_DELAY_MS = 400;
 

@@ -13,6 +13,8 @@ function points({ rows, low, high, curve, noise, seed }) {
 
 const line = points({ rows: 30, low: -1.5, high: 3, curve: (x) => 4 + 2.5 * x, noise: 1.2, seed: 20111 });
 
+export const FIRST_EXAMPLE = "line";
+
 export const PRESETS = {
   line: {
     title: "Noisy line",

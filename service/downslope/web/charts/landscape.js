@@ -1,5 +1,6 @@
 // The cost over two parameters, as contours or as a surface: what the two share, and which part of it is in view.
 
+import { largest, smallest } from "../scene.js";
 import { Bowl } from "./bowl.js";
 import { contourChart } from "./contour.js";
 import { plain } from "./plot.js";
@@ -23,8 +24,8 @@ export function landscapeChart(containers) {
     const bowl = new Bowl(scene.landscape);
     const points = scene.runs.flatMap((run) => run.framed.map((values) => scene.pair.map((j) => values[j])));
     const extent = bowl.optimum.map((centre, at) => {
-      const values = points.map((point) => point[at]);
-      return [Math.min(centre, ...values), Math.max(centre, ...values)];
+      const values = [centre, ...points.map((point) => point[at])];
+      return [smallest(values), largest(values)];
     });
     if (framed?.landscape === scene.landscape && suits(framed.ranges, extent)) return;
     if (String(framed?.landscape.parameters) !== String(scene.landscape.parameters)) zoom = 0;

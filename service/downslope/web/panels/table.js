@@ -3,7 +3,7 @@
 import { call } from "../client/http.js";
 import { byId, html } from "../dom.js";
 import { counted } from "../format.js";
-import { presetState } from "../presets.js";
+import { FIRST_EXAMPLE, presetState } from "../presets.js";
 import { replace, reshape, state } from "../state.js";
 import { checkbox, field, mount, select } from "./controls.js";
 import { clearErrors, showAt, showProblem } from "./errors.js";
@@ -56,7 +56,7 @@ async function deleteTable() {
   clearErrors("upload");
   try {
     await call("DELETE", `datasets/${table.id}`);
-    replace(presetState("line"));
+    replace(presetState(FIRST_EXAMPLE));
   } catch (problem) {
     showProblem("upload", problem, "upload");
   }

@@ -8,13 +8,13 @@ from matplotlib.animation import PillowWriter
 from PIL import Image
 
 from benchmarks.harness import Row, agree, timed
+from downslope.context import Context, Workspace
 from downslope.fitting import runs
-from downslope.fitting.landscape import survey
-from downslope.fitting.workspace import Call, Workspace
-from downslope.plots.brief import make_brief
+from downslope.landscape.grid import cost_grid
+from downslope.plots.build_scene import SceneBuilder
+from downslope.plots.layouts import lay_out_film
 from downslope.plots.rendering import page
-from downslope.plots.sheets import lay_out_film
-from downslope.plots.staging import Staging
+from downslope.plots.spec import make_spec
 from downslope.schemas.decoding import validate
 from downslope.schemas.landscape import LandscapeRequest
 from downslope.schemas.plots import PlotOptions
@@ -26,13 +26,13 @@ DESCENT = {"dataset": LINE, "optimizer": {"learning_rate": 0.05, "max_steps": 10
 SGD = {"dataset": LINE, "optimizer": {"method": "sgd", "learning_rate": 0.02, "epochs": 10}}
 
 
-def landscape(bench, call, rows):
+def landscape(bench, context, rows):
     """Arrays in and a grid out, as for the peer; and then with the JSON and gzip of 40,000 numbers on top."""
     random = np.random.default_rng(0)
     x = random.normal(size=rows)
     y = 1 + 2 * x + random.normal(size=rows)
     request = {"dataset": {"x": x, "y": y}, "resolution": 200}
-    ours, direct = timed(lambda: survey(validate(request, LandscapeRequest), call), repeats=20)
+    ours, direct = timed(lambda: cost_grid(validate(request, LandscapeRequest), context), repeats=20)
     stored = request | {"dataset": bench.store(x, y)}
     served, body = timed(lambda: bench.post("/v1/landscape", stored), repeats=20)
     reply, design = orjson.loads(body), np.column_stack([np.ones(rows), x])
@@ -49,21 +49,21 @@ def landscape(bench, call, rows):
     yield Row("The same through HTTP, on a stored table", served, "point by point", theirs, 100)
 
 
-def animation(bench, call, kind, request, target):
+def animation(bench, context, kind, request, target):
     """The peer redraws the very same figure for each frame, laid out once, through matplotlib's own GIF writer."""
-    brief = make_brief(kind, PlotOptions(format="gif"))
-    checked = runs.check(validate(request, FitRequest), call)
-    with runs.solved(checked, call) as (study, reply):
-        scene = Staging(checked, brief).scene(study, reply)
+    spec = make_spec(kind, PlotOptions(format="gif"))
+    checked = runs.check(validate(request, FitRequest), context)
+    with runs.solved(checked, context) as (prepared, reply):
+        scene = SceneBuilder(checked, spec).scene(prepared, reply)
 
     def redraw():
         path, writer = bench.scratch / "peer.gif", PillowWriter(fps=10)
-        with page(brief) as figure:
-            film = lay_out_film(figure, scene, brief)
+        with page(spec) as figure:
+            film = lay_out_film(figure, scene, spec)
             film.show(0)
             figure.get_layout_engine().execute(figure)
             figure.set_layout_engine("none")
-            with writer.saving(figure, path, brief.dpi):
+            with writer.saving(figure, path, spec.dpi):
                 for step in film.steps:
                     film.show(step)
                     writer.grab_frame()
@@ -72,15 +72,15 @@ def animation(bench, call, kind, request, target):
     ours, image = timed(lambda: bench.post(f"/v1/plots/{kind}?format=gif", request))
     theirs, peer = timed(redraw)
     first, second = (Image.open(io.BytesIO(content)) for content in (image, peer))
-    assert (first.n_frames, first.size) == (second.n_frames, second.size) == (60, brief.pixels)
+    assert (first.n_frames, first.size) == (second.n_frames, second.size) == (60, spec.pixels)
     return Row(f"60-frame `{kind}` GIF, fit included, over HTTP", ours, "redrawing each frame", theirs, target)
 
 
 def run(bench):
-    call = Call(Workspace(Settings(data_dir=bench.scratch / "direct")))
+    context = Context(Workspace(Settings(data_dir=bench.scratch / "direct")))
     for rows in (1000, 100_000):
-        yield from landscape(bench, call, rows)
+        yield from landscape(bench, context, rows)
     bench.post("/v1/plots/fit", DESCENT)  # Loads matplotlib.
-    yield animation(bench, call, "fit", DESCENT, 5)
-    yield animation(bench, call, "contour", DESCENT, 5)
-    yield animation(bench, call, "batch_surface", SGD, None)
+    yield animation(bench, context, "fit", DESCENT, 5)
+    yield animation(bench, context, "contour", DESCENT, 5)
+    yield animation(bench, context, "batch_surface", SGD, None)

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from downslope.api.app import create_app
+from downslope.context import Context, Workspace
 from downslope.fitting.runs import solve
-from downslope.fitting.workspace import Call, Workspace
 from downslope.schemas.decoding import decode
 from downslope.schemas.encoding import encode
 from downslope.schemas.requests import FitOrCompareRequest
@@ -42,6 +42,6 @@ def fit(tmp_path_factory):
 
     def run(**request):
         body = json.dumps(request, default=lambda array: array.tolist()).encode()
-        return json.loads(encode(solve(decode(body, FitOrCompareRequest).root, Call(workspace))))
+        return json.loads(encode(solve(decode(body, FitOrCompareRequest).root, Context(workspace))))
 
     return run

@@ -64,7 +64,7 @@ def compare(client, chance):
     expect(client.post("/v1/compare", json={"dataset": generated(chance), "optimizers": optimizers}))
 
 
-def survey(client, chance):
+def cost_grid(client, chance):
     expect(client.post(chance.choice(["/v1/analyze", "/v1/landscape"]), json={"dataset": generated(chance)}))
 
 
@@ -122,7 +122,7 @@ def probe(client, chance):
     expect(client.get(chance.choice(["/healthz", "/readyz", "/metrics", "/"])))
 
 
-ACTS = [fit] * 6 + [long_sgd, compare, survey, table, plot, job, cancelled_job, bad_request, probe]
+ACTS = [fit] * 6 + [long_sgd, compare, cost_grid, table, plot, job, cancelled_job, bad_request, probe]
 ACTS += [leave_mid_fit, leave_mid_body, stall_mid_body]
 
 

@@ -3,6 +3,14 @@
 import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
+
+Fix = dict[str, Any]
+"""A change to a request, laid over its body key by key, where null removes a key: `{"model": {"degree": 2}}`.
+
+Two keys are not part of the body: `upload` holds query parameters to upload the file again with, and `endpoint` a path
+to post to instead.
+"""
 
 
 @dataclass(frozen=True)
@@ -11,6 +19,14 @@ class Fault:
 
     pointer: str
     detail: str
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One answer to a question that only the user can settle, and the change that gives that answer."""
+
+    meaning: str
+    fix: Fix
 
 
 def pointer_token(key: str) -> str:
@@ -24,71 +40,110 @@ def loggable(error: Exception) -> str:
 
 
 class DownslopeError(Exception):
-    """A failure that the user can act on. `detail` names the place and the remedy."""
+    """A failure that the user can act on.
+
+    `reason` names the place and the cause, and `remedy` says in words what `fix` or `choices` say as data, so that the
+    page and the command line can put it in words of their own. `detail` is both sentences.
+    """
 
     status = 500
+    code = "internal_error"
 
-    def __init__(self, detail: str, pointer: str | None = None, *, faults: Sequence[Fault] = ()) -> None:
-        super().__init__(detail)
-        self.detail = detail
-        self.faults = tuple(faults) if pointer is None else (Fault(pointer, detail),)
+    def __init__(
+        self,
+        reason: str,
+        pointer: str | None = None,
+        *,
+        code: str | None = None,
+        remedy: str = "",
+        fix: Fix | None = None,
+        choices: Sequence[Choice] = (),
+        faults: Sequence[Fault] = (),
+    ) -> None:
+        self.reason, self.remedy, self.detail = reason, remedy, f"{reason} {remedy}".rstrip()
+        super().__init__(self.detail)
+        self.code = code or self.code
+        self.fix, self.choices = fix, tuple(choices)
+        self.faults = tuple(faults) if pointer is None else (Fault(pointer, self.detail),)
 
 
 class UnauthorizedError(DownslopeError):
     """The API key is missing or wrong."""
 
     status = 401
+    code = "unauthorized"
 
 
 class ForbiddenError(DownslopeError):
     """The caller may not do this."""
 
     status = 403
+    code = "forbidden"
 
 
 class NotFoundError(DownslopeError):
     """There is nothing with this id."""
 
     status = 404
+    code = "not_found"
+
+
+class WrongMethodError(DownslopeError):
+    """The path does not take this method."""
+
+    status = 405
+    code = "wrong_method"
 
 
 class StalledError(DownslopeError):
     """The client stopped sending its body."""
 
     status = 408
+    code = "stalled"
 
 
 class ConflictError(DownslopeError):
     """The request does not fit the present state of what it names."""
 
     status = 409
+    code = "conflict"
 
 
 class TooLargeError(DownslopeError):
     """The body is over the size limit."""
 
     status = 413
+    code = "too_large"
 
 
 class UnsupportedMediaError(DownslopeError):
     """The body is not of a type that this endpoint reads."""
 
     status = 415
+    code = "unsupported_media_type"
 
 
 class InvalidInputError(DownslopeError):
     """The request is malformed, inconsistent, or past a limit."""
 
     status = 422
+    code = "invalid_input"
 
 
 class UnavailableError(DownslopeError):
     """The service cannot take the request now; repeat it after `Retry-After` seconds."""
 
     status = 503
+    code = "unavailable"
 
 
 class StorageFullError(DownslopeError):
     """The quota or the disk is full."""
 
     status = 507
+    code = "storage_full"
+
+
+def error_class(status: int) -> type[DownslopeError]:
+    """To raise again what was stored or received."""
+    return next((kind for kind in DownslopeError.__subclasses__() if kind.status == status), DownslopeError)

@@ -9,8 +9,8 @@ import psutil
 import pytest
 import statsmodels.formula.api as smf
 
-from downslope.fitting import study
-from downslope.tables import files
+from downslope.fitting import preparation
+from downslope.tables import read
 from tests.servers import wait_until
 from tests.tables.samples import houses, saved
 
@@ -103,8 +103,8 @@ def test_records_and_a_file_give_the_same_reply(client):
 
 
 def test_a_repeated_fit_makes_no_second_pass(client, monkeypatch):
-    passes, examine = [], study.examine
-    monkeypatch.setattr(study, "examine", lambda *arguments: passes.append(1) or examine(*arguments))
+    passes, examine = [], preparation.examine
+    monkeypatch.setattr(preparation, "examine", lambda *arguments: passes.append(1) or examine(*arguments))
     id = upload(client).json()["id"]
     first, second = fit_of(client, id), fit_of(client, id, optimizer={"method": "momentum"})
     assert first.json()["closed_form"] == second.json()["closed_form"]
@@ -213,7 +213,7 @@ def test_reading_blocks_nobody_and_ends_when_the_client_leaves(serve, tmp_path, 
         reading.set()
         wait_until(lambda: progress(0.5))
 
-    monkeypatch.setattr(files, "read_table", endless)
+    monkeypatch.setattr(read, "read_table", endless)
     client = serve()
     with half_sent(client) as connection:
         connection.sendall(bytes(1000 - len(LINE)))

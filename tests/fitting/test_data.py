@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from downslope.fitting import study
+from downslope.fitting import preparation
 from tests.oracles import Objective, noisy_plane
 
 
@@ -58,8 +58,8 @@ def test_only_numeric_columns_get_powers(fit):
 
 
 def test_a_stored_table_is_examined_once_for_each_model(client, monkeypatch):
-    passes, examine = [], study.examine
-    monkeypatch.setattr(study, "examine", lambda *arguments: passes.append(1) or examine(*arguments))
+    passes, examine = [], preparation.examine
+    monkeypatch.setattr(preparation, "examine", lambda *arguments: passes.append(1) or examine(*arguments))
     table = client.post("/v1/datasets", content=b"a,b\n1,2\n3,5\n4,9\n").json()["id"]
 
     def slope(**model):

@@ -7,9 +7,9 @@ from contextlib import closing
 
 import pytest
 
-from downslope.fitting.workspace import Call, Workspace
+from downslope.context import Context, Workspace
 from downslope.jobs import upkeep
-from downslope.jobs.desk import Desk
+from downslope.jobs.service import JobService
 from downslope.settings import Settings
 from tests.jobs.calls import QUICK, events, refusal, stepping, submit, upload
 from tests.servers import wait_until
@@ -60,8 +60,8 @@ def test_a_bad_request_is_refused_as_a_direct_one_is(idle, tmp_path, request_):
 def test_an_unknown_id_is_a_404_everywhere(idle):
     client = idle()
     for id in ("0" * 32, "%00", "é" * 500):
-        for call in ("GET ", "GET /events", "GET /plots/cost", "POST /cancel", "POST /predict", "DELETE "):
-            method, path = call.split(" ")
+        for context in ("GET ", "GET /events", "GET /plots/cost", "POST /cancel", "POST /predict", "DELETE "):
+            method, path = context.split(" ")
             assert "no job" in refusal(client.request(method, f"/v1/jobs/{id}{path}", json={"x": [1]}), 404)
 
 
@@ -151,12 +151,12 @@ def test_a_foreign_page_cannot_change_jobs(idle):
 
 def test_upkeep_removes_only_old_requests_that_never_reached_the_queue(tmp_path):
     workspace = Workspace(Settings(data_dir=tmp_path / "data"))
-    desk, body = Desk(workspace), bytearray(json.dumps(QUICK).encode())
-    lost, unsettled, fresh = (desk.prepare(digit * 32, body, Call(workspace)) for digit in "123")
-    with closing(desk.ledger):
-        desk.ledger.enqueue("2" * 32, None, unsettled)
+    service, body = JobService(workspace), bytearray(json.dumps(QUICK).encode())
+    lost, unsettled, fresh = (service.prepare(digit * 32, body, Context(workspace)) for digit in "123")
+    with closing(service.queue):
+        service.queue.enqueue("2" * 32, None, unsettled)
         for ticket in (lost, unsettled):
             os.utime(tmp_path / "data/jobs/arriving" / ticket.stem, (0, 0))
-        upkeep.remove_stranded(desk.ledger, desk.store)
+        upkeep.remove_stranded(service.queue, service.store)
     assert {path.stem for path in (tmp_path / "data/jobs").glob("*.request")} == {unsettled.stem, fresh.stem}
-    assert desk.store.stranded(-1) == [("3" * 32, fresh.stem)]
+    assert service.store.stranded(-1) == [("3" * 32, fresh.stem)]

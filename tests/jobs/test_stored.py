@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from tests.jobs.calls import QUICK, ended, submit
-from tests.jobs.keepsake import ARCHIVES, AUTHORIZED, KEY, NEW_ROWS
+from tests.jobs.stored_fixture import ARCHIVES, AUTHORIZED, KEY, NEW_ROWS
 
 
 @pytest.mark.parametrize("version", ["0.1.0"])

@@ -3,13 +3,13 @@ from contextlib import contextmanager
 
 import pytest
 
+from downslope.context import Context, Workspace
+from downslope.fitting.preparation import prepare
 from downslope.fitting.runs import check
-from downslope.fitting.study import open_study
-from downslope.fitting.workspace import Call, Workspace
-from downslope.plots.brief import make_brief
+from downslope.plots.build_scene import SceneBuilder
+from downslope.plots.layouts import lay_out_film, lay_out_still
 from downslope.plots.rendering import page
-from downslope.plots.sheets import lay_out_film, lay_out_still
-from downslope.plots.staging import Staging
+from downslope.plots.spec import make_spec
 from downslope.schemas.decoding import decode
 from downslope.schemas.plots import PlotOptions
 from downslope.schemas.requests import FitOrCompareRequest
@@ -18,7 +18,7 @@ from downslope.settings import Settings
 
 @pytest.fixture
 def call(tmp_path):
-    return Call(Workspace(Settings(data_dir=tmp_path)))
+    return Context(Workspace(Settings(data_dir=tmp_path)))
 
 
 @pytest.fixture
@@ -27,13 +27,13 @@ def parse():
 
 
 @pytest.fixture
-def stage(call, fit, parse):
-    """The scene and the brief of a request, by way of its reply as JSON."""
+def stage(context, fit, parse):
+    """The scene and the spec of a request, by way of its reply as JSON."""
 
     def scene(request, kind, **options):
-        checked, brief = check(parse(request), call), make_brief(kind, PlotOptions(**options))
-        with open_study(checked.request, checked.source, call) as study:
-            return Staging(checked, brief).scene(study, fit(**request)), brief
+        checked, spec = check(parse(request), context), make_spec(kind, PlotOptions(**options))
+        with prepare(checked.request, checked.source, context) as prepared:
+            return SceneBuilder(checked, spec).scene(prepared, fit(**request)), spec
 
     return scene
 
@@ -44,8 +44,8 @@ def laid_out(stage):
 
     @contextmanager
     def figure(request, kind, **options):
-        scene, brief = stage(request, kind, **options)
-        with page(brief) as sheet:
-            yield sheet, (lay_out_film if brief.format == "gif" else lay_out_still)(sheet, scene, brief)
+        scene, spec = stage(request, kind, **options)
+        with page(spec) as sheet:
+            yield sheet, (lay_out_film if spec.format == "gif" else lay_out_still)(sheet, scene, spec)
 
     return figure

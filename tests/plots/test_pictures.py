@@ -16,11 +16,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageSequence
 
+from downslope.context import Context, Workspace
 from downslope.errors import UnavailableError
 from downslope.fitting import runs
-from downslope.fitting.workspace import Call, Workspace
 from downslope.plots import pictures
-from downslope.plots.brief import make_brief
+from downslope.plots.spec import make_spec
 from downslope.plots.timing import frame_steps
 from downslope.schemas.plots import PlotOptions
 from downslope.solvers.control import CancelledError, Control
@@ -28,9 +28,9 @@ from tests.plots.cases import CASES, LINE, ODD_NAMES
 
 
 @pytest.fixture
-def draw(call, parse):
-    return lambda request, kind, call=call, **options: pictures.plot(
-        parse(request), make_brief(kind, PlotOptions(**options)), call
+def draw(context, parse):
+    return lambda request, kind, context=context, **options: pictures.plot(
+        parse(request), make_spec(kind, PlotOptions(**options)), context
     )
 
 
@@ -91,11 +91,11 @@ def test_frames_are_distinct_kept_steps_from_the_first_to_the_last(later, count)
 
 
 @pytest.mark.parametrize("kind", ["summary", "batch_surface"])
-def test_a_finished_result_is_drawn_without_running_again(draw, call, parse, fit, monkeypatch, kind):
+def test_a_finished_result_is_drawn_without_running_again(draw, context, parse, fit, monkeypatch, kind):
     request, options = CASES["sgd"], {"width": 400} | ({"frames": 4} if kind == "batch_surface" else {})
     direct, result = draw(request, kind, **options), json.loads(json.dumps(fit(**request)))
     monkeypatch.delattr(runs, "descend")
-    assert pictures.plot_result(parse(request), result, make_brief(kind, PlotOptions(**options)), call) == direct
+    assert pictures.plot_result(parse(request), result, make_spec(kind, PlotOptions(**options)), context) == direct
 
 
 def test_pictures_drawn_at_once_are_those_drawn_in_turn(draw):
@@ -108,27 +108,27 @@ def test_pictures_drawn_at_once_are_those_drawn_in_turn(draw):
         assert list(threads.map(one, jobs)) == list(map(one, jobs))
 
 
-def test_a_run_that_is_out_of_time_is_drawn_so_far_and_says_so(draw, call):
+def test_a_run_that_is_out_of_time_is_drawn_so_far_and_says_so(draw, context):
     request = {"dataset": LINE, "optimizer": {"method": "adam", "max_steps": 10**12}}
-    late = replace(call, control=Control(deadline=time.monotonic()))
+    late = replace(context, control=Control(deadline=time.monotonic()))
     assert b"adam (out of time)" in draw(request, "cost", late, format="svg")
 
 
-def test_a_film_that_is_out_of_time_skips_to_its_end(call, parse, fit):
-    request, brief = CASES["line"], make_brief("fit", PlotOptions(format="gif", frames=5))
+def test_a_film_that_is_out_of_time_skips_to_its_end(context, parse, fit):
+    request, spec = CASES["line"], make_spec("fit", PlotOptions(format="gif", frames=5))
     whole, cut = (
-        frames(pictures.plot_result(parse(request), fit(**request), brief, replace(call, control=control)))
+        frames(pictures.plot_result(parse(request), fit(**request), spec, replace(context, control=control)))
         for control in (Control(), Control(deadline=0.0))
     )
     np.testing.assert_array_equal(cut, [whole[0], whole[-1]])
 
 
-def test_a_film_stops_when_it_is_cancelled(draw, call, monkeypatch):
+def test_a_film_stops_when_it_is_cancelled(draw, context, monkeypatch):
     from downslope.plots import rendering
 
     def cancelling(frames, samples):
         next(frames)
-        call.control.cancelled = True
+        context.control.cancelled = True
         next(frames)
 
     monkeypatch.setattr(rendering, "encode_gif", cancelling)
@@ -137,12 +137,12 @@ def test_a_film_stops_when_it_is_cancelled(draw, call, monkeypatch):
     assert not pictures._easel.locked()
 
 
-def test_waiting_for_a_turn_ends_with_the_limit_or_the_client(draw, call):
-    impatient = Call(Workspace(call.settings.model_copy(update={"max_wait_seconds": 0.01})))
+def test_waiting_for_a_turn_ends_with_the_limit_or_the_client(draw, context):
+    impatient = Context(Workspace(context.settings.model_copy(update={"max_wait_seconds": 0.01})))
     with pictures._easel:
         with pytest.raises(UnavailableError):
             draw(CASES["line"], "fit", impatient)
-        threading.Timer(0.2, setattr, (call.control, "cancelled", True)).start()
+        threading.Timer(0.2, setattr, (context.control, "cancelled", True)).start()
         with pytest.raises(CancelledError):
             draw(CASES["line"], "fit")
 

@@ -5,10 +5,10 @@ import io
 import numpy as np
 import pandas as pd
 
+from downslope.features.selection import select
 from downslope.schemas.tables import ReadOptions
 from downslope.settings import Settings
-from downslope.tables.files import read_table
-from downslope.tables.selection import select
+from downslope.tables.read import read_table
 
 
 def houses(rows=24):

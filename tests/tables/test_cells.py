@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from downslope.tables.dates import read_date, write_date
 from downslope.tables.names import unique_names
-from downslope.tables.numerals import read_number
+from downslope.tables.values.dates import read_date, write_date
+from downslope.tables.values.numerals import read_number
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from downslope.errors import DownslopeError, InvalidInputError
-from downslope.tables import text
+from downslope.tables.formats import text
 from tests.tables.samples import choose, contents, expected, houses, read
 
 HOUSES = houses()

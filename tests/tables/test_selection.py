@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from downslope.errors import InvalidInputError
+from downslope.features.encoding import Encoding
 from downslope.settings import Settings
-from downslope.tables.encoding import Encoding
 from downslope.tables.records import table_from_records
 from tests.tables.samples import choose, expected, houses, read
 
@@ -244,7 +244,6 @@ def test_plain_numeric_features():
 
 
 def test_fitting_a_stored_table_or_records_needs_no_file_reader():
-    code = (
-        "import sys, downslope.tables.selection, downslope.store.tables; print({'pandas', 'pyarrow'} & {*sys.modules})"
-    )
+    code = "import sys, downslope.features.selection, downslope.store.tables\n"
+    code += "print({'pandas', 'pyarrow'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

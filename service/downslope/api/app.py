@@ -9,23 +9,23 @@ from fastapi import APIRouter, FastAPI
 from fastapi_offline import FastAPIOffline
 
 from downslope.api import keys, openapi, playground, problems
+from downslope.api.async_jobs import AsyncJobs
 from downslope.api.compression import Compression
 from downslope.api.gate import Gate, side_by_side
-from downslope.api.job_service import JobService
 from downslope.api.origins import Cors
 from downslope.api.request_log import RequestLog
 from downslope.api.routes import datasets, fits, health, jobs, listings, plots
 from downslope.api.shutdown import on_stop_signal
 from downslope.api.uploads import Receiver
+from downslope.context import Workspace
 from downslope.errors import UnauthorizedError
-from downslope.fitting.workspace import Workspace
 from downslope.metrics import count_solved
 from downslope.settings import Settings
 
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    service: JobService = app.state.jobs
+    service: AsyncJobs = app.state.jobs
     service.resume()
     try:
         with side_by_side(), on_stop_signal(service.drain):
@@ -46,7 +46,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.gate = Gate(Workspace(settings, on_solved=lambda solved: count_solved(solved, "direct")))
-    app.state.jobs = JobService(app.state.gate.workspace)
+    app.state.jobs = AsyncJobs(app.state.gate.workspace)
     app.state.receiver = Receiver(app.state.gate.workspace)
 
     v1 = APIRouter(

@@ -14,8 +14,8 @@ from pydantic import BaseModel
 from threadpoolctl import threadpool_limits
 
 from downslope.api import bodies
+from downslope.context import Context, Workspace
 from downslope.errors import UnavailableError
-from downslope.fitting.workspace import Call, Workspace
 from downslope.schemas.decoding import decode
 from downslope.schemas.encoding import encode
 from downslope.solvers.control import CancelledError, Control
@@ -65,13 +65,13 @@ class Gate:
         finally:
             self._admitted -= 1
 
-    async def run(self, request: Request, work: Callable[[Call], T]) -> T:
+    async def run(self, request: Request, work: Callable[[Context], T]) -> T:
         """Do the work on a thread. The body must have been read: what is received next is the client leaving."""
         control = Control()
 
         def start() -> T:
             control.deadline = time.monotonic() + self.settings.time_limit
-            return work(Call(self.workspace, control, getattr(request.state, "owner", None), direct=True))
+            return work(Context(self.workspace, control, getattr(request.state, "owner", None), direct=True))
 
         queued = self._threads.submit(start)
         result, left = asyncio.wrap_future(queued), asyncio.ensure_future(_disconnection(request))
@@ -89,7 +89,7 @@ class Gate:
             left.cancel()
             result.cancel()
 
-    async def with_json(self, request: Request, work: Callable[[bytearray, Call], T]) -> T:
+    async def with_json(self, request: Request, work: Callable[[bytearray, Context], T]) -> T:
         """Receive a JSON body and hand it, unparsed, to work on a thread."""
         bodies.require_json(request)
         settings, body, size = self.settings, bytearray(), 0
@@ -101,13 +101,13 @@ class Gate:
                     size, self._body_bytes = size + len(chunk), self._body_bytes + len(chunk)
                     if self._body_bytes > max(settings.max_body_bytes, settings.memory_budget_bytes // 4):
                         raise UnavailableError(_BUSY)
-                return await self.run(request, lambda call: work(body, call))
+                return await self.run(request, lambda context: work(body, context))
             finally:
                 self._body_bytes -= size
 
-    async def answer(self, request: Request, model: type[M], work: Callable[[M, Call], BaseModel]) -> Response:
+    async def answer(self, request: Request, model: type[M], work: Callable[[M, Context], BaseModel]) -> Response:
         """Parse, work and serialise, all on a thread."""
-        reply = await self.with_json(request, lambda body, call: encode(work(decode(body, model), call)))
+        reply = await self.with_json(request, lambda body, context: encode(work(decode(body, model), context)))
         return Response(reply, media_type="application/json")
 
 

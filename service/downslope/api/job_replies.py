@@ -7,12 +7,12 @@ from typing import Any
 
 import orjson
 
-from downslope.api.job_service import JobService
-from downslope.api.problems import describe_problem
+from downslope.api.async_jobs import AsyncJobs
 from downslope.errors import DownslopeError, UnavailableError
 from downslope.jobs.records import Record, moment
 from downslope.schemas.encoding import encode
 from downslope.schemas.jobs import Job, JobProgress, JobSummary
+from downslope.schemas.problems import Problem
 
 KEEP_ALIVE_SECONDS = 15
 
@@ -28,23 +28,23 @@ def summarize(record: Record) -> JobSummary:
         progress=JobProgress(**asdict(record.progress)) if record.progress else None,
     )
     if failure := record.ending and record.ending.failure:
-        summary.error = describe_problem(failure.status, failure.detail, failure.faults)
+        summary.error = Problem.of(failure.error())
     return summary
 
 
-async def job_json(jobs: JobService, record: Record) -> bytes:
+async def job_json(jobs: AsyncJobs, record: Record) -> bytes:
     summary = summarize(record)
     if record.status != "succeeded":
         return encode(summary)
 
     def with_result() -> bytes:
-        result: Any = orjson.Fragment(jobs.desk.store.reply(*record.result))
+        result: Any = orjson.Fragment(jobs.service.store.reply(*record.result))
         return encode(Job.model_construct(summary.model_fields_set | {"result"}, **dict(summary), result=result))
 
     return await jobs.call(with_result)
 
 
-async def job_events(jobs: JobService, record: Record, seen: int) -> AsyncIterator[bytes]:
+async def job_events(jobs: AsyncJobs, record: Record, seen: int) -> AsyncIterator[bytes]:
     """Each event is the whole state, so a client that resumes needs only the latest."""
     yield b"retry: 1000\n\n"
     written = time.monotonic()
@@ -60,4 +60,4 @@ async def job_events(jobs: JobService, record: Record, seen: int) -> AsyncIterat
     except UnavailableError:
         return  # The client reconnects.
     except DownslopeError as error:
-        yield b"event: gone\ndata: %b\n\n" % encode(describe_problem(error.status, error.detail))
+        yield b"event: gone\ndata: %b\n\n" % encode(Problem.of(error))

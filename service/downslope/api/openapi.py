@@ -10,7 +10,7 @@ from pydantic.json_schema import models_json_schema
 from downslope.api.keys import add_security_scheme
 from downslope.api.problems import documented
 from downslope.errors import InvalidInputError, StalledError, TooLargeError, UnavailableError, UnsupportedMediaError
-from downslope.schemas.replies import Problem
+from downslope.schemas.problems import Problem
 
 REFERENCE = "#/components/schemas/{model}"
 BODY_ERRORS = documented(StalledError, TooLargeError, UnsupportedMediaError, InvalidInputError, UnavailableError)

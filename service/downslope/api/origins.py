@@ -48,4 +48,6 @@ class Cors(CORSMiddleware):
         response: Response = super().preflight_response(request_headers)
         if response.status_code < 400:
             return response
-        return problem(403, "This page's origin or method is not allowed. Add the origin to DOWNSLOPE_CORS_ORIGINS.")
+        return problem(
+            ForbiddenError("This page's origin or method is not allowed. Add the origin to DOWNSLOPE_CORS_ORIGINS.")
+        )

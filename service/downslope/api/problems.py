@@ -1,6 +1,6 @@
 """Every error as an RFC 9457 problem."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
 
@@ -10,42 +10,22 @@ from fastapi.routing import iter_route_contexts
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from downslope.errors import DownslopeError, Fault
-from downslope.schemas.decoding import MAX_FAULTS, unknown_key
+from downslope.errors import DownslopeError, Fault, InvalidInputError, NotFoundError, UnavailableError, WrongMethodError
+from downslope.schemas.decoding import unknown_key
 from downslope.schemas.encoding import encode
-from downslope.schemas.replies import FieldError, Problem
+from downslope.schemas.problems import MAX_FAULTS, Problem
 from downslope.solvers.control import CancelledError
 
 MEDIA_TYPE = "application/problem+json"
 CLIENT_LEFT = 499
-MAX_BYTES = 8000
 RETRY_SECONDS = 2
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": str(RETRY_SECONDS)}}
 
 
-def problem(
-    status: int, detail: str, faults: Sequence[Fault] = (), headers: Mapping[str, str] | None = None
-) -> Response:
-    body = encode(describe_problem(status, detail, faults))
-    return Response(body, status, {**_HEADERS.get(status, {}), **(headers or {})}, MEDIA_TYPE)
-
-
-def describe_problem(status: int, detail: str, faults: Sequence[Fault] = ()) -> Problem:
-    for length in (1500, 500, 100):  # A character can take six bytes, so the last always fits.
-        reply = Problem(type="about:blank", title=HTTPStatus(status).phrase, status=status, detail=_cut(detail, length))
-        if status == HTTPStatus.UNPROCESSABLE_ENTITY:
-            shown = faults[:MAX_FAULTS] or [Fault("", detail)]
-            reply.errors = [
-                FieldError(pointer=_cut(fault.pointer, length), detail=_cut(fault.detail, length)) for fault in shown
-            ]
-        if len(encode(reply)) <= MAX_BYTES:
-            break
-    return reply
-
-
-def _cut(text: str, length: int) -> str:
-    return (text if len(text) <= length else text[: length - 1] + "…").encode(errors="replace").decode()
+def problem(error: DownslopeError, headers: Mapping[str, str] | None = None) -> Response:
+    headers = {**_HEADERS.get(error.status, {}), **(headers or {})}
+    return Response(encode(Problem.of(error)), error.status, headers, MEDIA_TYPE)
 
 
 def documented(*errors: type[DownslopeError]) -> dict[int | str, dict[str, Any]]:
@@ -57,25 +37,30 @@ def documented(*errors: type[DownslopeError]) -> dict[int | str, dict[str, Any]]
 def install(app: FastAPI) -> None:
     @app.exception_handler(DownslopeError)
     async def refused(request: Request, error: DownslopeError) -> Response:
-        return problem(error.status, error.detail, error.faults)
+        return problem(error)
 
     @app.exception_handler(RequestValidationError)
     async def bad_parameter(request: Request, error: RequestValidationError) -> Response:
         faults = [Fault("", _wrong_parameter(request, item)) for item in error.errors()[:MAX_FAULTS]]
-        return problem(422, faults[0].detail, faults)
+        return problem(InvalidInputError(faults[0].detail, faults=faults))
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:
-        path, status = request.scope["path"], error.status_code
-        if status == HTTPStatus.METHOD_NOT_ALLOWED:
+        path = request.scope["path"]
+        if error.status_code == HTTPStatus.METHOD_NOT_ALLOWED:
             allowed = _allowed_methods(request)
-            return problem(status, f"{path} does not take {request.method}. Use {allowed}.", headers={"Allow": allowed})
-        nothing = f"There is nothing at {path}. /docs lists the endpoints, such as POST /v1/fit."
-        return problem(status, nothing if status == HTTPStatus.NOT_FOUND else error.detail, headers=error.headers)
+            return problem(
+                WrongMethodError(f"{path} does not take {request.method}. Use {allowed}."), {"Allow": allowed}
+            )
+        return problem(NotFoundError(f"There is nothing at {path}. /docs lists the endpoints, such as POST /v1/fit."))
 
     @app.exception_handler(MemoryError)
     async def exhausted(request: Request, error: MemoryError) -> Response:
-        return problem(503, "The service ran out of memory. Try again later, or use fewer rows or features.")
+        return problem(
+            UnavailableError(
+                "The service ran out of memory. Try again later, or use fewer rows or features.", code="out_of_memory"
+            )
+        )
 
     @app.exception_handler(ClientDisconnect)
     @app.exception_handler(CancelledError)

@@ -9,7 +9,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from downslope.api.problems import problem
-from downslope.errors import loggable
+from downslope.errors import DownslopeError, loggable
 from downslope.metrics import count_request
 
 logger = logging.getLogger("downslope")
@@ -44,7 +44,7 @@ class RequestLog:
             logger.error("request_id=%s failed with %s", request_id, loggable(error))
             if not status:
                 detail = f"Downslope has a fault. Report it with the request id {request_id}."
-                await problem(500, detail)(scope, receive, send_with_id)
+                await problem(DownslopeError(detail))(scope, receive, send_with_id)
         finally:
             # The route's template, since a path holds ids that give access to data.
             matched = scope.get("fastapi", {}).get("effective_route_context") or scope.get("route")  # With its prefix.

@@ -10,10 +10,10 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
 from downslope.api import bodies
+from downslope.context import Workspace
 from downslope.errors import InvalidInputError, UnavailableError, UnsupportedMediaError
-from downslope.fitting.workspace import Workspace
 from downslope.schemas.tables import NAME_LENGTH
-from downslope.tables.wording import quoted
+from downslope.wording import quoted
 
 #: Chunks are written this many bytes at a time, since each trip to a thread costs as much as writing one.
 BATCH_BYTES = 2**21

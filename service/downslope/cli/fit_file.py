@@ -15,9 +15,9 @@ from downslope.cli.fit_options import OPTIONS, flag
 from downslope.cli.plot_file import PlotFile
 from downslope.cli.progress import ProgressBar
 from downslope.cli.report import describe_fit
+from downslope.context import Context, Workspace
 from downslope.errors import DownslopeError, InvalidInputError
 from downslope.fitting import runs
-from downslope.fitting.workspace import Call, Workspace
 from downslope.schemas.decoding import validate
 from downslope.schemas.encoding import encode
 from downslope.schemas.replies import FitResponse
@@ -25,10 +25,10 @@ from downslope.schemas.requests import FitRequest
 from downslope.schemas.tables import FileFormat, ReadOptions
 from downslope.settings import Settings, load_settings
 from downslope.solvers.control import Control
-from downslope.tables.files import read_table
 from downslope.tables.names import NameIndex
+from downslope.tables.read import read_table
 from downslope.tables.table import Table
-from downslope.tables.wording import printable
+from downslope.wording import printable
 
 _FIELDS = [name for options in OPTIONS.values() for name in options]
 # A field that is one plain word is told from prose by the "=" after it. Quoted text is the user's own, and is kept.
@@ -73,10 +73,10 @@ def _fit(options: argparse.Namespace) -> tuple[FitResponse, FileFormat]:
         table, found = _read(options.file, reading, settings, bar)
         _split_features(given["dataset"], table)
         control = Control(on_progress=lambda at: bar.show("Fitting", at.step / max(1, at.max_steps)))
-        request, call = validate(given, FitRequest), Call(Workspace(settings), control)
-        reply = runs.solve(request, call, table)
+        request, context = validate(given, FitRequest), Context(Workspace(settings), control)
+        reply = runs.solve(request, context, table)
         if picture:
-            picture.save(request, reply, call, table)
+            picture.save(request, reply, context, table)
     assert isinstance(reply, FitResponse)
     return reply, found
 

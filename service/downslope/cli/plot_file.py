@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any, get_args
 
+from downslope.context import Context
 from downslope.errors import InvalidInputError
-from downslope.fitting.workspace import Call
-from downslope.plots.brief import make_brief
 from downslope.plots.pictures import plot_result
+from downslope.plots.spec import make_spec
 from downslope.schemas.plots import MEDIA_TYPES, Kind, PlotOptions
 from downslope.schemas.requests import FitRequest
 from downslope.tables.table import Table
@@ -24,10 +24,10 @@ class PlotFile:
             raise InvalidInputError(f'Cannot write "{name}": there is no folder "{self._path.parent}".')
         if kind is not None and kind not in get_args(Kind):
             raise InvalidInputError(f'There is no --plot-kind "{kind}". Use one of: {", ".join(get_args(Kind))}.')
-        self._brief = make_brief(kind or ("fit" if format == "gif" else "summary"), PlotOptions(format=format))
+        self._spec = make_spec(kind or ("fit" if format == "gif" else "summary"), PlotOptions(format=format))
 
-    def save(self, request: FitRequest, reply: object, call: Call, table: Table) -> None:
-        image = plot_result(request, reply, self._brief, call, table)
+    def save(self, request: FitRequest, reply: object, context: Context, table: Table) -> None:
+        image = plot_result(request, reply, self._spec, context, table)
         try:
             self._path.write_bytes(image)
         except OSError as error:

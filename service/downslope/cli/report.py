@@ -8,7 +8,7 @@ from rich.cells import cell_len
 
 from downslope.schemas.replies import FitResponse
 from downslope.schemas.tables import FileFormat
-from downslope.tables.wording import counted, printable, quoted
+from downslope.wording import counted, printable, quoted
 
 _WIDTH = 100
 

@@ -46,22 +46,22 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
 
 
 def _serve(options: argparse.Namespace) -> int:
-    from downslope.jobs.companion import Companion
+    from downslope.jobs.embedded_worker import EmbeddedWorker
     from downslope.settings import load_settings
 
     settings = load_settings()  # Fail here, once and readably, and not in each process.
     logging.config.dictConfig(LOGGING)
     # Uvicorn raises the signal again once it has stopped, which by default would skip the worker's drain.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    companion = Companion(settings)
+    embedded_worker = EmbeddedWorker(settings)
     with tempfile.TemporaryDirectory(prefix="downslope-metrics-") as metrics:
         # All processes count together, and share the one job worker that is kept here.
         os.environ.update(PROMETHEUS_MULTIPROC_DIR=metrics, DOWNSLOPE_EMBEDDED_WORKER="false")
         try:
-            companion.start()
+            embedded_worker.start()
             _listen(options)
         finally:
-            companion.stop()
+            embedded_worker.stop()
     return 0
 
 

@@ -4,12 +4,12 @@ from typing import get_args
 
 import numpy as np
 
+from downslope.context import Context
 from downslope.fitting.baseline import defined, report_baseline
 from downslope.fitting.diagnostics import diagnose
 from downslope.fitting.planning import echo, make_plan, outline
+from downslope.fitting.preparation import PreparedData, prepare
 from downslope.fitting.sources import open_source
-from downslope.fitting.study import Study, open_study
-from downslope.fitting.workspace import Call
 from downslope.schemas.optimizers import METHODS, Iterative
 from downslope.schemas.replies import AnalyzeResponse, ScalingAnalysis
 from downslope.schemas.requests import Subject
@@ -17,13 +17,13 @@ from downslope.solvers.frame import Scaling
 from downslope.solvers.plan import Plan
 
 
-def analyze(subject: Subject, call: Call) -> AnalyzeResponse:
-    with open_study(subject, open_source(subject, call), call) as study:
-        baseline = report_baseline(study)
+def analyze(subject: Subject, context: Context) -> AnalyzeResponse:
+    with prepare(subject, open_source(subject, context), context) as prepared:
+        baseline = report_baseline(prepared)
         scalings = {}
         for scaling in get_args(Scaling):
             try:
-                scalings[scaling] = _analyze_scaling(study, scaling)
+                scalings[scaling] = _analyze_scaling(prepared, scaling)
             except OverflowError:
                 continue
         return AnalyzeResponse(
@@ -33,22 +33,22 @@ def analyze(subject: Subject, call: Call) -> AnalyzeResponse:
             data=baseline.data,
             warnings=baseline.warnings,
             scalings=scalings,
-            recommended={config.method: echo(config, plan) for config, plan in _default_plans(study, "auto")},
+            recommended={config.method: echo(config, plan) for config, plan in _default_plans(prepared, "auto")},
         )
 
 
-def _analyze_scaling(study: Study, scaling: Scaling) -> ScalingAnalysis:
-    frame = study.problem.frame(scaling)
+def _analyze_scaling(prepared: PreparedData, scaling: Scaling) -> ScalingAnalysis:
+    frame = prepared.problem.frame(scaling)
     flat = np.zeros(frame.width - 1 - len(frame.root))
     return ScalingAnalysis(
         eigenvalues=np.append(np.sort(frame.spectrum.singular**2)[::-1], flat),
         condition_number=defined(frame.spectrum.condition),
-        methods={config.method: diagnose(study.problem, plan) for config, plan in _default_plans(study, scaling)},
+        methods={config.method: diagnose(prepared.problem, plan) for config, plan in _default_plans(prepared, scaling)},
     )
 
 
-def _default_plans(study: Study, scaling: str) -> list[tuple[Iterative, Plan]]:
-    problem, names = study.problem, study.source.features.parameter_names
+def _default_plans(prepared: PreparedData, scaling: str) -> list[tuple[Iterative, Plan]]:
+    problem, names = prepared.problem, prepared.source.features.parameter_names
     models = {name: model for name, model in METHODS.items() if issubclass(model, Iterative)}
     configs = [model.model_validate({"method": name, "scaling": scaling}) for name, model in models.items()]
     return [(config, make_plan(config, outline(config, problem.design.rows, names, ""), problem)) for config in configs]

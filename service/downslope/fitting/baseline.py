@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from downslope.fitting.study import Study
+from downslope.fitting.preparation import PreparedData
 from downslope.schemas.replies import Baseline, ClosedForm, DataReport, Notice
 from downslope.solvers.summary import CONVERGED_GAP
-from downslope.tables.wording import quoted_list
+from downslope.wording import quoted_list
 
 CONFIDENCE = 0.95
 
@@ -15,8 +15,8 @@ def defined(value: float) -> float | None:
     return float(value) if np.isfinite(value) else None
 
 
-def report_baseline(study: Study) -> Baseline:
-    source, exact, rank = study.source, study.problem.closed_form, study.problem.summary.rank
+def report_baseline(prepared: PreparedData) -> Baseline:
+    source, exact, rank = prepared.source, prepared.problem.closed_form, prepared.problem.summary.rank
     errors, freedom = exact.standard_errors, exact.degrees_of_freedom
     margin = stdtrit(freedom, (1 + CONFIDENCE) / 2) * errors
     closed_form = ClosedForm(
@@ -30,9 +30,9 @@ def report_baseline(study: Study) -> Baseline:
         p_values=2 * stdtr(freedom, -np.abs(exact.parameters / errors)),
         confidence_intervals=np.column_stack([exact.parameters - margin, exact.parameters + margin]),
     )
-    if study.validation is not None:
-        closed_form.validation_cost = defined(float(study.validation.cost(exact.parameters)))
-    rows = study.problem.design.rows
+    if prepared.validation is not None:
+        closed_form.validation_cost = defined(float(prepared.validation.cost(exact.parameters)))
+    rows = prepared.problem.design.rows
     data = DataReport(
         target=source.target,
         rows_used=rows,
@@ -40,16 +40,20 @@ def report_baseline(study: Study) -> Baseline:
         rows_held_out=source.rows - rows,
         columns_left_out=list(source.left_out),
     )
-    warnings = [*source.notices, *([] if closed_form.unique else [_rank_notice(study)])]
-    if study.problem.summary.rounding_gap(exact.parameters) > CONVERGED_GAP:
-        warnings.append(_precision_notice(study))
+    warnings = [*source.notices, *([] if closed_form.unique else [_rank_notice(prepared)])]
+    if prepared.problem.summary.rounding_gap(exact.parameters) > CONVERGED_GAP:
+        warnings.append(_precision_notice(prepared))
     return Baseline(
         parameter_names=source.features.parameter_names, closed_form=closed_form, data=data, warnings=warnings
     )
 
 
-def _precision_notice(study: Study) -> Notice:
-    summary, exact, names = study.problem.summary, study.problem.closed_form, study.source.features.parameter_names
+def _precision_notice(prepared: PreparedData) -> Notice:
+    summary, exact, names = (
+        prepared.problem.summary,
+        prepared.problem.closed_form,
+        prepared.source.features.parameter_names,
+    )
     shifts = summary.rounding(exact.parameters)
     large = [name for name, shift in zip(names, shifts, strict=True) if shift > shifts.max() / 100]
     return Notice(
@@ -61,8 +65,8 @@ def _precision_notice(study: Study) -> Notice:
     )
 
 
-def _rank_notice(study: Study) -> Notice:
-    problem, names = study.problem, study.source.features.parameter_names
+def _rank_notice(prepared: PreparedData) -> Notice:
+    problem, names = prepared.problem, prepared.source.features.parameter_names
     rows, first = problem.design.rows, int(problem.design.intercept)
     # A column that lies wholly in the null space does not vary; the others depend on each other.
     alone = np.linalg.norm(problem.summary.null, axis=0) > 1 - 1e-9

@@ -8,7 +8,7 @@ from downslope.fitting.advice import Case, advise
 from downslope.fitting.baseline import defined
 from downslope.fitting.diagnostics import diagnose, diagnose_closed_form
 from downslope.fitting.planning import echo
-from downslope.fitting.study import Study
+from downslope.fitting.preparation import PreparedData
 from downslope.schemas import replies
 from downslope.schemas.optimizers import Iterative, Optimizer
 from downslope.solvers.arrays import Array, Indices
@@ -57,21 +57,21 @@ def measure_errors(problem: Problem, parameters: Array) -> list[replies.Metrics]
 
 
 def report_run(
-    study: Study, run: Finished, label: str, include: frozenset[str], metrics: replies.Metrics
+    prepared: PreparedData, run: Finished, label: str, include: frozenset[str], metrics: replies.Metrics
 ) -> replies.Run:
-    problem, config, plan, outcome = study.problem, run.config, run.plan, run.outcome
+    problem, config, plan, outcome = prepared.problem, run.config, run.plan, run.outcome
     history = outcome.history
     exact, summary = problem.closed_form, problem.summary
     error = exact.error(history.parameters[-1])
     exact_fit = summary.optimal_cost**0.5 <= 10 * summary.rounding(exact.parameters).sum()  # But for rounding.
     if plan is not None and isinstance(config, Iterative):
-        warnings = advise(Case(problem, config, plan, outcome, study.call.direct))
+        warnings = advise(Case(problem, config, plan, outcome, prepared.context.direct))
         diagnostics, echoed = diagnose(problem, plan), echo(config, plan)
     else:
         warnings, diagnostics = [], diagnose_closed_form(problem)
     return replies.Run(
         label=label,
-        parameter_names=study.source.features.parameter_names,
+        parameter_names=prepared.source.features.parameter_names,
         parameters=history.parameters[-1],
         cost=float(history.cost[-1]),
         steps=outcome.steps,
@@ -89,11 +89,11 @@ def report_run(
         metrics=metrics,
         diagnostics=diagnostics,
         optimizer=config if plan is None else echoed,
-        history=_report_history(study, run, include),
+        history=_report_history(prepared, run, include),
     )
 
 
-def _report_history(study: Study, run: Finished, include: frozenset[str]) -> replies.History:
+def _report_history(prepared: PreparedData, run: Finished, include: frozenset[str]) -> replies.History:
     history = run.outcome.history
     columns = {"epoch": history.step / run.steps_per_epoch, "cost": history.cost, "parameters": history.parameters}
     for name in include & {"gradient", "cost_gap", "batch_cost", "running_cost"}:
@@ -101,12 +101,14 @@ def _report_history(study: Study, run: Finished, include: frozenset[str]) -> rep
     if "learning_rate" in include:
         columns["learning_rate"] = run.plan.rates(history.step) if run.plan else np.zeros(1)
     if "distance" in include:
-        columns["distance"] = np.hypot.reduce(study.problem.closed_form.error(history.parameters), axis=1, initial=0.0)
-    if study.validation is not None:
-        columns["validation_cost"] = study.validation.cost(history.parameters)
+        columns["distance"] = np.hypot.reduce(
+            prepared.problem.closed_form.error(history.parameters), axis=1, initial=0.0
+        )
+    if prepared.validation is not None:
+        columns["validation_cost"] = prepared.validation.cost(history.parameters)
     if not all(np.isfinite(column).all() for column in columns.values()):
         raise OverflowError
-    rows = {"rows": _batches(history, study.problem.design.rows)} if "rows" in include else {}
+    rows = {"rows": _batches(history, prepared.problem.design.rows)} if "rows" in include else {}
     return replies.History.model_validate({"step": history.step, **columns, **rows})
 
 

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from downslope.context import Context, Solved
 from downslope.errors import InvalidInputError
-from downslope.fitting import budget
+from downslope.features.terms import predict
 from downslope.fitting.baseline import report_baseline
-from downslope.fitting.features import predict
 from downslope.fitting.planning import Outline, make_plan, outline
+from downslope.fitting.preparation import PreparedData, held_out_count, prepare
 from downslope.fitting.ranking import rank, unique_labels
+from downslope.fitting.recording import plan_recording, too_many_states
 from downslope.fitting.report import Finished, closed_form_outcome, measure_errors, report_run
 from downslope.fitting.sources import Source, open_source
-from downslope.fitting.study import Study, held_out_count, open_study
-from downslope.fitting.workspace import Call, Solved
 from downslope.schemas.optimizers import Iterative
 from downslope.schemas.replies import CompareResponse, FitResponse, Predictions, Run
 from downslope.schemas.requests import CompareRequest, FitRequest
@@ -38,14 +38,14 @@ class Checked:
     new_rows: Design | None
 
 
-def check(request: FitRequest | CompareRequest, call: Call, table: Table | None = None) -> Checked:
-    settings, configs = call.settings, request.configs
+def check(request: FitRequest | CompareRequest, context: Context, table: Table | None = None) -> Checked:
+    settings, configs = context.settings, request.configs
     if len(configs) > settings.max_runs:
         raise InvalidInputError(
             f"There are {len(configs):,} optimizers, and the limit is {settings.max_runs:,}. Split the comparison.",
             "/optimizers",
         )
-    source = open_source(request, call, table)
+    source = open_source(request, context, table)
     names, rows = source.features.parameter_names, source.rows - held_out_count(request, source.rows)
     shapes = [
         outline(config, rows, names, pointer) if isinstance(config, Iterative) else Outline(Batching(rows, rows), 0)
@@ -53,39 +53,39 @@ def check(request: FitRequest | CompareRequest, call: Call, table: Table | None 
     ]
     new_rows = source.features.new_rows(request.predict, "/predict", settings.max_cells) if request.predict else None
     predicted = new_rows.rows if new_rows else 0
-    recording = budget.plan_recording(request, shapes, len(names), predicted, settings.max_response_numbers)
+    recording = plan_recording(request, shapes, len(names), predicted, settings.max_response_numbers)
     for config, shape in zip(configs.values(), shapes, strict=True):
         if shape.length and getattr(config, "stop", None) is None and not recording.holds(shape.length):
-            raise budget.too_many_states(recording, shape.length)
+            raise too_many_states(recording, shape.length)
     return Checked(request, source, shapes, recording, new_rows)
 
 
 @contextmanager
-def solved(checked: Checked, call: Call) -> Iterator[tuple[Study, FitResponse | CompareResponse]]:
+def solved(checked: Checked, context: Context) -> Iterator[tuple[PreparedData, FitResponse | CompareResponse]]:
     """The reply, together with the data behind it for those who draw them."""
     began = time.perf_counter()
-    with open_study(checked.request, checked.source, call) as study:
-        finished = _run(checked, study)
-        baseline, runs = report_baseline(study), _report(checked, study, finished)
+    with prepare(checked.request, checked.source, context) as prepared:
+        finished = _run(checked, prepared)
+        baseline, runs = report_baseline(prepared), _report(checked, prepared, finished)
         endings = [(run.optimizer.method, run.stop_reason) for run in runs]
-        call.workspace.on_solved(Solved(time.perf_counter() - began, endings))
+        context.workspace.on_solved(Solved(time.perf_counter() - began, endings))
         if isinstance(checked.request, CompareRequest):
-            yield study, CompareResponse(**dict(baseline), ranking=rank(study.problem, finished, runs), runs=runs)
+            yield prepared, CompareResponse(**dict(baseline), ranking=rank(prepared.problem, finished, runs), runs=runs)
         else:
             fields = {name: getattr(runs[0], name) for name in runs[0].model_fields_set}
-            yield study, FitResponse(**fields | dict(baseline) | {"warnings": baseline.warnings + runs[0].warnings})
+            yield prepared, FitResponse(**fields | dict(baseline) | {"warnings": baseline.warnings + runs[0].warnings})
 
 
 def solve(
-    request: FitRequest | CompareRequest, call: Call, table: Table | None = None
+    request: FitRequest | CompareRequest, context: Context, table: Table | None = None
 ) -> FitResponse | CompareResponse:
     """`table` stands in for the stored one that the data set's `id` names."""
-    with solved(check(request, call, table), call) as (_, reply):
+    with solved(check(request, context, table), context) as (_, reply):
         return reply
 
 
-def _run(checked: Checked, study: Study) -> list[Finished]:
-    configs, problem = list(checked.request.configs.values()), study.problem
+def _run(checked: Checked, prepared: PreparedData) -> list[Finished]:
+    configs, problem = list(checked.request.configs.values()), prepared.problem
     plans = [
         make_plan(config, shape, problem) if isinstance(config, Iterative) else None
         for config, shape in zip(configs, checked.shapes, strict=True)
@@ -94,22 +94,22 @@ def _run(checked: Checked, study: Study) -> list[Finished]:
     try:
         outcomes = iter(descend(problem, iterative, checked.recording))
     except HistoryTooLongError:
-        raise budget.too_many_states(checked.recording, max(plan.max_steps for plan in iterative)) from None
+        raise too_many_states(checked.recording, max(plan.max_steps for plan in iterative)) from None
     return [
         Finished(config, plan, next(outcomes) if plan else closed_form_outcome(problem))
         for config, plan in zip(configs, plans, strict=True)
     ]
 
 
-def _report(checked: Checked, study: Study, finished: list[Finished]) -> list[Run]:
-    metrics = measure_errors(study.problem, np.array([run.outcome.history.parameters[-1] for run in finished]))
+def _report(checked: Checked, prepared: PreparedData, finished: list[Finished]) -> list[Run]:
+    metrics = measure_errors(prepared.problem, np.array([run.outcome.history.parameters[-1] for run in finished]))
     labels = unique_labels([run.config for run in finished])
     runs = [
-        report_run(study, run, label, checked.recording.include, errors)
+        report_run(prepared, run, label, checked.recording.include, errors)
         for run, label, errors in zip(finished, labels, metrics, strict=True)
     ]
     if checked.new_rows is not None:
-        exact = predict(checked.new_rows, study.problem.closed_form.parameters, "/predict")
+        exact = predict(checked.new_rows, prepared.problem.closed_form.parameters, "/predict")
         for run in runs:
             run.predictions = Predictions(
                 optimizer=predict(checked.new_rows, run.parameters, "/predict"), closed_form=exact

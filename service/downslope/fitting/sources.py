@@ -4,19 +4,19 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
+from downslope.context import Context
 from downslope.errors import InvalidInputError
-from downslope.fitting.features import Features
+from downslope.features.encoding import Encoding
+from downslope.features.selection import select
+from downslope.features.terms import Features
 from downslope.fitting.synthetic import default_names, generate
-from downslope.fitting.workspace import Call
 from downslope.schemas.datasets import ArrayData, GeneratedData, RecordData, StoredData, Synthetic
 from downslope.schemas.replies import LeftOut, Notice, SyntheticResponse
 from downslope.schemas.requests import Subject
 from downslope.solvers.arrays import Array
-from downslope.tables.encoding import Encoding
 from downslope.tables.records import table_from_records
-from downslope.tables.selection import select
 from downslope.tables.table import Table
-from downslope.tables.wording import quoted
+from downslope.wording import quoted
 
 Arrays = tuple[tuple[Array, ...], Array, Array | None]
 """The blocks of x, y, and the weights."""
@@ -37,15 +37,15 @@ class Source:
     notices: tuple[Notice, ...] = ()
 
 
-def open_source(subject: Subject, call: Call, table: Table | None = None) -> Source:
+def open_source(subject: Subject, context: Context, table: Table | None = None) -> Source:
     """`table` stands in for the stored one that the data set's `id` names."""
     dataset = subject.dataset
     if isinstance(dataset, ArrayData):
-        source = _from_arrays(subject, dataset, call)
+        source = _from_arrays(subject, dataset, context)
     elif isinstance(dataset, GeneratedData):
-        source = _from_synthetic(subject, dataset.synthetic, call)
+        source = _from_synthetic(subject, dataset.synthetic, context)
     else:
-        source = _from_table(subject, dataset, call, table)
+        source = _from_table(subject, dataset, context, table)
     repeated = [name for name, count in Counter(source.features.parameter_names).items() if count > 1]
     if repeated:
         pointer = "/dataset/feature_names" if isinstance(dataset, ArrayData) else "/dataset"
@@ -53,13 +53,13 @@ def open_source(subject: Subject, call: Call, table: Table | None = None) -> Sou
     return source
 
 
-def check_size(rows: int, columns: int, call: Call, pointer: str) -> None:
-    settings = call.settings
+def check_size(rows: int, columns: int, context: Context, pointer: str) -> None:
+    settings = context.settings
     size = f"The design matrix would have {rows:,} rows and {columns:,} columns"
     if columns > settings.max_columns or rows * columns > settings.max_cells:
         limits = f"{settings.max_columns:,} columns and {settings.max_cells:,} cells"
         raise InvalidInputError(f"{size}; the limits are {limits}. Use fewer rows, features or powers.", pointer)
-    if call.direct and rows * columns**2 > settings.max_direct_work:
+    if context.direct and rows * columns**2 > settings.max_direct_work:
         raise InvalidInputError(
             f"{size}, too many to solve within a direct request (rows × columns² is limited to "
             f"{settings.max_direct_work:.0e}). Post the same request to /v1/jobs.",
@@ -67,51 +67,51 @@ def check_size(rows: int, columns: int, call: Call, pointer: str) -> None:
         )
 
 
-def _features(subject: Subject, rows: int, encoding: Encoding, numeric: tuple[bool, ...], call: Call) -> Features:
+def _features(subject: Subject, rows: int, encoding: Encoding, numeric: tuple[bool, ...], context: Context) -> Features:
     degrees = tuple(subject.model.degree if is_numeric else 1 for is_numeric in numeric)
-    check_size(rows, sum(degrees), call, "/model/degree" if subject.model.degree > 1 else "/dataset")
+    check_size(rows, sum(degrees), context, "/model/degree" if subject.model.degree > 1 else "/dataset")
     return Features(encoding, degrees, subject.model.fit_intercept)
 
 
-def _from_arrays(subject: Subject, dataset: ArrayData, call: Call) -> Source:
+def _from_arrays(subject: Subject, dataset: ArrayData, context: Context) -> Source:
     x = dataset.x.reshape(len(dataset.x), -1)
     rows, count = x.shape
-    check_size(rows, count, call, "/dataset/x")
+    check_size(rows, count, context, "/dataset/x")
     encoding = Encoding.of_numbers(dataset.feature_names or default_names(count))
     weights = None if dataset.weights is None else dataset.weights.ravel()
-    features = _features(subject, rows, encoding, (True,) * count, call)
+    features = _features(subject, rows, encoding, (True,) * count, context)
     return Source(rows, features, lambda: ((x,), dataset.y.ravel(), weights))
 
 
-def _from_synthetic(subject: Subject, spec: Synthetic, call: Call) -> Source:
+def _from_synthetic(subject: Subject, spec: Synthetic, context: Context) -> Source:
     def arrays() -> Arrays:
         data = generate(spec, "/dataset/synthetic")
         return (data.x,), data.y, None
 
     count = spec.feature_count
-    check_size(spec.rows, count, call, "/dataset/synthetic")
-    features = _features(subject, spec.rows, Encoding.of_numbers(default_names(count)), (True,) * count, call)
+    check_size(spec.rows, count, context, "/dataset/synthetic")
+    features = _features(subject, spec.rows, Encoding.of_numbers(default_names(count)), (True,) * count, context)
     return Source(spec.rows, features, arrays, key=spec.model_dump_json())
 
 
-def _from_table(subject: Subject, dataset: RecordData | StoredData, call: Call, table: Table | None) -> Source:
+def _from_table(subject: Subject, dataset: RecordData | StoredData, context: Context, table: Table | None) -> Source:
     key = None
     if isinstance(dataset, RecordData):
-        table = table_from_records(dataset.records, "/dataset/records", call.settings)
+        table = table_from_records(dataset.records, "/dataset/records", context.settings)
     elif table is None:
-        table, key = call.workspace.tables.open(dataset.id, call.owner), dataset.model_dump_json()
+        table, key = context.workspace.tables.open(dataset.id, context.owner), dataset.model_dump_json()
     chosen = select(
         table,
         target=dataset.target,
         features=dataset.features,
         weights=dataset.weights,
         missing=dataset.missing,
-        settings=call.settings,
+        settings=context.settings,
     )
     notices = [Notice(code="rows_dropped", message=chosen.dropped_because)] if chosen.rows_dropped else []
     return Source(
         rows=len(chosen.y),
-        features=_features(subject, len(chosen.y), chosen.encoding, chosen.numeric, call),
+        features=_features(subject, len(chosen.y), chosen.encoding, chosen.numeric, context),
         arrays=lambda: (chosen.blocks, chosen.y, chosen.weights),
         target=chosen.target,
         key=key,
@@ -122,12 +122,12 @@ def _from_table(subject: Subject, dataset: RecordData | StoredData, call: Call, 
     )
 
 
-def generated_data(spec: Synthetic, call: Call) -> SyntheticResponse:
-    numbers, limit = spec.rows * (spec.feature_count + 1), call.settings.max_response_numbers
+def generated_data(spec: Synthetic, context: Context) -> SyntheticResponse:
+    numbers, limit = spec.rows * (spec.feature_count + 1), context.settings.max_response_numbers
     if numbers > limit:
         raise InvalidInputError(
             f"The reply would hold {numbers:,} numbers, and the limit is {limit:,}. Ask for fewer rows or features.",
             "/rows",
         )
-    check_size(spec.rows, spec.feature_count, call, "/features")
+    check_size(spec.rows, spec.feature_count, context, "/features")
     return generate(spec, "")

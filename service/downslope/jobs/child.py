@@ -15,8 +15,8 @@ from typing import Any
 
 import msgspec
 
+from downslope.context import Context, Solved, Workspace
 from downslope.errors import DownslopeError, loggable
-from downslope.fitting.workspace import Call, Solved, Workspace
 from downslope.jobs.records import Ending, Failure
 from downslope.jobs.results import make_result
 from downslope.settings import Settings
@@ -125,10 +125,10 @@ def _main(settings_json: str, stem: str, attempt: int, line: Connection) -> None
     reporter = threading.Thread(target=keep_reporting, daemon=True)
     reporter.start()
     workspace = Workspace(settings, on_solved=solved.append)
-    call = Call(workspace, Control(time.monotonic() + settings.job_time_limit, on_progress=note))
+    context = Context(workspace, Control(time.monotonic() + settings.job_time_limit, on_progress=note))
     progress, failure = None, None
     try:
-        progress = make_result(JobStore(workspace.tables), stem, attempt, call)
+        progress = make_result(JobStore(workspace.tables), stem, attempt, context)
     except DownslopeError as error:
         failure = Failure.of(error)
     except MemoryError:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, convert
 
-from downslope.errors import DownslopeError, Fault
+from downslope.errors import Choice, DownslopeError, Fault, Fix, error_class
 from downslope.schemas.jobs import Status
 from downslope.solvers.control import Progress
 
@@ -46,10 +46,21 @@ class Failure(Struct, frozen=True):
     status: int
     detail: str
     faults: tuple[Fault, ...] = ()
+    code: str | None = None
+    remedy: str = ""
+    """The end of `detail`."""
+    fix: Fix | None = None
+    choices: tuple[Choice, ...] = ()
 
     @classmethod
     def of(cls, error: DownslopeError) -> "Failure":
-        return cls(error.status, error.detail, error.faults)
+        return cls(error.status, error.detail, error.faults, error.code, error.remedy, error.fix, error.choices)
+
+    def error(self) -> DownslopeError:
+        reason = self.detail.removesuffix(self.remedy).rstrip()
+        return error_class(self.status)(
+            reason, code=self.code, remedy=self.remedy, fix=self.fix, choices=self.choices, faults=self.faults
+        )
 
 
 class Ending(Struct, frozen=True):

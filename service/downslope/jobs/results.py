@@ -6,12 +6,13 @@ import msgspec
 import numpy as np
 import orjson
 
-from downslope.fitting.features import Features, predict
+from downslope.context import Context
+from downslope.features.encoding import Encoding
+from downslope.features.terms import Features, predict
 from downslope.fitting.runs import check, solved
-from downslope.fitting.workspace import Call
 from downslope.jobs.records import Record
-from downslope.plots.brief import Brief
 from downslope.plots.pictures import plot_result
+from downslope.plots.spec import Spec
 from downslope.schemas.datasets import NewRows, StoredData
 from downslope.schemas.decoding import decode
 from downslope.schemas.encoding import encode
@@ -20,7 +21,6 @@ from downslope.schemas.replies import CompareResponse
 from downslope.schemas.requests import CompareRequest, FitOrCompareRequest, FitRequest
 from downslope.solvers.control import Progress
 from downslope.store.jobs import JobStore
-from downslope.tables.encoding import Encoding
 from downslope.tables.table import Table
 
 
@@ -40,11 +40,11 @@ def stored_request(store: JobStore, stem: str) -> tuple[FitRequest | CompareRequ
     return request, store.table(stem, request.dataset.id) if isinstance(request.dataset, StoredData) else None
 
 
-def make_result(store: JobStore, stem: str, attempt: int, call: Call) -> Progress:
+def make_result(store: JobStore, stem: str, attempt: int, context: Context) -> Progress:
     """Solve a stored request, store the result, and return where its longest run ended."""
     request, table = stored_request(store, stem)
-    checked = check(request, call, table)
-    with solved(checked, call) as (_, reply):
+    checked = check(request, context, table)
+    with solved(checked, context) as (_, reply):
         runs = reply.runs if isinstance(reply, CompareResponse) else [reply]
     features = checked.source.features
     model = FittedModel(
@@ -60,16 +60,16 @@ def make_result(store: JobStore, stem: str, attempt: int, call: Call) -> Progres
     return Progress(index, run.steps, length, run.cost, run.comparison.relative_cost_gap)
 
 
-def picture(store: JobStore, record: Record, brief: Brief, call: Call) -> bytes:
+def picture(store: JobStore, record: Record, spec: Spec, context: Context) -> bytes:
     request, table = stored_request(store, record.ticket.stem)
-    return plot_result(request, orjson.loads(store.reply(*record.result)), brief, call, table)
+    return plot_result(request, orjson.loads(store.reply(*record.result)), spec, context, table)
 
 
-def predictions(store: JobStore, record: Record, rows: NewRows, call: Call) -> JobPredictions:
+def predictions(store: JobStore, record: Record, rows: NewRows, context: Context) -> JobPredictions:
     model = msgspec.json.decode(store.model(*record.result), type=FittedModel)
     features = Features(Encoding.from_json(model.encoding), model.degrees, model.intercept)
-    most_rows = call.settings.max_response_numbers // (len(model.runs) + 1)
-    design = features.new_rows(rows, "", min(call.settings.max_cells, most_rows * len(model.closed_form)))
+    most_rows = context.settings.max_response_numbers // (len(model.runs) + 1)
+    design = features.new_rows(rows, "", min(context.settings.max_cells, most_rows * len(model.closed_form)))
     closed_form = predict(design, np.array(model.closed_form), "")
     runs = [RunPredictions(label=label, optimizer=predict(design, np.array(found), "")) for label, found in model.runs]
     if record.ticket.kind == "fit":

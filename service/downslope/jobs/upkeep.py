@@ -3,7 +3,7 @@
 import time
 from collections.abc import Hashable
 
-from downslope.jobs.ledger import Ledger
+from downslope.jobs.queue import Queue
 from downslope.store.jobs import JobStore
 
 STRANDED_SECONDS = 3600
@@ -13,32 +13,32 @@ EXPIRED_AT_ONCE = 200
 class Watch:
     """Compares beats with what it saw before, so the clocks of different machines never meet."""
 
-    def __init__(self, ledger: Ledger, lease_seconds: float) -> None:
-        self._ledger, self._lease = ledger, lease_seconds
+    def __init__(self, queue: Queue, lease_seconds: float) -> None:
+        self._queue, self._lease = queue, lease_seconds
         self._first_seen: dict[Hashable, float] = {}
 
     def lost_workers(self) -> list[str]:
         """Those with a job whose beat has stood still for the whole lease."""
         # If the database is down, nobody can beat. So a failure here forgets all that was seen.
         before, self._first_seen = self._first_seen, {}
-        states = {(job.id, job.attempts, job.beat): job.worker for job in self._ledger.running()}
+        states = {(job.id, job.attempts, job.beat): job.worker for job in self._queue.running()}
         now = time.monotonic()
         self._first_seen = {state: before.get(state, now) for state in states}
         lost = {worker for state, worker in states.items() if now - self._first_seen[state] > self._lease}
         return sorted(filter(None, lost))
 
 
-def remove_expired(ledger: Ledger, retention_seconds: float) -> None:
+def remove_expired(queue: Queue, retention_seconds: float) -> None:
     before = max(0, time.time_ns() - int(retention_seconds * 1e9))
-    for record in ledger.finished_before(before, EXPIRED_AT_ONCE):
+    for record in queue.finished_before(before, EXPIRED_AT_ONCE):
         if record.ending is not None and record.ending.finished_ns <= before:
-            ledger.delete(record)
+            queue.delete(record)
 
 
-def remove_stranded(ledger: Ledger, store: JobStore) -> None:
+def remove_stranded(queue: Queue, store: JobStore) -> None:
     """Requests that reached the disk and never the queue. A job's files are safe even from the wrong database."""
     for id, stem in store.stranded(STRANDED_SECONDS):
-        record = ledger.find(id)
+        record = queue.find(id)
         if record is not None and record.ticket.stem == stem:
             store.settle(stem)
         else:

@@ -18,7 +18,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from downslope.errors import DownslopeError, UnavailableError
 from downslope.jobs import child, upkeep
 from downslope.jobs.attempts import attempt
-from downslope.jobs.ledger import CONNECTIONS, DATABASE_DOWN, Ledger
+from downslope.jobs.queue import CONNECTIONS, DATABASE_DOWN, Queue
 from downslope.jobs.records import APPLICATION, APPLICATION_VERSION, BEAT, QUEUE, STEP, WORKFLOW, Beat, Record
 from downslope.settings import Settings
 from downslope.store.jobs import JobStore
@@ -36,7 +36,7 @@ class Worker:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._store = JobStore(TableStore(settings))
-        self._ledger = Ledger(settings, self._store)
+        self._queue = Queue(settings, self._store)
         self._seat: BaseFileLock | None = None
         self._name = ""
         self._stopping = threading.Event()
@@ -87,7 +87,7 @@ class Worker:
     def _database_answers(self) -> bool:
         """Asked before DBOS writes. Its pauses between retries outgrow the lease, which would cost a healthy job."""
         with suppress(UnavailableError):
-            self._ledger.check()
+            self._queue.check()
             return True
         return False
 
@@ -103,7 +103,7 @@ class Worker:
         complaint = None
         while not self._stopping.is_set():
             try:
-                self._ledger.open_queue()
+                self._queue.open_queue()
                 self._name = self._name or self._take_seat()
                 while warming.is_alive():
                     if self._stopping.wait(BELL_SECONDS):
@@ -113,7 +113,7 @@ class Worker:
                         "name": APPLICATION,
                         "application_version": APPLICATION_VERSION,
                         "executor_id": self._name,
-                        "system_database_url": self._ledger.url,
+                        "system_database_url": self._queue.url,
                         "sys_db_pool_size": 2 * CONNECTIONS,
                         "serializer": DBOSPortableJSONSerializer(),
                         "log_level": "WARNING",
@@ -143,7 +143,7 @@ class Worker:
 
     def _keep_up(self) -> None:
         lease, retention = self._settings.job_lease_seconds, self._settings.job_retention_seconds
-        watch = upkeep.Watch(self._ledger, lease)
+        watch = upkeep.Watch(self._queue, lease)
         while not self._stopping.wait(min(lease, retention or lease, 10) / 5):
             try:
                 if lost := watch.lost_workers():
@@ -151,8 +151,8 @@ class Worker:
                     DBOS.recover_workflows(lost)
                     self._store.ring()
                 if retention is not None:
-                    upkeep.remove_expired(self._ledger, retention)
-                upkeep.remove_stranded(self._ledger, self._store)
+                    upkeep.remove_expired(self._queue, retention)
+                upkeep.remove_stranded(self._queue, self._store)
             except UnavailableError:
                 continue
             except Exception as error:  # Nothing may end this thread.
@@ -164,10 +164,10 @@ class Worker:
         threading.Thread(target=DBOS.destroy, kwargs=patience, daemon=True).start()
         time.sleep(0.05)  # For a claim that is under way.
         logger.info("Draining: worker %s takes no more jobs.", self._name)
-        while (running := self._ledger.running(self._name)) and time.monotonic() < self._deadline:
+        while (running := self._queue.running(self._name)) and time.monotonic() < self._deadline:
             time.sleep(0.05)
         for record in running:
-            self._ledger.excuse(record)
+            self._queue.excuse(record)
         if running:
             DBOS.recover_workflows([self._name])
             self._store.ring()

@@ -1,1 +1,1 @@
-"""Figures and animations. `pictures` is the way in; it and `staging` know of requests, and the rest only of arrays."""
+"""Figures and animations. `pictures` is the way in; it and `build_scene` know of requests, the rest only of arrays."""

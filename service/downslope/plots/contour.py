@@ -5,13 +5,13 @@ from matplotlib.axes import Axes
 from matplotlib.contour import ContourSet
 
 from downslope.plots.lettering import power_of_ten
+from downslope.plots.level_sets import LevelSets, highest, window
 from downslope.plots.motion import Motion
 from downslope.plots.paths import add_paths
 from downslope.plots.scene import Scene
 from downslope.plots.spans import Span
 from downslope.plots.style import EXACT, MUTED, Key, add_line, add_note, entry
-from downslope.plots.terrain import Terrain, highest, window
-from downslope.tables.wording import counted
+from downslope.wording import counted
 
 CURVE_POINTS = 200
 LEVEL_VALLEY = 1e-10
@@ -27,14 +27,14 @@ def add_title(axes: Axes, scene: Scene) -> None:
 
 def draw_contour(axes: Axes, scene: Scene) -> Motion:
     if len(scene.plane) == 1:
-        across, up = draw_curve(axes, scene, highest(scene.section, window(scene)))
-        return add_paths(axes, scene, lambda at: [across.place(at[:, 0]), up.place(scene.section.cost(at[:, 0]))])
+        across, up = draw_curve(axes, scene, highest(scene.cost_slice, window(scene)))
+        return add_paths(axes, scene, lambda at: [across.place(at[:, 0]), up.place(scene.cost_slice.cost(at[:, 0]))])
     spans = window(scene)
-    terrain = Terrain.of(scene.section, spans)
-    if np.isfinite(terrain.decade):
-        _add_scale(axes, terrain.fill(axes), terrain)
+    level_sets = LevelSets.of(scene.cost_slice, spans)
+    if np.isfinite(level_sets.decade):
+        _add_scale(axes, level_sets.fill(axes), level_sets)
     if _has_valley(scene):
-        add_line(axes, terrain.place(np.zeros(2), np.array([-3.0, 3.0])), _VALLEY)
+        add_line(axes, level_sets.place(np.zeros(2), np.array([-3.0, 3.0])), _VALLEY)
     for span, axis, index in zip(spans, "xy", scene.plane, strict=True):
         span.fit(axes, axis, scene.names[index])
     axes.grid(False)
@@ -46,7 +46,7 @@ def draw_contour(axes: Axes, scene: Scene) -> Motion:
 def draw_curve(axes: Axes, scene: Scene, top: float, bottom: float | None = None) -> tuple[Span, Span]:
     (across,), up = window(scene), Span.around(top, scene.optimal_cost if bottom is None else bottom)
     values = across.points(CURVE_POINTS)
-    axes.plot(across.place(values), up.place(scene.section.cost(values)), color=MUTED, linewidth=1.4, zorder=1.8)
+    axes.plot(across.place(values), up.place(scene.cost_slice.cost(values)), color=MUTED, linewidth=1.4, zorder=1.8)
     across.fit(axes, "x", scene.names[scene.plane[0]])
     up.fit(axes, "y", "cost")
     add_title(axes, scene)
@@ -61,14 +61,16 @@ def _has_valley(scene: Scene) -> bool:
     """Whether a whole line of optima lies in the plane."""
     if scene.unique or len(scene.plane) == 1:
         return False
-    terrain = Terrain.of(scene.section, window(scene))
-    return bool(np.isfinite(terrain.decade) and terrain.flatness < LEVEL_VALLEY)
+    level_sets = LevelSets.of(scene.cost_slice, window(scene))
+    return bool(np.isfinite(level_sets.decade) and level_sets.flatness < LEVEL_VALLEY)
 
 
-def _add_scale(axes: Axes, filled: ContourSet, terrain: Terrain) -> None:
-    low, high = terrain.decade + 2 * np.log10(np.asarray(filled.levels)[[0, -1]])
+def _add_scale(axes: Axes, filled: ContourSet, level_sets: LevelSets) -> None:
+    low, high = level_sets.decade + 2 * np.log10(np.asarray(filled.levels)[[0, -1]])
     exponents = np.arange(np.ceil(low), high)
     bar = axes.figure.colorbar(filled, ax=axes, label="cost − optimum", fraction=0.04, pad=0.015, aspect=28)
-    bar.set_ticks(list(10 ** ((exponents - terrain.decade) / 2)), labels=[power_of_ten(value) for value in exponents])
+    bar.set_ticks(
+        list(10 ** ((exponents - level_sets.decade) / 2)), labels=[power_of_ten(value) for value in exponents]
+    )
     bar.minorticks_off()
     bar.outline.set_visible(False)

@@ -8,7 +8,7 @@ import matplotlib
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 from matplotlib.textpath import text_to_path
 
-from downslope.tables.wording import printable
+from downslope.wording import printable
 
 LONGEST_NAME = 40
 USUAL_EMS = 0.6

@@ -43,7 +43,7 @@ def add_paths(axes: Axes, scene: Scene, place: Placing, pieces: int = 1) -> Moti
     ]
     starts = np.array([path[0] for path in points if len(path) > 1]).reshape(-1, len(scene.plane))
     marks = [add_line(axes, place(starts), START | {"zorder": 4})]
-    marks.append(add_line(axes, place(scene.section.origin[None]), STAR | {"zorder": 5}))
+    marks.append(add_line(axes, place(scene.cost_slice.origin[None]), STAR | {"zorder": 5}))
     heads = [
         add_line(
             axes, route, HEAD | {"color": style["color"], "zorder": 4.5} | ({} if few else {"mew": 0, "markersize": 4})

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from downslope.context import Context
 from downslope.errors import UnavailableError
 from downslope.fitting import runs
-from downslope.fitting.study import open_study
-from downslope.fitting.workspace import Call
-from downslope.plots.brief import Brief
+from downslope.fitting.preparation import prepare
+from downslope.plots.build_scene import SceneBuilder
 from downslope.plots.scene import Scene
-from downslope.plots.staging import Staging
+from downslope.plots.spec import Spec
 from downslope.schemas.requests import CompareRequest, FitRequest
 from downslope.tables.table import Table
 
@@ -24,53 +24,53 @@ DRAWING_SHARE = 0.3
 _easel = threading.Lock()
 
 
-def plot(request: FitRequest | CompareRequest, brief: Brief, call: Call) -> bytes:
+def plot(request: FitRequest | CompareRequest, spec: Spec, context: Context) -> bytes:
     """Run the request and draw it."""
     history = request.history
     if history.every is None and "max_points" not in history.model_fields_set:
         points = max(history.max_points, RECORDED_STATES // len(request.configs))
         request = request.model_copy(update={"history": history.model_copy(update={"max_points": points})})
-    checked = runs.check(request, call)
-    staging, reserve = Staging(checked, brief), DRAWING_SHARE * call.settings.time_limit
-    call.control.deadline -= reserve
-    with runs.solved(checked, call) as (study, reply):
-        call.control.deadline = max(call.control.deadline, time.monotonic()) + reserve
-        scene = staging.scene(study, reply)
-    return _draw(scene, brief, call)
+    checked = runs.check(request, context)
+    builder, reserve = SceneBuilder(checked, spec), DRAWING_SHARE * context.settings.time_limit
+    context.control.deadline -= reserve
+    with runs.solved(checked, context) as (prepared, reply):
+        context.control.deadline = max(context.control.deadline, time.monotonic()) + reserve
+        scene = builder.scene(prepared, reply)
+    return _draw(scene, spec, context)
 
 
 def plot_result(
-    request: FitRequest | CompareRequest, result: object, brief: Brief, call: Call, table: Table | None = None
+    request: FitRequest | CompareRequest, result: object, spec: Spec, context: Context, table: Table | None = None
 ) -> bytes:
     """Draw the reply that this request already got, as a model or as decoded JSON.
 
     The data are read again, but no optimizer runs. `table` stands in for the stored one that the data set's `id` names.
     """
-    call = replace(call, direct=False)  # Data of this size have been accepted once.
-    checked = runs.check(request, call, table)
-    staging, began = Staging(checked, brief), time.monotonic()
-    with open_study(request, checked.source, call) as study:
-        call.control.deadline += time.monotonic() - began
-        scene = staging.scene(study, result)
-    return _draw(scene, brief, call)
+    context = replace(context, direct=False)  # Data of this size have been accepted once.
+    checked = runs.check(request, context, table)
+    builder, began = SceneBuilder(checked, spec), time.monotonic()
+    with prepare(request, checked.source, context) as prepared:
+        context.control.deadline += time.monotonic() - began
+        scene = builder.scene(prepared, result)
+    return _draw(scene, spec, context)
 
 
-def _draw(scene: Scene, brief: Brief, call: Call) -> bytes:
+def _draw(scene: Scene, spec: Spec, context: Context) -> bytes:
     began = time.monotonic()
-    with _turn(call):
+    with _turn(context):
         from downslope.plots.rendering import render
 
-        call.control.deadline += time.monotonic() - began  # Neither waiting nor loading is this request's work.
-        return render(scene, brief, call.control)
+        context.control.deadline += time.monotonic() - began  # Neither waiting nor loading is this request's work.
+        return render(scene, spec, context.control)
 
 
 @contextmanager
-def _turn(call: Call) -> Iterator[None]:
+def _turn(context: Context) -> Iterator[None]:
     """One picture at a time. matplotlib's own lock does not cover its settings, and cannot be given up on."""
     began = time.monotonic()
     while not _easel.acquire(timeout=0.05):
-        call.control.check()
-        if time.monotonic() - began > call.settings.max_wait_seconds:
+        context.control.check()
+        if time.monotonic() - began > context.settings.max_wait_seconds:
             raise UnavailableError("Other pictures are being drawn. Try again after Retry-After seconds.")
     try:
         yield

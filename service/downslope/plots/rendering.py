@@ -10,11 +10,11 @@ import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from downslope.plots.brief import Brief
 from downslope.plots.gif import Pixels, encode_gif
+from downslope.plots.layouts import Film, lay_out_film, lay_out_still
 from downslope.plots.lettering import font_families, hush_missing_glyphs
 from downslope.plots.scene import Scene
-from downslope.plots.sheets import Film, lay_out_film, lay_out_still
+from downslope.plots.spec import Spec
 from downslope.plots.style import SETTINGS
 from downslope.solvers.control import Control
 
@@ -25,26 +25,26 @@ _NO_METADATA: dict[str, dict[str, Any]] = {
 
 
 @contextmanager
-def page(brief: Brief) -> Iterator[Figure]:
+def page(spec: Spec) -> Iterator[Figure]:
     """An empty figure, under settings that no matplotlibrc has a say in."""
     hush_missing_glyphs()
-    own = {"font.family": [*font_families(), "sans-serif"], "savefig.format": "svg" if brief.format == "svg" else "png"}
+    own = {"font.family": [*font_families(), "sans-serif"], "savefig.format": "svg" if spec.format == "svg" else "png"}
     with matplotlib.style.context(["default", SETTINGS | own]), np.errstate(all="ignore"):
-        width, height = ((side + 0.01) / brief.dpi for side in brief.pixels)  # The canvas rounds down.
-        figure = Figure((width, height), brief.dpi, layout="constrained")
+        width, height = ((side + 0.01) / spec.dpi for side in spec.pixels)  # The canvas rounds down.
+        figure = Figure((width, height), spec.dpi, layout="constrained")
         FigureCanvasAgg(figure)
         yield figure
 
 
-def render(scene: Scene, brief: Brief, control: Control) -> bytes:
+def render(scene: Scene, spec: Spec, control: Control) -> bytes:
     control.check()
-    with page(brief) as figure:
-        if brief.format == "gif":
-            return _film(figure, lay_out_film(figure, scene, brief), control)
-        lay_out_still(figure, scene, brief)
+    with page(spec) as figure:
+        if spec.format == "gif":
+            return _film(figure, lay_out_film(figure, scene, spec), control)
+        lay_out_still(figure, scene, spec)
         control.check()
         image = io.BytesIO()
-        figure.savefig(image, format=brief.format, metadata=_NO_METADATA[brief.format])
+        figure.savefig(image, format=spec.format, metadata=_NO_METADATA[spec.format])
         return image.getvalue()
 
 

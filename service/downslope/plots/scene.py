@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from downslope.fitting.section import Section
+from downslope.landscape.slices import CostSlice
 from downslope.solvers.arrays import Array, Indices, Mask
 
 WIDEST_SWING = 1e3
@@ -62,7 +62,7 @@ class Data:
 @dataclass(frozen=True, eq=False)
 class Frame:
     step: int
-    batch: Section
+    batch: CostSlice
     """The cost of the rows that the next update uses."""
     rows: int
 
@@ -77,10 +77,10 @@ class Scene:
     free: Mask
     """Which parameters the data do not determine."""
     chosen: list[int]
-    """The parameters to show. `section` is over the first two."""
-    section: Section
+    """The parameters to show. `cost_slice` is over the first two."""
+    cost_slice: CostSlice
     reach: Array
-    """For the parameters of `section`, how far from the optimum to look when no path says."""
+    """For the parameters of `cost_slice`, how far from the optimum to look when no path says."""
     data: Data
     frames: tuple[Frame, ...] = ()
     """Of `batch_surface`."""
@@ -95,7 +95,7 @@ class Scene:
 
     @property
     def optimal_cost(self) -> float:
-        return self.section.floor
+        return self.cost_slice.floor
 
     @cached_property
     def steady(self) -> list[Trace]:

@@ -19,7 +19,7 @@ OKABE_ITO = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "
 """Told apart with any common colour blindness. Two of Paul Tol's replace its yellow, too pale for a line, and black."""
 INK = "#222222"
 MUTED = "#66707a"
-TERRAIN = LinearSegmentedColormap.from_list("terrain", ["#ffffff", "#e3e8ee", "#a9b5c3"])
+COST_COLORS = LinearSegmentedColormap.from_list("cost", ["#ffffff", "#e3e8ee", "#a9b5c3"])
 """Pale and nearly grey, so that every path stands out on it."""
 LEGEND_POINTS = 9.5
 

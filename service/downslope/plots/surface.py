@@ -9,14 +9,14 @@ from matplotlib.colors import LightSource, to_rgb
 from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
-from downslope.fitting.section import Section
+from downslope.landscape.slices import CostSlice
 from downslope.plots.contour import CURVE_POINTS, add_title, draw_curve
+from downslope.plots.level_sets import LevelSets, highest, window
 from downslope.plots.motion import Motion
 from downslope.plots.paths import add_paths, put, subdivided
 from downslope.plots.scene import Scene
 from downslope.plots.spans import Span
 from downslope.plots.style import HEAD, INK, MUTED, STAR, Key, add_line, entry, run_styles
-from downslope.plots.terrain import Terrain, highest, window
 from downslope.solvers.arrays import Array
 
 CELLAR = 0.8
@@ -32,10 +32,10 @@ class _Room:
         self.costs = Span.around(bottom, top, margin=0.0)
         self.up = Span(self.costs.low - CELLAR * 2 * self.costs.half, self.costs.high)
         self.floor = self.up.limits[0]
-        terrain = Terrain.of(scene.section, self.spans)
-        if np.isfinite(terrain.decade):
+        level_sets = LevelSets.of(scene.cost_slice, self.spans)
+        if np.isfinite(level_sets.decade):
             grid = self.grid(121)
-            terrain.shade(axes, self.place(*grid), terrain.height(*grid), offset=self.floor, alpha=0.7)
+            level_sets.shade(axes, self.place(*grid), level_sets.height(*grid), offset=self.floor, alpha=0.7)
         for span, axis, index in zip(self.spans, "xy", scene.plane, strict=True):
             span.fit(axes, axis, scene.names[index], 30)
         self.up.fit(axes, "z", "cost")
@@ -50,7 +50,7 @@ class _Room:
         axes.locator_params(axis="y", nbins=5)
         # Look along the valley as nearly as leaves both axes readable, so that neither wall hides the path.
         views = np.radians(AZIMUTHS)
-        alignment = np.abs(terrain.directions[1] @ [np.cos(views), np.sin(views)])
+        alignment = np.abs(level_sets.directions[1] @ [np.cos(views), np.sin(views)])
         axes.view_init(elev=21, azim=AZIMUTHS[alignment.argmax()])
         axes.set_box_aspect((1, 1, 0.9), zoom=1.03)
         add_title(axes, scene)
@@ -64,8 +64,8 @@ class _Room:
     def on_floor(self, points: Array) -> list[Array]:
         return [*self.place(*points.T), self._inside(points, np.full(len(points), self.floor))]
 
-    def on(self, section: Section, points: Array) -> list[Array]:
-        heights = self.up.place(np.fmin(section.cost(*points.T), self.up.high))
+    def on(self, cost_slice: CostSlice, points: Array) -> list[Array]:
+        heights = self.up.place(np.fmin(cost_slice.cost(*points.T), self.up.high))
         return [*self.place(*points.T), self._inside(points, heights)]
 
     def _inside(self, points: Array, heights: Array) -> Array:
@@ -77,10 +77,10 @@ class _Room:
         self.axes.add_collection(sheet, autolim=False)
         return sheet
 
-    def lay(self, sheet: Any, section: Section, points: int, colour: str) -> None:
+    def lay(self, sheet: Any, cost_slice: CostSlice, points: int, colour: str) -> None:
         """Shape the sheet as this cost, cut off at the ceiling and lit from one side."""
         grid = self.grid(points)
-        heights, ceiling = self.up.place(section.cost(*grid)), self.up.limits[1]
+        heights, ceiling = self.up.place(cost_slice.cost(*grid)), self.up.limits[1]
         # A Newton step slides the points above the ceiling down to the rim, which would otherwise be a saw.
         slopes = np.array(np.gradient(heights)[::-1])
         slides = np.nan_to_num(np.maximum(heights - ceiling, 0) * slopes / (slopes**2).sum(axis=0)).clip(-1.5, 1.5)
@@ -101,24 +101,24 @@ class _Room:
 
 
 def draw_surface(axes: Axes, scene: Scene) -> None:
-    room = _Room(axes, scene, scene.optimal_cost, highest(scene.section, window(scene)))
-    room.lay(room.add_sheet(0.45), scene.section, 33, BOWL)
+    room = _Room(axes, scene, scene.optimal_cost, highest(scene.cost_slice, window(scene)))
+    room.lay(room.add_sheet(0.45), scene.cost_slice, 33, BOWL)
     pieces = int(np.clip(MOST_VERTICES // sum(scene.lengths), 1, 16))
     for trace, length, style in zip(scene.traces, scene.lengths, run_styles(scene), strict=True):
         shadow = room.on_floor(subdivided(trace.parameters[:length, scene.plane], pieces))
         add_line(axes, shadow, style | {"linewidth": 1.1, "alpha": 0.65, "zorder": 2})
-    optimum = scene.section.origin[None]
-    plumb = np.hstack([room.on_floor(optimum), room.on(scene.section, optimum)])
+    optimum = scene.cost_slice.origin[None]
+    plumb = np.hstack([room.on_floor(optimum), room.on(scene.cost_slice, optimum)])
     add_line(axes, list(plumb), {"color": INK, "linestyle": ":", "linewidth": 0.9, "zorder": 2.2})
     add_line(axes, room.on_floor(optimum), STAR | {"markersize": 9, "zorder": 2.3})
-    add_paths(axes, scene, lambda points: room.on(scene.section, points), pieces)
+    add_paths(axes, scene, lambda points: room.on(scene.cost_slice, points), pieces)
 
 
 def animate_batches(axes: Axes, scene: Scene) -> tuple[Motion, Key]:
     """The iterate on the cost of the batch that it is about to descend, over the cost of all rows."""
     spans = window(scene)
     tops = [highest(frame.batch, spans) for frame in scene.frames]
-    top = max(highest(scene.section, spans), float(np.quantile(tops, 0.6, method="lower")))
+    top = max(highest(scene.cost_slice, spans), float(np.quantile(tops, 0.6, method="lower")))
     show = (_batch_curves if len(spans) == 1 else _batch_sheets)(axes, scene, top)
     return show, entry("cost of this step's batch", color=BATCH, linewidth=5) + entry(
         "cost of all rows", color=MUTED, linewidth=1
@@ -129,9 +129,9 @@ def _batch_sheets(axes: Axes, scene: Scene, top: float) -> Motion:
     room, (trace,) = _Room(axes, scene, 0.0, top), scene.traces
     for x, y in (room.grid(33), [values.T for values in room.grid(33)]):
         for wire in np.dstack([x, y])[::4]:
-            add_line(axes, room.on(scene.section, wire), {"color": MUTED, "linewidth": 0.5, "alpha": 0.7})
+            add_line(axes, room.on(scene.cost_slice, wire), {"color": MUTED, "linewidth": 0.5, "alpha": 0.7})
     shadow, sheet = add_paths(axes, scene, room.on_floor), room.add_sheet(0.6)
-    colour, start = run_styles(scene)[0]["color"], room.on_floor(scene.section.origin[None])
+    colour, start = run_styles(scene)[0]["color"], room.on_floor(scene.cost_slice.origin[None])
     plumb = add_line(axes, start, {"color": colour, "linestyle": ":", "linewidth": 1.2})
     ball = add_line(axes, start, HEAD | {"color": colour, "markersize": 10})
     batches = {frame.step: frame.batch for frame in scene.frames}
@@ -150,8 +150,8 @@ def _batch_sheets(axes: Axes, scene: Scene, top: float) -> Motion:
 
 def _batch_curves(axes: Axes, scene: Scene, top: float) -> Motion:
     (across, up), (trace,) = draw_curve(axes, scene, top, 0.0), scene.traces
-    values, optimum = across.points(CURVE_POINTS), scene.section.origin
-    star = add_line(axes, [across.place(optimum), up.place(scene.section.cost(optimum))], STAR)
+    values, optimum = across.points(CURVE_POINTS), scene.cost_slice.origin
+    star = add_line(axes, [across.place(optimum), up.place(scene.cost_slice.cost(optimum))], STAR)
     (curve,) = axes.plot([], [], color=BATCH, linewidth=2.5)
     ball = add_line(axes, ([], []), HEAD | {"color": run_styles(scene)[0]["color"], "markersize": 10})
     batches = {frame.step: frame.batch for frame in scene.frames}

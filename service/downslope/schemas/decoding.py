@@ -13,11 +13,11 @@ from pydantic_core import ErrorDetails, from_json
 from downslope.errors import Fault, InvalidInputError, pointer_token
 from downslope.schemas import bulk
 from downslope.schemas.base import TAG_PREFIX
+from downslope.schemas.problems import MAX_FAULTS
 
 M = TypeVar("M", bound=BaseModel)
 
 BULK_BYTES = 2**15
-MAX_FAULTS = 5
 MAX_ECHO = 40
 
 _WORDING = {

@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from downslope.schemas.base import Reply, Vector
-from downslope.schemas.replies import CompareResponse, FitResponse, Problem
+from downslope.schemas.problems import Problem
+from downslope.schemas.replies import CompareResponse, FitResponse
 from downslope.schemas.tables import DatasetResponse
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]

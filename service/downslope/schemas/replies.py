@@ -204,19 +204,3 @@ class SyntheticResponse(Reply):
     feature_names: list[str]
     intercept: float
     coefficients: Vector
-
-
-class FieldError(Reply):
-    pointer: str
-    """A JSON pointer into the request as sent."""
-    detail: str
-
-
-class Problem(Reply):
-    """RFC 9457."""
-
-    type: str
-    title: str
-    status: int
-    detail: str
-    errors: list[FieldError] | None = None

@@ -11,7 +11,7 @@ from downslope.solvers.engines import loop
 from downslope.solvers.engines.stretch import Stretch
 from downslope.solvers.plan import Plan
 from downslope.solvers.problem import Problem
-from downslope.solvers.thinning import Grid, spread
+from downslope.solvers.thinning import StepGrid, spread
 
 Columns = dict[str, NDArray[Any]]
 
@@ -51,7 +51,7 @@ class Recorder:
     def __init__(self, problem: Problem, plan: Plan, recording: Recording) -> None:
         self._problem, self._plan, self._recording = problem, plan, recording
         self._frame = problem.frame(plan.scaling)
-        self._grid = Grid(recording.max_points.bit_length() + 1)
+        self._grid = StepGrid(recording.max_points.bit_length() + 1)
         self._parts: list[Columns] = []
         self._kept = 0
         self._cost_sum = 0.0

@@ -8,12 +8,12 @@ from downslope.solvers.arrays import Indices
 
 
 @dataclass(frozen=True)
-class Grid:
+class StepGrid:
     """The steps with at most `bits` significant binary digits: all at first, then equally many in each doubling.
 
     A grid contains every coarser one, so a growing history is thinned by dropping states and never lacks one.
 
-    >>> Grid(2).between(0, 32).tolist()
+    >>> StepGrid(2).between(0, 32).tolist()
     [0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32]
     """
 
@@ -29,11 +29,11 @@ class Grid:
         shift = np.maximum((ranks >> (self.bits - 1)) - 1, 0)
         return np.asarray((ranks - (shift << (self.bits - 1))) << shift, dtype=np.int64)
 
-    def coarsened(self, last: int, points: int) -> "Grid":
+    def coarsened(self, last: int, points: int) -> "StepGrid":
         """The coarsest grid that still has this many points up to step `last`."""
         grid = self
-        while grid.bits > 1 and Grid(grid.bits - 1).count(last) >= points:
-            grid = Grid(grid.bits - 1)
+        while grid.bits > 1 and StepGrid(grid.bits - 1).count(last) >= points:
+            grid = StepGrid(grid.bits - 1)
         return grid
 
 

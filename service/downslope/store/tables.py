@@ -20,7 +20,7 @@ from downslope.errors import ConflictError, NotFoundError
 from downslope.settings import Settings
 from downslope.store.disk import Disk
 from downslope.tables.table import Column, Table
-from downslope.tables.wording import quoted
+from downslope.wording import quoted
 
 FORMAT_VERSION = 1
 _MAGIC = b"DSLTABLE"
@@ -51,6 +51,7 @@ class TableStore:
     """`owner` is opaque, and None in a service without keys. Another owner's table looks like no table."""
 
     def __init__(self, settings: Settings) -> None:
+        self.settings = settings
         self.disk = Disk(settings)
         self._folder = self.disk.root / "tables"
 

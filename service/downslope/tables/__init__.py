@@ -1,1 +1,1 @@
-"""Files and records to numeric columns, and named columns to a design matrix."""
+"""Files and records to numeric columns: `formats` give a grid, `layout` finds the table in it, `values` reads it."""

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from downslope.tables.cells import Cell, Cells, as_cell, label
 from downslope.tables.table import ColumnType, Floats, Spot
+from downslope.tables.values.cells import Cell, Cells, as_cell, label
 
 LONGEST_SHOWN = 200
 

@@ -6,7 +6,7 @@ from downslope.errors import InvalidInputError, TooLargeError
 from downslope.settings import Settings
 
 #: Called during long reading with the share of the file that is done. It may raise, to end the reading.
-Progress = Callable[[float], None]
+OnProgress = Callable[[float], None]
 
 SPREADSHEET_COLUMNS = 16_384
 

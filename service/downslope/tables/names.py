@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 
 from downslope.errors import InvalidInputError
-from downslope.tables.cells import tidy
-from downslope.tables.wording import quoted, quoted_list
+from downslope.tables.values.cells import tidy
+from downslope.wording import quoted, quoted_list
 
 _LONGEST_COMPARED = 100
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from downslope.errors import InvalidInputError, pointer_token
 from downslope.settings import Settings
-from downslope.tables.cells import tidy
-from downslope.tables.columns import Hints, build_table
 from downslope.tables.grid import Grid
 from downslope.tables.limits import check_size
 from downslope.tables.table import Table
+from downslope.tables.values.cells import tidy
+from downslope.tables.values.columns import Hints, build_table
 
 
 def table_from_records(records: list[dict[str, Any]], pointer: str, settings: Settings | None = None) -> Table:

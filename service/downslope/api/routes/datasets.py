@@ -9,11 +9,11 @@ from downslope.api.openapi import BODY_ERRORS
 from downslope.api.origins import FROM_ALLOWED_PAGES
 from downslope.api.problems import documented
 from downslope.api.uploads import Receiver
+from downslope.context import Context
 from downslope.errors import ConflictError, ForbiddenError, NotFoundError, StorageFullError, UnavailableError
-from downslope.fitting.uploads import describe, store_file
-from downslope.fitting.workspace import Call
 from downslope.schemas.encoding import encode
 from downslope.schemas.tables import DatasetResponse, ReadOptions, UploadOptions
+from downslope.store.ingestion import describe, store_file
 
 router = APIRouter(prefix="/datasets", tags=["Data sets"])
 
@@ -60,8 +60,12 @@ async def upload_dataset(request: Request, options: Annotated[UploadOptions, Que
     receiver: Receiver = request.app.state.receiver
     reading = ReadOptions(**options.model_dump(exclude={"name"}))
 
-    def store(call: Call) -> Response:
-        reply = store_file(upload.file, options.name or upload.name, reading, call)
+    def store(context: Context) -> Response:
+        from downslope.tables.read import memory_needed
+
+        workspace, name = context.workspace, options.name or upload.name
+        with workspace.memory(memory_needed(upload.file), context.control):
+            reply = store_file(upload.file, name, reading, workspace.tables, context.owner, context.control)
         location = {"Location": request.url_for("get_dataset", id=reply.id).path}
         return Response(encode(reply), 201, location, "application/json")
 
@@ -74,7 +78,9 @@ async def upload_dataset(request: Request, options: Annotated[UploadOptions, Que
 async def get_dataset(request: Request, id: Id, gate: TheGate) -> Response:
     """What the upload answered."""
     with gate.admit():
-        reply = await gate.run(request, lambda call: encode(describe(call.workspace.tables.get(id, call.owner))))
+        reply = await gate.run(
+            request, lambda context: encode(describe(context.workspace.tables.get(id, context.owner)))
+        )
     return Response(reply, media_type="application/json")
 
 
@@ -84,4 +90,4 @@ async def get_dataset(request: Request, id: Id, gate: TheGate) -> Response:
 async def delete_dataset(request: Request, id: Id, gate: TheGate) -> None:
     """Fits that are already running on the table finish."""
     with gate.admit():
-        await gate.run(request, lambda call: call.workspace.tables.delete(id, call.owner))
+        await gate.run(request, lambda context: context.workspace.tables.delete(id, context.owner))

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from downslope.api.job_service import JobService
+from downslope.api.async_jobs import AsyncJobs
 from downslope.api.problems import documented
 from downslope.errors import StorageFullError, UnavailableError
 from downslope.metrics import exposition
@@ -29,16 +29,16 @@ async def healthz() -> dict[str, str]:
 @router.get("/readyz", responses=documented(UnavailableError))
 async def readyz(request: Request) -> dict[str, str]:
     """The data directory can be written, and the job database answers."""
-    jobs: JobService = request.app.state.jobs
+    jobs: AsyncJobs = request.app.state.jobs
 
     def probe() -> None:
-        disk = jobs.desk.store.disk
+        disk = jobs.service.store.disk
         try:
             with disk.reporting_failures(), disk.scratch() as file:
                 file.write(b"ready")
         except StorageFullError as error:
             raise UnavailableError(error.detail) from None
-        jobs.desk.ledger.check()
+        jobs.service.queue.check()
 
     await jobs.call(probe)
     return {"status": "ok"}
@@ -47,8 +47,8 @@ async def readyz(request: Request) -> dict[str, str]:
 @router.get("/metrics", response_class=PlainTextResponse)
 async def metrics(request: Request) -> Response:
     """Requests, fits, solve time and the depth of the queue, for Prometheus."""
-    jobs: JobService = request.app.state.jobs
+    jobs: AsyncJobs = request.app.state.jobs
     depth: Mapping[str, int] | None = None
     with suppress(UnavailableError, StorageFullError, TimeoutError):
-        depth = await asyncio.wait_for(jobs.call(jobs.desk.ledger.depth), SCRAPE_SECONDS)
+        depth = await asyncio.wait_for(jobs.call(jobs.service.queue.depth), SCRAPE_SECONDS)
     return Response(await to_thread.run_sync(exposition, depth), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -8,9 +8,9 @@ from fastapi import APIRouter, Depends, Header, Path, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import WithJsonSchema
 
+from downslope.api.async_jobs import Jobs
 from downslope.api.gate import TheGate
 from downslope.api.job_replies import job_events, job_json
-from downslope.api.job_service import Jobs
 from downslope.api.keys import Owner
 from downslope.api.openapi import BODY_ERRORS, json_body
 from downslope.api.origins import FROM_ALLOWED_PAGES
@@ -18,9 +18,9 @@ from downslope.api.problems import documented
 from downslope.api.routes.fits import COMPARE_EXAMPLES, FIT_EXAMPLES
 from downslope.api.routes.plots import IMAGE, Options
 from downslope.errors import ConflictError, ForbiddenError, NotFoundError, StorageFullError, UnavailableError
-from downslope.jobs.desk import digest, repeated
 from downslope.jobs.results import picture, predictions
-from downslope.plots.brief import make_brief
+from downslope.jobs.service import digest, repeated
+from downslope.plots.spec import make_spec
 from downslope.schemas.datasets import NewRows
 from downslope.schemas.jobs import Job, JobPredictions
 from downslope.schemas.plots import Kind
@@ -78,12 +78,12 @@ async def submit_job(
     request: Request, gate: TheGate, jobs: Jobs, owner: Owner, wait: Wait, idempotency_key: Key = None
 ) -> Response:
     """Queue the body of a fit or a comparison. It is validated and on disk before the answer."""
-    id, earlier = await jobs.call(jobs.desk.reserve, idempotency_key, owner)
+    id, earlier = await jobs.call(jobs.service.reserve, idempotency_key, owner)
     if earlier is not None:
         record = repeated(earlier, await gate.with_json(request, lambda body, _: digest(body)))
     else:
-        ticket = await gate.with_json(request, lambda body, call: jobs.desk.prepare(id, body, call))
-        record = await jobs.call(jobs.desk.accept, id, owner, ticket)
+        ticket = await gate.with_json(request, lambda body, context: jobs.service.prepare(id, body, context))
+        record = await jobs.call(jobs.service.accept, id, owner, ticket)
     if wait:
         record = await jobs.wait(request, record, wait)
     status = 200 if wait and record.ending else 202
@@ -93,7 +93,7 @@ async def submit_job(
 @router.get("/{id}", response_model=Job)
 async def get_job(request: Request, id: Id, jobs: Jobs, owner: Owner, wait: Wait) -> Response:
     """The job's status and progress, and in the end its `result` or its `error`."""
-    record = await jobs.call(jobs.desk.get, id, owner)
+    record = await jobs.call(jobs.service.get, id, owner)
     return _json(await job_json(jobs, await jobs.wait(request, record, wait) if wait else record))
 
 
@@ -111,7 +111,7 @@ async def watch_job(
     They are called `progress`, until a final `succeeded`, `failed` or `cancelled`. If the job is deleted, the final
     event is `gone`, with a problem as its data.
     """
-    record = await jobs.call(jobs.desk.get, id, owner)
+    record = await jobs.call(jobs.service.get, id, owner)
     seen = int(last_event_id) if re.fullmatch(r"[0-9]{1,18}", last_event_id) else -1
     if record.ending and seen == record.revision:
         return Response(status_code=204)
@@ -122,7 +122,7 @@ async def watch_job(
 @router.post("/{id}/cancel", response_model=Job, responses=FORBIDDEN, dependencies=FROM_ALLOWED_PAGES)
 async def cancel_job(id: Id, jobs: Jobs, owner: Owner) -> Response:
     """Stop a job that is queued or running. One that has ended stays as it is."""
-    return _json(await job_json(jobs, await jobs.call(jobs.desk.cancel, id, owner)))
+    return _json(await job_json(jobs, await jobs.call(jobs.service.cancel, id, owner)))
 
 
 @router.post(
@@ -133,8 +133,10 @@ async def cancel_job(id: Id, jobs: Jobs, owner: Owner) -> Response:
 )
 async def predict_with_job(request: Request, id: Id, gate: TheGate, jobs: Jobs, owner: Owner) -> Response:
     """Apply the parameters that the job found, and those of the closed form, to new rows."""
-    record = await jobs.call(jobs.desk.succeeded, id, owner)
-    return await gate.answer(request, NewRows, lambda rows, call: predictions(jobs.desk.store, record, rows, call))
+    record = await jobs.call(jobs.service.succeeded, id, owner)
+    return await gate.answer(
+        request, NewRows, lambda rows, context: predictions(jobs.service.store, record, rows, context)
+    )
 
 
 @router.get("/{id}/plots/{kind}", response_class=Response, responses=IMAGE)
@@ -142,13 +144,13 @@ async def plot_job(
     request: Request, id: Id, kind: Kind, options: Options, gate: TheGate, jobs: Jobs, owner: Owner
 ) -> Response:
     """Draw the job's result, with the kinds and options of `/v1/plots/{kind}`. Nothing is run again."""
-    brief, record = make_brief(kind, options), await jobs.call(jobs.desk.succeeded, id, owner)
+    spec, record = make_spec(kind, options), await jobs.call(jobs.service.succeeded, id, owner)
     with gate.admit():
-        image = await gate.run(request, lambda call: picture(jobs.desk.store, record, brief, call))
-    return Response(image, media_type=brief.media_type)
+        image = await gate.run(request, lambda context: picture(jobs.service.store, record, spec, context))
+    return Response(image, media_type=spec.media_type)
 
 
 @router.delete("/{id}", status_code=204, responses=FORBIDDEN, dependencies=FROM_ALLOWED_PAGES)
 async def delete_job(id: Id, jobs: Jobs, owner: Owner) -> None:
     """Stop the job if it has not ended, and remove its request, its data and its result."""
-    await jobs.call(jobs.desk.delete, id, owner)
+    await jobs.call(jobs.service.delete, id, owner)

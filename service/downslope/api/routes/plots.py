@@ -7,9 +7,9 @@ from fastapi import APIRouter, Query, Request, Response
 from downslope.api.gate import TheGate
 from downslope.api.openapi import BODY_ERRORS, json_body
 from downslope.api.routes.fits import LINE, NO_TABLE
-from downslope.fitting.landscape import survey
+from downslope.landscape.grid import cost_grid
 from downslope.plots import pictures
-from downslope.plots.brief import make_brief
+from downslope.plots.spec import make_spec
 from downslope.schemas.decoding import decode
 from downslope.schemas.landscape import LandscapeRequest, LandscapeResponse
 from downslope.schemas.plots import MEDIA_TYPES, Kind, PlotOptions
@@ -43,7 +43,7 @@ LANDSCAPE_EXAMPLES = {
 )
 async def landscape(request: Request, gate: TheGate) -> Response:
     """The cost on a grid over two parameters, with the others held at the optimum, and a sample of the data."""
-    return await gate.answer(request, LandscapeRequest, survey)
+    return await gate.answer(request, LandscapeRequest, cost_grid)
 
 
 @router.post(
@@ -54,8 +54,8 @@ async def landscape(request: Request, gate: TheGate) -> Response:
 )
 async def plot(kind: Kind, options: Options, request: Request, gate: TheGate) -> Response:
     """Run a fit or a comparison and draw it. `fit` and `contour` also come as GIF, and `batch_surface` only so."""
-    brief = make_brief(kind, options)
+    spec = make_spec(kind, options)
     image = await gate.with_json(
-        request, lambda body, call: pictures.plot(decode(body, FitOrCompareRequest).root, brief, call)
+        request, lambda body, context: pictures.plot(decode(body, FitOrCompareRequest).root, spec, context)
     )
-    return Response(image, media_type=brief.media_type)
+    return Response(image, media_type=spec.media_type)

@@ -1,0 +1,97 @@
+"""Jobs as the event loop sees them. The database has threads of its own, so that it can never hold up a direct fit."""
+
+import asyncio
+import time
+import weakref
+from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from typing import Annotated, ParamSpec, TypeVar
+
+from fastapi import Depends, Request
+
+from downslope.context import Workspace
+from downslope.errors import UnavailableError
+from downslope.jobs.embedded_worker import EmbeddedWorker
+from downslope.jobs.queue import CONNECTIONS, DATABASE_DOWN
+from downslope.jobs.records import Record
+from downslope.jobs.service import JobService
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+FASTEST_POLL_SECONDS, SLOWEST_POLL_SECONDS = 0.008, 0.25
+
+
+class AsyncJobs:
+    """Starts nothing until it is used, and needs no lifespan."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._settings = workspace.settings
+        self.service = JobService(workspace)
+        self.embedded_worker = EmbeddedWorker(self._settings)
+        self._threads = ThreadPoolExecutor(CONNECTIONS, "downslope-jobs")
+        self._watchers = 0
+        self._stopping = False
+        weakref.finalize(self, self.embedded_worker.drain)  # Without a lifespan, nobody calls `close`.
+
+    def resume(self) -> None:
+        """Start the worker now if jobs may be waiting from before."""
+        if self._settings.database_url is not None or self.service.store.last_rung():
+            self.embedded_worker.start()
+
+    def drain(self) -> None:
+        """End streams and waits. Their clients come back to another replica, or after the restart."""
+        self._stopping = True
+        self.embedded_worker.drain()
+
+    def close(self) -> None:
+        self.embedded_worker.stop()
+        self.service.queue.close()
+        self._stopping = False  # An app can be served again.
+
+    async def call(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            async with asyncio.timeout(self._settings.max_wait_seconds):
+                return await asyncio.wrap_future(self._threads.submit(work, *args, **kwargs))
+        except TimeoutError:
+            raise UnavailableError(DATABASE_DOWN) from None
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Hold one of the places for streams and waits, each of which polls the database."""
+        if self._watchers >= self._settings.max_job_watchers:
+            raise UnavailableError("Too many clients are watching jobs. Poll GET /v1/jobs/{id}, or try again shortly.")
+        self._watchers += 1
+        try:
+            yield
+        finally:
+            self._watchers -= 1
+
+    async def follow(self, record: Record) -> AsyncIterator[Record]:
+        """The job's state, again and again until it ends. A database that is down only makes it stand still."""
+        began = time.monotonic()
+        yield record
+        while record.ending is None and not self._stopping:
+            await asyncio.sleep(min(SLOWEST_POLL_SECONDS, FASTEST_POLL_SECONDS + (time.monotonic() - began) / 20))
+            with suppress(UnavailableError):
+                record = await self.call(self.service.get, record.id, record.owner)
+            yield record
+
+    async def wait(self, request: Request, record: Record, seconds: float) -> Record:
+        """The job once it has ended, or as it is after this long. Waiting is a preference, and is never an error."""
+        with suppress(TimeoutError, UnavailableError), self.watching():
+            async with asyncio.timeout(seconds):
+                async for record in self.follow(record):  # noqa: B007, B020
+                    if await request.is_disconnected():
+                        break
+        return record
+
+
+async def _service(request: Request) -> AsyncJobs:
+    service: AsyncJobs = request.app.state.jobs
+    service.embedded_worker.start()
+    return service
+
+
+Jobs = Annotated[AsyncJobs, Depends(_service)]

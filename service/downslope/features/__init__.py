@@ -1,0 +1,1 @@
+"""From named columns to the design matrix, in training and in prediction alike."""

@@ -1,0 +1,124 @@
+"""How columns became features, kept so that new rows become features in the same way."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from downslope.errors import InvalidInputError
+from downslope.tables.names import NameIndex
+from downslope.tables.records import cell_pointer
+from downslope.tables.table import ColumnType, Floats
+from downslope.tables.values.cells import CONVENTIONS, Cell, as_cell, is_missing, label, read_cell
+from downslope.tables.values.dates import usual_orders
+from downslope.tables.values.day_numbers import DAY_NUMBERS, days_of
+from downslope.tables.values.levels import level_key
+from downslope.wording import quoted, quoted_list
+
+_EXPECTED = {"number": "a finite JSON number", "date": "a date such as 2024-01-31", "boolean": "true or false"}
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A column that features come from. A text column gives one for each of its `levels` but the first."""
+
+    name: str
+    type: ColumnType = "number"
+    levels: tuple[str, ...] = ()
+    convention: str | None = None
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [f"{self.name}={level}" for level in self.levels[1:]] if self.type == "text" else [self.name]
+
+    def expand(self, values: Floats) -> Floats:
+        """Shape (rows,) to (rows, features). A text column's values are indices into `levels`."""
+        if self.type != "text":
+            return values[:, None]
+        return np.array(values == np.arange(1, len(self.levels))[:, None], dtype=np.float64).T
+
+    def read(self, cell: Cell) -> float:
+        """The cell's value, or a ValueError that finishes the sentence "The row ..."."""
+        if is_missing(cell, self.type):
+            raise ValueError(f"has no value for {quoted(self.name)}. A prediction needs every feature")
+        text = label(cell)
+        if self.type == "text":
+            if text in self._codes:
+                return self._codes[text]
+            if len(alike := self._codes_by_key.get(level_key(text), [])) == 1:
+                return alike[0]
+            advice = f"a level that the fit has not seen. Use one of {quoted_list(self.levels)}"
+        else:
+            readings = self._readings(cell, text) - {None}
+            if len(readings) == 1 and (value := readings.pop()) is not None and math.isfinite(value):
+                return value
+            advice = f"which {'is ambiguous' if readings else 'cannot be used'}. Send {_EXPECTED[self.type]}"
+        raise ValueError(f"has {quoted(text)} for {quoted(self.name)}, {advice}")
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
+    @cached_property
+    def _codes_by_key(self) -> dict[str, list[int]]:
+        codes: dict[str, list[int]] = {}
+        for code, level in enumerate(self.levels):
+            codes.setdefault(level_key(level), []).append(code)
+        return codes
+
+    def _readings(self, cell: Cell, text: str) -> set[float | None]:
+        if self.convention in DAY_NUMBERS:
+            if (number := read_cell(cell, "number", ".")) is not None:
+                return {days_of(np.array([number]), self.convention).item()}
+        elif self.convention:
+            return {read_cell(cell, self.type, self.convention)}
+        if self.type == "number" and "," not in text:
+            return {read_cell(cell, "number", ".")}
+        conventions = usual_orders(text) if self.type == "date" else CONVENTIONS[self.type]
+        return {read_cell(cell, self.type, convention) for convention in conventions}
+
+
+@dataclass(frozen=True)
+class Encoding:
+    sources: tuple[Variable, ...]
+
+    @classmethod
+    def of_numbers(cls, names: Sequence[str]) -> Self:
+        return cls(tuple(Variable(name) for name in names))
+
+    @classmethod
+    def from_json(cls, document: dict[str, Any]) -> Self:
+        return cls(tuple(Variable(**source | {"levels": tuple(source["levels"])}) for source in document["sources"]))
+
+    def to_json(self) -> dict[str, Any]:
+        return {"sources": [asdict(source) | {"levels": list(source.levels)} for source in self.sources]}
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return tuple(name for source in self.sources for name in source.feature_names)
+
+    def encode(self, records: list[dict[str, Any]], pointer: str) -> Floats:
+        """Shape (records, features). Keys that the fit did not use are ignored."""
+        values = np.empty((len(self.sources), len(records)))
+        for row, record in enumerate(records):
+            for position, (source, key) in enumerate(zip(self.sources, self._keys(record), strict=True)):
+                try:
+                    values[position, row] = source.read(as_cell(record.get(key)))
+                except ValueError as error:
+                    where = cell_pointer(pointer, row, key, record)
+                    raise InvalidInputError(f"Row {row + 1} to predict {error}.", where) from None
+        return np.hstack([source.expand(column) for source, column in zip(self.sources, values, strict=True)])
+
+    def _keys(self, record: dict[str, Any]) -> list[str]:
+        """Each source's key in the record, allowing for case and padding."""
+        names = [source.name for source in self.sources]
+        if all(name in record for name in names):
+            return names
+        spare = list(record.keys() - names)
+        index = NameIndex(spare)
+        return [
+            spare[found[0]] if name not in record and len(found := index.matches(name)) == 1 else name for name in names
+        ]

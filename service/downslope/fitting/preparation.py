@@ -1,0 +1,87 @@
+"""A data set made ready for runs: loaded within the memory budget, split, and examined once."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from downslope.context import Context
+from downslope.errors import InvalidInputError
+from downslope.fitting.sources import Source
+from downslope.schemas.requests import CompareRequest, FitRequest, SplitSubject, Subject
+from downslope.solvers.design import Design
+from downslope.solvers.problem import Problem, examine
+from downslope.solvers.summary import Summary
+
+WORKING_BYTES = 2**26
+
+
+@dataclass(frozen=True, eq=False)
+class PreparedData:
+    source: Source
+    problem: Problem
+    context: Context
+    validation: Summary | None
+    """Of the rows held out."""
+    held_out: Design | None = None
+
+
+def held_out_count(subject: Subject, rows: int) -> int:
+    fraction = subject.validation_fraction if isinstance(subject, SplitSubject) else 0.0
+    count = max(1, round(fraction * rows)) if fraction else 0
+    if count >= rows:
+        raise InvalidInputError(
+            f"validation_fraction {fraction} leaves none of the {rows:,} rows to fit. Lower it.", "/validation_fraction"
+        )
+    return count
+
+
+@contextmanager
+def prepare(subject: Subject, source: Source, context: Context) -> Iterator[PreparedData]:
+    """Inside it, numbers that leave the range of a float are the input's fault, and are reported as such."""
+    held_out, workspace = held_out_count(subject, source.rows), context.workspace
+    seed = subject.validation_seed if isinstance(subject, SplitSubject) and held_out else 0
+    key = source.key and (source.key, subject.model, held_out, seed)
+    with workspace.memory(_bytes_needed(subject, source, held_out), context.control), np.errstate(all="ignore"):
+        try:
+            blocks, y, weights = source.arrays()
+            design = source.features.design(blocks, y, "/model/degree", subject.model.l2).weighted(weights)
+            validation, others = None, None
+            if held_out:
+                design, others = _split(design, held_out, seed)
+                held_out_key = key and (key, "held out")
+                validation = workspace.findings(held_out_key, partial(examine, others, context.control)).summary
+            findings = workspace.findings(key, lambda: examine(design, context.control))
+            yield PreparedData(source, Problem(design, findings, context.control), context, validation, others)
+        except (ArithmeticError, np.linalg.LinAlgError):
+            raise InvalidInputError(
+                "A cost, a parameter or a curvature would leave the range of a float (about 1e-300 to 1e300), and the "
+                "cost is the square of y. Give the data, l2 and initial_parameters in units nearer to 1; if only x is "
+                'extreme, it is enough to leave learning_rate and scaling at "auto".',
+                "/dataset",
+            ) from None
+
+
+def _split(design: Design, held_out: int, seed: int) -> tuple[Design, Design]:
+    chosen = np.zeros(design.rows, dtype=bool)
+    chosen[np.random.default_rng(seed).choice(design.rows, held_out, replace=False, shuffle=False)] = True
+    if design.weights is not None and not (design.weights[chosen].any() and design.weights[~chosen].any()):
+        raise InvalidInputError(
+            "Every row on one side of the split has the weight 0. Change validation_fraction or validation_seed.",
+            "/validation_fraction",
+        )
+    return design.take(np.flatnonzero(~chosen)), replace(design.take(np.flatnonzero(chosen)), l2=0.0)
+
+
+def _bytes_needed(subject: Subject, source: Source, held_out: int) -> int:
+    configs = subject.configs.values() if isinstance(subject, FitRequest | CompareRequest) else ()
+    by_rows = {
+        (getattr(config, "scaling", ""), getattr(config, "learning_rate", "") == "auto")
+        for config in configs
+        if hasattr(config, "shuffle")
+    }
+    copies = (not source.mapped) + (subject.model.degree > 1) + bool(held_out) + min(3, len(by_rows))
+    width = len(source.features.parameter_names) + 1
+    return WORKING_BYTES + 8 * width * (copies * source.rows + 24 * width)

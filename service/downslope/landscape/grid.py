@@ -1,0 +1,87 @@
+"""The cost on a grid over two parameters."""
+
+import numpy as np
+
+from downslope.context import Context
+from downslope.errors import InvalidInputError
+from downslope.fitting.planning import check_row_indices
+from downslope.fitting.preparation import held_out_count, prepare
+from downslope.fitting.sources import Source, open_source
+from downslope.landscape.sample import take_sample
+from downslope.landscape.slices import CostSlice, batch_slice, choose_parameters, whole_slice
+from downslope.schemas.landscape import LandscapeRequest, LandscapeResponse
+from downslope.settings import Settings
+from downslope.solvers.arrays import Array
+from downslope.solvers.problem import Problem
+
+MARGIN = 1.25
+
+
+def cost_grid(request: LandscapeRequest, context: Context) -> LandscapeResponse:
+    source = open_source(request, context)
+    names = source.features.parameter_names
+    indices = choose_parameters(request.parameters, names, source.features.intercept, "/parameters")
+    _check_ranges(request, len(indices))
+    _check_rows(request, source, context.settings)
+    _check_reply_size(request, source, len(indices), context.settings)
+    with prepare(request, source, context) as prepared:
+        problem, exact = prepared.problem, prepared.problem.closed_form
+        cost_slice = whole_slice(problem, indices, exact.parameters)
+        ranges = request.ranges or default_ranges(problem, cost_slice).tolist()
+        if request.rows is not None:
+            cost_slice = batch_slice(problem, indices, exact.parameters, np.array(request.rows))
+        axes = np.array([np.linspace(low, high, request.resolution) for low, high in ranges])
+        cost = np.atleast_2d(cost_slice.cost(*np.meshgrid(*axes, sparse=True)))
+        if not (np.isfinite(cost).all() and np.isfinite(axes).all()):
+            raise InvalidInputError("The cost on this grid overflows. Give ranges nearer to the optimum.", "/ranges")
+        reply = LandscapeResponse(
+            parameter_names=names,
+            parameters=[names[index] for index in indices],
+            indices=indices,
+            axes=axes,
+            cost=cost,
+            optimum=cost_slice.origin,
+            optimal_cost=exact.cost,
+            unique=not len(exact.null),
+        )
+        if request.sample:
+            reply.sample = take_sample(prepared, request.sample)
+        return reply
+
+
+def default_ranges(problem: Problem, cost_slice: CostSlice) -> Array:
+    """(k, 2): about the optimum, out to zero and to where each parameter alone moves predictions by y's spread."""
+    slopes = np.hypot.reduce(cost_slice.triangle[:, :-1], axis=0)
+    reach = np.where(slopes > 0, problem.summary.standardization.y_scale / slopes, 1.0)
+    return np.asarray(
+        cost_slice.origin[:, None] + np.outer(np.maximum(np.abs(cost_slice.origin), reach), [-MARGIN, MARGIN])
+    )
+
+
+def _check_ranges(request: LandscapeRequest, count: int) -> None:
+    if request.ranges is not None and len(request.ranges) != count:
+        raise InvalidInputError(f"Give one [low, high] for each parameter that varies, {count} in all.", "/ranges")
+    for position, (low, high) in enumerate(request.ranges or ()):
+        if not low < high:
+            raise InvalidInputError("Give the low end first, and a high end above it.", f"/ranges/{position}")
+
+
+def _check_rows(request: LandscapeRequest, source: Source, settings: Settings) -> None:
+    if request.rows is None:
+        return
+    used, most = source.rows - held_out_count(request, source.rows), settings.max_cells // sum(source.features.degrees)
+    if len(request.rows) > most:
+        raise InvalidInputError(f"A batch of these data can have at most {most:,} rows. Choose fewer.", "/rows")
+    check_row_indices(request.rows, used, "/rows")
+
+
+def _check_reply_size(request: LandscapeRequest, source: Source, count: int, settings: Settings) -> None:
+    grid = request.resolution**count + count * request.resolution
+    sample = min(request.sample, source.rows) * (sum(source.features.degrees) + 4)
+    if grid + sample > settings.max_response_numbers:
+        field = "resolution" if grid > sample else "sample"
+        raise InvalidInputError(
+            f"The reply would hold {grid + sample:,} numbers, and the limit is {settings.max_response_numbers:,}. "
+            f"Lower {field}.",
+            f"/{field}",
+        )

@@ -1,0 +1,58 @@
+"""A column of text as levels, and the codes that stand for them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from downslope.tables.grid import Grid
+from downslope.tables.table import Column, Flaw
+from downslope.tables.values.cells import Nested, is_missing, label
+from downslope.tables.values.levels import case_twins, usual_spellings
+from downslope.tables.values.roles import judge_text
+from downslope.wording import listed, quoted
+
+
+def text_column(grid: Grid, position: int, name: str, most_levels: int, *, as_written: bool) -> Column:
+    cells = grid.spelled[position]
+    counts = cells.counts().tolist()
+    texts = [
+        label(cell) if count and not is_missing(cell, "text") else None
+        for cell, count in zip(cells.values, counts, strict=True)
+    ]
+    written: dict[str, int] = {}
+    for text, count in zip(texts, counts, strict=True):
+        if text is not None:
+            written[text] = written.get(text, 0) + count
+    usual = {} if as_written or len(written) > most_levels else usual_spellings(written)
+    distinct = list(dict.fromkeys(usual.values()) if usual else written)
+    levels = sorted(distinct) if len(distinct) <= most_levels else []
+    code_of: dict[str | None, float] = {None: np.nan} | {level: code for code, level in enumerate(levels)}
+    code_of |= {text: code_of[level] for text, level in usual.items()}
+    grid.numbers[position] = np.array([code_of.get(text, 0) for text in texts])[cells.codes]
+    missing = int(np.isnan(grid.numbers[position]).sum())
+    column = Column(name, "text", missing, tuple(levels))
+
+    nested = [index for index, text in enumerate(texts) if isinstance(text, Nested)]
+    if nested:
+        spot = grid.spot(int(np.isin(cells.codes, nested).argmax()), position)
+        detail = f"Column {quoted(name)} has a list or an object in {spot.row}. Give each value a column of its own."
+        return replace(column, flaw=Flaw(detail, spot.pointer), left_out_because="it holds lists or objects")
+    if len(distinct) > most_levels:
+        detail = (
+            f"Column {quoted(name)} has {len(distinct):,} different texts, and a model may have {most_levels:,} "
+            "columns. Leave it out of features, or group its values."
+        )
+        column = replace(column, flaw=Flaw(detail))
+    elif not as_written and (twins := case_twins(levels)):
+        detail = (
+            f"Column {quoted(name)} has both {quoted(twins[0])} and {quoted(twins[1])}, which may be one level or two. "
+            "If they are one, spell them alike. If two, "
+            + ("rename one." if grid.pointer else "read the file with this column in text_columns.")
+        )
+        column = replace(column, flaw=Flaw(detail))
+    if merged := [f"{quoted(text)} as {quoted(level)}" for text, level in usual.items() if text != level]:
+        column = replace(
+            column, caution=f"Column {quoted(name)} spells a level in several ways. Read {listed(merged)}."
+        )
+    reason = judge_text(distinct, grid.rows - missing, most_levels) if len(distinct) > 1 else None
+    return replace(column, left_out_because=reason)

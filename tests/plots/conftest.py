@@ -17,7 +17,7 @@ from downslope.settings import Settings
 
 
 @pytest.fixture
-def call(tmp_path):
+def context(tmp_path):
     return Context(Workspace(Settings(data_dir=tmp_path)))
 
 

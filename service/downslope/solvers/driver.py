@@ -6,11 +6,11 @@ import numpy as np
 
 from downslope.solvers.control import Progress
 from downslope.solvers.engines import choice
-from downslope.solvers.engines.stretch import Stretch
 from downslope.solvers.history import Recording
 from downslope.solvers.monitor import Monitor, Outcome
 from downslope.solvers.plan import Plan
 from downslope.solvers.problem import Problem
+from downslope.solvers.stretch import Stretch
 
 LIVE_ROWS, ENGINE_ROWS = 2**25, 2**19
 """An engine that has started holds an order of all rows and about this much more, so only so many start at once."""

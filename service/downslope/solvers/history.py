@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.engines import loop
-from downslope.solvers.engines.stretch import Stretch
 from downslope.solvers.plan import Plan
 from downslope.solvers.problem import Problem
+from downslope.solvers.stretch import Stretch
 from downslope.solvers.thinning import StepGrid, spread
 
 Columns = dict[str, NDArray[Any]]

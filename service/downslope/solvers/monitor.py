@@ -7,10 +7,10 @@ import numpy as np
 
 from downslope.solvers import tuning
 from downslope.solvers.arrays import Array, Indices, Mask
-from downslope.solvers.engines.stretch import Stretch
 from downslope.solvers.history import History, Recorder, Recording
 from downslope.solvers.plan import Plan, Stop
 from downslope.solvers.problem import Problem
+from downslope.solvers.stretch import Stretch
 from downslope.solvers.summary import CONVERGED_GAP
 
 StopReason = Literal[

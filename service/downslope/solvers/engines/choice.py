@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from downslope.solvers import tuning
 from downslope.solvers.engines import blocks, lanes, loop, modes, segments
-from downslope.solvers.engines.stretch import STRETCH_CELLS, Stretch
 from downslope.solvers.plan import Plan
 from downslope.solvers.problem import Problem
+from downslope.solvers.stretch import STRETCH_CELLS, Stretch
 
 Engine = Iterator[list[Stretch]]
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.batches import BatchStream
-from downslope.solvers.engines.stretch import STRETCH_CELLS, Stretch, spans
 from downslope.solvers.families import BoundRule
 from downslope.solvers.frame import Frame
 from downslope.solvers.plan import Plan
 from downslope.solvers.problem import Problem
 from downslope.solvers.rules import Rate, State
+from downslope.solvers.stretch import STRETCH_CELLS, Stretch, spans
 
 Batch = tuple[Array, Array]
 """Rows (..., size, width), and the factor (..., width) that turns their sum into a mean and zeroes its last place."""

@@ -11,9 +11,9 @@ from functools import cache, cached_property, partial
 import numpy as np
 
 from downslope.solvers.arrays import Array, Indices
-from downslope.solvers.engines.stretch import STRETCH_CELLS, Stretch, spans
 from downslope.solvers.families import Rule
 from downslope.solvers.frame import Frame
+from downslope.solvers.stretch import STRETCH_CELLS, Stretch, spans
 
 DIGIT_BITS = 6
 BASE = 2**DIGIT_BITS

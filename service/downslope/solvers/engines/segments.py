@@ -14,10 +14,10 @@ import numpy as np
 from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.batches import BatchStream
 from downslope.solvers.engines import loop
-from downslope.solvers.engines.prefetch import ahead
-from downslope.solvers.engines.stretch import Stretch, spans
 from downslope.solvers.plan import Plan
+from downslope.solvers.prefetch import ahead
 from downslope.solvers.problem import Problem
+from downslope.solvers.stretch import Stretch, spans
 
 FIRST_ROWS = 8192
 
@@ -69,7 +69,9 @@ def run(problem: Problem, plan: Plan, segmenter: Segmenter, *, threaded: bool) -
     ranges = spans(plan.max_steps, FIRST_ROWS // size + 1, largest, length)
     tasks = (partial(prepare, start, stream.take(end - start)) for start, end in ranges)
     whole = np.append(frame.state(plan.start), np.zeros(plan.rule.family.slots * frame.width))
-    for start, batches, rates, advance in ahead(tasks) if threaded else (task() for task in tasks):
+    for start, batches, rates, advance in (
+        ahead(tasks, threads=2, in_line=3) if threaded else (task() for task in tasks)
+    ):
         bounds = advance(whole)
         whole = bounds[-1]
         replay = _Replay(problem, plan, start, bounds, batches.reshape(-1, length, size), rates)

@@ -1,4 +1,4 @@
-"""Working ahead on other threads. numpy releases the interpreter lock in calls of this size."""
+"""Working ahead on other threads, for tasks that spend their time in calls which release the interpreter lock."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -9,21 +9,17 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-THREADS = 2
-FIRST_IN_LINE = 3
-"""A run that ends within these pieces starts no thread."""
 
-
-def ahead(tasks: Iterator[Callable[[], T]]) -> Iterator[T]:
-    """The results of the tasks, in order."""
-    for task in islice(tasks, FIRST_IN_LINE):
+def ahead(tasks: Iterator[Callable[[], T]], threads: int, in_line: int = 0) -> Iterator[T]:
+    """The results of the tasks, in order. Work that ends within the first `in_line` of them starts no thread."""
+    for task in islice(tasks, in_line):
         yield task()
-    pool = ThreadPoolExecutor(THREADS, "downslope-ahead")
+    pool = ThreadPoolExecutor(threads, "downslope-ahead")
     pending: deque[Future[T]] = deque()
     try:
         for task in tasks:
             pending.append(pool.submit(copy_context().run, task))  # The context holds numpy's error settings.
-            if len(pending) > THREADS:
+            if len(pending) > threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -12,6 +12,7 @@ from downslope.plots.rendering import page
 from downslope.plots.spec import make_spec
 from downslope.schemas.decoding import decode
 from downslope.schemas.plots import PlotOptions
+from downslope.schemas.replies import CompareResponse, FitResponse
 from downslope.schemas.requests import FitOrCompareRequest
 from downslope.settings import Settings
 
@@ -27,13 +28,19 @@ def parse():
 
 
 @pytest.fixture
-def stage(context, fit, parse):
+def reply(fit):
+    """A request's reply, parsed from its JSON as a job's is."""
+    return lambda request: (CompareResponse if "optimizers" in request else FitResponse).model_validate(fit(**request))
+
+
+@pytest.fixture
+def stage(context, reply, parse):
     """The scene and the spec of a request, by way of its reply as JSON."""
 
     def scene(request, kind, **options):
         checked, spec = check(parse(request), context), make_spec(kind, PlotOptions(**options))
         with prepare(checked.request, checked.source, context) as prepared:
-            return SceneBuilder(checked, spec).scene(prepared, fit(**request)), spec
+            return SceneBuilder(checked, spec).scene(prepared, reply(request)), spec
 
     return scene
 

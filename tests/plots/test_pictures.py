@@ -1,5 +1,4 @@
 import io
-import json
 import logging
 import subprocess
 import sys
@@ -91,9 +90,9 @@ def test_frames_are_distinct_kept_steps_from_the_first_to_the_last(later, count)
 
 
 @pytest.mark.parametrize("kind", ["summary", "batch_surface"])
-def test_a_finished_result_is_drawn_without_running_again(draw, context, parse, fit, monkeypatch, kind):
+def test_a_finished_result_is_drawn_without_running_again(draw, context, parse, reply, monkeypatch, kind):
     request, options = CASES["sgd"], {"width": 400} | ({"frames": 4} if kind == "batch_surface" else {})
-    direct, result = draw(request, kind, **options), json.loads(json.dumps(fit(**request)))
+    direct, result = draw(request, kind, **options), reply(request)
     monkeypatch.delattr(runs, "descend")
     assert pictures.plot_result(parse(request), result, make_spec(kind, PlotOptions(**options)), context) == direct
 
@@ -114,10 +113,10 @@ def test_a_run_that_is_out_of_time_is_drawn_so_far_and_says_so(draw, context):
     assert b"adam (out of time)" in draw(request, "cost", late, format="svg")
 
 
-def test_a_film_that_is_out_of_time_skips_to_its_end(context, parse, fit):
+def test_a_film_that_is_out_of_time_skips_to_its_end(context, parse, reply):
     request, spec = CASES["line"], make_spec("fit", PlotOptions(format="gif", frames=5))
     whole, cut = (
-        frames(pictures.plot_result(parse(request), fit(**request), spec, replace(context, control=control)))
+        frames(pictures.plot_result(parse(request), reply(request), spec, replace(context, control=control)))
         for control in (Control(), Control(deadline=0.0))
     )
     np.testing.assert_array_equal(cut, [whole[0], whole[-1]])

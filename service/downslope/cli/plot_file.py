@@ -8,6 +8,7 @@ from downslope.errors import InvalidInputError
 from downslope.plots.pictures import plot_result
 from downslope.plots.spec import make_spec
 from downslope.schemas.plots import MEDIA_TYPES, Kind, PlotOptions
+from downslope.schemas.replies import CompareResponse, FitResponse
 from downslope.schemas.requests import FitRequest
 from downslope.tables.table import Table
 
@@ -26,7 +27,7 @@ class PlotFile:
             raise InvalidInputError(f'There is no --plot-kind "{kind}". Use one of: {", ".join(get_args(Kind))}.')
         self._spec = make_spec(kind or ("fit" if format == "gif" else "summary"), PlotOptions(format=format))
 
-    def save(self, request: FitRequest, reply: object, context: Context, table: Table) -> None:
+    def save(self, request: FitRequest, reply: FitResponse | CompareResponse, context: Context, table: Table) -> None:
         image = plot_result(request, reply, self._spec, context, table)
         try:
             self._path.write_bytes(image)

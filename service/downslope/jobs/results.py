@@ -4,7 +4,6 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import orjson
 
 from downslope.context import Context
 from downslope.features.encoding import Encoding
@@ -17,7 +16,7 @@ from downslope.schemas.datasets import NewRows, StoredData
 from downslope.schemas.decoding import decode
 from downslope.schemas.encoding import encode
 from downslope.schemas.jobs import JobPredictions, RunPredictions
-from downslope.schemas.replies import CompareResponse
+from downslope.schemas.replies import CompareResponse, FitResponse
 from downslope.schemas.requests import CompareRequest, FitOrCompareRequest, FitRequest
 from downslope.solvers.control import Progress
 from downslope.store.jobs import JobStore
@@ -62,7 +61,8 @@ def make_result(store: JobStore, stem: str, attempt: int, context: Context) -> P
 
 def picture(store: JobStore, record: Record, spec: Spec, context: Context) -> bytes:
     request, table = stored_request(store, record.ticket.stem)
-    return plot_result(request, orjson.loads(store.reply(*record.result)), spec, context, table)
+    model = FitResponse if isinstance(request, FitRequest) else CompareResponse
+    return plot_result(request, model.model_validate_json(store.reply(*record.result)), spec, context, table)
 
 
 def predictions(store: JobStore, record: Record, rows: NewRows, context: Context) -> JobPredictions:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -15,10 +14,10 @@ from downslope.landscape.slices import batch_slice, choose_parameters, whole_sli
 from downslope.plots.scene import Cloud, Data, Frame, Scene, Trace
 from downslope.plots.spec import Spec
 from downslope.plots.timing import frame_steps, landmarks, nearest
-from downslope.schemas.base import member
 from downslope.schemas.landscape import Points
 from downslope.schemas.plots import MAX_PARAMETERS
-from downslope.solvers.arrays import Array, Indices
+from downslope.schemas.replies import CompareResponse, FitResponse, Run
+from downslope.solvers.arrays import Indices
 from downslope.solvers.batches import Batching, BatchStream
 from downslope.solvers.control import Control
 from downslope.solvers.problem import Problem
@@ -30,6 +29,7 @@ STATES_IN_ALL = 40_000
 MAX_REPLAYED_ROWS = 2 * 10**7
 """A shuffle cannot be skipped ahead, so `batch_surface` follows a run only this far."""
 REPLAY_CHUNK_ROWS = 2**20
+OTHER_COSTS = ("batch_cost", "running_cost", "validation_cost")
 
 
 class SceneBuilder:
@@ -45,10 +45,9 @@ class SceneBuilder:
             self._runs = [min(self._runs, key=lambda run: checked.shapes[run].batching.full)]
         self._batching = checked.shapes[self._runs[0]].batching
 
-    def scene(self, prepared: PreparedData, reply: object) -> Scene:
-        """`reply` is a fit's or a comparison's, as a model or as decoded JSON."""
+    def scene(self, prepared: PreparedData, reply: FitResponse | CompareResponse) -> Scene:
         problem, exact, plane = prepared.problem, prepared.problem.closed_form, self._parameters[:2]
-        runs: Any = member(reply, "runs") or [reply]
+        runs = reply.runs if isinstance(reply, CompareResponse) else [reply]
         traces = [self._trace(problem, runs[index]) for index in self._runs]
         # Of many optima, a path is seen to arrive only in the plane through the one that it was heading for.
         end = next((trace.parameters[-1] for trace in traces if not trace.runs_away), traces[0].parameters[0])
@@ -69,39 +68,30 @@ class SceneBuilder:
             return scene
         return replace(scene, frames=tuple(self._frames(problem, scene)))
 
-    def _trace(self, problem: Problem, run: object) -> Trace:
+    def _trace(self, problem: Problem, run: Run) -> Trace:
         problem.control.check()
-        history: Any = member(run, "history")
-        step = np.asarray(member(history, "step"), dtype=np.int64)
-        diverged = member(run, "stop_reason") == "diverged"
+        history, step, diverged = run.history, run.history.step, run.stop_reason == "diverged"
         usual = [int(step[-1])] if len(self._runs) > 1 else [0, 1, 2, 3, 4] if diverged else landmarks(int(step[-1]))
         marked = nearest(step, self._spec.options.steps or usual)
         kept = np.union1d(spread(len(step), min(STATES_PER_RUN, max(100, STATES_IN_ALL // len(self._runs)))), marked)
 
-        def column(name: str) -> Array:
-            return np.asarray(member(history, name), dtype=np.float64)[kept]
-
         # The cost less the optimum would cancel, so the gap is measured from the parameters.
-        summary, parameters = problem.summary, column("parameters")
+        summary, parameters = problem.summary, history.parameters[kept]
         residual = (parameters - problem.closed_form.parameters) @ summary.standardization.rows_to_user(summary.root).T
         gap = np.nan_to_num(np.vecdot(residual, residual) / 2)
-        warnings: Any = member(run, "warnings")
-        unstable = any(member(warning, "code") == "unstable_learning_rate" for warning in warnings)
+        unstable = any(warning.code == "unstable_learning_rate" for warning in run.warnings)
         rising = gap[-1] > (gap[0] if unstable else 10 * max(gap[0], problem.closed_form.cost))
-        others = [
-            name for name in ("batch_cost", "running_cost", "validation_cost") if member(history, name) is not None
-        ]
         return Trace(
-            label=str(member(run, "label")),
+            label=run.label,
             step=step[kept],
-            epoch=column("epoch"),
+            epoch=history.epoch[kept],
             parameters=parameters,
-            cost=column("cost"),
+            cost=history.cost[kept],
             gap=gap,
-            other_costs={name: column(name) for name in others},
+            other_costs={name: costs[kept] for name, costs in history if name in OTHER_COSTS and costs is not None},
             marked=np.searchsorted(kept, marked),
-            stop_reason=str(member(run, "stop_reason")),
-            runs_away=diverged or bool(rising and not member(run, "converged")),
+            stop_reason=run.stop_reason,
+            runs_away=diverged or bool(rising and not run.converged),
         )
 
     def _frames(self, problem: Problem, scene: Scene) -> Iterator[Frame]:

@@ -13,6 +13,7 @@ from downslope.fitting.preparation import prepare
 from downslope.plots.build_scene import SceneBuilder
 from downslope.plots.scene import Scene
 from downslope.plots.spec import Spec
+from downslope.schemas.replies import CompareResponse, FitResponse
 from downslope.schemas.requests import CompareRequest, FitRequest
 from downslope.tables.table import Table
 
@@ -40,9 +41,13 @@ def plot(request: FitRequest | CompareRequest, spec: Spec, context: Context) -> 
 
 
 def plot_result(
-    request: FitRequest | CompareRequest, result: object, spec: Spec, context: Context, table: Table | None = None
+    request: FitRequest | CompareRequest,
+    result: FitResponse | CompareResponse,
+    spec: Spec,
+    context: Context,
+    table: Table | None = None,
 ) -> bytes:
-    """Draw the reply that this request already got, as a model or as decoded JSON.
+    """Draw the reply that this request already got.
 
     The data are read again, but no optimizer runs. `table` stands in for the stored one that the data set's `id` names.
     """

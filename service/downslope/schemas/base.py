@@ -1,6 +1,8 @@
 """The base classes and field types of all models."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -15,10 +17,10 @@ from pydantic import (
     Tag,
     ValidationError,
     ValidatorFunctionWrapHandler,
-    WithJsonSchema,
+    WrapSerializer,
     WrapValidator,
 )
-from pydantic_core import InitErrorDetails, PydanticCustomError
+from pydantic_core import InitErrorDetails, PydanticCustomError, core_schema
 
 from downslope.solvers.arrays import Array, Indices
 
@@ -33,9 +35,9 @@ class Request(BaseModel):
 
 
 class Reply(BaseModel):
-    """Fields that were never set are left out of the JSON, and NaN is written as null."""
+    """Fields that were never set are left out of the JSON, and NaN is written as null. Both parse back as they were."""
 
-    model_config = ConfigDict(arbitrary_types_allowed=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(use_attribute_docstrings=True)
 
 
 def tag(name: str) -> Tag:
@@ -125,13 +127,37 @@ Numbers = Annotated[Array, GetPydanticSchema(lambda _, build: build(Annotated[_F
 """A flat list of finite numbers or equally long rows of them, held as an array."""
 
 
-def _array_of(item: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "array", "items": item}
+def _reply_array(item: str | list[str], dimensions: int) -> GetPydanticSchema:
+    """An array passes untouched, so that building a reply costs nothing. Lists become one, with null as NaN."""
+    dtype = np.int64 if item == "integer" else np.float64
+    schema: dict[str, Any] = {"type": item}
+    for _ in range(dimensions):
+        schema = {"type": "array", "items": schema}
+
+    def parse(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return value
+        with suppress(TypeError, ValueError, OverflowError):
+            if (array := np.array(value, dtype)).ndim == dimensions:
+                return array
+        raise ValueError(f"Input should be a {dimensions}-dimensional array of numbers")
+
+    as_lists = core_schema.plain_serializer_function_ser_schema(np.ndarray.tolist, when_used="json")
+    parser = core_schema.no_info_plain_validator_function(parse, serialization=as_lists)
+    return GetPydanticSchema(lambda *_: parser.copy(), lambda *_: deepcopy(schema))
 
 
-_NUMBER, _OPTIONAL = {"type": "number"}, {"type": ["number", "null"]}
-Vector = Annotated[Array, WithJsonSchema(_array_of(_NUMBER))]
-Matrix = Annotated[Array, WithJsonSchema(_array_of(_array_of(_NUMBER)))]
-OptionalVector = Annotated[Array, WithJsonSchema(_array_of(_OPTIONAL))]
-OptionalMatrix = Annotated[Array, WithJsonSchema(_array_of(_array_of(_OPTIONAL)))]
-Integers = Annotated[Indices, WithJsonSchema(_array_of({"type": "integer"}))]
+Vector = Annotated[Array, _reply_array("number", 1)]
+Matrix = Annotated[Array, _reply_array("number", 2)]
+OptionalVector = Annotated[Array, _reply_array(["number", "null"], 1)]
+OptionalMatrix = Annotated[Array, _reply_array(["number", "null"], 2)]
+Integers = Annotated[Indices, _reply_array("integer", 1)]
+
+
+def _unless_arrays(value: object, validate: ValidatorFunctionWrapHandler) -> Any:
+    first = value[0] if isinstance(value, list | np.ndarray) and len(value) else None
+    return value if isinstance(first, np.ndarray) else validate(value)
+
+
+Ragged = Annotated[list[Integers], WrapValidator(_unless_arrays), WrapSerializer(lambda rows, dump: dump(list(rows)))]
+"""Lists of indices that may differ in length. Where they do not, one two-dimensional array may stand for them."""

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, SkipValidation
+from pydantic import BaseModel, ConfigDict, Field
 
 from downslope.schemas.base import Reply, Vector
 from downslope.schemas.problems import Problem
@@ -38,7 +38,7 @@ class JobSummary(Reply):
 
 
 class Job(JobSummary):
-    result: SkipValidation[FitResponse | CompareResponse | None] = None
+    result: FitResponse | CompareResponse | None = None
     """Once the job has succeeded: what `/v1/fit` or `/v1/compare` answers to the same request."""
 
 

@@ -1,10 +1,8 @@
 """What the endpoints that fit answer. Parameters are intercept first, and everything is in the data's own units."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import SkipValidation
-
-from downslope.schemas.base import Integers, Matrix, OptionalMatrix, OptionalVector, Reply, Vector
+from downslope.schemas.base import Integers, Matrix, OptionalMatrix, OptionalVector, Ragged, Reply, Vector
 from downslope.schemas.optimizers import Optimizer
 from downslope.solvers.frame import Scaling
 from downslope.solvers.monitor import StopReason
@@ -27,6 +25,7 @@ class Notice(Reply):
     code: Literal[
         "unstable_learning_rate", "not_converged", "rank_deficient", "precision_lost", "rows_dropped", "doubtful_values"
     ]
+    """What kind of warning this is. It stays the same between releases, while the wording may change."""
     message: str
     """The cause and the setting to change."""
     cause: Cause | None = None
@@ -39,20 +38,25 @@ class History(Reply):
     """Parallel lists, one entry for each kept state. Step 0 is the starting point."""
 
     step: Integers
+    """How many updates had been made."""
     epoch: Vector
+    """The same in passes over the data."""
     cost: Vector
     """Over the whole data set."""
     parameters: Matrix
+    """One list for each state, in the order of `parameter_names`."""
     gradient: Matrix | None = None
     """Of the batch that the next update uses."""
     learning_rate: Vector | None = None
     """Of the next update."""
     cost_gap: Vector | None = None
+    """The cost less the closed form's."""
     distance: Vector | None = None
     """To the nearest optimum."""
-    rows: SkipValidation[list[Integers] | None] = None
+    rows: Ragged | None = None
     """The batch that the next update uses, as indices into the rows used."""
     batch_cost: Vector | None = None
+    """Of the batch that the next update uses."""
     running_cost: Vector | None = None
     """The mean of `batch_cost` over all steps so far."""
     validation_cost: Vector | None = None
@@ -63,42 +67,60 @@ class ClosedForm(Reply):
     parameters: Vector
     """If not unique, the optimum of least norm in standardised coordinates."""
     cost: float
+    """The least that any parameters can reach."""
     rank: int
+    """How many independent combinations of the parameters the data determine."""
     unique: bool
+    """Whether `rank` equals the number of parameters, so that there is one optimum."""
     r_squared: float | None
+    """The share of the target's variation that the fit explains. Null if the target does not vary."""
     residual_sd: float | None
+    """The estimated standard deviation of the noise. Null with no degrees of freedom."""
     standard_errors: OptionalVector
     """Null with ridge, with no degrees of freedom, and for a parameter that the data do not determine."""
     p_values: OptionalVector
+    """Two-sided, from the t test that each parameter is zero. Null where the standard error is."""
     confidence_intervals: OptionalMatrix
     """95%, as [low, high]."""
     validation_cost: float | None = None
+    """With `validation_fraction`: half the mean squared error on the rows held out."""
 
 
 class Comparison(Reply):
     """The end of the run against the nearest optimum."""
 
     parameter_error: Vector
+    """The run's parameters less the optimum's."""
     parameter_error_in_standard_errors: OptionalVector
+    """Each error over its standard error. Null where there is none, or the fit is exact."""
     parameter_distance: float
+    """The Euclidean length of `parameter_error`."""
     cost_gap: float
+    """The run's cost less the optimum's."""
     relative_cost_gap: float
+    """`cost_gap` without units: 0 at the optimum, and at most 1e-6 in a run that has converged."""
 
 
 class Metrics(Reply):
     mse: float
+    """The mean squared error."""
     rmse: float
+    """The root of `mse`, in the target's units."""
     mae: float
+    """The mean absolute error."""
     r_squared: float | None
+    """The share of the target's variation that the run explains. Null if the target does not vary."""
 
 
 class Diagnostics(Reply):
     """For one method, batch size and scaling. A rate means something only together with its scaling."""
 
     scaling: Scaling
+    """The coordinates that these figures hold in."""
     condition_number: float | None
     """Of the Hessian, without the directions in which the cost is flat."""
     batch_size: int | None
+    """The rows in each step. Null for the closed form."""
     max_stable_learning_rate: float | None
     """At this run's momentum. Adaptive methods have none."""
     limit_kind: Literal["exact", "safe_bound"] | None
@@ -106,6 +128,7 @@ class Diagnostics(Reply):
     best_learning_rate: float | None
     """Goes with `best_momentum`. With partial batches or an adaptive method, the rate to start a decay from."""
     best_momentum: float | None
+    """Goes with `best_learning_rate`. Null for a method without momentum."""
     predicted_steps: int | None
     """To reach `stop.relative_cost_gap`, or else to converge. Known for stable full-batch runs of `batch`, `momentum`
     and `nesterov` at a constant rate."""
@@ -113,62 +136,93 @@ class Diagnostics(Reply):
 
 class LeftOut(Reply):
     name: str
+    """The column."""
     reason: str
+    """Why it is not a feature. Name it in `features` to use it all the same."""
 
 
 class DataReport(Reply):
     target: str
+    """The name of what is predicted."""
     rows_used: int
+    """The rows that were fitted."""
     rows_dropped: int
+    """The rows left out because they lack a value."""
     rows_held_out: int
+    """The rows that `validation_fraction` kept out of the fit."""
     columns_left_out: list[LeftOut]
+    """The columns that were not taken as default features."""
 
 
 class Predictions(Reply):
     optimizer: Vector
+    """For each new row, from the parameters that the run ended at."""
     closed_form: Vector
+    """For each new row, from the closed form."""
 
 
 class Run(Reply):
     label: str
+    """The optimizer's `label`, or one made from its settings."""
     parameter_names: list[str]
+    """The order of every list of parameters, intercept first."""
     parameters: Vector
+    """Where the run ended."""
     cost: float
+    """At `parameters`, over all the rows used."""
     steps: int
+    """How many updates were made."""
     epochs: float
+    """The same in passes over the data."""
     converged: bool
     """Whether the relative cost gap is at most 1e-6, whatever stopped the run."""
     stop_reason: StopReason
+    """What ended the run."""
     warnings: list[Notice]
+    """Why the run fell short, if it did, and what to change."""
     comparison: Comparison
+    """How close the run came to the closed form."""
     metrics: Metrics
+    """The errors of `parameters` on the rows used."""
     diagnostics: Diagnostics
-    optimizer: Annotated[Optimizer, SkipValidation]
+    """The stable and the best settings for this method on these data."""
+    optimizer: Optimizer
     """With every automatic choice filled in. Posting it back repeats the run."""
     predictions: Predictions | None = None
+    """For the rows in `predict`."""
     history: History
+    """The states along the way."""
 
 
 class Baseline(Reply):
     parameter_names: list[str]
+    """The order of every list of parameters, intercept first."""
     closed_form: ClosedForm
+    """The exact optimum and its statistics."""
     data: DataReport
+    """Which rows and columns were used."""
     warnings: list[Notice]
+    """About the data."""
 
 
 class FitResponse(Baseline, Run):
-    pass
+    warnings: list[Notice]
+    """About the data, and then about the run."""
 
 
 class Placing(Reply):
     run: int
     """An index into `runs`."""
     label: str
+    """That run's label."""
     converged: bool
+    """Whether that run ended with a relative cost gap of at most 1e-6."""
     steps_to_converge: int | None
+    """The updates that it needed to converge. Null if it did not."""
     epochs_to_converge: float | None
     """The work needed, in passes over the data."""
     relative_cost_gap: float
+    """At its end."""
 
 
 class CompareResponse(Baseline):
@@ -182,25 +236,36 @@ class ScalingAnalysis(Reply):
     eigenvalues: Vector
     """Of the Hessian, greatest first."""
     condition_number: float | None
+    """Of the Hessian, without the directions in which the cost is flat."""
     methods: dict[str, Diagnostics]
     """Each at its default batch size and its best settings."""
 
 
 class AnalyzeResponse(Reply):
     parameter_names: list[str]
+    """The model's parameters, intercept first."""
     rank: int
+    """How many independent combinations of the parameters the data determine."""
     unique: bool
+    """Whether `rank` equals the number of parameters, so that there is one optimum."""
     data: DataReport
+    """Which rows and columns were used."""
     warnings: list[Notice]
+    """About the data."""
     scalings: dict[Scaling, ScalingAnalysis]
     """Without any in which a run would leave the range of a float."""
-    recommended: dict[str, Annotated[Optimizer, SkipValidation]]
+    recommended: dict[str, Optimizer]
     """For each method, the optimizer that its defaults come to."""
 
 
 class SyntheticResponse(Reply):
     x: Matrix
+    """One list for each row."""
     y: Vector
+    """One number for each row, with the noise."""
     feature_names: list[str]
+    """One for each column of `x`."""
     intercept: float
+    """The true one, which `y` was made with."""
     coefficients: Vector
+    """The true ones, one for each feature."""

@@ -12,6 +12,15 @@ from tests.servers import in_process
 LIMITS = {"max_cells": 20_000, "max_columns": 30, "max_response_numbers": 20_000, "max_runs": 4}
 TIMES = {"time_limit": 0.1, "job_time_limit": 0.1}
 SHORT = "--max-examples 5 --seed 1 --phases examples,fuzzing"
+#: The document describes an event as a client sees it, with its data parsed.
+HOOKS = """
+import json, re, schemathesis
+
+@schemathesis.deserializer("text/event-stream")
+def parsed(context, response):
+    events = [dict(re.findall(r"(?m)^(\\w+): (.*)", text)) for text in response.text.split("\\n\\n")]
+    return [event | {"data": json.loads(event["data"])} for event in events if "data" in event]
+"""
 
 
 def test_generated_requests_get_documented_replies(tmp_path):
@@ -23,4 +32,6 @@ def test_generated_requests_get_documented_replies(tmp_path):
             *("--exclude-checks", "positive_data_acceptance"),
             *os.environ.get("FUZZ_ARGS", SHORT).split(),
         ]
-        assert subprocess.run(command, cwd=tmp_path, env=os.environ | {"no_proxy": "127.0.0.1"}).returncode == 0
+        variables = {"no_proxy": "127.0.0.1", "SCHEMATHESIS_HOOKS": "hooks"}
+        (tmp_path / "hooks.py").write_text(HOOKS)
+        assert subprocess.run(command, cwd=tmp_path, env=os.environ | variables).returncode == 0

@@ -1,17 +1,17 @@
 """A job as JSON, and as a stream of server-sent events."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator
 from dataclasses import asdict
-from typing import Any
 
-import orjson
+from fastapi.sse import KEEPALIVE_COMMENT, format_sse_event
 
 from downslope.api.async_jobs import AsyncJobs
 from downslope.errors import DownslopeError, UnavailableError
 from downslope.jobs.records import Record, moment
 from downslope.schemas.encoding import encode
-from downslope.schemas.jobs import Job, JobProgress, JobSummary
+from downslope.schemas.jobs import JobProgress, JobSummary
 from downslope.schemas.problems import Problem
 
 KEEP_ALIVE_SECONDS = 15
@@ -33,31 +33,30 @@ def summarize(record: Record) -> JobSummary:
 
 
 async def job_json(jobs: AsyncJobs, record: Record) -> bytes:
-    summary = summarize(record)
+    summary = encode(summarize(record))
     if record.status != "succeeded":
-        return encode(summary)
-
-    def with_result() -> bytes:
-        result: Any = orjson.Fragment(jobs.service.store.reply(*record.result))
-        return encode(Job.model_construct(summary.model_fields_set | {"result"}, **dict(summary), result=result))
-
-    return await jobs.call(with_result)
+        return summary
+    return await jobs.call(lambda: b'%b,"result":%b}' % (summary[:-1], jobs.service.store.reply(*record.result)))
 
 
 async def job_events(jobs: AsyncJobs, record: Record, seen: int) -> AsyncIterator[bytes]:
     """Each event is the whole state, so a client that resumes needs only the latest."""
-    yield b"retry: 1000\n\n"
+    yield format_sse_event(retry=1000)
     written = time.monotonic()
     try:
         async for state in jobs.follow(record):
             if state.revision > seen or state.ending:
-                name = state.status if state.ending else "progress"
-                yield b"id: %d\nevent: %b\ndata: %b\n\n" % (state.revision, name.encode(), await job_json(jobs, state))
+                yield await asyncio.to_thread(_event, state, await job_json(jobs, state))  # A result can be 100 MB.
                 seen, written = state.revision, time.monotonic()
             elif time.monotonic() - written > KEEP_ALIVE_SECONDS:
-                yield b": waiting\n\n"
+                yield KEEPALIVE_COMMENT
                 written = time.monotonic()
     except UnavailableError:
         return  # The client reconnects.
     except DownslopeError as error:
-        yield b"event: gone\ndata: %b\n\n" % encode(Problem.of(error))
+        yield format_sse_event(event="gone", data_str=encode(Problem.of(error)).decode())
+
+
+def _event(state: Record, job: bytes) -> bytes:
+    name = state.status if state.ending else "progress"
+    return format_sse_event(id=str(state.revision), event=name, data_str=job.decode())

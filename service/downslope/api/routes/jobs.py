@@ -22,7 +22,7 @@ from downslope.jobs.results import picture, predictions
 from downslope.jobs.service import digest, repeated
 from downslope.plots.spec import make_spec
 from downslope.schemas.datasets import NewRows
-from downslope.schemas.jobs import Job, JobPredictions
+from downslope.schemas.jobs import Job, JobEvent, JobPredictions
 from downslope.schemas.plots import Kind
 from downslope.schemas.requests import FitOrCompareRequest
 
@@ -39,11 +39,16 @@ Key = Annotated[
     ),
 ]
 FORBIDDEN = documented(ForbiddenError)
-EVENT = {"type": "object", "properties": {name: {"type": "string"} for name in ("id", "event", "data")}}
 EVENTS: dict[int | str, dict[str, Any]] = {
-    200: {"content": {"text/event-stream": {"schema": EVENT}}},
+    200: {"model": JobEvent, "content": {"text/event-stream": {"schema": {"type": "object"}}}},  # Else "string".
     204: {"description": "`Last-Event-ID` names the final event, so there is nothing more."},
 }
+
+
+class Events(StreamingResponse):
+    """FastAPI's own class can answer no 204, and frames a large result on the event loop."""
+
+    media_type = "text/event-stream"
 
 
 async def _wait_seconds(
@@ -102,7 +107,7 @@ async def _watcher(jobs: Jobs) -> AsyncIterator[None]:
         yield
 
 
-@router.get("/{id}/events", response_class=StreamingResponse, responses=EVENTS, dependencies=[Depends(_watcher)])
+@router.get("/{id}/events", response_class=Events, responses=EVENTS, dependencies=[Depends(_watcher)])
 async def watch_job(
     id: Id, jobs: Jobs, owner: Owner, last_event_id: Annotated[str, Header(description="To resume a stream.")] = ""
 ) -> Response:
@@ -116,7 +121,7 @@ async def watch_job(
     if record.ending and seen == record.revision:
         return Response(status_code=204)
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return StreamingResponse(job_events(jobs, record, seen), headers=headers, media_type="text/event-stream")
+    return Events(job_events(jobs, record, seen), headers=headers)
 
 
 @router.post("/{id}/cancel", response_model=Job, responses=FORBIDDEN, dependencies=FROM_ALLOWED_PAGES)

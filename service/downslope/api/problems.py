@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from downslope.errors import DownslopeError, Fault, InvalidInputError, NotFoundError, UnavailableError, WrongMethodError
-from downslope.schemas.decoding import unknown_key
+from downslope.schemas.corrections import correct
 from downslope.schemas.encoding import encode
 from downslope.schemas.problems import MAX_FAULTS, Problem
 from downslope.solvers.control import CancelledError
@@ -73,7 +73,7 @@ def _wrong_parameter(request: Request, error: Mapping[str, Any]) -> str:
     if error["type"] != "extra_forbidden":
         return f"The {place} parameter {name} is wrong: {error['msg']}."
     (query,) = request.scope["route"].dependant.query_params  # Only a model forbids other keys, and it stands alone.
-    return f"The query parameter {unknown_key(name, list(query.field_info.annotation.model_fields))}."
+    return f"The query parameter {correct(name, {}, list(query.field_info.annotation.model_fields)).message}"
 
 
 def _allowed_methods(request: Request) -> str:

@@ -62,8 +62,11 @@ def check_size(rows: int, columns: int, context: Context, pointer: str) -> None:
     if context.direct and rows * columns**2 > settings.max_direct_work:
         raise InvalidInputError(
             f"{size}, too many to solve within a direct request (rows × columns² is limited to "
-            f"{settings.max_direct_work:.0e}). Post the same request to /v1/jobs.",
+            f"{settings.max_direct_work:.0e}).",
             pointer,
+            code="needs_job",
+            remedy="Post the same request to /v1/jobs.",
+            fix={"endpoint": "/v1/jobs"},
         )
 
 

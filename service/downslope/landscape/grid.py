@@ -13,6 +13,7 @@ from downslope.schemas.landscape import LandscapeRequest, LandscapeResponse
 from downslope.settings import Settings
 from downslope.solvers.arrays import Array
 from downslope.solvers.problem import Problem
+from downslope.wording import counted
 
 MARGIN = 1.25
 
@@ -33,7 +34,13 @@ def cost_grid(request: LandscapeRequest, context: Context) -> LandscapeResponse:
         axes = np.array([np.linspace(low, high, request.resolution) for low, high in ranges])
         cost = np.atleast_2d(cost_slice.cost(*np.meshgrid(*axes, sparse=True)))
         if not (np.isfinite(cost).all() and np.isfinite(axes).all()):
-            raise InvalidInputError("The cost on this grid overflows. Give ranges nearer to the optimum.", "/ranges")
+            raise InvalidInputError(
+                "The cost on this grid overflows.",
+                "/ranges",
+                code="overflow",
+                remedy="Give ranges nearer to the optimum.",
+                fix={"ranges": None} if request.ranges else None,
+            )
         reply = LandscapeResponse(
             parameter_names=names,
             parameters=[names[index] for index in indices],
@@ -59,11 +66,24 @@ def default_ranges(problem: Problem, cost_slice: CostSlice) -> Array:
 
 
 def _check_ranges(request: LandscapeRequest, count: int) -> None:
-    if request.ranges is not None and len(request.ranges) != count:
-        raise InvalidInputError(f"Give one [low, high] for each parameter that varies, {count} in all.", "/ranges")
-    for position, (low, high) in enumerate(request.ranges or ()):
+    ranges = request.ranges or []
+    if ranges and len(ranges) != count:
+        raise InvalidInputError(
+            f"The grid is over {counted(count, 'parameter')}, with {counted(len(ranges), 'range')}.",
+            "/ranges",
+            code="wrong_ranges",
+            remedy="Give one [low, high] for each parameter that varies, or leave ranges out.",
+            fix={"ranges": None},
+        )
+    for position, (low, high) in enumerate(ranges):
         if not low < high:
-            raise InvalidInputError("Give the low end first, and a high end above it.", f"/ranges/{position}")
+            raise InvalidInputError(
+                f"The range from {low:g} to {high:g} is empty.",
+                f"/ranges/{position}",
+                code="wrong_ranges",
+                remedy="Give the low end first, and a high end above it.",
+                fix={"ranges": list(map(sorted, ranges))} if all(start != end for start, end in ranges) else None,
+            )
 
 
 def _check_rows(request: LandscapeRequest, source: Source, settings: Settings) -> None:
@@ -71,17 +91,23 @@ def _check_rows(request: LandscapeRequest, source: Source, settings: Settings) -
         return
     used, most = source.rows - held_out_count(request, source.rows), settings.max_cells // sum(source.features.degrees)
     if len(request.rows) > most:
-        raise InvalidInputError(f"A batch of these data can have at most {most:,} rows. Choose fewer.", "/rows")
+        raise InvalidInputError(
+            f"A batch of these data can have at most {most:,} rows. Choose fewer.", "/rows", code="past_limit"
+        )
     check_row_indices(request.rows, used, "/rows")
 
 
 def _check_reply_size(request: LandscapeRequest, source: Source, count: int, settings: Settings) -> None:
-    grid = request.resolution**count + count * request.resolution
-    sample = min(request.sample, source.rows) * (sum(source.features.degrees) + 4)
-    if grid + sample > settings.max_response_numbers:
-        field = "resolution" if grid > sample else "sample"
+    limit, per_row = settings.max_response_numbers, sum(source.features.degrees) + 4
+    grid, sample = request.resolution**count + count * request.resolution, min(request.sample, source.rows) * per_row
+    if grid + sample > limit:
+        sides = [side for side in range(2, request.resolution) if side**count + count * side + sample <= limit]
+        rows = (limit - grid) // per_row
+        field, most = ("resolution", max(sides, default=-1)) if grid > sample else ("sample", rows)
         raise InvalidInputError(
-            f"The reply would hold {grid + sample:,} numbers, and the limit is {settings.max_response_numbers:,}. "
-            f"Lower {field}.",
+            f"The reply would hold {grid + sample:,} numbers, and the limit is {limit:,}.",
             f"/{field}",
+            code="past_limit",
+            remedy=f"Lower {field} to {most:,}." if most >= 0 else "Lower resolution and sample.",
+            fix={field: most} if most >= 0 else None,
         )

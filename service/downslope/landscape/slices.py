@@ -6,6 +6,7 @@ three columns has the same norms, so a point costs a few operations whatever the
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 
 import numpy as np
 
@@ -67,7 +68,10 @@ def _factor(*parts: Array) -> Array:
 def choose_parameters(
     given: Sequence[str | int] | None, names: list[str], intercept: bool, pointer: str | None
 ) -> list[int]:
-    """The indices of the parameters to vary. A name that is none of theirs may spell an index, as in a URL."""
+    """The indices of the parameters to vary. A name that is none of theirs may spell an index, as in a URL.
+
+    `pointer` leads to `given` in the body. Without one they came in the query, which a fix cannot change.
+    """
     if given is None:
         return list(range(len(names)))[intercept and len(names) > 2 :][:2]
     spellings = {str(index): index for index in range(len(names))} | {name: at for at, name in enumerate(names)}
@@ -76,12 +80,17 @@ def choose_parameters(
         place = pointer and f"{pointer}/{position}"
         index = spellings.get(wanted) if isinstance(wanted, str) else wanted
         if index is None or index >= len(names):
+            guesses = get_close_matches(str(wanted), names, cutoff=0.8) if pointer else []
+            meant = [*given[:position], *guesses, *given[position + 1 :]]
             raise InvalidInputError(
-                f"There is no parameter {quoted(wanted) if isinstance(wanted, str) else wanted}. In parameters, give "
-                f"an index from 0 to {len(names) - 1} or one of {quoted_list(names)}.",
+                f"There is no parameter {quoted(wanted) if isinstance(wanted, str) else wanted}.",
                 place,
+                code="unknown_parameter",
+                remedy=f"In parameters, give an index from 0 to {len(names) - 1} or one of {quoted_list(names)}.",
+                fix={"parameters": meant} if len(guesses) == 1 and guesses[0] not in given else None,
             )
         if index in indices:
-            raise InvalidInputError(f"parameters names {quoted(names[index])} twice. Give different ones.", place)
+            message = f"parameters names {quoted(names[index])} twice. Give different ones."
+            raise InvalidInputError(message, place, code="repeated_parameter")
         indices.append(index)
     return indices

@@ -40,7 +40,9 @@ class SceneBuilder:
         self._parameters = _parameters(checked, spec)
         self._runs = list(dict.fromkeys(spec.options.runs or range(len(checked.shapes))))
         if (highest := max(self._runs)) >= len(checked.shapes):
-            raise InvalidInputError(f"There is no run {highest}. In runs, count from 0 to {len(checked.shapes) - 1}.")
+            raise InvalidInputError(
+                f"There is no run {highest}. In runs, count from 0 to {len(checked.shapes) - 1}.", code="unknown_run"
+            )
         if spec.kind == "batch_surface":
             self._runs = [min(self._runs, key=lambda run: checked.shapes[run].batching.full)]
         self._batching = checked.shapes[self._runs[0]].batching
@@ -124,7 +126,9 @@ def _parameters(checked: Checked, spec: Spec) -> list[int]:
     given = [part for item in spec.options.parameters for part in ([item] if item in names else item.split(","))]
     most = MAX_PARAMETERS if spec.kind == "parameters" else 2
     if len(given) > most:
-        raise InvalidInputError(f"{spec.kind} shows at most {most} parameters, not {len(given):,}. Name fewer.")
+        raise InvalidInputError(
+            f"{spec.kind} shows at most {most} parameters, not {len(given):,}. Name fewer.", code="past_limit"
+        )
     if spec.kind == "parameters" and not given:
         return list(range(len(names)))[:most]
     return choose_parameters(given or None, names, features.intercept, None)

@@ -1,6 +1,6 @@
 """The base classes and field types of all models."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
@@ -42,6 +42,10 @@ class Reply(BaseModel):
 
 def tag(name: str) -> Tag:
     return Tag(TAG_PREFIX + name)
+
+
+def untagged(place: Sequence[str | int]) -> list[str | int]:
+    return [part for part in place if not str(part).startswith(TAG_PREFIX)]
 
 
 def chosen_by(choose: Callable[[Any], object], otherwise: str = "Input is of the wrong kind") -> Discriminator:

@@ -1,10 +1,14 @@
+import gzip
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from downslope.errors import ConflictError, NotFoundError
+from downslope.errors import ConflictError, InvalidInputError, NotFoundError
 from downslope.settings import Settings
 from downslope.store.tables import TableStore
 from downslope.tables.records import table_from_records
+from tests.tables.samples import choose, contents
 
 TABLE = table_from_records([{"x": -1, "g": "é\ud800", "y": 2}, {"x": None, "g": "b", "y": "oops"}], "/r")
 
@@ -58,7 +62,7 @@ def test_pages_hold_only_the_owners_tables(store):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda raw: raw[:8] + b"\2" + raw[9:], "format 2"),
+        (lambda raw: raw[:8] + b"\3" + raw[9:], "format 3"),
         (lambda raw: raw[:-8], "damaged"),
         (lambda raw: b"", "damaged"),
     ],
@@ -71,3 +75,27 @@ def test_a_newer_or_damaged_file_is_not_misread(store, tmp_path, change, message
         store.open(id, None)
     store.delete(id, None)
     assert not path.exists()
+
+
+def test_a_table_of_format_1_opens_whole(store, tmp_path):
+    (tmp_path / "tables").mkdir(exist_ok=True)
+    stored = gzip.decompress((Path(__file__).parent / "format_1.table.gz").read_bytes())
+    (tmp_path / "tables" / f"{'a' * 32}.table").write_bytes(stored)
+    table = store.open("a" * 32, None)
+    assert contents(table) == {
+        "date": [18292, 18293, 18321, 18322],
+        "city": ["Lyon", "Lyon", "Nice", "Nice"],
+        "share": [0.1, 0.2, 0.45, None],
+        "odd": [1, None, 3, 4],
+        "y": [1, 2, 4, 8],
+    }
+    selection = choose(table, "y", ["date", "city"])
+    assert selection.encoding.encode([{"date": 43861, "city": "nice"}], "/p").tolist() == [[18292, 1]]
+    assert [note[:22] for note in selection.cautions] == [
+        "Skipped 1 row of title",
+        "Skipped as totals or n",
+        'Column "date" is read ',
+        'Column "city" spells a',
+    ]
+    with pytest.raises(InvalidInputError, match=r'row 2 \(line 4\) has "oops"'):
+        choose(table, "y", ["odd"])

@@ -117,7 +117,7 @@ def block_size(request, monkeypatch):
 def test_every_spelling_gives_the_clean_table(name):
     table, _ = read(SPELLINGS[name])
     assert contents(table) == expected(HOUSES)
-    assert not any(column.flaw or column.left_out_because for column in table.columns)
+    assert not any(column.doubts or column.left_out_because for column in table.columns)
 
 
 def test_the_format_says_how_the_file_was_read():
@@ -256,8 +256,8 @@ def test_a_header_that_looks_like_data_can_be_named():
 def test_doubtful_rows_are_kept_and_noted():
     table, found = read("g,x,y\na,1,2\nSubtotal,7,8\nb,3\nc,4,5\n")
     assert contents(table)["y"] == [2, 8, None, 5]
-    assert "row 2 (line 3)" in found.notes[0]
-    assert "Too few fields in 1 row, first on line 4" in found.notes[1]
+    assert "row 2 (line 3)" in found.notes[1]
+    assert "Too few fields in 1 row, first on line 4" in found.notes[0]
 
 
 @pytest.mark.usefixtures("block_size")

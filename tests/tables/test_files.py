@@ -108,7 +108,7 @@ def test_parquet_types():
         "tags": ["[…]", "[…]"],
     }
     assert [column.type for column in table.columns[:6]] == ["date", "date", "number", "number", "boolean", "text"]
-    assert "a list or an object" in table.columns[-1].flaw.detail
+    assert "a list or an object" in table.columns[-1].doubts[0].reason
 
 
 @pytest.mark.parametrize("convert", [np.array, np.asfortranarray, lambda rows: np.array(rows, ">f4")])

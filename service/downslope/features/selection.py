@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from downslope.errors import InvalidInputError
 from downslope.features.encoding import Encoding, Variable
 from downslope.settings import Settings
+from downslope.tables.doubts import review
 from downslope.tables.names import NameIndex
 from downslope.tables.table import Column, Floats, Table
 from downslope.wording import counted, listed, quoted, quoted_list
@@ -66,6 +67,7 @@ def select(
     used = reserved | chosen
     for position, pointer in used.items():
         _check_usable(table.columns[position], pointer, missing)
+    cautions = review(table, used, chosen)
     rows, dropped, because = _complete_rows(table, list(used))
 
     sources: dict[int, Variable] = {}
@@ -96,7 +98,7 @@ def select(
         dropped_because=because,
         left_out=tuple(left_out),
         encoding=encoding,
-        cautions=tuple(caution for position in used if (caution := table.columns[position].caution)),
+        cautions=cautions,
     )
 
 
@@ -126,9 +128,7 @@ def _check_usable(column: Column, pointer: str, missing: str) -> None:
     if allowed and column.type not in allowed:
         example = f", such as {quoted(column.levels[0])}" if column.levels else ""
         raise InvalidInputError(f"Column {name} holds {column.type} values{example}. Name a numeric column.", pointer)
-    if column.flaw:
-        raise InvalidInputError(column.flaw.detail, column.flaw.pointer or pointer)
-    if missing == "error" and (spot := column.first_missing):
+    if missing == "error" and column.missing and (spot := column.first_missing):
         raise InvalidInputError(
             f"Column {name} has {counted(column.missing, 'missing value')}, the first in {spot.row}. "
             'Fill them in, or set missing to "drop".',

@@ -5,6 +5,7 @@ from typing import BinaryIO
 from downslope.schemas.tables import ColumnReport, DatasetResponse, FileFormat, ReadOptions
 from downslope.solvers.control import Control
 from downslope.store.tables import StoredTable, TableStore
+from downslope.tables.doubts import refusal
 
 
 def store_file(
@@ -40,7 +41,7 @@ def describe(stored: StoredTable) -> DatasetResponse:
                 type=column.type,
                 missing=column.missing,
                 left_out_because=column.left_out_because,
-                problem=column.flaw.detail if column.flaw else None,
+                problem=refusal(column.doubts[0], is_feature=True).detail if column.doubts else None,
             )
             for column in metadata.columns
         ],

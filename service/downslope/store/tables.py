@@ -19,10 +19,10 @@ import numpy as np
 from downslope.errors import ConflictError, NotFoundError
 from downslope.settings import Settings
 from downslope.store.disk import Disk
-from downslope.tables.table import Column, Table
+from downslope.tables.table import Column, Doubt, Table
 from downslope.wording import quoted
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MAGIC = b"DSLTABLE"
 _PREFIX = struct.Struct("<8sQQ")
 _PAGE = 4096
@@ -38,6 +38,8 @@ class Metadata:
     columns: tuple[Column, ...]
     #: Whatever the uploader wants back with the table, such as how the file was read.
     about: dict[str, Any]
+    doubts: tuple[Doubt, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class TableStore:
 
     def add(self, table: Table, owner: str | None, about: dict[str, Any]) -> StoredTable:
         id = secrets.token_hex(16)
-        metadata = Metadata(owner, datetime.now(UTC), table.rows, table.columns, about)
+        metadata = Metadata(owner, datetime.now(UTC), table.rows, table.columns, about, table.doubts, table.notes)
         text = msgspec.json.encode(metadata)
         text += b" " * (-(_PREFIX.size + len(text)) % _PAGE)
         columns = [np.ascontiguousarray(column, _NUMBER).data for column in table.numbers.T]
@@ -115,19 +117,31 @@ class TableStore:
             with (path or self._path(id)).open("rb") as file:
                 mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
             magic, version, size = _PREFIX.unpack_from(mapped)
-            if (magic, version) != (_MAGIC, FORMAT_VERSION):
+            if magic != _MAGIC or version not in (1, FORMAT_VERSION):
                 raise ConflictError(
                     f"Data set {id} is stored in format {version}, and this version of Downslope reads format "
                     f"{FORMAT_VERSION}. Upgrade Downslope, or upload the file again."
                 )
             start = _PREFIX.size + size
-            metadata = msgspec.json.decode(mapped[_PREFIX.size : start], type=Metadata)
+            text = mapped[_PREFIX.size : start]
+            metadata = msgspec.json.decode(_from_format_1(text) if version == 1 else text, type=Metadata)
             numbers = np.frombuffer(mapped, _NUMBER, offset=start).reshape(len(metadata.columns), metadata.rows)
         except (FileNotFoundError, NotADirectoryError):
             raise _not_found(id) from None
-        except (ValueError, struct.error, msgspec.DecodeError) as error:
+        except (ValueError, LookupError, struct.error, msgspec.DecodeError) as error:
             raise ConflictError(f"The stored copy of data set {id} is damaged. Upload the file again.") from error
-        return StoredTable(id, metadata, Table(metadata.columns, numbers.T))
+        return StoredTable(id, metadata, Table(metadata.columns, numbers.T, metadata.doubts, metadata.notes))
+
+
+def _from_format_1(text: bytes) -> bytes:
+    """A column had at most one `flaw` and one `caution`, and the notes on the rows were only in `about`."""
+    metadata = msgspec.json.decode(text)
+    for column in metadata["columns"]:
+        if flaw := column["flaw"]:
+            column["doubts"] = [Doubt("unreadable_value", flaw["detail"])]
+        column["notes"] = [column["caution"]] if column["caution"] else []
+    notes = metadata["about"].get("format", {}).get("notes", [])
+    return msgspec.json.encode(metadata | {"notes": [note for note in notes if not note.startswith("Column")]})
 
 
 def _not_found(id: str) -> NotFoundError:

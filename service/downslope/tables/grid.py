@@ -30,6 +30,10 @@ class Grid:
     marks: frozenset[str] = frozenset()
     #: Whether 1.234 is a fraction when nothing in the file says otherwise.
     point_is_usual: bool = True
+    #: Whether the format has nulls of its own, so that `NA` in a column of text is a text.
+    has_nulls: bool = False
+    #: The unit, such as "seconds", of each column of `numbers` that was converted to one.
+    units: dict[int, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     @classmethod

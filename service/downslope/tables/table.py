@@ -6,6 +6,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from downslope.errors import Choice
+
 Floats = NDArray[np.float64]
 Shown = str | float | bool | None
 ColumnType = Literal["number", "boolean", "date", "text"]
@@ -21,10 +23,18 @@ class Spot:
 
 
 @dataclass(frozen=True)
-class Flaw:
-    """Why a column cannot be fitted. It is an error only if the column is used."""
+class Doubt:
+    """Cells or rows that the file alone does not explain. It is an error only to a fit that depends on them."""
 
-    detail: str
+    code: str
+    #: The place, and what is in question there.
+    reason: str
+    #: Each possible reading, with the upload parameters that select it. Inline records have none.
+    choices: tuple[Choice, ...] = ()
+    #: How to change the data instead.
+    rewrite: str = ""
+    #: The rows in question. Empty if they are all, or too many to keep.
+    rows: tuple[int, ...] = ()
     pointer: str | None = None
 
 
@@ -39,9 +49,9 @@ class Column:
     convention: str | None = None
     #: Why the column is not a feature unless it is asked for.
     left_out_because: str | None = None
-    flaw: Flaw | None = None
-    #: How values were reinterpreted, which a fit that uses the column repeats as a warning.
-    caution: str | None = None
+    doubts: tuple[Doubt, ...] = ()
+    #: How values were reinterpreted, which a fit that uses the column repeats as warnings.
+    notes: tuple[str, ...] = ()
     first_missing: Spot | None = None
     first_negative: Spot | None = None
     #: The first few cells as they were read; a cell that could not be is given as written.
@@ -57,6 +67,9 @@ class Table:
 
     columns: tuple[Column, ...]
     numbers: Floats
+    #: The doubts about whole rows, and what was skipped, which every fit repeats as warnings.
+    doubts: tuple[Doubt, ...] = ()
+    notes: tuple[str, ...] = ()
 
     @property
     def rows(self) -> int:

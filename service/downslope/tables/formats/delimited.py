@@ -18,7 +18,6 @@ from downslope.tables.formats.blocks import Block, BlockReader, Piece, unclosed_
 from downslope.tables.formats.dialect import DIALECTS, Dialect, choose_dialect, has_sep_line
 from downslope.tables.formats.text import LONGEST_ROW_BYTES, Text
 from downslope.tables.grid import Grid
-from downslope.tables.layout.footers import drop_footer
 from downslope.tables.layout.header import HEAD_ROWS, Layout, Row, find_layout, is_comment, no_rows
 from downslope.tables.limits import check_size
 from downslope.tables.values.cells import Cells, type_of
@@ -149,7 +148,6 @@ def _gather(text: Text, reader: BlockReader, first_line: int, settings: Settings
     if failed:
         return grid, failed
     grid.spelled = {at: cells_of(pa.chunked_array(texts.pop(at), pa.string())) for at in sorted(texts)}
-    drop_footer(grid)
     assert grid.lines is not None
     if short_lines := [line for line in short_lines if line <= grid.lines[-1]]:
         grid.notes.append(

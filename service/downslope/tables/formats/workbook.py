@@ -15,7 +15,6 @@ from downslope.schemas.tables import FileFormat, ReadOptions
 from downslope.settings import Settings
 from downslope.tables.formats.workbook_size import check_workbook
 from downslope.tables.grid import Grid
-from downslope.tables.layout.footers import drop_footer
 from downslope.tables.layout.header import HEAD_ROWS, Row, find_layout, is_value
 from downslope.tables.limits import OnProgress
 from downslope.tables.names import NameIndex
@@ -50,7 +49,6 @@ def read_workbook(
     grid.notes += layout.notes
     if others:
         grid.notes.append(f"Read the sheet {quoted(sheet)}. Set sheet to read another: {quoted_list(others)}.")
-    drop_footer(grid)
     return grid, FileFormat(type="xlsx", sheet=sheet, header_row=layout.header_line)
 
 

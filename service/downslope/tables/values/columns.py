@@ -9,8 +9,9 @@ from downslope.errors import InvalidInputError
 from downslope.schemas.tables import ReadOptions
 from downslope.settings import Settings
 from downslope.tables.grid import LONGEST_SHOWN, Grid
+from downslope.tables.layout.footers import drop_footer
 from downslope.tables.names import NameIndex, normalized, unique_names
-from downslope.tables.table import Column, ColumnType, Flaw, Floats, Shown, Table
+from downslope.tables.table import Column, ColumnType, Doubt, Floats, Shown, Table
 from downslope.tables.values.cells import Cell, Cells, is_missing, label
 from downslope.tables.values.dates import write_date
 from downslope.tables.values.day_numbers import DAY_NUMBERS, day_convention, days_of, may_be_serial
@@ -51,6 +52,8 @@ class Hints:
 
 def build_table(grid: Grid, hints: Hints, settings: Settings) -> Table:
     """Fills in `grid.numbers`, which becomes the table's."""
+    if grid.lines is not None:
+        drop_footer(grid)
     labels = grid.labels or [""] * len(grid.numbers)
     names = unique_names(labels)
     as_text = hints.text_positions(grid.labels, len(names))
@@ -71,9 +74,12 @@ def build_table(grid: Grid, hints: Hints, settings: Settings) -> Table:
         elif position in grid.spelled:
             column = text_column(grid, position, name, settings.max_columns, as_written=position in as_text)
         else:
-            column = Column(name, grid.types.get(position, "number"))
+            unit = grid.units.get(position)
+            notes = (f"Column {quoted(name)} is read as {unit}.",) if unit else ()
+            column = Column(name, grid.types.get(position, "number"), notes=notes)
         columns.append(_surveyed(grid, position, column))
-    cautions = [column.caution for column in columns if column.caution and not column.left_out_because]
+    about_rows = tuple(grid.notes)
+    cautions = [note for column in columns for note in column.notes if not column.left_out_because]
     grid.notes += cautions[:LONGEST_LIST]
 
     renamed = [name for name, text in zip(names, labels, strict=True) if text and text != name]
@@ -84,7 +90,7 @@ def build_table(grid: Grid, hints: Hints, settings: Settings) -> Table:
     if not kept:
         raise InvalidInputError("The table has no values. Send at least a column to predict and one to predict from.")
     numbers = grid.numbers[: len(kept)] if kept[-1] == len(kept) - 1 else grid.numbers[kept]
-    return Table(tuple(columns[position] for position in kept), numbers.T)
+    return Table(tuple(columns[position] for position in kept), numbers.T, notes=about_rows)
 
 
 def _value_column(grid: Grid, position: int, name: str, readings: Readings, proven: set[str | None]) -> Column:
@@ -97,7 +103,7 @@ def _value_column(grid: Grid, position: int, name: str, readings: Readings, prov
     unread = np.flatnonzero(np.isnan(values) & (counts > 0))
     strays = [int(index) for index in unread if not is_missing(cells.values[index], kind)]
     missing = int(counts[unread].sum() - counts[strays].sum())
-    column = Column(name, kind, missing, convention=convention, flaw=flaw)
+    column = Column(name, kind, missing, convention=convention, doubts=(flaw,) if flaw else ())
     if not strays:
         return _with_signs(column, [cells.values[index] for index in np.flatnonzero((counts > 0) & (abs(values) > 0))])
 
@@ -111,7 +117,7 @@ def _value_column(grid: Grid, position: int, name: str, readings: Readings, prov
     )
     codes = len(strays) > MANY_LEVELS and len(values) / 10 < len(strays) < len(values) / 2
     reason = f"it mixes {kind}s with {len(strays):,} different words, like an identifier" if codes else None
-    return replace(column, flaw=Flaw(detail, spot.pointer), left_out_because=reason)
+    return replace(column, doubts=(Doubt("unreadable_value", detail, pointer=spot.pointer),), left_out_because=reason)
 
 
 def _with_signs(column: Column, cells: list[Cell]) -> Column:
@@ -120,18 +126,18 @@ def _with_signs(column: Column, cells: list[Cell]) -> Column:
     joined = "\n".join(texts)
     if len(signs := set(CURRENCY.findall(joined))) > 1:
         mixed = f"Column {name} mixes the currencies {quoted_list(sorted(signs))}. Convert them to one."
-        return replace(column, flaw=Flaw(mixed))
+        return replace(column, doubts=(Doubt("unreadable_value", mixed),))
     percentages = joined.count("%") + joined.count("％")
     if 0 < percentages < len(cells):
         bare = next(text for text in map(label, cells) if "%" not in normalized(text))
         mixed = f"Column {name} mixes percentages with plain numbers, such as {quoted(bare)}. Write them all one way."
-        return replace(column, flaw=Flaw(mixed))
-    return replace(column, caution=f"Column {name} is read as fractions: 45% is 0.45.") if percentages else column
+        return replace(column, doubts=(Doubt("unreadable_value", mixed),))
+    return replace(column, notes=(f"Column {name} is read as fractions: 45% is 0.45.",)) if percentages else column
 
 
 def _settle(
     grid: Grid, position: int, name: str, readings: Readings, proven: set[str | None]
-) -> tuple[str | None, Flaw | None]:
+) -> tuple[str | None, Doubt | None]:
     """Choose a convention: the column's own, else the one that the other columns prove, else refuse to guess."""
     shown = proven & readings.by_convention.keys()
     disputed = readings.disputed()
@@ -144,7 +150,7 @@ def _settle(
     cause = f"{quoted(spot.value)} in {spot.row} of column {quoted(name)} is ambiguous, and no other value settles it."
     if grid.pointer is None:
         raise InvalidInputError(f"{cause} {_SETTLED_BY[readings.type]}")
-    return None, Flaw(f"{cause} {_REWRITE_AS[readings.type]}", spot.pointer)
+    return None, Doubt("ambiguous_value", f"{cause} {_REWRITE_AS[readings.type]}", pointer=spot.pointer)
 
 
 def _surveyed(grid: Grid, position: int, column: Column) -> Column:
@@ -153,18 +159,18 @@ def _surveyed(grid: Grid, position: int, column: Column) -> Column:
     least, greatest = values.min(), values.max()
     if np.isnan(least):
         gaps = np.isnan(values)
-        missing = column.missing if column.flaw else int(gaps.sum())
+        missing = column.missing if column.doubts else int(gaps.sum())
         column = replace(column, missing=missing, first_missing=grid.spot(int(gaps.argmax()), position))
         least, greatest = np.fmin.reduce(values), np.fmax.reduce(values)
     if least < 0:
         column = replace(column, first_negative=grid.spot(int((values < 0).argmax()), position))
-    if column.flaw is None and (np.isinf(least) or np.isinf(greatest)):
+    if not column.doubts and (np.isinf(least) or np.isinf(greatest)):
         spot = grid.spot(int(np.isinf(values).argmax()), position)
         detail = (
             f"Column {quoted(column.name)} has {quoted(spot.value)} in {spot.row}, which is not a finite number. "
             "Correct it, or empty the cell to mark it missing."
         )
-        column = replace(column, flaw=Flaw(detail, spot.pointer))
+        column = replace(column, doubts=(Doubt("unreadable_value", detail, pointer=spot.pointer),))
 
     text = None if grid.labels is None else grid.labels[position]
     reason = column.left_out_because
@@ -172,11 +178,11 @@ def _surveyed(grid: Grid, position: int, column: Column) -> Column:
         reason = "it is empty"
     elif text == "" and 2 * column.missing > grid.rows:
         reason = "it has no name and is mostly empty"
-    elif least == greatest and column.flaw is None:
+    elif least == greatest and not column.doubts:
         reason = "it is constant"
     elif column.type == "number":
         reason = reason or judge_numbers(text, position, values)
-        column = column if reason or column.flaw else _with_dates(column, values, least, greatest)
+        column = column if reason or column.doubts else _with_dates(column, values, least, greatest)
     preview = tuple(_shown(grid, row, position, column) for row in range(min(grid.rows, _PREVIEW_ROWS)))
     return replace(column, left_out_because=reason, preview=preview)
 
@@ -187,13 +193,13 @@ def _with_dates(column: Column, values: Floats, least: float, greatest: float) -
     if convention := day_convention(column.name, values, least, greatest):
         values[:] = days_of(values, convention)
         caution = f"Column {name} is read as dates that were saved as {DAY_NUMBERS[convention]}."
-        return replace(column, type="date", convention=convention, caution=caution)
+        return replace(column, type="date", convention=convention, notes=(caution,))
     if may_be_serial(column.name, least, greatest):
         detail = (
             f"Column {name} runs from {least:g} to {greatest:g}, which may be amounts, or dates saved as "
             f'{DAY_NUMBERS["serial"]}. Add "date" to its name if they are dates, or a unit if they are not.'
         )
-        return replace(column, flaw=Flaw(detail))
+        return replace(column, doubts=(Doubt("ambiguous_value", detail),))
     return column
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from downslope.tables.grid import Grid
-from downslope.tables.table import Column, Flaw
-from downslope.tables.values.cells import Nested, is_missing, label
+from downslope.tables.table import Column, Doubt
+from downslope.tables.values.cells import MISSING, Nested, label
 from downslope.tables.values.levels import case_twins, usual_spellings
 from downslope.tables.values.roles import judge_text
 from downslope.wording import listed, quoted
@@ -15,9 +15,9 @@ from downslope.wording import listed, quoted
 def text_column(grid: Grid, position: int, name: str, most_levels: int, *, as_written: bool) -> Column:
     cells = grid.spelled[position]
     counts = cells.counts().tolist()
+    gaps = {""} if as_written or grid.has_nulls else MISSING
     texts = [
-        label(cell) if count and not is_missing(cell, "text") else None
-        for cell, count in zip(cells.values, counts, strict=True)
+        label(cell) if count and cell not in gaps else None for cell, count in zip(cells.values, counts, strict=True)
     ]
     written: dict[str, int] = {}
     for text, count in zip(texts, counts, strict=True):
@@ -36,23 +36,27 @@ def text_column(grid: Grid, position: int, name: str, most_levels: int, *, as_wr
     if nested:
         spot = grid.spot(int(np.isin(cells.codes, nested).argmax()), position)
         detail = f"Column {quoted(name)} has a list or an object in {spot.row}. Give each value a column of its own."
-        return replace(column, flaw=Flaw(detail, spot.pointer), left_out_because="it holds lists or objects")
+        return replace(
+            column,
+            doubts=(Doubt("unreadable_value", detail, pointer=spot.pointer),),
+            left_out_because="it holds lists or objects",
+        )
     if len(distinct) > most_levels:
         detail = (
             f"Column {quoted(name)} has {len(distinct):,} different texts, and a model may have {most_levels:,} "
             "columns. Leave it out of features, or group its values."
         )
-        column = replace(column, flaw=Flaw(detail))
+        column = replace(column, doubts=(Doubt("ambiguous_value", detail),))
     elif not as_written and (twins := case_twins(levels)):
         detail = (
             f"Column {quoted(name)} has both {quoted(twins[0])} and {quoted(twins[1])}, which may be one level or two. "
             "If they are one, spell them alike. If two, "
             + ("rename one." if grid.pointer else "read the file with this column in text_columns.")
         )
-        column = replace(column, flaw=Flaw(detail))
+        column = replace(column, doubts=(Doubt("ambiguous_value", detail),))
     if merged := [f"{quoted(text)} as {quoted(level)}" for text, level in usual.items() if text != level]:
         column = replace(
-            column, caution=f"Column {quoted(name)} spells a level in several ways. Read {listed(merged)}."
+            column, notes=(f"Column {quoted(name)} spells a level in several ways. Read {listed(merged)}.",)
         )
     reason = judge_text(distinct, grid.rows - missing, most_levels) if len(distinct) > 1 else None
     return replace(column, left_out_because=reason)

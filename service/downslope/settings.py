@@ -63,7 +63,6 @@ class Settings(BaseSettings):
 
     # What all requests share.
     concurrency: PositiveInt = Field(default_factory=lambda: max(4, os.cpu_count() or 1))
-    max_waiting: NonNegativeInt = 64
     max_wait_seconds: PositiveFloat = 15.0
     stall_seconds: PositiveFloat = 30.0
     memory_budget_bytes: PositiveInt = 4 * GIB

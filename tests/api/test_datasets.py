@@ -190,10 +190,10 @@ def test_a_table_outlives_the_service(serve):
 
 
 def test_a_stalled_upload_loses_its_place(serve, tmp_path):
-    client = serve(stall_seconds=0.5, concurrency=1, max_waiting=0)
+    client = serve(stall_seconds=0.5, concurrency=1)
     with half_sent(client) as connection:
         wait_until(lambda: scratch_files(tmp_path))
-        assert upload(client).status_code == 503
+        assert client.post("/v1/synthetic", json={"rows": 3}).status_code == 200
         assert connection.recv(100).startswith(b"HTTP/1.1 408")
     assert scratch_files(tmp_path) == stored_files(tmp_path) == []
     assert upload(client).status_code == 201

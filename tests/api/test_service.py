@@ -67,9 +67,8 @@ def test_a_fit_stops_when_its_client_leaves(serve, monkeypatch):
 @pytest.mark.parametrize(
     "limits",
     [
-        {"concurrency": 1, "max_waiting": 0},
         {"concurrency": 1, "max_wait_seconds": 0.1},
-        {"memory_budget_bytes": 1000, "max_wait_seconds": 0.1},
+        {"memory_budget_bytes": 6 * 2**20, "max_wait_seconds": 0.1},
     ],
 )
 def test_a_busy_service_says_when_to_return_and_stays_alive(serve, held, limits):
@@ -85,7 +84,7 @@ def test_a_busy_service_says_when_to_return_and_stays_alive(serve, held, limits)
 
 
 def test_a_stalled_body_gives_up_its_place(serve):
-    client = serve(stall_seconds=0.1, concurrency=1, max_waiting=0)
+    client = serve(stall_seconds=0.1, concurrency=1)
     with raw_post(client, b"{", declared=50) as connection:
         assert b" 408 " in connection.recv(100)
     assert client.post("/v1/fit", json=LINE).status_code == 200

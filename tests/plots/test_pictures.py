@@ -2,7 +2,6 @@ import io
 import logging
 import subprocess
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -15,8 +14,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageSequence
 
-from downslope.context import Context, Workspace
-from downslope.errors import UnavailableError
 from downslope.fitting import runs
 from downslope.plots import pictures
 from downslope.plots.spec import make_spec
@@ -136,14 +133,11 @@ def test_a_film_stops_when_it_is_cancelled(draw, context, monkeypatch):
     assert not pictures._easel.locked()
 
 
-def test_waiting_for_a_turn_ends_with_the_limit_or_the_client(draw, context):
-    impatient = Context(Workspace(context.settings.model_copy(update={"max_wait_seconds": 0.01})))
+def test_waiting_for_a_turn_ends_with_the_limit(serve):
+    client = serve(max_wait_seconds=0.05)
     with pictures._easel:
-        with pytest.raises(UnavailableError):
-            draw(CASES["line"], "fit", impatient)
-        threading.Timer(0.2, setattr, (context.control, "cancelled", True)).start()
-        with pytest.raises(CancelledError):
-            draw(CASES["line"], "fit")
+        assert client.post("/v1/plots/fit", json={"dataset": LINE}).status_code == 503
+    assert client.post("/v1/plots/fit", json={"dataset": LINE}).status_code == 200
 
 
 def test_the_service_starts_without_matplotlib():

@@ -11,6 +11,7 @@ from fastapi_offline import FastAPIOffline
 from downslope.api import keys, openapi, playground, problems
 from downslope.api.async_jobs import AsyncJobs
 from downslope.api.compression import Compression
+from downslope.api.delivery import Delivery
 from downslope.api.gate import Gate, side_by_side
 from downslope.api.origins import Cors
 from downslope.api.request_log import RequestLog
@@ -64,6 +65,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     problems.install(app)
     openapi.install(app)
     app.add_middleware(Compression)
+    app.add_middleware(Delivery)
     app.add_middleware(RequestLog)
     app.add_middleware(Cors, settings=settings)
     return app

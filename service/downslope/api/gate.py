@@ -1,31 +1,31 @@
-"""Running requests off the event loop, a bounded number at a time, for only as long as their clients wait."""
+"""Running requests off the event loop, in their turn, for only as long as their clients wait."""
 
 import asyncio
 import gc
 import sys
-import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 
+from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, Request, Response
 from pydantic import BaseModel
 from threadpoolctl import threadpool_limits
 
 from downslope.api import bodies
+from downslope.api.scheduler import Scheduler, Ticket
 from downslope.context import Context, Workspace
-from downslope.errors import UnavailableError
 from downslope.schemas.decoding import decode
 from downslope.schemas.encoding import encode
-from downslope.solvers.control import CancelledError, Control
+from downslope.solvers.control import CancelledError
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 
-_BUSY = "The service is busy with other requests. Try again after Retry-After seconds."
-
 SWITCH_SECONDS = 0.0002
+FILE_BYTES_PER_LIMIT = 2**23
+"""A file gets the time limit once for this many of its bytes, since no job can read it instead."""
+TAKEN_BY_JOBS = ("fit", "compare")
 
 
 @contextmanager
@@ -50,60 +50,39 @@ class Gate:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.settings = workspace.settings
-        self._threads = ThreadPoolExecutor(self.settings.concurrency, "downslope")
-        self._admitted = 0
-        self._body_bytes = 0
+        self.scheduler = Scheduler(self.settings)
 
-    @contextmanager
-    def admit(self) -> Iterator[None]:
-        """Hold one of the places for requests that are arriving, waiting or running."""
-        if self._admitted >= self.settings.concurrency + self.settings.max_waiting:
-            raise UnavailableError(_BUSY)
-        self._admitted += 1
-        try:
-            yield
-        finally:
-            self._admitted -= 1
+    def admit(self, request: Request) -> Ticket:
+        """The request's ticket, which `Delivery` closes once the reply is sent."""
+        if "ticket" not in request.scope:
+            owner, route = getattr(request.state, "owner", None), request.scope["route"].name
+            request.scope["ticket"] = self.scheduler.admit(owner, could_be_job=route in TAKEN_BY_JOBS)
+        ticket: Ticket = request.scope["ticket"]
+        return ticket
 
-    async def run(self, request: Request, work: Callable[[Context], T]) -> T:
+    async def run(self, request: Request, work: Callable[[Context], T], file_bytes: int = 0) -> T:
         """Do the work on a thread. The body must have been read: what is received next is the client leaving."""
-        control = Control()
-
-        def start() -> T:
-            control.deadline = time.monotonic() + self.settings.time_limit
-            return work(Context(self.workspace, control, getattr(request.state, "owner", None), direct=True))
-
-        queued = self._threads.submit(start)
-        result, left = asyncio.wrap_future(queued), asyncio.ensure_future(_disconnection(request))
-        either: set[asyncio.Future[Any]] = {result, left}
+        ticket = self.admit(request)
+        context = Context(self.workspace, ticket, ticket.owner, direct=True)
+        watching = asyncio.ensure_future(_cancel_on_leaving(request, ticket))
         try:
-            await asyncio.wait(either, timeout=self.settings.max_wait_seconds, return_when=asyncio.FIRST_COMPLETED)
-            if queued.cancel():
-                raise CancelledError if left.done() else UnavailableError(_BUSY)
-            if not result.done():
-                await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-            control.cancelled = left.done()
-            return await result
+            await ticket.queue(self.settings.time_limit * max(1, file_bytes / FILE_BYTES_PER_LIMIT))
+            # The scheduler bounds the threads, so this limiter need not.
+            return await to_thread.run_sync(ticket.work, lambda: work(context), limiter=CapacityLimiter(1))
+        except Exception as error:
+            raise ticket.refusal or error from None
         finally:
-            control.cancelled = True
-            left.cancel()
-            result.cancel()
+            watching.cancel()
 
     async def with_json(self, request: Request, work: Callable[[bytearray, Context], T]) -> T:
         """Receive a JSON body and hand it, unparsed, to work on a thread."""
         bodies.require_json(request)
-        settings, body, size = self.settings, bytearray(), 0
-        with self.admit():
-            try:
-                remedy = "Upload large data as a file to /v1/datasets."
-                async for chunk in bodies.receive(request, settings.max_body_bytes, settings.stall_seconds, remedy):
-                    body += chunk
-                    size, self._body_bytes = size + len(chunk), self._body_bytes + len(chunk)
-                    if self._body_bytes > max(settings.max_body_bytes, settings.memory_budget_bytes // 4):
-                        raise UnavailableError(_BUSY)
-                return await self.run(request, lambda context: work(body, context))
-            finally:
-                self._body_bytes -= size
+        settings, ticket, body = self.settings, self.admit(request), bytearray()
+        remedy = "Upload large data as a file to /v1/datasets."
+        async for chunk in bodies.receive(request, settings.max_body_bytes, settings.stall_seconds, remedy):
+            ticket.take(len(chunk))
+            body += chunk
+        return await self.run(request, lambda context: work(body, context))
 
     async def answer(self, request: Request, model: type[M], work: Callable[[M, Context], BaseModel]) -> Response:
         """Parse, work and serialise, all on a thread."""
@@ -111,9 +90,10 @@ class Gate:
         return Response(reply, media_type="application/json")
 
 
-async def _disconnection(request: Request) -> None:
+async def _cancel_on_leaving(request: Request, ticket: Ticket) -> None:
     while (await request.receive())["type"] != "http.disconnect":
         pass
+    ticket.stop(CancelledError())
 
 
 async def _gate(request: Request) -> Gate:

@@ -15,8 +15,6 @@ from downslope.solvers.design import Design
 from downslope.solvers.problem import Problem, examine
 from downslope.solvers.summary import Summary
 
-WORKING_BYTES = 2**26
-
 
 @dataclass(frozen=True, eq=False)
 class PreparedData:
@@ -44,7 +42,8 @@ def prepare(subject: Subject, source: Source, context: Context) -> Iterator[Prep
     held_out, workspace = held_out_count(subject, source.rows), context.workspace
     seed = subject.validation_seed if isinstance(subject, SplitSubject) and held_out else 0
     key = source.key and (source.key, subject.model, held_out, seed)
-    with workspace.memory(_bytes_needed(subject, source, held_out), context.control), np.errstate(all="ignore"):
+    context.control.reserve(_bytes_needed(subject, source, held_out))
+    with np.errstate(all="ignore"):
         try:
             blocks, y, weights = source.arrays()
             design = source.features.design(blocks, y, "/model/degree", subject.model.l2).weighted(weights)
@@ -84,4 +83,4 @@ def _bytes_needed(subject: Subject, source: Source, held_out: int) -> int:
     }
     copies = (not source.mapped) + (subject.model.degree > 1) + bool(held_out) + min(3, len(by_rows))
     width = len(source.features.parameter_names) + 1
-    return WORKING_BYTES + 8 * width * (copies * source.rows + 24 * width)
+    return 8 * width * (copies * source.rows + 24 * width)

@@ -2,12 +2,9 @@
 
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 from downslope.context import Context
-from downslope.errors import UnavailableError
 from downslope.fitting import runs
 from downslope.fitting.preparation import prepare
 from downslope.plots.build_scene import SceneBuilder
@@ -23,6 +20,7 @@ DRAWING_SHARE = 0.3
 """Of the time limit, kept back from the runs."""
 
 _easel = threading.Lock()
+"""One picture at a time, since matplotlib's own lock does not cover its settings."""
 
 
 def plot(request: FitRequest | CompareRequest, spec: Spec, context: Context) -> bytes:
@@ -32,10 +30,10 @@ def plot(request: FitRequest | CompareRequest, spec: Spec, context: Context) -> 
         points = max(history.max_points, RECORDED_STATES // len(request.configs))
         request = request.model_copy(update={"history": history.model_copy(update={"max_points": points})})
     checked = runs.check(request, context)
-    builder, reserve = SceneBuilder(checked, spec), DRAWING_SHARE * context.settings.time_limit
-    context.control.deadline -= reserve
+    builder, spared = SceneBuilder(checked, spec), DRAWING_SHARE * context.settings.time_limit
+    context.control.extend(-spared)
     with runs.solved(checked, context) as (prepared, reply):
-        context.control.deadline = max(context.control.deadline, time.monotonic()) + reserve
+        context.control.extend(spared)
         scene = builder.scene(prepared, reply)
     return _draw(scene, spec, context)
 
@@ -53,31 +51,16 @@ def plot_result(
     """
     context = replace(context, direct=False)  # Data of this size have been accepted once.
     checked = runs.check(request, context, table)
-    builder, began = SceneBuilder(checked, spec), time.monotonic()
+    builder = SceneBuilder(checked, spec)
     with prepare(request, checked.source, context) as prepared:
-        context.control.deadline += time.monotonic() - began
         scene = builder.scene(prepared, result)
     return _draw(scene, spec, context)
 
 
 def _draw(scene: Scene, spec: Spec, context: Context) -> bytes:
-    began = time.monotonic()
-    with _turn(context):
+    with context.control.holding(_easel):
+        began = time.monotonic()
         from downslope.plots.rendering import render
 
-        context.control.deadline += time.monotonic() - began  # Neither waiting nor loading is this request's work.
+        context.control.extend(time.monotonic() - began)
         return render(scene, spec, context.control)
-
-
-@contextmanager
-def _turn(context: Context) -> Iterator[None]:
-    """One picture at a time. matplotlib's own lock does not cover its settings, and cannot be given up on."""
-    began = time.monotonic()
-    while not _easel.acquire(timeout=0.05):
-        context.control.check()
-        if time.monotonic() - began > context.settings.max_wait_seconds:
-            raise UnavailableError("Other pictures are being drawn. Try again after Retry-After seconds.")
-    try:
-        yield
-    finally:
-        _easel.release()

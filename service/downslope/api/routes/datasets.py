@@ -64,23 +64,20 @@ async def upload_dataset(request: Request, options: Annotated[UploadOptions, Que
         from downslope.tables.read import memory_needed
 
         workspace, name = context.workspace, options.name or upload.name
-        with workspace.memory(memory_needed(upload.file), context.control):
-            reply = store_file(upload.file, name, reading, workspace.tables, context.owner, context.control)
+        context.control.reserve(min(memory_needed(upload.file), context.settings.memory_budget_bytes // 2))
+        reply = store_file(upload.file, name, reading, workspace.tables, context.owner, context.control)
         location = {"Location": request.url_for("get_dataset", id=reply.id).path}
         return Response(encode(reply), 201, location, "application/json")
 
-    with gate.admit():
-        async with receiver.receive(request) as upload:
-            return await gate.run(request, store)
+    gate.admit(request)
+    async with receiver.receive(request) as upload:
+        return await gate.run(request, store, file_bytes=upload.file.tell())
 
 
 @router.get("/{id}", response_model=DatasetResponse, responses=LOOKUP_ERRORS)
 async def get_dataset(request: Request, id: Id, gate: TheGate) -> Response:
     """What the upload answered."""
-    with gate.admit():
-        reply = await gate.run(
-            request, lambda context: encode(describe(context.workspace.tables.get(id, context.owner)))
-        )
+    reply = await gate.run(request, lambda context: encode(describe(context.workspace.tables.get(id, context.owner))))
     return Response(reply, media_type="application/json")
 
 
@@ -89,5 +86,4 @@ async def get_dataset(request: Request, id: Id, gate: TheGate) -> Response:
 )
 async def delete_dataset(request: Request, id: Id, gate: TheGate) -> None:
     """Fits that are already running on the table finish."""
-    with gate.admit():
-        await gate.run(request, lambda context: context.workspace.tables.delete(id, context.owner))
+    await gate.run(request, lambda context: context.workspace.tables.delete(id, context.owner))

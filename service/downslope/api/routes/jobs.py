@@ -150,8 +150,7 @@ async def plot_job(
 ) -> Response:
     """Draw the job's result, with the kinds and options of `/v1/plots/{kind}`. Nothing is run again."""
     spec, record = make_spec(kind, options), await jobs.call(jobs.service.succeeded, id, owner)
-    with gate.admit():
-        image = await gate.run(request, lambda context: picture(jobs.service.store, record, spec, context))
+    image = await gate.run(request, lambda context: picture(jobs.service.store, record, spec, context))
     return Response(image, media_type=spec.media_type)
 
 

@@ -31,8 +31,7 @@ async def list_datasets(
         items = [describe(stored) for stored in found[: paging.limit]]
         return encode(DatasetPage(items=items, next=items[-1].id if len(found) > paging.limit else None))
 
-    with gate.admit():
-        return Response(await gate.run(request, read), media_type="application/json")
+    return Response(await gate.run(request, read), media_type="application/json")
 
 
 @router.get("/jobs", response_model=JobPage, tags=["Jobs"])

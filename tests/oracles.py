@@ -51,6 +51,45 @@ def naive_path(objective, start, batches, rates, momentum=0.0, nesterov=False):
     return np.array(path)
 
 
+def naive_adaptive_path(objective, method, batches, rate, **settings):
+    """Each rule as its paper states it, one parameter at a time, with sums over the whole past where it has them."""
+    memory = {"rmsprop": 0.99, "adadelta": 0.9}.get(method)
+    rho, beta1, beta2 = settings.get("rho", memory), settings.get("beta1", 0.9), settings.get("beta2", 0.999)
+    epsilon = settings.get("epsilon", {"adagrad": 1e-10, "adadelta": 1e-6}.get(method, 1e-8))
+
+    def average(values, decay):
+        return (1 - decay) * float(np.dot(decay ** np.arange(len(values))[::-1], values))
+
+    def move(g, past):
+        t, squares = len(g), np.square(g)
+        if method == "adagrad":
+            return g[-1] / (math.sqrt(squares.sum()) + epsilon)
+        if method == "rmsprop":
+            return g[-1] / (math.sqrt(average(squares, rho)) + epsilon)
+        if method == "adadelta":
+            past.append(
+                g[-1] * math.sqrt((average(np.square(past), rho) + epsilon) / (average(squares, rho) + epsilon))
+            )
+            return past[-1]
+        first, second = average(g, beta1) / (1 - beta1**t), average(squares, beta2)
+        if method == "adamax":
+            return first / max(beta2 ** np.arange(t)[::-1] * (np.abs(g) + epsilon))
+        if method == "amsgrad":
+            past.append(second)
+            second = max(past)
+        if method == "nadam":
+            mu = beta1 * (1 - 0.96 ** (np.arange(1, t + 2) * settings.get("momentum_decay", 0.004)) / 2)
+            first = mu[-1] * average(g, beta1) / (1 - mu.prod()) + (1 - mu[-2]) * g[-1] / (1 - mu[:-1].prod())
+        return first / (math.sqrt(second / (1 - beta2**t)) + epsilon)
+
+    path, gradients = [np.zeros(objective.matrix.shape[1])], []
+    pasts = [[] for _ in path[0]]
+    for rows in batches:
+        gradients.append(objective.gradient(path[-1], rows))
+        path.append(path[-1] - rate * np.array(list(map(move, np.transpose(gradients), pasts))))
+    return np.array(path)
+
+
 def naive_rate(rate, schedule, step):
     match schedule:
         case {"type": "step", "every": every, "factor": factor}:

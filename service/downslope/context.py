@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from cachetools import LRUCache
 
 from downslope.settings import Settings
+from downslope.solvers.checkpoint import CheckpointStore
 from downslope.solvers.control import Control
 from downslope.solvers.problem import Findings
 from downslope.store.tables import TableStore
@@ -43,7 +44,7 @@ class Workspace:
 
 
 def _footprint(findings: Findings) -> int:
-    """With all three frames and their spectra, about sixteen square matrices."""
+    """With all three bowls and their spectra, about sixteen square matrices."""
     return 16 * 8 * len(findings.closed_form.parameters) ** 2 + 2**15
 
 
@@ -55,6 +56,7 @@ class Context:
     """Whose stored tables may be used."""
     direct: bool = False
     """Whether a client is waiting on the line, so that long work should be sent to jobs."""
+    checkpoints: CheckpointStore | None = None
 
     @property
     def settings(self) -> Settings:

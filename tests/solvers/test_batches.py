@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from downslope.solvers.batches import Batching, BatchStream
+from downslope.solvers.control import Control
 from tests.oracles import noisy_plane
 
 X, Y = noisy_plane(10, 1)
@@ -43,3 +44,16 @@ def test_a_row_order_is_cut_into_batches_and_wraps(rows_of):
 def test_a_runs_own_rows_replay_it(rows_of):
     batches = rows_of(max_steps=7)[:-1]
     assert rows_of(row_order=np.concatenate(batches))[:-1] == batches
+
+
+def test_without_shuffling_the_rows_come_in_order(rows_of):
+    assert rows_of(shuffle=False, max_steps=4) == [[0, 1, 2, 3], [4, 5, 6, 7], [8, 9], [0, 1, 2, 3], [4, 5, 6, 7]]
+
+
+@pytest.mark.parametrize("given", [{}, {"shuffle": False}, {"order": np.array([3, 3, 1, 0, 9])}])
+def test_skipping_gives_the_batches_that_taking_does(given):
+    batching = Batching(10, 4, **given)
+    whole, stream = BatchStream(batching).take(100), BatchStream(batching)
+    for step in (0, 2, 5, 6, 12, 14, 51, 99):
+        stream.skip_to(step, Control())
+        assert stream.take(1).tolist() == whole[step : step + 1].tolist()

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.oracles import Objective, assert_close, naive_path, naive_rate, noisy_plane
+from downslope.solvers.engines import choice
+from tests.oracles import Objective, assert_close, naive_adaptive_path, naive_path, naive_rate, noisy_plane
 
 EVERYTHING = ["gradient", "learning_rate", "cost_gap", "distance", "rows", "batch_cost", "running_cost"]
 SCHEDULES = [
@@ -42,6 +43,39 @@ def cases(draw):
     return objective, {"dataset": {"x": x, "y": y, "weights": weights}, "model": model, "optimizer": optimizer}
 
 
+@pytest.fixture(scope="module")
+def fit(fit):
+    """Adds `engines` to the reply: the name of the engine of each group of runs."""
+
+    def run(**request):
+        names, assign = [], choice.assign
+
+        def noting(*arguments, **options):
+            assigned = assign(*arguments, **options)
+            names.extend(each.name for each in assigned)
+            return assigned
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(choice, "assign", noting)
+            return fit(**request) | {"engines": names}
+
+    return run
+
+
+def engine_for(objective, optimizer):
+    """The table on the architecture page."""
+    (rows, parameters), size, ridge = objective.matrix.shape, optimizer["batch_size"], objective.penalty.max()
+    plain = optimizer["method"] == "minibatch"
+    if size >= rows:
+        return "powers" if optimizer["schedule"] == SCHEDULES[0] else "loop"
+    if optimizer["max_steps"] < 128:
+        return "loop"
+    factors = not ridge or (plain and optimizer["learning_rate"] * ridge <= 0.99)
+    if size == 1 and parameters <= (5 if factors else 23):
+        return "lanes"
+    return "blocks" if factors and (plain or size <= 16 or parameters < 20) else "loop"
+
+
 def replay(objective, optimizer, batches):
     rates = [naive_rate(optimizer["learning_rate"], optimizer.get("schedule"), step) for step in range(len(batches))]
     start = optimizer.get("initial_parameters", np.zeros(objective.matrix.shape[1]))
@@ -58,6 +92,7 @@ def test_whole_histories_equal_the_naive_loop(fit, case):
     path, rates = replay(objective, request["optimizer"], history["rows"])
     batch_costs = [objective.cost(*state) for state in zip(path, history["rows"], strict=True)]
 
+    assert reply["engines"] == [engine_for(objective, request["optimizer"])]
     assert history["step"] == list(range(reply["steps"] + 1))
     assert reply["stop_reason"] == "diverged" or reply["steps"] == request["optimizer"]["max_steps"]
     assert_close(history["parameters"], path)
@@ -72,7 +107,7 @@ def test_whole_histories_equal_the_naive_loop(fit, case):
 @settings(max_examples=100)
 @given(cases(), st.integers(2, 40), st.booleans())
 def test_thinning_and_averaging_keep_the_values(fit, case, points, average):
-    _, request = case
+    objective, request = case
     whole = fit(**request, history={"every": 1})
     path = np.array(whole["history"]["parameters"])
     if average:
@@ -80,6 +115,7 @@ def test_thinning_and_averaging_keep_the_values(fit, case, points, average):
     request["optimizer"]["average"] = average
     thinned = fit(**request, history={"max_points": points})["history"]
 
+    assert whole["engines"] == [engine_for(objective, request["optimizer"])]
     assert len(thinned["step"]) == min(points, whole["steps"] + 1)
     assert [thinned["step"][0], thinned["step"][-1]] == [0, whole["steps"]]
     assert thinned["step"] == sorted(set(thinned["step"]))
@@ -105,38 +141,46 @@ def test_stop_rules_fire_on_the_naive_step(fit, case, rule, quantile):
     request["optimizer"]["stop"] = {rule: threshold}
     reply = fit(**request)
 
+    assert reply["engines"] == [engine_for(objective, request["optimizer"])]
     assert reply["steps"] == period * (1 + np.argmax(np.array(measured) <= threshold))
     assert reply["stop_reason"] in (rule, "diverged")
 
 
 @pytest.mark.parametrize(
-    ("features", "optimizer"),
+    ("engine", "features", "optimizer"),
     [
-        (1, {"method": "sgd"}),
-        (12, {"method": "sgd", "schedule": SCHEDULES[3]}),
-        (70, {"method": "sgd"}),
-        (6, {"method": "momentum", "momentum": 0.8, "batch_size": 4}),
-        (6, {"method": "nesterov", "momentum": 0.8, "batch_size": 40}),
-        (3, {"method": "momentum", "momentum": 0.99, "learning_rate": 1e-6}),
-        (3, {"method": "nesterov", "momentum": 0.9, "learning_rate": 1e-4, "schedule": SCHEDULES[3]}),
+        ("lanes", 1, {"method": "sgd"}),
+        ("blocks", 12, {"method": "sgd", "schedule": SCHEDULES[3]}),
+        ("blocks", 70, {"method": "sgd"}),
+        ("blocks", 6, {"method": "momentum", "momentum": 0.8, "batch_size": 4}),
+        ("blocks", 6, {"method": "nesterov", "momentum": 0.8, "batch_size": 40}),
+        ("powers", 3, {"method": "momentum", "momentum": 0.99, "learning_rate": 1e-6}),
+        ("loop", 3, {"method": "nesterov", "momentum": 0.9, "learning_rate": 1e-4, "schedule": SCHEDULES[3]}),
     ],
 )
-def test_long_runs_agree_across_chunks(fit, features, optimizer):
+def test_long_runs_agree_across_chunks(fit, engine, features, optimizer):
     x, y = noisy_plane(101, features)
     request = {"dataset": {"x": x, "y": y}, "optimizer": {"learning_rate": 1e-3, "max_steps": 40_000, **optimizer}}
     history = fit(**request, history={"every": 1, "include": ["rows"]})["history"]
     path, _ = replay(Objective(x, y), request["optimizer"], history["rows"])
-    thinned = fit(**request)["history"]
+    reply = fit(**request)
+    thinned = reply["history"]
+    assert reply["engines"] == [engine]
     assert_close(history["parameters"], path)
     assert_close(thinned["parameters"], path[thinned["step"]])
 
 
 @pytest.mark.parametrize("scaling", ["standardize", "whiten"])
 @pytest.mark.parametrize(
-    "optimizer", [{"method": "batch"}, {"method": "sgd"}, {"method": "minibatch", "batch_size": 20}]
+    ("engine", "optimizer"),
+    [
+        ("powers", {"method": "batch"}),
+        ("blocks", {"method": "sgd"}),
+        ("blocks", {"method": "minibatch", "batch_size": 20}),
+    ],
 )
 @pytest.mark.parametrize("l2", [0.0, 0.2])
-def test_scaling_is_descent_preconditioned_in_the_users_units(fit, scaling, optimizer, l2):
+def test_scaling_is_descent_preconditioned_in_the_users_units(fit, scaling, engine, optimizer, l2):
     x, y = noisy_plane(50, 8)
     x = x * np.geomspace(0.5, 100, 8) + 20
     objective = Objective(x, y, l2=l2)
@@ -145,9 +189,11 @@ def test_scaling_is_descent_preconditioned_in_the_users_units(fit, scaling, opti
     hessian = objective.matrix.T @ objective.matrix / 50 + np.diag(objective.penalty)
     preconditioner = basis @ basis.T if scaling == "standardize" else np.linalg.inv(hessian)
     optimizer = optimizer | {"learning_rate": 0.02, "scaling": scaling, "max_steps": 200}
-    history = fit(
+    reply = fit(
         dataset={"x": x, "y": y}, model={"l2": l2}, optimizer=optimizer, history={"include": ["rows", "gradient"]}
-    )["history"]
+    )
+    history = reply["history"]
+    assert reply["engines"] == [engine]
 
     path = [np.append(y.mean(), np.zeros(8))]
     for rows in history["rows"][:-1]:
@@ -159,6 +205,7 @@ def test_scaling_is_descent_preconditioned_in_the_users_units(fit, scaling, opti
 def test_a_tiny_rate_keeps_its_digits(fit):
     optimizer = {"learning_rate": 1e-18, "max_steps": 10**12}
     reply = fit(dataset={"x": [1], "y": [1]}, model={"fit_intercept": False}, optimizer=optimizer)
+    assert reply["engines"] == ["powers"]
     assert reply["parameters"] == pytest.approx([-np.expm1(-1e-6)], rel=1e-12)
 
 
@@ -167,4 +214,70 @@ def test_a_far_start_ends_as_close_as_the_loop_does(fit):
     reply = fit(
         dataset={"x": x, "y": y}, optimizer={"learning_rate": 0.3, "max_steps": 3000, "initial_parameters": [1e18] * 3}
     )
+    assert reply["engines"] == ["loop"]
     assert reply["parameters"] == pytest.approx(Objective(x, y).optimum(), rel=1e-12)
+
+
+@pytest.mark.parametrize("batch_size", [1, 16, 60])
+@pytest.mark.parametrize(
+    ("method", "given"),
+    [
+        *((method, {}) for method in ("adagrad", "rmsprop", "adadelta", "adam", "adamax", "nadam", "amsgrad")),
+        ("rmsprop", {"rho": 0.9, "epsilon": 1e-3}),
+        ("adadelta", {"rho": 0.5, "epsilon": 1e-3}),
+        ("amsgrad", {"beta1": 0.5, "beta2": 0.9, "epsilon": 1e-3}),
+        ("adamax", {"beta1": 0.5, "beta2": 0.9, "epsilon": 1e-3}),
+        ("nadam", {"beta1": 0.5, "momentum_decay": 0.1}),
+    ],
+)
+def test_adaptive_rules_equal_their_papers(fit, method, given, batch_size):
+    x, y = noisy_plane(60, 2)
+    optimizer = {"method": method, "learning_rate": 0.01, "batch_size": batch_size, "max_steps": 80, **given}
+    reply = fit(dataset={"x": x, "y": y}, optimizer=optimizer, history={"include": ["rows"]})
+    path = naive_adaptive_path(Objective(x, y), method, reply["history"]["rows"][:-1], 0.01, **given)
+    assert reply["engines"] == ["loop"]
+    assert_close(reply["history"]["parameters"], path)
+
+
+def test_runs_on_the_same_batches_share_one_loop(fit):
+    x, y = noisy_plane(200, 3)
+    optimizers = [
+        {"method": "minibatch", "batch_size": 40, "learning_rate": 0.01 * k, "epochs": 40} for k in (1, 2, 3, 4)
+    ]
+    reply = fit(dataset={"x": x, "y": y}, optimizers=optimizers, history={"include": ["rows"]})
+    assert reply["engines"] == ["loop"]
+    for run, optimizer in zip(reply["runs"], optimizers, strict=True):
+        assert_close(run["history"]["parameters"], replay(Objective(x, y), optimizer, run["history"]["rows"])[0])
+
+
+@pytest.mark.parametrize("method", ["batch", "momentum", "nesterov"])
+@pytest.mark.parametrize("rate", [1, 1e200])
+def test_a_run_that_starts_at_the_optimum_stays_there_at_any_rate(fit, method, rate):
+    optimizer = {"method": method, "learning_rate": rate, "initial_parameters": [1, 2], "max_steps": 1000}
+    reply = fit(dataset={"x": [1, 2, 3], "y": [3, 5, 7]}, optimizer=optimizer)
+    assert reply["engines"] == ["powers"]
+    assert (reply["stop_reason"], reply["converged"], reply["parameters"]) == ("max_steps", True, [1, 2])
+
+
+def test_an_unstable_direction_without_error_does_not_spoil_the_others(fit):
+    x, y = [-3, 3], [-5, 7]
+    optimizer = {"method": "batch", "learning_rate": 0.5, "initial_parameters": [5, 2], "max_steps": 1000}
+    reply = fit(dataset={"x": x, "y": y}, optimizer=optimizer, history={"every": 1})
+    assert reply["engines"] == ["powers"]
+    assert_close(reply["history"]["parameters"], replay(Objective(x, y), optimizer, [slice(None)] * 1001)[0])
+
+
+@pytest.mark.parametrize("method", ["batch", "sgd", "adam"])
+def test_no_run_has_both_diverged_and_converged(fit, method):
+    x, y = noisy_plane(20, 2)
+    optimizer = {"method": method, "learning_rate": 1e308, "initial_parameters": Objective(x, y).optimum() * (1 + 1e-5)}
+    reply = fit(dataset={"x": x, "y": y}, optimizer=optimizer)
+    assert (reply["stop_reason"], reply["converged"]) == ("diverged", False)
+
+
+def test_a_huge_batch_needs_no_square_matrix(fit):
+    dataset = {"synthetic": {"rows": 400_000, "features": 1}}
+    optimizer = {"method": "minibatch", "batch_size": 200_000, "learning_rate": 0.5, "max_steps": 128}
+    reply = fit(dataset=dataset, optimizer=optimizer)  # The matrix would take 320 GB.
+    assert reply["engines"] == ["blocks"]
+    assert reply["parameters"] == pytest.approx(reply["closed_form"]["parameters"], abs=0.01)

@@ -3,13 +3,14 @@
 import json
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from downslope.schemas.optimizers import Batched, Iterative
 from downslope.schemas.replies import Cause, Notice
-from downslope.solvers import tuning
+from downslope.solvers.batches import even_batch_size
+from downslope.solvers.coordinates import Scaling
 from downslope.solvers.monitor import Outcome
 from downslope.solvers.plan import Plan
 from downslope.solvers.problem import Problem
@@ -42,11 +43,15 @@ class Case:
 
     @property
     def limit(self) -> float:
-        return tuning.stability_limit(self.problem, self.plan.scaling, self.plan.rule, self.plan.batching) or math.inf
+        return self.plan.limit or math.inf
 
     @property
     def condition(self) -> float:
-        return self.problem.frame(self.plan.scaling).spectrum.condition
+        return self.plan.objective.bowl.spectrum.condition
+
+    @property
+    def scaling(self) -> Scaling:
+        return self.plan.objective.coordinates.scaling
 
     @property
     def short_last_batch(self) -> bool:
@@ -57,8 +62,7 @@ class Case:
 def advise(case: Case) -> list[Notice]:
     if _unstable(case):
         reason, fix = _explain_instability(case)
-        message = f"{reason} {_remedy(case, fix)}"
-        return [Notice(code="unstable_learning_rate", message=message, cause="unstable_rate", fix=fix)]
+        return [_notice(case, "unstable_learning_rate", "unstable_rate", reason, fix)]
     if case.outcome.converged:
         return []
     ending = f"After {case.outcome.steps:,} steps the relative cost gap is {case.gap:.3g}; converged means 1e-06."
@@ -66,7 +70,13 @@ def advise(case: Case) -> list[Notice]:
         remedy = "Set model.fit_intercept to true, so that they can be centred."
         return [Notice(code="not_converged", message=f"{ending} {_ROUNDING} {remedy}", cause="rounding")]
     cause, reason, fix = _explain(case)
-    return [Notice(code="not_converged", message=f"{ending} {reason} {_remedy(case, fix)}", cause=cause, fix=fix)]
+    return [_notice(case, "not_converged", cause, f"{ending} {reason}", fix)]
+
+
+def _notice(
+    case: Case, code: Literal["unstable_learning_rate", "not_converged"], cause: Cause, reason: str, fix: Fix
+) -> Notice:
+    return Notice(code=code, message=f"{reason} {_remedy(case, fix)}", reason=reason, cause=cause, fix=fix)
 
 
 def _unstable(case: Case) -> bool:
@@ -84,12 +94,12 @@ def _at_rounding_floor(case: Case) -> bool:
 
 def _explain_instability(case: Case) -> tuple[str, Fix]:
     plan = case.plan
-    rate = f'learning_rate {plan.learning_rate:.6g} with scaling "{plan.scaling}"'
+    rate = f'learning_rate {plan.learning_rate:.6g} with scaling "{case.scaling}"'
     if case.limit == math.inf:
         return f"{rate} throws the cost out of the range of a float.", _automatic(case)
-    with_momentum = f" at momentum {plan.rule.momentum:.3g}" if plan.rule.momentum else ""
+    with_momentum = f" at momentum {plan.momentum:.3g}" if plan.momentum else ""
     if plan.batching.full:
-        best = tuning.best_rate(case.problem, plan.scaling, plan.rule, plan.batching, plan.start)
+        best = plan.theory.best_rate(plan)
         safe = _round_down(min(best, 0.9 * case.limit))
         reason = f"{rate} is not below this data set's stability limit of {case.limit:.4g}{with_momentum}."
         fix = _exact_fix(case, safe)
@@ -106,9 +116,9 @@ def _explain_instability(case: Case) -> tuple[str, Fix]:
 def _explain(case: Case) -> tuple[Cause, str, Fix]:
     plan, stop_reason = case.plan, case.outcome.stop_reason
     if stop_reason == "time_limit":
-        jobs = " Post the same request to /v1/jobs to give it longer." * case.direct
+        jobs = " Post the same request to /v1/jobs to give it longer." if case.direct else ""
         return "time_limit", f"The run met the time limit.{jobs}", _automatic(case)
-    if plan.scaling == "none" and _at_rounding_floor(case):
+    if case.scaling == "none" and _at_rounding_floor(case):
         return "rounding", _ROUNDING, _automatic(case)
     exact = _exact_fix(case, plan.learning_rate)
     if stop_reason != "max_steps" and (exact or case.condition <= SLOW_CONDITION or stop_reason == "relative_cost_gap"):
@@ -123,7 +133,7 @@ def _explain(case: Case) -> tuple[Cause, str, Fix]:
             "circling the optimum, at a distance that only a smaller or decaying rate (schedule) reduces."
         )
         return "noise_floor", reason, _automatic(case)
-    if noisy and not plan.rule.linear and not plan.batching.full:
+    if noisy and not plan.theory.settles_under_noise and not plan.batching.full:
         reason = "With partial batches an adaptive rule has a noise floor that even a decaying rate lowers only slowly."
         return "noise_floor", reason, _automatic(case)
     if not noisy and case.condition > SLOW_CONDITION:
@@ -138,7 +148,7 @@ def _explain(case: Case) -> tuple[Cause, str, Fix]:
 
 
 def _explain_slowness(case: Case) -> tuple[Cause, str, Fix]:
-    scaling, of_data = case.plan.scaling, case.problem.summary.condition
+    scaling, of_data = case.scaling, case.problem.summary.condition
     slow = f'so some directions are very slow: with scaling "{scaling}" the condition number is {case.condition:.3g}'
     cause: Cause = "scale"
     if of_data > max(SLOW_CONDITION, case.condition**0.5):
@@ -153,30 +163,32 @@ def _explain_slowness(case: Case) -> tuple[Cause, str, Fix]:
 def _is_noisy(case: Case) -> bool:
     """Whether the remaining gap is mostly jitter around the optimum, and not distance still to be covered."""
     plan, history, steps = case.plan, case.outcome.history, max(1, case.outcome.steps)
-    if not plan.rule.linear:
+    if not plan.affine:
         # A run that is on its way keeps improving, even while it swings; one that circles does not.
         late = history.relative_cost_gap[history.step >= steps // 2]
         third = len(late) // 3
         if steps < SETTLING_STEPS or third < 2:
             return False
         return bool(np.mean(np.diff(late) > 0) > 0.2 and np.median(late[-third:]) > np.median(late[:third]) / 2)
-    frame = case.problem.frame(plan.scaling)
-    if plan.batching.full or case.gap * frame.denominator > 1000 * frame.optimal_cost:
+    gap = case.gap * plan.objective.denominator
+    if plan.batching.full or gap > 1000 * plan.objective.optimal_cost:
         return False  # Batches disagree at the optimum only as far as it leaves residuals.
     mean_rate = float(plan.rates(np.linspace(0, steps, 256, dtype=np.int64)).mean())
-    return tuning.noiseless_gap(frame, plan.rule, mean_rate, plan.start, steps) < case.gap / 4
+    return bool(plan.noiseless_modes(mean_rate).gaps(np.array([steps]))[0] < gap / 4)
 
 
 def _last_batch_note(case: Case) -> str:
     batching = case.plan.batching
-    return case.short_last_batch * (
+    if not case.short_last_batch:
+        return ""
+    return (
         f" batch_size {batching.size:,} leaves a last batch of {batching.last_size:,} out of {batching.rows:,} rows, "
         "which counts as much as a full one and so jolts the run at the end of every epoch."
     )
 
 
 def _pace(case: Case) -> str:
-    needed = tuning.predicted_steps(case.problem, case.plan, CONVERGED_GAP)
+    needed = case.plan.predicted_steps(CONVERGED_GAP)
     return "" if needed is None else f" At learning_rate {case.plan.learning_rate:.6g} it takes about {needed:,} steps."
 
 
@@ -184,12 +196,12 @@ def _exact_fix(case: Case, rate: float) -> Fix | None:
     """The smallest change that makes a full-batch linear run converge at this rate, if that is quick enough."""
     plan = case.plan
     advised = plan if rate == plan.learning_rate else replace(plan, learning_rate=rate)
-    needed = tuning.predicted_steps(case.problem, advised, CONVERGED_GAP / 2)
+    needed = advised.predicted_steps(CONVERGED_GAP / 2)
     if needed is None or needed > MOST_ADVISED_STEPS:
         return None
     fix: Fix = {} if advised is plan else {"learning_rate": rate}
     goal = {"relative_cost_gap": CONVERGED_GAP}
-    if needed > plan.max_steps or case.config.stop is not None or plan.rule.momentum:
+    if needed > plan.max_steps or case.config.stop is not None or plan.momentum:
         fix["stop"] = goal
     if needed > plan.max_steps:
         fix["max_steps"] = math.ceil(1.1 * needed)
@@ -199,18 +211,18 @@ def _exact_fix(case: Case, rate: float) -> Fix | None:
 def _automatic(case: Case) -> Fix:
     """Hand back every choice that can keep a run from converging."""
     config, batching = case.config, case.plan.batching
-    if isinstance(config, Batched) and not case.plan.rule.linear:
+    if isinstance(config, Batched) and not case.plan.theory.settles_under_noise:
         batching = replace(batching, size=batching.rows, order=None)
     elif isinstance(config, Batched) and batching.last_size < batching.size:
-        batching = replace(batching, size=tuning.even_batch_size(batching.rows, batching.size))
-    scaling = tuning.mildest_scaling(case.problem, config.family, replace(batching, order=None))
+        batching = replace(batching, size=even_batch_size(batching.rows, batching.size))
+    scaling = case.problem.mildest_scaling(case.plan.theory.quick_condition(replace(batching, order=None)))
     fix: Fix = {"learning_rate": "auto", "scaling": scaling, "schedule": None, "max_steps": None, "stop": None}
     if "momentum" in config.family.settings:
         fix["momentum"] = None  # The reply's optimizer has it filled in, even if the request did not.
     if batching.size != case.plan.batching.size:
         fix["batch_size"] = batching.size
     for name, field in type(config).model_fields.items():
-        if name in (*_HINDRANCES, *config.family.settings) and getattr(config, name) != field.default:
+        if name in (*_HINDRANCES, *config.family.settings) and _differs(getattr(config, name), field.default):
             fix[name] = field.default
     return fix
 
@@ -218,18 +230,22 @@ def _automatic(case: Case) -> Fix:
 def _remedy(case: Case, fix: Fix) -> str:
     """The fix in words, as changes to the request that was sent."""
     config = case.config
-    changes = {name: value for name, value in fix.items() if getattr(config, name) != value}
+    changes = {name: value for name, value in fix.items() if _differs(getattr(config, name), value)}
     if "max_steps" in fix and config.epochs is not None:
         changes["epochs"] = None
     if config.scaling == "auto" and config.learning_rate == "auto":
         if "learning_rate" in changes:
-            changes["scaling"] = case.plan.scaling
+            changes["scaling"] = case.scaling
         else:
             changes.pop("scaling", None)
     to_set = [f"{name} to {json.dumps(value)}" for name, value in changes.items() if value is not None]
     to_drop = [name for name, value in changes.items() if value is None]
     parts = [f"{verb} {_joined(items)}" for verb, items in (("set", to_set), ("leave out", to_drop)) if items]
     return f"To converge, {', and '.join(parts)}." if parts else 'The method "batch" needs far fewer steps.'
+
+
+def _differs(given: object, other: object) -> bool:
+    return isinstance(given, np.ndarray) or given != other
 
 
 def _joined(items: list[str]) -> str:

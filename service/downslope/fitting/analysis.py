@@ -13,7 +13,7 @@ from downslope.fitting.sources import open_source
 from downslope.schemas.optimizers import METHODS, Iterative
 from downslope.schemas.replies import AnalyzeResponse, ScalingAnalysis
 from downslope.schemas.requests import Subject
-from downslope.solvers.frame import Scaling
+from downslope.solvers.coordinates import Scaling
 from downslope.solvers.plan import Plan
 
 
@@ -38,12 +38,12 @@ def analyze(subject: Subject, context: Context) -> AnalyzeResponse:
 
 
 def _analyze_scaling(prepared: PreparedData, scaling: Scaling) -> ScalingAnalysis:
-    frame = prepared.problem.frame(scaling)
-    flat = np.zeros(frame.width - 1 - len(frame.root))
+    bowl = prepared.problem.objective(scaling).bowl
+    flat = np.zeros(bowl.coordinates.width - 1 - len(bowl.root))
     return ScalingAnalysis(
-        eigenvalues=np.append(np.sort(frame.spectrum.singular**2)[::-1], flat),
-        condition_number=defined(frame.spectrum.condition),
-        methods={config.method: diagnose(prepared.problem, plan) for config, plan in _default_plans(prepared, scaling)},
+        eigenvalues=np.append(np.sort(bowl.spectrum.singular**2)[::-1], flat),
+        condition_number=defined(bowl.spectrum.condition),
+        methods={config.method: diagnose(plan) for config, plan in _default_plans(prepared, scaling)},
     )
 
 

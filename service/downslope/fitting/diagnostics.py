@@ -2,28 +2,25 @@
 
 from downslope.fitting.baseline import defined
 from downslope.schemas.replies import Diagnostics
-from downslope.solvers import tuning
-from downslope.solvers.families import Rule
 from downslope.solvers.plan import Plan
 from downslope.solvers.problem import Problem
 from downslope.solvers.summary import CONVERGED_GAP
+from downslope.solvers.theory import Setup
 
 
-def diagnose(problem: Problem, plan: Plan) -> Diagnostics:
-    frame, batching = problem.frame(plan.scaling), plan.batching
-    limit = tuning.stability_limit(problem, plan.scaling, plan.rule, batching)
-    momentum = tuning.best_momentum(frame, plan.rule.family, batching)
-    best_rule = plan.rule if momentum is None else Rule(plan.rule.family, (("momentum", momentum),))
+def diagnose(plan: Plan) -> Diagnostics:
+    objective, batching = plan.objective, plan.batching
+    momentum = plan.theory.best_momentum(objective, batching)
     goal = CONVERGED_GAP if plan.stop is None or plan.stop.relative_cost_gap is None else plan.stop.relative_cost_gap
     return Diagnostics(
-        scaling=plan.scaling,
-        condition_number=defined(frame.spectrum.condition),
+        scaling=objective.coordinates.scaling,
+        condition_number=defined(objective.bowl.spectrum.condition),
         batch_size=batching.size,
-        max_stable_learning_rate=limit,
-        limit_kind=None if limit is None else "exact" if batching.full else "safe_bound",
-        best_learning_rate=tuning.best_rate(problem, plan.scaling, best_rule, batching, plan.start),
+        max_stable_learning_rate=plan.limit,
+        limit_kind=None if plan.limit is None else "exact" if batching.full else "safe_bound",
+        best_learning_rate=plan.theory.best_rate(Setup(objective, batching, momentum or 0.0, plan.start)),
         best_momentum=momentum,
-        predicted_steps=tuning.predicted_steps(problem, plan, goal),
+        predicted_steps=plan.predicted_steps(goal),
     )
 
 

@@ -1,24 +1,24 @@
 """From an optimizer's config to a plan with every choice made, and back to the config that repeats it."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from downslope.errors import InvalidInputError
+from downslope.errors import Fix, InvalidInputError
 from downslope.schemas import schedules as configs
 from downslope.schemas.optimizers import Batched, Iterative, Ordered, StopRules
-from downslope.solvers import schedules, tuning
-from downslope.solvers.arrays import Array
-from downslope.solvers.batches import Batching
-from downslope.solvers.families import Rule
-from downslope.solvers.frame import Frame
+from downslope.solvers import schedules
+from downslope.solvers.arrays import Array, Indices
+from downslope.solvers.batches import Batching, even_batch_size
+from downslope.solvers.coordinates import Coordinates
+from downslope.solvers.modes import tightest_gap
 from downslope.solvers.plan import Plan, Stop
 from downslope.solvers.problem import Problem
 from downslope.solvers.summary import CONVERGED_GAP
+from downslope.solvers.theory import Setup
 
 LITERAL_MOMENTUM = 0.5
-FULL_BATCH_STEPS = 10**6
 LONGEST_RUN = 10**12
 
 _SCHEDULES: dict[str, tuple[Any, Any]] = {
@@ -49,89 +49,95 @@ def outline(config: Iterative, rows: int, names: list[str], pointer: str) -> Out
         raise InvalidInputError(
             f"initial_parameters has length {len(start)}; give {len(names)} numbers, for {shown}.",
             f"{pointer}/initial_parameters",
+            code="wrong_shape",
         )
     batching = _batching(config, rows, pointer)
     lengths = {"max_steps": config.max_steps, "epochs": config.epochs and config.epochs * batching.steps_per_epoch}
     length, name = min(((steps, name) for name, steps in lengths.items() if steps), default=(None, ""))
-    most = LONGEST_RUN if batching.order is None else len(batching.cycle)
+    most = LONGEST_RUN if batching.order is None else batching.order_steps
     if length is not None and length > most:
         limit = "a run can take" if batching.order is None else "row_order lasts for"
         raise InvalidInputError(
-            f"{name} asks for {length:,} steps, and {limit} {most:,}. Lower it.", f"{pointer}/{name}"
+            f"{name} asks for {length:,} steps, and {limit} {most:,}.",
+            f"{pointer}/{name}",
+            code="past_limit",
+            remedy="Lower it.",
+            fix=_optimizer_fix(pointer, max_steps=most, epochs=None),
         )
     return Outline(batching, length if batching.order is None else length or most, pointer)
 
 
 def _batching(config: Iterative, rows: int, pointer: str) -> Batching:
     size = config.batch_size if isinstance(config, Batched) else None
-    size = size or {"all": rows, "one": 1, "some": None}[config.rows_per_step] or tuning.even_batch_size(rows)
+    size = size or {"all": rows, "one": 1, "some": None}[config.rows_per_step] or even_batch_size(rows)
     size = min(size, rows)
     if not isinstance(config, Ordered) or (size == rows and config.row_order is None):
         return Batching(rows, size)
     if config.row_order is None:
         return Batching(rows, size, config.shuffle, config.seed)
-    check_row_indices(config.row_order, rows, f"{pointer}/row_order")
-    return Batching(rows, size, order=tuple(config.row_order))
+    return Batching(rows, size, order=row_indices(config.row_order, rows, f"{pointer}/row_order"))
 
 
-def check_row_indices(indices: list[int], rows: int, pointer: str) -> None:
-    if (highest := max(indices)) >= rows:
+def row_indices(given: list[int] | Indices, rows: int, pointer: str) -> Indices:
+    indices = np.asarray(given, dtype=np.int64)
+    if (highest := indices.max()) >= rows:
         raise InvalidInputError(
             f"There is no row {highest}; the {rows:,} rows used are numbered from 0 to {rows - 1}.",
-            f"{pointer}/{indices.index(highest)}",
+            f"{pointer}/{indices.argmax()}",
+            code="unknown_row",
         )
+    return indices
+
+
+def _optimizer_fix(pointer: str, **fields: object) -> Fix | None:
+    """A fix is laid over the body key by key, so it cannot reach one of a comparison's optimizers."""
+    return {"optimizer": fields} if pointer == "/optimizer" else None
 
 
 def make_plan(config: Iterative, shape: Outline, problem: Problem) -> Plan:
-    automatic, batching = config.learning_rate == "auto", shape.batching
+    automatic, batching, theory = config.learning_rate == "auto", shape.batching, config.family.theory
     scaling = config.scaling
     if scaling == "auto":
-        scaling = tuning.mildest_scaling(problem, config.family, batching) if automatic else "none"
-    frame = problem.frame(scaling)
-    start = _start(config, frame)
-    if start is not None and not frame.gap(frame.state(start)) < frame.largest_gap:
+        scaling = problem.mildest_scaling(theory.quick_condition(batching)) if automatic else "none"
+    objective = problem.objective(scaling)
+    start = _start(config, objective.coordinates)
+    if start is not None and not objective.gap(objective.coordinates.state(start)) < objective.largest_gap:
         raise InvalidInputError(
-            "The cost at initial_parameters is outside the range of a float. Start nearer, or leave them out.",
+            "The cost at initial_parameters is outside the range of a float.",
             f"{shape.pointer}/initial_parameters",
+            code="overflow",
+            remedy="Start nearer, or leave them out.",
+            fix=_optimizer_fix(shape.pointer, initial_parameters=None),
         )
 
     settings = {name: getattr(config, name) for name in config.family.settings}
     if settings.get("momentum", 0.0) is None:
-        settings["momentum"] = tuning.best_momentum(frame, config.family, batching) if automatic else LITERAL_MOMENTUM
-    rule = Rule(config.family, tuple(settings.items()))
-    rate = config.learning_rate
-    if rate == "auto":
-        rate = tuning.best_rate(problem, scaling, rule, batching, start)
-        if not 0 < rate < np.inf:
-            raise OverflowError
+        settings["momentum"] = theory.best_momentum(objective, batching) if automatic else LITERAL_MOMENTUM
+    stepper = config.family.configured(**settings)
+    setup = Setup(objective, batching, stepper.momentum, start)
+    rate = theory.best_rate(setup) if config.learning_rate == "auto" else config.learning_rate
+    if not 0 < rate < np.inf:
+        raise OverflowError
 
-    length = shape.length or _default_length(rule, batching, automatic)
+    length = shape.length or theory.default_length(batching, automatic=automatic)
     schedule: schedules.Schedule = schedules.Constant()
     if config.schedule is not None:
         schedule = _schedule(config.schedule, length)
     elif automatic:
-        schedule = tuning.best_schedule(frame, rule, batching, rate, start)
+        schedule = theory.best_schedule(setup, rate)
 
     stop = Stop(**config.stop.model_dump()) if config.stop else None
-    if stop is None and shape.length is None:
-        exact = rule.linear and batching.full and config.rows_per_step == "all" and not config.average
-        stop = Stop(relative_cost_gap=tuning.tightest_gap(frame, start) if exact else CONVERGED_GAP)
-    return Plan(rule, scaling, rate, batching, length, schedule, stop, start, config.average)
+    plan = Plan(objective, batching, stepper.momentum, start, stepper, rate, length, schedule, stop, config.average)
+    if stop is not None or shape.length is not None:
+        return plan
+    exact = plan.affine and batching.full and config.rows_per_step == "all" and not config.average
+    return replace(plan, stop=Stop(tightest_gap(objective.bowl, plan.first_state) if exact else CONVERGED_GAP))
 
 
-def _start(config: Iterative, frame: Frame) -> Array | None:
+def _start(config: Iterative, coordinates: Coordinates) -> Array | None:
     if config.initial_parameters == "random":
-        return frame.to_user(np.random.default_rng(config.seed).standard_normal(frame.width))
+        return coordinates.to_user(np.random.default_rng(config.seed).standard_normal(coordinates.width))
     return None if config.initial_parameters is None else np.array(config.initial_parameters)
-
-
-def _default_length(rule: Rule, batching: Batching, automatic: bool) -> int:
-    epoch = batching.steps_per_epoch
-    if rule.linear and batching.full:
-        return FULL_BATCH_STEPS
-    if not automatic:
-        return max(1000, 100 * epoch)
-    return max(1000 * epoch, 3 * 10**7 // batching.size) if rule.linear else max(100 * epoch, 10**5)
 
 
 def _schedule(config: configs.ScheduleConfig, length: int) -> schedules.Schedule:
@@ -151,9 +157,9 @@ def echo(config: Iterative, plan: Plan) -> Iterative:
     rules = plan.stop and {key: value for key, value in vars(plan.stop).items() if value is not None}
     fields = {
         **vars(config),
-        **dict(plan.rule.settings),
+        **dict(plan.stepper.settings),
         "learning_rate": plan.learning_rate,
-        "scaling": plan.scaling,
+        "scaling": plan.objective.coordinates.scaling,
         "schedule": model.model_construct(type=name, **asdict(plan.schedule)),
         "max_steps": plan.max_steps,
         "epochs": None,

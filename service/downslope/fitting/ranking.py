@@ -5,8 +5,6 @@ from collections import Counter
 from downslope.fitting.report import Finished
 from downslope.schemas.optimizers import Optimizer
 from downslope.schemas.replies import Placing, Run
-from downslope.solvers import tuning
-from downslope.solvers.problem import Problem
 from downslope.solvers.summary import CONVERGED_GAP
 
 _SHOWN = {"learning_rate": "rate", "momentum": "momentum", "batch_size": "batch"}
@@ -29,10 +27,10 @@ def _describe(config: Optimizer) -> str:
     )
 
 
-def rank(problem: Problem, finished: list[Finished], runs: list[Run]) -> list[Placing]:
+def rank(finished: list[Finished], runs: list[Run]) -> list[Placing]:
     placings = []
     for index, (run, reply) in enumerate(zip(finished, runs, strict=True)):
-        steps = _steps_to_converge(problem, run)
+        steps = _steps_to_converge(run)
         placings.append(
             Placing(
                 run=index,
@@ -54,10 +52,10 @@ def rank(problem: Problem, finished: list[Finished], runs: list[Run]) -> list[Pl
     )
 
 
-def _steps_to_converge(problem: Problem, run: Finished) -> int | None:
+def _steps_to_converge(run: Finished) -> int | None:
     outcome = run.outcome
     if not outcome.converged:
         return None
     if outcome.first_converged is not None or run.plan is None:
         return outcome.first_converged
-    return min(tuning.predicted_steps(problem, run.plan, CONVERGED_GAP) or outcome.steps, outcome.steps)
+    return min(run.plan.predicted_steps(CONVERGED_GAP) or outcome.steps, outcome.steps)

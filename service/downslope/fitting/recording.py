@@ -19,15 +19,15 @@ def plan_recording(
         scalars + parameters * (1 + ("gradient" in include)) + shape.batching.size * ("rows" in include)
         for shape in shapes
     )
-    fixed = sum(
-        64 + NUMBERS_PER_PARAMETER * parameters + 2 * predicted + len(shape.batching.order or ()) for shape in shapes
-    )
+    fixed = len(shapes) * (64 + NUMBERS_PER_PARAMETER * parameters + 2 * predicted)
+    fixed += sum(len(shape.batching.order) for shape in shapes if shape.batching.order is not None)
     states = (limit - fixed) // per_state
     if states < 2:
         raise InvalidInputError(
             f"Even with only the first and the last state, the reply would hold {fixed + 2 * per_state:,} numbers, and "
             f"the limit is {limit:,}. Use fewer runs, fewer rows to predict, or less in history.include.",
             "/history/include" if fixed < limit else "/predict" if predicted else "",
+            code="past_limit",
         )
     return Recording(states if options.every else min(states, options.max_points), options.every, include)
 
@@ -36,6 +36,9 @@ def too_many_states(recording: Recording, steps: int) -> InvalidInputError:
     enough = -(-steps // max(1, recording.max_points - 2))
     return InvalidInputError(
         f"history.every {recording.every} keeps more states of this run than the {recording.max_points:,} that fit in "
-        f"a reply. Use every {enough} for all {steps:,} steps, shorten the run, or leave every out.",
+        "a reply.",
         "/history/every",
+        code="past_limit",
+        remedy=f"Use every {enough} for all {steps:,} steps, shorten the run, or leave every out.",
+        fix={"history": {"every": enough}},
     )

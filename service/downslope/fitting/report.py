@@ -66,7 +66,7 @@ def report_run(
     exact_fit = summary.optimal_cost**0.5 <= 10 * summary.rounding(exact.parameters).sum()  # But for rounding.
     if plan is not None and isinstance(config, Iterative):
         warnings = advise(Case(problem, config, plan, outcome, prepared.context.direct))
-        diagnostics, echoed = diagnose(problem, plan), echo(config, plan)
+        diagnostics, echoed = diagnose(plan), echo(config, plan)
     else:
         warnings, diagnostics = [], diagnose_closed_form(problem)
     return replies.Run(

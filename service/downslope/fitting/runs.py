@@ -44,6 +44,7 @@ def check(request: FitRequest | CompareRequest, context: Context, table: Table |
         raise InvalidInputError(
             f"There are {len(configs):,} optimizers, and the limit is {settings.max_runs:,}. Split the comparison.",
             "/optimizers",
+            code="past_limit",
         )
     source = open_source(request, context, table)
     names, rows = source.features.parameter_names, source.rows - held_out_count(request, source.rows)
@@ -70,7 +71,7 @@ def solved(checked: Checked, context: Context) -> Iterator[tuple[PreparedData, F
         endings = [(run.optimizer.method, run.stop_reason) for run in runs]
         context.workspace.on_solved(Solved(time.perf_counter() - began, endings))
         if isinstance(checked.request, CompareRequest):
-            yield prepared, CompareResponse(**dict(baseline), ranking=rank(prepared.problem, finished, runs), runs=runs)
+            yield prepared, CompareResponse(**dict(baseline), ranking=rank(finished, runs), runs=runs)
         else:
             fields = {name: getattr(runs[0], name) for name in runs[0].model_fields_set}
             yield prepared, FitResponse(**fields | dict(baseline) | {"warnings": baseline.warnings + runs[0].warnings})
@@ -92,7 +93,7 @@ def _run(checked: Checked, prepared: PreparedData) -> list[Finished]:
     ]
     iterative = [plan for plan in plans if plan]
     try:
-        outcomes = iter(descend(problem, iterative, checked.recording))
+        outcomes = iter(descend(iterative, checked.recording, prepared.context.checkpoints))
     except HistoryTooLongError:
         raise too_many_states(checked.recording, max(plan.max_steps for plan in iterative)) from None
     return [

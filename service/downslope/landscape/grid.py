@@ -4,7 +4,7 @@ import numpy as np
 
 from downslope.context import Context
 from downslope.errors import InvalidInputError
-from downslope.fitting.planning import check_row_indices
+from downslope.fitting.planning import row_indices
 from downslope.fitting.preparation import held_out_count, prepare
 from downslope.fitting.sources import Source, open_source
 from downslope.landscape.sample import take_sample
@@ -94,7 +94,7 @@ def _check_rows(request: LandscapeRequest, source: Source, settings: Settings) -
         raise InvalidInputError(
             f"A batch of these data can have at most {most:,} rows. Choose fewer.", "/rows", code="past_limit"
         )
-    check_row_indices(request.rows, used, "/rows")
+    row_indices(request.rows, used, "/rows")
 
 
 def _check_reply_size(request: LandscapeRequest, source: Source, count: int, settings: Settings) -> None:

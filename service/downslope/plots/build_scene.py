@@ -28,7 +28,6 @@ STATES_PER_RUN = 2000
 STATES_IN_ALL = 40_000
 MAX_REPLAYED_ROWS = 2 * 10**7
 """A shuffle cannot be skipped ahead, so `batch_surface` follows a run only this far."""
-REPLAY_CHUNK_ROWS = 2**20
 OTHER_COSTS = ("batch_cost", "running_cost", "validation_cost")
 
 
@@ -111,13 +110,11 @@ class SceneBuilder:
 
 def _replay(batching: Batching, steps: Indices, control: Control) -> Iterator[Indices]:
     """The rows of these ascending steps. They follow from the seed alone, so a history need not have kept them."""
-    stream, taken = BatchStream(batching), 0
+    stream = BatchStream(batching)
     for step in steps.tolist():
-        while taken <= step:
-            control.check()
-            batches = stream.take(min(step + 1 - taken, max(1, REPLAY_CHUNK_ROWS // batching.size)))
-            taken += len(batches)
-        yield batches[-1][batches[-1] < batching.rows]
+        stream.skip_to(step, control)
+        (batch,) = stream.take(1)
+        yield batch[batch < batching.rows]
 
 
 def _parameters(checked: Checked, spec: Spec) -> list[int]:

@@ -16,7 +16,7 @@ from pydantic_core import ErrorDetails
 from downslope.errors import Fix
 from downslope.schemas.base import untagged
 from downslope.schemas.optimizers import METHODS
-from downslope.solvers.tuning import USUAL_BATCH_SIZE
+from downslope.solvers.batches import USUAL_BATCH_SIZE
 
 Path = Sequence[str | int]
 """The keys and indices that lead to a place in a request."""

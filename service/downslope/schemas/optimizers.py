@@ -19,7 +19,7 @@ from downslope.schemas.base import (
 )
 from downslope.schemas.schedules import ScheduleConfig
 from downslope.solvers import families
-from downslope.solvers.families import Family
+from downslope.solvers.steppers import Family
 
 _word_or_value = chosen_by(lambda value: "word" if isinstance(value, str) else "value")
 

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from downslope.schemas.base import Integers, Matrix, OptionalMatrix, OptionalVector, Ragged, Reply, Vector
 from downslope.schemas.optimizers import Optimizer
-from downslope.solvers.frame import Scaling
+from downslope.solvers.coordinates import Scaling
 from downslope.solvers.monitor import StopReason
 
 Cause = Literal[
@@ -28,6 +28,8 @@ class Notice(Reply):
     """What kind of warning this is. It stays the same between releases, while the wording may change."""
     message: str
     """The cause and the setting to change."""
+    reason: str | None = None
+    """With `fix`: `message` without its remedy, for a front end that words its own."""
     cause: Cause | None = None
     """Why a run did not converge."""
     fix: dict[str, Any] | None = None

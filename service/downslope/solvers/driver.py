@@ -4,42 +4,55 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from downslope.solvers.checkpoint import Checkpoints, CheckpointStore
 from downslope.solvers.control import Progress
 from downslope.solvers.engines import choice
 from downslope.solvers.history import Recording
 from downslope.solvers.monitor import Monitor, Outcome
 from downslope.solvers.plan import Plan
-from downslope.solvers.problem import Problem
-from downslope.solvers.stretch import Stretch
+from downslope.solvers.stretch import Resumption, Stretch
 
 LIVE_ROWS, ENGINE_ROWS = 2**25, 2**19
 """An engine that has started holds an order of all rows and about this much more, so only so many start at once."""
 
 
 @np.errstate(all="ignore")  # A diverging run overflows in the steps past its end, which nobody looks at.
-def descend(problem: Problem, plans: Sequence[Plan], recording: Recording) -> list[Outcome]:
+def descend(plans: Sequence[Plan], recording: Recording, store: CheckpointStore | None = None) -> list[Outcome]:
     """Engines take turns, so that a time limit leaves every run with its share."""
-    control = problem.control
-    monitors = [Monitor(problem, plan, recording, watch_convergence=len(plans) > 1) for plan in plans]
-    engines = choice.assign(problem, plans, dense="running_cost" in recording.include)
-    engines.sort(key=lambda assigned: not plans[assigned[0][0]].steady)
-    turns = max(1, LIVE_ROWS // (problem.design.rows + ENGINE_ROWS))
+    if not plans:
+        return []
+    control, rows = plans[0].objective.control, plans[0].batching.rows
+    monitors = [Monitor(plan, recording, watch_convergence=len(plans) > 1) for plan in plans]
+    assigned = choice.assign(plans, dense="running_cost" in recording.include)
+    assigned.sort(key=lambda each: not plans[each.runs[0]].steady)
+    turns = max(1, LIVE_ROWS // (rows + ENGINE_ROWS))
+    if shuffling := sum(plans[each.runs[0]].batching.shuffled for each in assigned):
+        control.reserve(8 * rows * (min(turns + 1, shuffling) + 2))  # Making the next order takes two more.
+
+    checkpoints = store and Checkpoints(store, monitors, [f"{each.name} {each.runs}" for each in assigned])
+    reached = checkpoints.restore() if checkpoints else {}  # By the first run of each engine, and empty for the others.
+    engines = [(each.runs, each.engine(reached.get(each.runs[0], Resumption()))) for each in assigned]
     while engines:
         indices, engine = engines.pop(0)
+        if all(monitors[index].outcome for index in indices):
+            continue
         control.check()
         stretches, expired = next(engine), control.expired
         for index, stretch in zip(indices, stretches, strict=True):
+            reached[index] = Resumption(stretch.end, stretch.carry if store and index == indices[0] else ())
             if monitors[index].outcome is None:
                 monitors[index].observe(stretch, out_of_time=expired)
                 if control.on_progress and monitors[index].outcome is None:
-                    control.on_progress(_progress(index, monitors[index], stretch))
+                    control.on_progress(_progress(index, plans[index], stretch))
+        if checkpoints:
+            checkpoints.save_if_due(reached)
         if any(monitors[index].outcome is None for index in indices):
             engines.insert(turns, (indices, engine))
     return [monitor.outcome for monitor in monitors if monitor.outcome]
 
 
-def _progress(run: int, monitor: Monitor, stretch: Stretch) -> Progress:
-    frame = monitor.frame
-    gap = frame.gap(stretch.following)
-    cost = frame.cost_to_user(frame.optimal_cost + gap)
-    return Progress(run, stretch.end, monitor.plan.max_steps, float(cost), float(gap / frame.denominator))
+def _progress(run: int, plan: Plan, stretch: Stretch) -> Progress:
+    objective = plan.objective
+    gap = objective.gap(stretch.following)
+    cost = objective.coordinates.cost_to_user(objective.optimal_cost + gap)
+    return Progress(run, stretch.end, plan.max_steps, float(cost), float(gap / objective.denominator))

@@ -7,9 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downslope.solvers.arrays import Array, Indices
-from downslope.solvers.engines import loop
 from downslope.solvers.plan import Plan
-from downslope.solvers.problem import Problem
 from downslope.solvers.stretch import Stretch
 from downslope.solvers.thinning import StepGrid, spread
 
@@ -48,9 +46,8 @@ class History:
 
 
 class Recorder:
-    def __init__(self, problem: Problem, plan: Plan, recording: Recording) -> None:
-        self._problem, self._plan, self._recording = problem, plan, recording
-        self._frame = problem.frame(plan.scaling)
+    def __init__(self, plan: Plan, recording: Recording) -> None:
+        self._plan, self._recording = plan, recording
         self._grid = StepGrid(recording.max_points.bit_length() + 1)
         self._parts: list[Columns] = []
         self._kept = 0
@@ -79,21 +76,30 @@ class Recorder:
             self._kept += len(steps)
 
     def history(self) -> History:
-        frame, columns, include = self._frame, self._joined(), self._recording.include
-        parameters, gap = frame.to_user(columns["state"]), frame.gap(columns["state"])
+        objective, columns, include = self._plan.objective, self._joined(), self._recording.include
+        coordinates = objective.coordinates
+        parameters, gap = coordinates.to_user(columns["state"]), objective.gap(columns["state"])
         if self._plan.start is not None:
-            parameters[0] = self._plan.start  # Not what is left of it after a round trip through the frame.
+            parameters[0] = self._plan.start  # Not what is left of it after a round trip through the coordinates.
         return History(
             step=columns["step"],
             parameters=parameters,
-            cost=frame.cost_to_user(frame.optimal_cost + gap),
-            cost_gap=frame.cost_to_user(gap),
-            relative_cost_gap=gap / frame.denominator,
-            gradient=frame.gradient_to_user(columns["gradient"]) if "gradient" in include else None,
-            batch_cost=frame.cost_to_user(columns["batch_cost"]) if "batch_cost" in include else None,
-            running_cost=frame.cost_to_user(columns["running_cost"]) if "running_cost" in include else None,
+            cost=coordinates.cost_to_user(objective.optimal_cost + gap),
+            cost_gap=coordinates.cost_to_user(gap),
+            relative_cost_gap=gap / objective.denominator,
+            gradient=coordinates.gradient_to_user(columns["gradient"]) if "gradient" in include else None,
+            batch_cost=coordinates.cost_to_user(columns["batch_cost"]) if "batch_cost" in include else None,
+            running_cost=coordinates.cost_to_user(columns["running_cost"]) if "running_cost" in include else None,
             batches=columns.get("rows"),
         )
+
+    def saved(self) -> Columns:
+        counters = {"bits": np.array(self._grid.bits), "cost_sum": np.array(self._cost_sum)}
+        return self._joined() | counters
+
+    def restore(self, saved: Columns) -> None:
+        self._grid, self._cost_sum = StepGrid(int(saved.pop("bits"))), float(saved.pop("cost_sum"))
+        self._parts, self._kept = [saved], len(saved["step"])
 
     def _wanted(self, first: int, last: int, final: bool) -> Indices:
         """The steps to add from this range. Drops the earlier states that no longer fit."""
@@ -127,20 +133,15 @@ class Recorder:
         self._parts = [{name: column[positions] for name, column in self._joined().items()}]
         self._kept = len(positions)
 
-    def _batch(self, stretch: Stretch, steps: Indices) -> loop.Batch | None:
-        if stretch.batches is None:
-            return None
-        return loop.gather(self._problem.rows(self._plan.scaling), stretch.batches[steps - stretch.start])
-
     def _gradients(self, stretch: Stretch, steps: Indices, states: Array) -> Array:
-        batch = self._batch(stretch, steps)
-        return self._frame.gradient(states) if batch is None else loop.batch_gradient(self._frame)(batch, states)
+        objective = self._plan.objective
+        if stretch.batches is None:
+            return objective.gradient(states)
+        return objective.batch_gradient()(objective.gather(stretch.batches[steps - stretch.start]), states)
 
     def _batch_costs(self, stretch: Stretch, steps: Indices, states: Array | None) -> Array:
-        frame, batch = self._frame, self._batch(stretch, steps)
-        if batch is None:
-            return frame.optimal_cost + (stretch.gaps(steps) if states is None else frame.gap(states))
-        states = stretch.states(steps) if states is None else states
-        residual = np.einsum("sbw,sw->sb", batch[0], states)
-        costs: Array = (np.vecdot(residual, residual) * batch[1][:, 0] + states**2 @ frame.penalty) / 2
-        return costs
+        objective = self._plan.objective
+        if stretch.batches is None:
+            return objective.optimal_cost + (stretch.gaps(steps) if states is None else objective.gap(states))
+        batch = objective.gather(stretch.batches[steps - stretch.start])
+        return objective.batch_cost(batch, stretch.states(steps) if states is None else states)

@@ -5,11 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from downslope.solvers import tuning
 from downslope.solvers.arrays import Array, Indices, Mask
-from downslope.solvers.history import History, Recorder, Recording
+from downslope.solvers.history import Columns, History, Recorder, Recording
 from downslope.solvers.plan import Plan, Stop
-from downslope.solvers.problem import Problem
 from downslope.solvers.stretch import Stretch
 from downslope.solvers.summary import CONVERGED_GAP
 
@@ -33,28 +31,27 @@ class Outcome:
 
     @property
     def converged(self) -> bool:
-        return bool(self.history.relative_cost_gap[-1] <= CONVERGED_GAP)
+        return self.stop_reason != "diverged" and bool(self.history.relative_cost_gap[-1] <= CONVERGED_GAP)
 
 
 class Monitor:
-    def __init__(self, problem: Problem, plan: Plan, recording: Recording, *, watch_convergence: bool) -> None:
-        self.plan = plan
-        self.frame = frame = problem.frame(plan.scaling)
+    def __init__(self, plan: Plan, recording: Recording, *, watch_convergence: bool) -> None:
+        self.plan, self.objective = plan, plan.objective
         self.outcome: Outcome | None = None
-        self._recorder = Recorder(problem, plan, recording)
+        self._recorder = Recorder(plan, recording)
         self._watching = plan.stop is not None or (watch_convergence and (plan.average or not plan.steady))
         self._first_converged: int | None = None
-        self._origin = frame.state(plan.start)
-        self._previous_gap = float(frame.gap(self._origin))
-        self._travel = np.zeros(frame.width)
+        self._previous_gap = float(self.objective.gap(plan.first_state))
+        self._travel = np.zeros(self.objective.width)
 
-        # Momentum can swing far out and return, and an adaptive rule's steps are bounded however far it is thrown.
-        # So only a linear rule that is not known to be stable has diverged before its cost leaves float64's range.
-        self._ceiling = frame.largest_gap
-        if not self._previous_gap <= self.frame.largest_gap:
+        # Momentum can swing far out and return, and a rule with no limit takes bounded steps however far it is thrown.
+        # So only a run that may be past its limit has diverged before its cost leaves float64's range.
+        self._ceiling = self.objective.largest_gap
+        if not self._previous_gap <= self._ceiling:
             raise OverflowError
-        if plan.rule.linear and not tuning.provably_stable(problem, plan):
-            ordinary = max(self._previous_gap, frame.denominator, float(frame.gap(frame.state(None))))
+        if not plan.provably_stable and plan.limit is not None:
+            at_origin = float(self.objective.gap(self.objective.coordinates.state(None)))
+            ordinary = max(self._previous_gap, self.objective.denominator, at_origin)
             self._ceiling = min(self._ceiling, DIVERGED_GROWTH * ordinary)
 
     def observe(self, iterates: Stretch, *, out_of_time: bool) -> None:
@@ -63,13 +60,28 @@ class Monitor:
         reason: StopReason | None = (
             "max_steps" if last == self.plan.max_steps else "time_limit" if out_of_time else None
         )
-        if not self.frame.gap(iterates.following) <= self._ceiling:
+        if not self.objective.gap(iterates.following) <= self._ceiling:
             last, reason = self._find_divergence(iterates, last) or (last, reason)
         reported = self._averaged(iterates) if self.plan.average else iterates
         if self._watching:
             last, reason = self._test_epoch_ends(reported, last) or (last, reason)
         self._recorder.record(iterates, reported, last, final=reason is not None)
         if reason is not None:
+            self.outcome = Outcome(reason, self._recorder.history(), self._first_converged)
+
+    def saved(self) -> Columns:
+        return self._recorder.saved() | {
+            "stop_reason": np.array(self.outcome.stop_reason if self.outcome else ""),
+            "first_converged": np.array(self._first_converged or 0),
+            "previous_gap": np.array(self._previous_gap),
+            "travel": self._travel,
+        }
+
+    def restore(self, saved: Columns) -> None:
+        reason, self._first_converged = saved.pop("stop_reason").item(), int(saved.pop("first_converged")) or None
+        self._previous_gap, self._travel = float(saved.pop("previous_gap")), saved.pop("travel")
+        self._recorder.restore(saved)
+        if reason:
             self.outcome = Outcome(reason, self._recorder.history(), self._first_converged)
 
     def _find_divergence(self, stretch: Stretch, last: int) -> tuple[int, StopReason] | None:
@@ -79,41 +91,41 @@ class Monitor:
         gaps = stretch.gaps(np.arange(stretch.start + 1, last + 1))
         (beyond,) = np.nonzero(~(gaps <= self._ceiling))
         if beyond.size:
-            return stretch.start + int(beyond[0]) + bool(gaps[beyond[0]] <= self.frame.largest_gap), "diverged"
+            return stretch.start + int(beyond[0]) + bool(gaps[beyond[0]] <= self.objective.largest_gap), "diverged"
         return (last, "diverged") if last < self.plan.max_steps else None
 
     def _averaged(self, stretch: Stretch) -> Stretch:
         """At step k, the mean of the iterates from step 1 to step k."""
         steps = np.arange(stretch.start, stretch.end)
-        travel = stretch.states(steps) - self._origin
+        travel = stretch.states(steps) - self.plan.first_state
         travel[0] += self._travel
         np.cumsum(travel, axis=0, out=travel)
         self._travel = travel[-1].copy()
 
         def means(wanted: Indices) -> Array:
-            return self._origin + travel[wanted - stretch.start] / np.maximum(wanted, 1)[:, None]
+            return self.plan.first_state + travel[wanted - stretch.start] / np.maximum(wanted, 1)[:, None]
 
-        return replace(stretch, states=means, gaps=lambda wanted: self.frame.gap(means(wanted)))
+        return replace(stretch, states=means, gaps=lambda wanted: self.objective.gap(means(wanted)))
 
     def _test_epoch_ends(self, stretch: Stretch, last: int) -> tuple[int, StopReason] | None:
-        frame, stop, period = self.frame, self.plan.stop or Stop(), self.plan.batching.steps_per_epoch
+        objective, stop, period = self.objective, self.plan.stop or Stop(), self.plan.batching.steps_per_epoch
         steps = np.arange(max(period, stretch.start + -stretch.start % period), last + 1, period)
         if not steps.size:
             return None
         gaps = stretch.gaps(steps)
         tests: dict[StopReason, Mask] = {}
         if stop.relative_cost_gap is not None:
-            tests["relative_cost_gap"] = gaps <= stop.relative_cost_gap * frame.denominator
+            tests["relative_cost_gap"] = gaps <= stop.relative_cost_gap * objective.denominator
         if stop.cost_change is not None:
             changes = np.abs(gaps - np.append(self._previous_gap, gaps[:-1]))
-            tests["cost_change"] = frame.cost_to_user(changes) <= stop.cost_change
+            tests["cost_change"] = objective.coordinates.cost_to_user(changes) <= stop.cost_change
         if stop.gradient_norm is not None:
             unit = stop.gradient_norm or 1.0  # So that squares neither overflow nor vanish near the threshold.
-            gradients = frame.gradient_to_user(frame.gradient(stretch.states(steps))) / unit
+            gradients = objective.coordinates.gradient_to_user(objective.gradient(stretch.states(steps))) / unit
             tests["gradient_norm"] = np.vecdot(gradients, gradients) <= stop.gradient_norm / unit
         self._previous_gap = float(gaps[-1])
 
-        converged = gaps <= CONVERGED_GAP * frame.denominator
+        converged = gaps <= CONVERGED_GAP * objective.denominator
         if self._first_converged is None and converged.any():
             self._first_converged = int(steps[converged.argmax()])
         fired = [(int(steps[met.argmax()]), reason) for reason, met in tests.items() if met.any()]

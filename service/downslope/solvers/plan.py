@@ -1,12 +1,16 @@
-"""A run with every choice made."""
+"""A run with every choice made, and what can be said of it before it is run."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from downslope.solvers.arrays import Array, Indices
-from downslope.solvers.batches import Batching
-from downslope.solvers.families import Rule
-from downslope.solvers.frame import Scaling
+from downslope.solvers.modes import Modes
 from downslope.solvers.schedules import Constant, Schedule
+from downslope.solvers.steppers import Stepper
+from downslope.solvers.theory import Setup, Theory
+
+KEPT_WIDTH = 32
+"""A plan this narrow keeps its modes for the diagnostics and the ranking. Hundreds of wider ones would fill memory."""
 
 
 @dataclass(frozen=True)
@@ -19,22 +23,59 @@ class Stop:
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
-    rule: Rule
-    scaling: Scaling
+class Plan(Setup):
+    stepper: Stepper
     learning_rate: float
-    batching: Batching
     max_steps: int
     schedule: Schedule = field(default_factory=Constant)
     stop: Stop | None = None
-    start: Array | None = None
-    """In the user's units. By default, the origin of the frame."""
     average: bool = False
+
+    @property
+    def theory(self) -> Theory:
+        return self.stepper.family.theory
+
+    @property
+    def affine(self) -> bool:
+        """Whether every step is an affine map of the state. The fast engines and the exact theory hold only then."""
+        return self.objective.quadratic and self.theory.linear
 
     @property
     def steady(self) -> bool:
         """Whether every step is the same affine map."""
-        return self.rule.linear and self.batching.full and self.schedule == Constant()
+        return self.affine and self.batching.full and self.schedule == Constant()
+
+    @cached_property
+    def limit(self) -> float | None:
+        return self.theory.limit(self)
+
+    @property
+    def provably_stable(self) -> bool:
+        return self.steady and self.limit is not None and self.learning_rate < self.limit
+
+    @cached_property
+    def first_state(self) -> Array:
+        return self.objective.coordinates.state(self.start)
 
     def rates(self, steps: Indices) -> Array:
         return self.learning_rate * self.schedule(steps)
+
+    def modes(self) -> Modes:
+        """The path of a steady plan."""
+        return self._kept_modes if self.objective.width <= KEPT_WIDTH else self.noiseless_modes(self.learning_rate)
+
+    def noiseless_modes(self, rate: float) -> Modes:
+        """The path that an affine plan would take at this constant rate if every batch held all rows."""
+        return Modes(self.objective.bowl, self.stepper, rate, self.first_state)
+
+    @cached_property
+    def _kept_modes(self) -> Modes:
+        return self.noiseless_modes(self.learning_rate)
+
+    def predicted_steps(self, gap: float) -> int | None:
+        """The steps to reach this relative cost gap, for a stable steady plan. Out of time, nothing is predicted."""
+        control = self.objective.control
+        control.check()
+        if self.average or not self.provably_stable or control.expired:
+            return None
+        return self.modes().first_below(gap * self.objective.denominator)

@@ -12,9 +12,10 @@ from functools import partial
 import numpy as np
 
 from downslope.solvers.arrays import Array, Indices
+from downslope.solvers.batches import shares
 from downslope.solvers.engines import loop, triangular
 from downslope.solvers.engines.segments import Advance, Segmenter, chain
-from downslope.solvers.families import Rule
+from downslope.solvers.steppers import Stepper, descending
 
 NARROW_ROWS, WIDE_ROWS, NARROW_SIZE = 16, 32, 24
 PIECE_CELLS = 2**20
@@ -23,17 +24,17 @@ WIDEST_MAP = 40
 """For a state larger than this, forming and multiplying a matrix for each segment loses to applying its factors."""
 
 
-def can_run(penalty: Array, rule: Rule, rate: float) -> bool:
+def can_run(penalty: Array, rule: Stepper, rate: float) -> bool:
     """Ridge shrinks each coordinate at its own pace, which factors out only of a rule without state."""
     return not penalty.any() or (not rule.family.slots and rate * penalty.max() <= 0.99)
 
 
-def pays(width: int, rule: Rule, batch_size: int) -> bool:
+def pays(width: int, rule: Stepper, batch_size: int) -> bool:
     """With momentum on wide data, applying the factors of a single batch is only a slower way to take its step."""
     return not rule.family.slots or 2 * batch_size <= WIDE_ROWS or width * (1 + rule.family.slots) <= WIDEST_MAP
 
 
-def segmenter(rows: Array, penalty: Array, rule: Rule, batch_size: int) -> Segmenter:
+def segmenter(rows: Array, penalty: Array, rule: Stepper, batch_size: int) -> Segmenter:
     size = rows.shape[1] * (1 + rule.family.slots)
     block = NARROW_ROWS if size <= NARROW_SIZE else WIDE_ROWS
     length = max(1, block >> (batch_size - 1).bit_length())
@@ -51,20 +52,20 @@ class _Response:
     drift: Array
     """(rows, order): the coordinate when each row is reached, without gradients."""
     coupling: Array
-    """K, (rows, rows): how far a unit step at row j has moved the coordinate by row i."""
+    """K, (rows, rows): how far a unit step at row j has moved the coordinate by row i. Empty for one batch."""
     carry: Array
     """(order, rows): what a unit step at each row has done by the end of the segment."""
 
 
-def _response(rule: Rule, length: int, batch_size: int) -> _Response:
+def _response(rule: Stepper, length: int, batch_size: int) -> _Response:
     order = 1 + rule.family.slots
     basis = np.eye(order + length)
-    positions, state = loop.iterate(
-        rule.update, lambda impulse, _: impulse, basis[0], tuple(basis[1:order]), 0, [1.0] * length, -basis[order:]
-    )
+    step = descending(rule.function, lambda impulse, _: impulse)
+    positions, state = loop.iterate(step, basis[0], tuple(basis[1:order]), 0, [1.0] * length, -basis[order:])
     path = np.repeat(positions[:-1], batch_size, axis=0)
     end = np.array([positions[-1], *state])
-    coupling, carry = (np.repeat(part[:, order:], batch_size, axis=1) for part in (path, end))
+    coupling = np.repeat(path[:, order:], batch_size if length > 1 else 0, axis=1)
+    carry = np.repeat(end[:, order:], batch_size, axis=1)
     return _Response(end[:, :order], path[:, :order], coupling, carry)
 
 
@@ -85,7 +86,7 @@ class _Factors:
 def _prepare(rows: Array, penalty: Array, response: _Response, batches: Indices, rates: Array) -> Advance:
     segments, length, batch_size = batches.shape
     read = push = rows.take(batches.reshape(segments, -1), axis=0, mode="clip")
-    pace = -rates * loop.batch_shares(rows, batches)
+    pace = -rates * shares(batches, len(rows) - 1)
     shrunk: Array | None = None
     if penalty.any():
         # In coordinates that shrink along with the ridge term, it disappears.

@@ -9,19 +9,19 @@ import numpy as np
 
 from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.engines.segments import Advance, Segmenter, chain
-from downslope.solvers.families import Rule
+from downslope.solvers.steppers import Stepper
 
 LENGTH = 32
 LANE_CELLS = 2**16
 FEWEST_LANES, MOST_LANES = 128, 4096
 
 
-def segmenter(columns: Array, penalty: Array, rule: Rule) -> Segmenter:
+def segmenter(columns: Array, penalty: Array, rule: Stepper) -> Segmenter:
     count = min(MOST_LANES, max(FEWEST_LANES, LANE_CELLS // (len(columns) ** 2 * (1 + rule.family.slots))))
     return Segmenter(LENGTH, count, partial(_prepare, columns, penalty, rule))
 
 
-def _prepare(columns: Array, penalty: Array, rule: Rule, batches: Indices, rates: Array) -> Advance:
+def _prepare(columns: Array, penalty: Array, rule: Stepper, batches: Indices, rates: Array) -> Advance:
     lanes, width, order = len(batches), len(columns), 1 + rule.family.slots
     last, size = width - 1, order * width
     ridge = penalty[:last, None, None] if penalty.any() else None
@@ -37,7 +37,7 @@ def _prepare(columns: Array, penalty: Array, rule: Rule, batches: Indices, rates
     basis = np.eye(size).reshape(order, width, size, 1)[:, :last]
     position, state = basis[0], tuple(basis[1:])
     for rate, rows in zip(rates.T.copy(), batches[..., 0].T.copy(), strict=True):
-        change, state = rule.update(gradient(rows, position), state, rate, 0)
+        change, state = rule.function(gradient(rows, position), state, rate, 0)
         position = position - change
     maps = np.zeros((lanes, order, width, size))
     maps[:, 0, last, last] = 1.0

@@ -16,8 +16,7 @@ from downslope.solvers.batches import BatchStream
 from downslope.solvers.engines import loop
 from downslope.solvers.plan import Plan
 from downslope.solvers.prefetch import ahead
-from downslope.solvers.problem import Problem
-from downslope.solvers.stretch import Stretch, spans
+from downslope.solvers.stretch import Resumption, Stretch, spans
 
 FIRST_ROWS = 8192
 
@@ -57,30 +56,29 @@ def _descend_levels(levels: list[Array], start: Array) -> Array:
     return bounds
 
 
-def run(problem: Problem, plan: Plan, segmenter: Segmenter, *, threaded: bool) -> Iterator[list[Stretch]]:
-    frame, length, size = problem.frame(plan.scaling), segmenter.length, plan.batching.size
+def run(plan: Plan, segmenter: Segmenter, threaded: bool, resumed: Resumption) -> Iterator[list[Stretch]]:
+    width, length, size = plan.objective.width, segmenter.length, plan.batching.size
 
     def prepare(start: int, batches: Indices) -> tuple[int, Indices, Array, Advance]:
         rates = plan.rates(np.arange(start, start + len(batches))).reshape(-1, length)
         return start, batches, rates, segmenter.prepare(batches.reshape(-1, length, size), rates)
 
     stream = BatchStream(plan.batching)
+    stream.skip_to(resumed.step, plan.objective.control)
     largest = length * (segmenter.piece | 1)  # Rows a power of two apart would compete for the same cache lines.
-    ranges = spans(plan.max_steps, FIRST_ROWS // size + 1, largest, length)
+    ranges = spans(plan.max_steps, FIRST_ROWS // size + 1, largest, length, since=resumed.step)
     tasks = (partial(prepare, start, stream.take(end - start)) for start, end in ranges)
-    whole = np.append(frame.state(plan.start), np.zeros(plan.rule.family.slots * frame.width))
-    for start, batches, rates, advance in (
-        ahead(tasks, threads=2, in_line=3) if threaded else (task() for task in tasks)
-    ):
+    pieces = ahead(tasks, threads=2, in_line=3) if threaded else (task() for task in tasks)
+    (whole,) = resumed.carry or (np.append(plan.first_state, np.zeros(plan.stepper.family.slots * width)),)
+    for start, batches, rates, advance in pieces:
         bounds = advance(whole)
         whole = bounds[-1]
-        replay = _Replay(problem, plan, start, bounds, batches.reshape(-1, length, size), rates)
-        yield [Stretch(start, start + len(batches), replay.states, replay.gaps, whole[: frame.width], batches)]
+        replay = _Replay(plan, start, bounds, batches.reshape(-1, length, size), rates)
+        yield [Stretch(start, start + len(batches), replay.states, replay.gaps, whole[:width], batches, (whole,))]
 
 
 @dataclass(frozen=True, eq=False)
 class _Replay:
-    problem: Problem
     plan: Plan
     start: int
     bounds: Array
@@ -88,19 +86,19 @@ class _Replay:
     rates: Array
 
     def states(self, steps: Indices) -> Array:
-        frame = self.problem.frame(self.plan.scaling)
+        objective = self.plan.objective
         segment, offset = np.divmod(steps - self.start, self.rates.shape[1])
-        states = self.bounds[segment, : frame.width]
+        states = self.bounds[segment, : objective.width]
         inner = offset > 0
         if inner.any():
             wanted, lane = np.unique(segment[inner], return_inverse=True)
-            position, *state = self.bounds[wanted].reshape(len(wanted), -1, frame.width).swapaxes(0, 1)
+            position, *state = self.bounds[wanted].reshape(len(wanted), -1, objective.width).swapaxes(0, 1)
             rates = self.rates[wanted].T[: offset.max(), :, None]
-            batches = loop.gather_each(self.problem.rows(self.plan.scaling), self.segments[wanted].swapaxes(0, 1))
-            gradient = loop.batch_gradient(frame)
-            positions, _ = loop.iterate(self.plan.rule.update, gradient, position, tuple(state), 0, rates, batches)
+            batches = objective.gather_each(self.segments[wanted].swapaxes(0, 1))
+            step = self.plan.stepper.step(objective, full=False, stacked=True)
+            positions, _ = loop.iterate(step, position, tuple(state), 0, rates, batches)
             states[inner] = np.array(positions)[offset[inner], lane]
         return states
 
     def gaps(self, steps: Indices) -> Array:
-        return self.problem.frame(self.plan.scaling).gap(self.states(steps))
+        return self.plan.objective.gap(self.states(steps))

@@ -5,15 +5,15 @@ k needs only Aᵏ. Tables of powers in base 64 give it in one product per digit.
 where the curvature is so small that A rounds to I.
 """
 
-from collections.abc import Callable, Iterator
-from functools import cache, cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
-from downslope.solvers.arrays import Array, Indices
-from downslope.solvers.families import Rule
-from downslope.solvers.frame import Frame
-from downslope.solvers.stretch import STRETCH_CELLS, Stretch, spans
+from downslope.solvers.arrays import EPSILON, Array, Indices
+from downslope.solvers.bowl import Bowl
+from downslope.solvers.steppers import Stepper
+from downslope.solvers.stretch import spans
+from downslope.solvers.summary import CONVERGED_GAP
 
 DIGIT_BITS = 6
 BASE = 2**DIGIT_BITS
@@ -23,19 +23,22 @@ RINGING = 60.0
 SCAN_CELLS = 2**26
 FARTHEST_START = 1e20
 """In relative cost gap. Rounding here is relative to the first error, so from farther out the loop ends closer."""
+TIGHTEST_GAP = 1e-14
 
 
 class Modes:
-    def __init__(self, frame: Frame, rule: Rule, rate: float, start: Array) -> None:
-        self.frame, self.start = frame, start
-        spectrum = frame.spectrum
-        self._residual = frame.root @ start @ spectrum.left
+    def __init__(self, bowl: Bowl, rule: Stepper, rate: float, start: Array) -> None:
+        self.bowl, self.start = bowl, start
+        spectrum = bowl.spectrum
+        self._residual = bowl.root @ start @ spectrum.left
         self._distance = spectrum.distances(self._residual)
         self._ringing_steps = min(RINGING / (1 - rule.momentum), SCAN_CELLS / (len(self._residual) + 8))
 
-        # The columns of A are what the rule makes of each basis vector.
+        # The columns of A are what the rule makes of each basis vector. An error of zero stays zero at any rate, so
+        # its mode is given no curvature: its powers could overflow, and 0 × ∞ is not 0.
+        curvatures = np.where(self._residual == 0, 0.0, spectrum.singular**2)
         basis = np.eye(1 + rule.family.slots)[..., None]
-        change, state = rule.update(basis[0] * spectrum.singular**2, tuple(basis[1:]), rate, 1)
+        change, state = rule.function(basis[0] * curvatures, tuple(basis[1:]), rate, 1)
         self._unit = np.array([-change, *(new - old for new, old in zip(state, basis[1:], strict=True))])
         self._identity = basis[0][..., None]
         self._tables: list[Array] = []
@@ -61,7 +64,7 @@ class Modes:
 
     def states(self, steps: Indices) -> Array:
         states = np.tile(self.start, (len(steps), 1))
-        states[:, :-1] += (self._response(steps)[0].T * self._distance) @ self.frame.spectrum.right
+        states[:, :-1] += (self._response(steps)[0].T * self._distance) @ self.bowl.spectrum.right
         return states
 
     def gaps(self, steps: Indices) -> Array:
@@ -110,16 +113,10 @@ def _compose(first: Array, second: Array) -> Array:
     return product
 
 
-def run(find: Callable[[], Modes], max_steps: int, *, watched: bool, dense: bool) -> Iterator[list[Stretch]]:
-    """One stretch if nothing is `watched` on the way; short ones if the caller needs `dense` states, not only gaps."""
-    modes = find()
-    width = modes.frame.width
-    largest = STRETCH_CELLS // (16 * width) if dense else min(2**17, 8 * STRETCH_CELLS // width)
-    for start, end in spans(max_steps, BASE**2, largest, BASE) if watched or dense else [(0, max_steps + 1)]:
-        scan = cache(partial(modes.scan, start, end))
-        gaps = partial(_pick, scan, start) if watched or dense else modes.gaps
-        yield [Stretch(start, end, modes.states, gaps, modes.states(np.array([end]))[0])]
-
-
-def _pick(scan: Callable[[], Array], start: int, steps: Indices) -> Array:
-    return scan()[steps - start]
+def tightest_gap(bowl: Bowl, start: Array) -> float:
+    """The relative cost gap at which a full-batch linear run from this state has nothing more to gain."""
+    terms = np.abs(bowl.root) @ np.abs(bowl.nearest_optimum(start))
+    floor = (
+        16 * EPSILON**2 * (terms @ terms / bowl.denominator + min(bowl.gap(start) / bowl.denominator, FARTHEST_START))
+    )
+    return float(min(floor, CONVERGED_GAP / 10)) if floor > TIGHTEST_GAP else TIGHTEST_GAP

@@ -16,7 +16,8 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-openapi: $(VENV)/.runtime
+openapi: $(VENV)/.dev
+	$(BIN)/python -m tests.api.example_replies
 	$(BIN)/downslope openapi > openapi/openapi.json
 
 bench: $(VENV)/.peers

@@ -26,7 +26,9 @@ class Choice:
     """One answer to a question that only the user can settle, and the change that gives that answer."""
 
     meaning: str
+    """The answer in a few words, fit for a button."""
     fix: Fix
+    """The change that gives this answer, as a problem's `fix` has it."""
 
 
 def pointer_token(key: str) -> str:

@@ -3,10 +3,13 @@ import re
 from pathlib import Path
 
 import pytest
-from jsonschema import Draft202012Validator
+from jsonschema import Draft202012Validator, ValidationError
 from openapi_spec_validator import validate
 
+from downslope.schemas.optimizers import METHODS
+
 DOCUMENT = json.loads((Path(__file__).parents[2] / "openapi/openapi.json").read_text())
+OPERATIONS = [operation for operations in DOCUMENT["paths"].values() for operation in operations.values()]
 JSON_POSTS = {
     path: operations["post"]
     for path, operations in DOCUMENT["paths"].items()
@@ -29,14 +32,45 @@ def test_the_document_is_valid():
 def test_defaults_are_in_words_so_that_generated_clients_leave_them_optional():
     schemas = DOCUMENT["components"]["schemas"]
     assert not any("default" in field for schema in schemas.values() for field in schema.get("properties", {}).values())
-    assert schemas["Adam"]["properties"]["beta1"]["description"] == "By default `0.9`."
+    assert schemas["Adam"]["properties"]["beta1"]["description"].endswith(" keeps. By default `0.9`.")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"learning_rate": 0.01, "epochs": 2, "initial_parameters": "random", "label": "mine", "schedule": "step"},
+        {"max_steps": 3, "stop": {"cost_change": 0}, "schedule": {"type": "cosine"}, "label": None},
+        {"row_order": [2, 0, 1, 3]},
+    ],
+)
+def test_the_optimizer_of_a_reply_is_described_with_every_choice_made(fit, settings):
+    resolved = {"$ref": "#/components/schemas/ResolvedOptimizer"}
+    given = [
+        {"method": name} | settings for name, model in METHODS.items() if settings.keys() <= model.model_fields.keys()
+    ]
+    for run in fit(dataset={"x": [1, 2, 3, 4], "y": [3, 5, 7, 10]}, optimizers=given)["runs"]:
+        conforms(optimizer := run["optimizer"], resolved)
+        if optimizer["method"] != "normal_equation":
+            for open_choice in ({"learning_rate": "auto"}, {"scaling": "auto"}, {"schedule": {"type": "step"}}):
+                with pytest.raises(ValidationError):
+                    conforms(optimizer | open_choice, resolved)
+
+
+def test_every_reply_that_is_not_a_picture_has_an_example_that_keeps_to_its_schema():
+    for operation in OPERATIONS:
+        for status, response in operation["responses"].items():
+            for media, content in response.get("content", {}).items():
+                if not media.startswith("image/"):
+                    assert "examples" in content, f"add {operation['operationId']}.{status} to example_replies.py"
+                    name = content["examples"]["Example"]["$ref"].rpartition("/")[2]
+                    conforms(DOCUMENT["components"]["examples"][name]["value"], content["schema"])
 
 
 def test_every_error_is_documented_as_a_problem():
     responses = [
         response
-        for operations in DOCUMENT["paths"].values()
-        for operation in operations.values()
+        for operation in OPERATIONS
         for status, response in operation["responses"].items()
         if int(status) >= 400
     ]

@@ -1,6 +1,8 @@
 """The OpenAPI document. Routes parse their own bodies, off the event loop, so their models are added here."""
 
 import json
+from copy import deepcopy
+from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI
@@ -9,11 +11,28 @@ from pydantic.json_schema import models_json_schema
 
 from downslope.api.keys import add_security_scheme
 from downslope.api.problems import documented
-from downslope.errors import InvalidInputError, StalledError, TooLargeError, UnavailableError, UnsupportedMediaError
+from downslope.errors import (
+    InvalidInputError,
+    StalledError,
+    TooLargeError,
+    UnavailableError,
+    UnsupportedMediaError,
+    error_class,
+)
 from downslope.schemas.problems import Problem
 
 REFERENCE = "#/components/schemas/{model}"
 BODY_ERRORS = documented(StalledError, TooLargeError, UnsupportedMediaError, InvalidInputError, UnavailableError)
+
+EXAMPLE_REPLIES = Path(__file__).with_name("example_replies.json")
+"""Written by `make openapi`."""
+
+WORDS = {"const", "enum"}
+AS_GIVEN = ("NormalEquation", "StopRules")
+OF_SOME_RUNS = ("label", "stop", "initial_parameters", "shuffle", "row_order")
+"""The fields that a reply's optimizer can lack. Its length is always `max_steps`, and never `epochs`."""
+
+Schema = dict[str, Any]
 
 _models: list[type[BaseModel]] = [Problem]
 
@@ -43,15 +62,58 @@ def _complete(document: dict[str, Any]) -> None:
     _, added = models_json_schema([(model, "validation") for model in _models], ref_template=REFERENCE)
     schemas = document["components"]["schemas"] | added["$defs"]
     unused = ("HTTPValidationError", "ValidationError")
+    schemas["ResolvedOptimizer"] = _resolved(schemas["ResolvedOptimizer"], schemas)
     document["components"]["schemas"] = {name: schemas[name] for name in sorted(schemas) if name not in unused}
     for schema in schemas.values():
         for field in schema.get("properties", {}).values():
+            if "const" in field and "description" in schema:  # It names the model, which says what that means.
+                field.setdefault("description", schema["description"])
             _describe_default(field)
     add_security_scheme(document)
     for operations in document["paths"].values():
         for operation in operations.values():
             if "422" in operation["responses"]:
-                operation["responses"]["422"] = BODY_ERRORS[422]
+                operation["responses"]["422"] = deepcopy(BODY_ERRORS[422])
+    _add_example_replies(document)
+
+
+def _resolved(schema: Schema, schemas: dict[str, Schema]) -> Schema:
+    """The schema of a part of an optimizer as replies have it: with nothing null, left out or named by a mere word.
+
+    Each model that it refers to gets such a copy in `schemas`.
+    """
+    schema = {key: value for key, value in schema.items() if key != "default"}
+    if forms := schema.pop("oneOf", None) or schema.pop("anyOf", None):
+        kept = [_resolved(form, schemas) for form in forms if not (form.get("type") == "null" or WORDS & form.keys())]
+        return (kept[0] if len(kept) == 1 else {"oneOf": kept}) | schema
+    if "enum" in schema:
+        schema["enum"] = [word for word in schema["enum"] if word != "auto"]
+    if (name := schema.get("$ref", "").rpartition("/")[2]) and name not in AS_GIVEN:
+        model, title = schemas[name], f"Resolved{name}"
+        fields = {key: _resolved(field, schemas) for key, field in model["properties"].items() if key != "epochs"}
+        required = [key for key in fields if key not in OF_SOME_RUNS]
+        schemas[title] = model | {"title": title, "properties": fields, "required": required}
+        schema["$ref"] = REFERENCE.format(model=title)
+    return schema
+
+
+def _add_example_replies(document: Schema) -> None:
+    """Those in the file were given by a live service. Any other error is shown as its class describes it."""
+    recorded = json.loads(EXAMPLE_REPLIES.read_bytes())
+    examples = document["components"]["examples"] = {}
+    for operations in document["paths"].values():
+        for operation in operations.values():
+            for status, response in operation["responses"].items():
+                name = status if int(status) >= 400 else f"{operation['operationId']}.{status}"
+                if name in recorded:
+                    examples[name] = {"value": recorded[name]}
+                elif name == status:
+                    kind = error_class(int(status))
+                    examples[name] = {"value": Problem.of(kind(str(kind.__doc__))).model_dump(exclude_unset=True)}
+                else:
+                    continue
+                for content in response["content"].values():
+                    content["examples"] = {"Example": {"$ref": f"#/components/examples/{name}"}}
 
 
 def _describe_default(field: dict[str, Any]) -> None:

@@ -36,6 +36,7 @@ class Points(Reply):
     x: Matrix
     """One number for each parameter but the intercept, so that a prediction is intercept + x · the others."""
     y: Vector
+    """The target of each row."""
     prediction: Vector
     """The closed form's."""
     weights: Vector | None = None
@@ -44,6 +45,7 @@ class Points(Reply):
 
 class Sample(Points):
     target: str
+    """The name of what is predicted."""
     feature_names: list[str]
     """Before any powers are taken. With one of them, the fit is a curve over the first column of `x`."""
     powers: list[int]
@@ -68,4 +70,6 @@ class LandscapeResponse(Reply):
     optimal_cost: float
     """On the whole data set."""
     unique: bool
+    """Whether there is only one optimum. If not, `optimum` is one of many."""
     sample: Sample | None = None
+    """Some rows of the data, if `sample` asked for them."""

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, Union, get_args
 
 from pydantic import Field, model_validator
+from typing_extensions import TypeAliasType
 
 from downslope.schemas.base import (
     Count,
@@ -32,6 +33,7 @@ class StopRules(Request):
     gradient_norm: NonNegative | None = None
     """The gradient, in the data's own units, is at most this long."""
     relative_cost_gap: NonNegative | None = None
+    """The relative cost gap is at most this. A run has converged at 1e-6."""
 
     @model_validator(mode="after")
     def _check_any(self) -> Self:
@@ -57,23 +59,30 @@ class Iterative(Method):
     """Its update rule. The rule's keyword arguments are fields of the same name."""
     rows_per_step: ClassVar[Literal["all", "one", "some"]] = "all"
     """Without a `batch_size`."""
+    title: ClassVar[str] = ""
+    """What the playground calls it, if not by the name of its class."""
 
     learning_rate: Annotated[
         Annotated[Positive, tag("value")] | Annotated[Literal["auto"], tag("word")], _word_or_value
     ] = "auto"
+    """A number is taken literally. `auto` chooses one that converges on these data."""
     scaling: Literal["auto", "none", "standardize", "whiten"] = "auto"
     """The coordinates that the run moves in. `auto` is `none` with a numeric rate, and otherwise the mildest of the
     other two that converges quickly."""
     schedule: ScheduleConfig | None = None
-    """By default constant with a numeric rate, and whatever converges with an automatic one."""
+    """How the rate changes. By default constant with a numeric rate, and whatever converges with an automatic one."""
     max_steps: Count | None = None
+    """The most updates to make. Without `stop`, exactly this many are made."""
     epochs: Count | None = None
+    """The same in passes over the data. With both, the shorter holds."""
     stop: StopRules | None = None
+    """When to end early. With no length and no `stop`, the run goes on until it converges."""
     initial_parameters: (
         Annotated[Annotated[Floats, tag("value")] | Annotated[Literal["random"], tag("word")], _word_or_value] | None
     ) = None
     """Intercept first, in the data's own units. By default zero in the coordinates that the run moves in."""
     seed: Index = 0
+    """For the shuffle and a random start."""
     average: bool = False
     """Report the running (Polyak) average of the iterates."""
 
@@ -93,12 +102,13 @@ class Ordered(Iterative):
 
 class Batched(Ordered):
     batch_size: Count | None = None
-    """By default all rows, or about 64 for `minibatch`. Above the row count it means all rows."""
+    """The rows in each step, or all if there are fewer. By default all rows, or about 64 for `minibatch`."""
 
 
 class Batch(Iterative):
     """Gradient descent on all rows."""
 
+    title = "Batch descent"
     family = families.DESCENT
     method: Literal["batch"] = "batch"
 
@@ -106,6 +116,7 @@ class Batch(Iterative):
 class Sgd(Ordered):
     """Gradient descent on one row at a time."""
 
+    title = "SGD"
     family = families.DESCENT
     rows_per_step = "one"
     method: Literal["sgd"]
@@ -114,6 +125,7 @@ class Sgd(Ordered):
 class Minibatch(Batched):
     """Gradient descent on some rows at a time."""
 
+    title = "Mini-batch"
     family = families.DESCENT
     rows_per_step = "some"
     method: Literal["minibatch"]
@@ -121,62 +133,95 @@ class Minibatch(Batched):
 
 class WithMomentum(Batched):
     momentum: Fraction | None = None
-    """By default 0.5 with a numeric rate, and the best value with an automatic one."""
+    """The share of the velocity that each step keeps. By default 0.5, or the best with an automatic rate."""
 
 
 class Momentum(WithMomentum):
+    """Gradient descent with a velocity: Polyak's heavy ball."""
+
     family = families.HEAVY_BALL
     method: Literal["momentum"]
 
 
 class Nesterov(WithMomentum):
+    """Momentum that takes its step from where the velocity leads."""
+
     family = families.NESTEROV
     method: Literal["nesterov"]
 
 
 class Adagrad(Batched):
+    """Divides each gradient by the root of the sum of its squares so far."""
+
+    title = "AdaGrad"
     family = families.ADAGRAD
     method: Literal["adagrad"]
     epsilon: Positive = 1e-10
+    """Keeps the divisor above zero."""
 
 
 class Rmsprop(Batched):
+    """Divides each gradient by the root of a running mean of its squares."""
+
+    title = "RMSProp"
     family = families.RMSPROP
     method: Literal["rmsprop"]
     rho: Fraction = 0.99
+    """The share of the mean square that each step keeps. torch calls it `alpha`."""
     epsilon: Positive = 1e-8
+    """Keeps the divisor above zero."""
 
 
 class Adadelta(Batched):
+    """RMSProp, with each step also scaled by the size of the recent steps."""
+
+    title = "AdaDelta"
     family = families.ADADELTA
     method: Literal["adadelta"]
     rho: Fraction = 0.9
+    """The share of both mean squares that each step keeps."""
     epsilon: Positive = 1e-6
+    """Added under both roots, so it also sets the size of the first steps."""
 
 
 class WithMoments(Batched):
     beta1: Fraction = 0.9
+    """The share of the mean gradient that each step keeps."""
     beta2: Fraction = 0.999
+    """The same for the measure of the gradient's size."""
     epsilon: Positive = 1e-8
+    """Keeps the divisor above zero."""
 
 
 class Adam(WithMoments):
+    """Running means of the gradient and of its square, corrected for starting at zero."""
+
     family = families.ADAM
     method: Literal["adam"]
 
 
 class Adamax(WithMoments):
+    """Adam with a decaying maximum in the place of the mean square."""
+
+    title = "AdaMax"
     family = families.ADAMAX
     method: Literal["adamax"]
 
 
 class Nadam(WithMoments):
+    """Adam with Nesterov's momentum."""
+
+    title = "NAdam"
     family = families.NADAM
     method: Literal["nadam"]
     momentum_decay: NonNegative = 0.004
+    """How quickly the momentum rises from half of `beta1` to all of it."""
 
 
 class Amsgrad(WithMoments):
+    """Adam with the greatest mean square so far."""
+
+    title = "AMSGrad"
     family = families.AMSGRAD
     method: Literal["amsgrad"]
 
@@ -200,3 +245,6 @@ else:
             f"Give an object whose method is one of {', '.join(METHODS)}",
         ),
     ]
+
+ResolvedOptimizer = TypeAliasType("ResolvedOptimizer", Optimizer)
+"""In a reply, with no choice left open. The same models hold it, and the OpenAPI document narrows their schemas."""

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from downslope.schemas.base import Integers, Matrix, OptionalMatrix, OptionalVector, Ragged, Reply, Vector
-from downslope.schemas.optimizers import Optimizer
+from downslope.schemas.optimizers import ResolvedOptimizer
 from downslope.solvers.coordinates import Scaling
 from downslope.solvers.monitor import StopReason
 
@@ -188,7 +188,7 @@ class Run(Reply):
     """The errors of `parameters` on the rows used."""
     diagnostics: Diagnostics
     """The stable and the best settings for this method on these data."""
-    optimizer: Optimizer
+    optimizer: ResolvedOptimizer
     """With every automatic choice filled in. Posting it back repeats the run."""
     predictions: Predictions | None = None
     """For the rows in `predict`."""
@@ -256,7 +256,7 @@ class AnalyzeResponse(Reply):
     """About the data."""
     scalings: dict[Scaling, ScalingAnalysis]
     """Without any in which a run would leave the range of a float."""
-    recommended: dict[str, Optimizer]
+    recommended: dict[str, ResolvedOptimizer]
     """For each method, the optimizer that its defaults come to."""
 
 

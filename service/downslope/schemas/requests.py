@@ -17,6 +17,7 @@ class HistoryOptions(Request):
     every: Count | None = None
     """Keep each k-th state and the last instead."""
     include: list[Extra] = Field(default=[], fail_fast=True)
+    """Further lists to add to the history."""
 
     @model_validator(mode="after")
     def _check_one(self) -> Self:
@@ -29,22 +30,28 @@ class Subject(Request):
     """A data set and the model to fit to it."""
 
     dataset: Dataset
+    """Arrays, generated data, records, or the id of an uploaded table."""
     model: Model = Model()
+    """The intercept, powers and penalty. By default a plain linear fit with an intercept."""
 
 
 class SplitSubject(Subject):
     validation_fraction: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """Hold this share of the rows out of the fit, and report their cost in the history."""
     validation_seed: Index = 0
+    """Chooses the rows that are held out."""
 
 
 class RunOptions(SplitSubject):
     history: HistoryOptions = HistoryOptions()
+    """Which states to keep, and what to report of each."""
     predict: NewRows | None = None
+    """New rows, to be predicted by each run and by the closed form."""
 
 
 class FitRequest(RunOptions):
     optimizer: Optimizer = Batch()
+    """The method and its settings. By default `batch`, with a rate and a scaling that converge."""
 
     @property
     def configs(self) -> dict[str, Optimizer]:
@@ -54,6 +61,7 @@ class FitRequest(RunOptions):
 
 class CompareRequest(RunOptions):
     optimizers: Annotated[list[Optimizer], Field(min_length=1, fail_fast=True)]
+    """One for each run. They share the data, and the time limit."""
 
     @property
     def configs(self) -> dict[str, Optimizer]:

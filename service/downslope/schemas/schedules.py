@@ -11,6 +11,8 @@ ScheduleName = Literal["constant", "step", "exponential", "inverse_time", "cosin
 
 
 class ConstantSchedule(Request):
+    """The same rate at every step."""
+
     type: Literal["constant"]
 
 
@@ -19,8 +21,9 @@ class StepSchedule(Request):
 
     type: Literal["step"]
     every: Count | None = None
-    """By default a tenth of the run."""
+    """The steps between two cuts. By default a tenth of the run."""
     factor: Factor = 0.5
+    """Multiplies the rate at each cut."""
 
 
 class ExponentialSchedule(Request):
@@ -28,7 +31,7 @@ class ExponentialSchedule(Request):
 
     type: Literal["exponential"]
     factor: Factor | None = None
-    """By default such that the run ends at a hundredth of the rate."""
+    """Multiplies the rate at each step. By default such that the run ends at a hundredth of the rate."""
 
 
 class InverseTimeSchedule(Request):
@@ -36,7 +39,7 @@ class InverseTimeSchedule(Request):
 
     type: Literal["inverse_time"]
     decay: NonNegative | None = None
-    """By default such that the run ends at a hundredth of the rate."""
+    """How quickly the rate falls. By default such that the run ends at a hundredth of the rate."""
 
 
 class CosineSchedule(Request):
@@ -44,8 +47,9 @@ class CosineSchedule(Request):
 
     type: Literal["cosine"]
     steps: Count | None = None
-    """By default the whole run."""
+    """The length of the half wave. By default the whole run."""
     final: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """The share of the rate that is left at the end."""
 
 
 def _kind(value: Any) -> object:

@@ -20,7 +20,8 @@ router = APIRouter(prefix="/datasets", tags=["Data sets"])
 Id = Annotated[str, Path(description="From the reply to the upload.")]
 LOOKUP_ERRORS = documented(NotFoundError, ConflictError, UnavailableError)
 
-_FILE = {"type": "string", "format": "binary", "contentMediaType": "application/octet-stream"}
+# Raw bytes have no JSON type. With "string", a generated TypeScript client would refuse a File.
+_FILE = {"format": "binary", "contentMediaType": "application/octet-stream"}
 FILE_BODY = {
     "required": True,
     "content": {

@@ -16,14 +16,13 @@ from downslope.api.openapi import BODY_ERRORS, json_body
 from downslope.api.origins import FROM_ALLOWED_PAGES
 from downslope.api.problems import documented
 from downslope.api.routes.fits import COMPARE_EXAMPLES, FIT_EXAMPLES
-from downslope.api.routes.plots import IMAGE, Options
+from downslope.api.routes.plots import IMAGE, Options, Picture
 from downslope.errors import ConflictError, ForbiddenError, NotFoundError, StorageFullError, UnavailableError
 from downslope.jobs.results import picture, predictions
 from downslope.jobs.service import digest, repeated
 from downslope.plots.spec import make_spec
 from downslope.schemas.datasets import NewRows
 from downslope.schemas.jobs import Job, JobEvent, JobPredictions
-from downslope.schemas.plots import Kind
 from downslope.schemas.requests import FitOrCompareRequest
 
 router = APIRouter(prefix="/jobs", tags=["Jobs"], responses=documented(NotFoundError, ConflictError, UnavailableError))
@@ -146,7 +145,7 @@ async def predict_with_job(request: Request, id: Id, gate: TheGate, jobs: Jobs, 
 
 @router.get("/{id}/plots/{kind}", response_class=Response, responses=IMAGE)
 async def plot_job(
-    request: Request, id: Id, kind: Kind, options: Options, gate: TheGate, jobs: Jobs, owner: Owner
+    request: Request, id: Id, kind: Picture, options: Options, gate: TheGate, jobs: Jobs, owner: Owner
 ) -> Response:
     """Draw the job's result, with the kinds and options of `/v1/plots/{kind}`. Nothing is run again."""
     spec, record = make_spec(kind, options), await jobs.call(jobs.service.succeeded, id, owner)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 
 from downslope.api.gate import TheGate
 from downslope.api.openapi import BODY_ERRORS, json_body
@@ -18,6 +18,7 @@ from downslope.schemas.requests import FitOrCompareRequest
 router = APIRouter(tags=["Pictures"], responses=BODY_ERRORS | NO_TABLE)
 
 Options = Annotated[PlotOptions, Query()]
+Picture = Annotated[Kind, Path(description="What to draw.")]
 IMAGE: dict[int | str, dict[str, Any]] = {
     200: {
         "description": "The picture.",
@@ -52,7 +53,7 @@ async def landscape(request: Request, gate: TheGate) -> Response:
     responses=IMAGE,
     openapi_extra=json_body(FitOrCompareRequest, PLOT_EXAMPLES),
 )
-async def plot(kind: Kind, options: Options, request: Request, gate: TheGate) -> Response:
+async def plot(kind: Picture, options: Options, request: Request, gate: TheGate) -> Response:
     """Run a fit or a comparison and draw it. `fit` and `contour` also come as GIF, and `batch_surface` only so."""
     spec = make_spec(kind, options)
     image = await gate.with_json(

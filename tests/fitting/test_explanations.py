@@ -57,10 +57,7 @@ def test_what_floats_cannot_hold_is_said(fit):
     def messages(**request):
         return {warning.get("cause", warning["code"]): warning["message"] for warning in fit(**request)["warnings"]}
 
-    y, years = np.array([1, 2.1, 2.9, 4.2, 5]), np.arange(1990.0, 2021)
-    assert messages(dataset={"x": 1.7e9 + np.arange(5), "y": y}) == {}
-    assert "x1" in messages(dataset={"x": 1.7e15 + np.arange(5), "y": y})["precision_lost"]
-    assert "subtract" in messages(dataset={"x": years, "y": np.sin(years / 3)}, model={"degree": 8})["rank_deficient"]
+    y = np.array([1, 2.1, 2.9, 4.2, 5])
     uncentred = {"x": np.column_stack([np.ones(5), np.arange(5)]), "y": y + 1e14}
     assert (
         "fit_intercept"

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from downslope.features.selection import select
+from downslope.schemas.datasets import TableFields
 from downslope.schemas.tables import ReadOptions
 from downslope.settings import Settings
 from downslope.tables.read import read_table
@@ -31,9 +32,8 @@ def read(content, settings=None, **options):
 
 
 def choose(table, target, features=None, weights=None, missing="drop", **limits):
-    return select(
-        table, target=target, features=features, weights=weights, missing=missing, settings=Settings(**limits)
-    )
+    fields = TableFields.model_construct(target=target, features=features, weights=weights, missing=missing)
+    return select(table, fields, Settings(**limits))
 
 
 def contents(table):

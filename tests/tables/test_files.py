@@ -81,7 +81,7 @@ def test_a_workbook_as_people_lay_it_out():
 def test_rows_are_numbered_as_in_the_sheet_when_the_table_is_offset():
     table, found = read(saved(HOUSES.to_excel, startrow=3, startcol=2))
     assert found.header_row == 4
-    assert [(out.name, out.reason) for out in choose(table, "price").left_out] == [("column_1", "it holds row numbers")]
+    assert choose(table, "price").left_out == {"column_1": "it holds row numbers"}
 
 
 def test_parquet_types():

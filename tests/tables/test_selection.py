@@ -1,7 +1,7 @@
-import json
 import subprocess
 import sys
 
+import msgspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -33,7 +33,6 @@ def test_the_features_are_those_that_pandas_makes():
 
     oracle = pd.get_dummies(pd.DataFrame(expected(frame)).dropna(), prefix_sep="=", drop_first=True, dtype=float)
     assert selection.feature_names == ("sold", "city=Malmö", "city=San José", "area", "change")
-    assert selection.numeric == (True, False, False, True, True)
     np.testing.assert_array_equal(np.hstack(selection.blocks), oracle[list(selection.feature_names)])
     np.testing.assert_array_equal(selection.y, oracle["price"])
     assert selection.rows_dropped == 2
@@ -62,7 +61,7 @@ def test_what_is_left_out_by_default_and_why():
     )
     selection = choose(table, "y")
     assert selection.feature_names == ("x", "index", "paid")
-    assert {out.name: out.reason.split(",")[0] for out in selection.left_out} == {
+    assert {name: reason.split(",")[0] for name, reason in selection.left_out.items()} == {
         "column_1": "it holds row numbers",
         "Row No": "it holds row numbers",
         "customerId": "it is an identifier",
@@ -210,7 +209,7 @@ TRAINING = "day;city;area;new;y\n31/01/2020;Lyon;1.200,5;TRUE;1\n03/04/2020;Nice
 
 def test_prediction_encodes_as_training_did_even_after_storage():
     selection = choose(read(TRAINING)[0], "y")
-    encoding = Encoding.from_json(json.loads(json.dumps(selection.encoding.to_json())))
+    encoding = msgspec.json.decode(msgspec.json.encode(selection.encoding), type=Encoding)
     records = [
         {"day": "2020-01-31", "city": "Lyon", "area": "1.200,5", "new": True, "other": []},
         {"DAY": "03/04/2020", " City": "Nice ", "area": 80, "new": "False"},

@@ -95,10 +95,10 @@ def _read(path: str, options: ReadOptions, settings: Settings, bar: ProgressBar)
 
 def _split_features(dataset: dict[str, Any], table: Table) -> None:
     """Take `a,b` as two features, unless a column has that very name."""
-    if "features" in dataset:
-        index = NameIndex([column.name for column in table.columns])
-        dataset["features"] = [
-            name for given in dataset["features"] for name in ([given] if index.matches(given) else given.split(","))
+    index = NameIndex([column.name for column in table.columns])
+    for field in dataset.keys() & {"features", "exclude", "categorical"}:
+        dataset[field] = [
+            name for given in dataset[field] for name in ([given] if index.matches(given) else given.split(","))
         ]
 
 

@@ -3,16 +3,18 @@
 import argparse
 from typing import Any
 
+_COLUMNS = {"nargs": "+", "action": "extend", "metavar": "COLUMN"}
+
 #: For each part of a request, its options by field name. The flag is the name with hyphens.
 OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
     "dataset": {
         "target": {"required": True, "metavar": "COLUMN", "help": "the column to predict"},
-        "features": {
-            "nargs": "+",
-            "action": "extend",
-            "metavar": "COLUMN",
-            "help": "with spaces or commas between (default: all but identifiers, free text, constants, row numbers)",
+        "features": _COLUMNS
+        | {
+            "help": "with spaces or commas between (default: all that can serve; the report names the others)",
         },
+        "exclude": _COLUMNS | {"help": "columns to leave out of the default features"},
+        "categorical": _COLUMNS | {"help": "numeric columns to use as categories"},
         "weights": {"metavar": "COLUMN", "help": "a column of row weights"},
         "missing": {"choices": ["drop", "error"], "help": "what to do with a row that lacks a value (default: drop)"},
     },

@@ -26,6 +26,8 @@ def describe_fit(reply: FitResponse, found: FileFormat, reword: Callable[[str], 
     yield f"Target: {quoted(data.target)}, in {counted(data.rows_used, 'row')}{dropped}."
     for column in data.columns_left_out:
         yield from _wrapped(f"Left out {quoted(column.name)}: {column.reason}.")
+    for name, level in data.baseline_levels.items():
+        yield from _wrapped(f"The levels of {quoted(name)} are measured from {quoted(level)}.")
     yield ""
     yield from _coefficients(reply)
     yield ""

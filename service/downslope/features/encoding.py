@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -23,22 +23,27 @@ _EXPECTED = {"number": "a finite JSON number", "date": "a date such as 2024-01-3
 
 @dataclass(frozen=True)
 class Variable:
-    """A column that features come from. A text column gives one for each of its `levels` but the first."""
+    """A column that features come from. A category gives one for each of its `levels` but the baseline."""
 
     name: str
     type: ColumnType = "number"
     levels: tuple[str, ...] = ()
     convention: str | None = None
+    values: tuple[float, ...] = ()
+    """For a category that is not text, the number that each level stands for."""
+    baselines: int = 1
+    """How many of the first levels have no feature: 1, or 0 where the category stands in for the intercept."""
 
     @property
     def feature_names(self) -> list[str]:
-        return [f"{self.name}={level}" for level in self.levels[1:]] if self.type == "text" else [self.name]
+        return [f"{self.name}={level}" for level in self.levels[self.baselines :]] if self.levels else [self.name]
 
     def expand(self, values: Floats) -> Floats:
         """Shape (rows,) to (rows, features). A text column's values are indices into `levels`."""
-        if self.type != "text":
+        if not self.levels:
             return values[:, None]
-        return np.array(values == np.arange(1, len(self.levels))[:, None], dtype=np.float64).T
+        marks = np.array(self.values or range(len(self.levels)))[self.baselines :, None]
+        return np.array(values == marks, dtype=np.float64).T
 
     def read(self, cell: Cell) -> float:
         """The cell's value, or a ValueError that finishes the sentence "The row ..."."""
@@ -50,11 +55,14 @@ class Variable:
                 return self._codes[text]
             if len(alike := self._codes_by_key.get(level_key(text), [])) == 1:
                 return alike[0]
-            advice = f"a level that the fit has not seen. Use one of {quoted_list(self.levels)}"
         else:
             readings = self._readings(cell, text) - {None}
-            if len(readings) == 1 and (value := readings.pop()) is not None and math.isfinite(value):
+            value = readings.pop() if len(readings) == 1 else None
+            if value is not None and (value in self.values if self.levels else math.isfinite(value)):
                 return value
+        if self.levels:
+            advice = f"a level that the fit has not seen. Use one of {quoted_list(self.levels)}"
+        else:
             advice = f"which {'is ambiguous' if readings else 'cannot be used'}. Send {_EXPECTED[self.type]}"
         raise ValueError(f"has {quoted(text)} for {quoted(self.name)}, {advice}")
 
@@ -83,20 +91,15 @@ class Variable:
 
 @dataclass(frozen=True)
 class Encoding:
+    """Stored with each job's result, as are its variables: add fields with defaults, and change none."""
+
     sources: tuple[Variable, ...]
 
     @classmethod
     def of_numbers(cls, names: Sequence[str]) -> Self:
         return cls(tuple(Variable(name) for name in names))
 
-    @classmethod
-    def from_json(cls, document: dict[str, Any]) -> Self:
-        return cls(tuple(Variable(**source | {"levels": tuple(source["levels"])}) for source in document["sources"]))
-
-    def to_json(self) -> dict[str, Any]:
-        return {"sources": [asdict(source) | {"levels": list(source.levels)} for source in self.sources]}
-
-    @property
+    @cached_property
     def feature_names(self) -> tuple[str, ...]:
         return tuple(name for source in self.sources for name in source.feature_names)
 
@@ -109,7 +112,9 @@ class Encoding:
                     values[position, row] = source.read(as_cell(record.get(key)))
                 except ValueError as error:
                     where = cell_pointer(pointer, row, key, record)
-                    raise InvalidInputError(f"Row {row + 1} to predict {error}.", where) from None
+                    raise InvalidInputError(
+                        f"Row {row + 1} to predict {error}.", where, code="unusable_value"
+                    ) from None
         return np.hstack([source.expand(column) for source, column in zip(self.sources, values, strict=True)])
 
     def _keys(self, record: dict[str, Any]) -> list[str]:

@@ -1,31 +1,29 @@
 """From a table and column names to the arrays of a fit."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+import math
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from downslope.errors import InvalidInputError
+from downslope.features.defaults import is_ones, left_out_by_default
 from downslope.features.encoding import Encoding, Variable
+from downslope.features.terms import check_size
+from downslope.schemas.datasets import TableFields
 from downslope.settings import Settings
 from downslope.tables.doubts import review
 from downslope.tables.names import NameIndex
 from downslope.tables.table import Column, Floats, Table
-from downslope.wording import counted, listed, quoted, quoted_list
+from downslope.tables.values.cells import label, read_cell
+from downslope.tables.values.dates import write_date
+from downslope.wording import counted, listed, quoted
 
-_TARGET, _FEATURES, _WEIGHTS = "/dataset/target", "/dataset/features", "/dataset/weights"
+_TARGET, _WEIGHTS = "/dataset/target", "/dataset/weights"
 
 #: The rows to use: all of them, which keeps views, or a mask.
 _Rows = slice | NDArray[np.bool_]
-
-
-@dataclass(frozen=True)
-class LeftOut:
-    name: str
-    reason: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,90 +32,93 @@ class Selection:
     blocks: tuple[Floats, ...]
     y: Floats
     weights: Floats | None
-    feature_names: tuple[str, ...]
-    #: For each feature, whether its powers mean anything. Those of an indicator do not.
-    numeric: tuple[bool, ...]
     target: str
     rows_dropped: int
     dropped_because: str
-    left_out: tuple[LeftOut, ...]
+    #: Why, for the name of each column that is not a default feature.
+    left_out: dict[str, str]
     encoding: Encoding
     #: How values in the columns used were reinterpreted.
     cautions: tuple[str, ...] = ()
 
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return self.encoding.feature_names
+
 
 def select(
-    table: Table,
-    *,
-    target: str,
-    features: Sequence[str] | None,
-    weights: str | None,
-    missing: Literal["drop", "error"],
-    settings: Settings,
+    table: Table, fields: TableFields, settings: Settings, *, intercept: bool = True, encoding: Encoding | None = None
 ) -> Selection:
-    """Reads no cell unless a column used has gaps, text or weights."""
+    """Reads no cell unless a column has gaps, levels or weights. `encoding` is that of an earlier fit, to repeat."""
     index = NameIndex([column.name for column in table.columns])
-    y_at = index.find(target, _TARGET)
-    weights_at = None if weights is None else index.find(weights, _WEIGHTS)
+    y_at = index.find(fields.target, _TARGET)
+    weights_at = None if fields.weights is None else index.find(fields.weights, _WEIGHTS)
     if weights_at == y_at:
-        raise InvalidInputError("The target cannot also be the weights. Name another column.", _WEIGHTS)
+        raise InvalidInputError(
+            "The target cannot also be the weights. Name another column.", _WEIGHTS, code="conflicting_fields"
+        )
     reserved = {y_at: _TARGET} | ({} if weights_at is None else {weights_at: _WEIGHTS})
-    chosen, left_out = _default(table, reserved) if features is None else (_named(index, features, reserved), [])
+    excluded = _named(index, fields.exclude, "exclude", {})
+    categories = _named(index, fields.categorical, "categorical", reserved)
+    if fields.features is None:
+        reasons = left_out_by_default(table, reserved, excluded, categories, intercept, fields.missing == "drop")
+        chosen = {at: "/dataset" for at in range(len(table.columns)) if at not in reserved and at not in reasons}
+    else:
+        reasons, chosen = {}, _named(index, fields.features, "features", reserved)
+    for field, names, wrong, why in (
+        ("exclude", excluded, excluded.keys() & chosen, "is also in features"),
+        ("categorical", categories, categories.keys() - chosen, "is not among the features"),
+    ):
+        if wrong:
+            raise InvalidInputError(
+                f"Column {quoted(table.columns[min(wrong)].name)} {why}.",
+                names[min(wrong)],
+                code="conflicting_fields",
+                remedy=f"Take it out of {field}.",
+                fix={"dataset": {field: [table.columns[at].name for at in names if at not in wrong]}},
+            )
+    left_out = {table.columns[at].name: reasons[at] for at in sorted(reasons)}
 
     used = reserved | chosen
     for position, pointer in used.items():
-        _check_usable(table.columns[position], pointer, missing)
-    cautions = review(table, used, chosen)
-    rows, dropped, because = _complete_rows(table, list(used))
-
-    sources: dict[int, Variable] = {}
-    for position, pointer in chosen.items():
-        column = table.columns[position]
-        source = Variable(column.name, column.type, _levels_in(table, position, rows), column.convention)
-        if features is not None and not source.feature_names:
-            raise InvalidInputError(
-                f"Column {quoted(column.name)} is {quoted(source.levels[0])} in every row used, so there is nothing "
-                "to compare it with. Leave it out of features.",
-                pointer,
-            )
-        if features is None and dropped and (values := table.numbers[:, position][rows]).min() == values.max():
-            left_out.append(LeftOut(column.name, "it is constant in the rows used"))
-        else:
-            sources[position] = source
-    encoding = Encoding(tuple(sources.values()))
-    _check_features(encoding, left_out, table.rows - dropped, settings)
+        _check_usable(table.columns[position], pointer, fields.missing)
+    cautions = review(table, used, chosen) if encoding is None else ()
+    rows, because = _complete_rows(table, list(used))
+    y = table.numbers[:, y_at][rows]
+    if encoding is None:
+        sources = _variables(table, chosen, rows, categories.keys(), intercept, settings)
+    else:
+        sources = {index.find(source.name): source for source in encoding.sources}
+    _check_features(list(sources.values()), left_out, len(y), settings)
 
     return Selection(
         blocks=_blocks(table, sources, rows),
-        y=table.numbers[:, y_at][rows],
+        y=y,
         weights=None if weights_at is None else _weights(table, weights_at, rows),
-        feature_names=encoding.feature_names,
-        numeric=tuple(source.type in ("number", "date") for source in sources.values() for _ in source.feature_names),
         target=table.columns[y_at].name,
-        rows_dropped=dropped,
+        rows_dropped=table.rows - len(y),
         dropped_because=because,
-        left_out=tuple(left_out),
-        encoding=encoding,
+        left_out=left_out,
+        encoding=Encoding(tuple(sources.values())),
         cautions=cautions,
     )
 
 
-def _default(table: Table, reserved: dict[int, str]) -> tuple[dict[int, str], list[LeftOut]]:
-    others = {position: column for position, column in enumerate(table.columns) if position not in reserved}
-    return (
-        {position: "/dataset" for position, column in others.items() if not column.left_out_because},
-        [LeftOut(column.name, column.left_out_because) for column in others.values() if column.left_out_because],
-    )
-
-
-def _named(index: NameIndex, features: Sequence[str], reserved: dict[int, str]) -> dict[int, str]:
+def _named(index: NameIndex, names: Sequence[str], field: str, reserved: dict[int, str]) -> dict[int, str]:
+    """The position of each column that a field names, and the pointer to its name."""
     chosen: dict[int, str] = {}
-    for number, name in enumerate(features):
-        pointer = f"{_FEATURES}/{number}"
+    for number, name in enumerate(names):
+        pointer = f"/dataset/{field}/{number}"
         position = index.find(name, pointer)
-        if position in reserved or position in chosen:
+        if position in reserved or (position in chosen and field == "features"):
             role = {_TARGET: "the target", _WEIGHTS: "the weights"}.get(reserved.get(position, ""), "a feature")
-            raise InvalidInputError(f"Column {quoted(name)} is already {role}. Take it out of features.", pointer)
+            raise InvalidInputError(
+                f"Column {quoted(name)} is already {role}.",
+                pointer,
+                code="conflicting_fields",
+                remedy=f"Take it out of {field}.",
+                fix={"dataset": {field: [*names[:number], *names[number + 1 :]] or None}},
+            )
         chosen[position] = pointer
     return chosen
 
@@ -127,25 +128,32 @@ def _check_usable(column: Column, pointer: str, missing: str) -> None:
     allowed = {_TARGET: ("number", "boolean", "date"), _WEIGHTS: ("number", "boolean")}.get(pointer)
     if allowed and column.type not in allowed:
         example = f", such as {quoted(column.levels[0])}" if column.levels else ""
-        raise InvalidInputError(f"Column {name} holds {column.type} values{example}. Name a numeric column.", pointer)
+        raise InvalidInputError(
+            f"Column {name} holds {column.type} values{example}. Name a numeric column.",
+            pointer,
+            code="wrong_column_type",
+        )
     if missing == "error" and column.missing and (spot := column.first_missing):
         raise InvalidInputError(
-            f"Column {name} has {counted(column.missing, 'missing value')}, the first in {spot.row}. "
-            'Fill them in, or set missing to "drop".',
+            f"Column {name} has {counted(column.missing, 'missing value')}, the first in {spot.row}.",
             spot.pointer or pointer,
+            code="missing_values",
+            remedy='Fill them in, or set missing to "drop".',
+            fix={"dataset": {"missing": "drop"}},
         )
     if pointer == _WEIGHTS and (spot := column.first_negative):
         raise InvalidInputError(
             f"Column {name} has the weight {spot.value} in {spot.row}. Weights must be zero or more.",
             spot.pointer or pointer,
+            code="unusable_value",
         )
 
 
-def _complete_rows(table: Table, used: list[int]) -> tuple[_Rows, int, str]:
-    """The rows without a gap in the columns used, how many others there are, and why."""
+def _complete_rows(table: Table, used: list[int]) -> tuple[_Rows, str]:
+    """The rows without a gap in the columns used, and what became of the others."""
     gappy = sorted((at for at in used if table.columns[at].missing), key=lambda at: -table.columns[at].missing)
     if not gappy:
-        return slice(None), 0, ""
+        return slice(None), ""
     complete = np.ones(table.rows, dtype=bool)
     for position in gappy:
         complete &= ~np.isnan(table.numbers[:, position])
@@ -153,42 +161,67 @@ def _complete_rows(table: Table, used: list[int]) -> tuple[_Rows, int, str]:
     gaps = listed([f"{table.columns[at].missing:,} in {quoted(table.columns[at].name)}" for at in gappy])
     if dropped == table.rows:
         raise InvalidInputError(
-            f"Every row has a missing value: {gaps}. Name features that leave the emptiest columns out.", "/dataset"
+            f"Every row has a missing value: {gaps}. Name features that leave the emptiest columns out.",
+            "/dataset",
+            code="missing_values",
         )
     verb = "was" if dropped == 1 else "were"
-    return complete, dropped, f"{dropped:,} of {table.rows:,} rows {verb} dropped for missing values: {gaps}."
+    return complete, f"{dropped:,} of {table.rows:,} rows {verb} dropped for missing values: {gaps}."
 
 
-def _levels_in(table: Table, position: int, rows: _Rows) -> tuple[str, ...]:
-    """A level that only dropped rows have would be a column of zeros."""
-    levels = table.columns[position].levels
-    if not levels or isinstance(rows, slice):
-        return levels
-    return tuple(levels[int(code)] for code in np.unique(table.numbers[:, position][rows]))
+def _variables(
+    table: Table, chosen: dict[int, str], rows: _Rows, categories: Container[int], intercept: bool, settings: Settings
+) -> dict[int, Variable]:
+    constant = intercept or any(is_ones(table, at) for at in chosen if at not in categories)
+    sources = {}
+    for position, pointer in chosen.items():
+        column = table.columns[position]
+        source = Variable(column.name, column.type, column.levels, column.convention)
+        # A level that only dropped rows have would be a column of zeros.
+        if position in categories or (column.levels and not isinstance(rows, slice)):
+            values = np.unique(table.numbers[:, position][rows])[: settings.max_columns + 2].tolist()
+            source = _category(source, values, by_number=position in categories)
+        if source.levels and not constant:
+            source, constant = replace(source, baselines=0), True
+        if not source.feature_names:
+            raise InvalidInputError(
+                f"Column {quoted(column.name)} is {quoted(source.levels[0])} in every row used, so there is nothing "
+                "to compare it with. Leave it out of features.",
+                pointer,
+                code="single_level",
+            )
+        sources[position] = source
+    return sources
 
 
-def _check_features(encoding: Encoding, left_out: list[LeftOut], rows: int, settings: Settings) -> None:
-    if not encoding.sources:
-        reasons = listed([f"{quoted(column.name)} ({column.reason})" for column in left_out])
+def _category(source: Variable, values: list[float], *, by_number: bool) -> Variable:
+    if source.type != "text":
+        cells = [bool(value) if source.type == "boolean" else value + 0.0 for value in values]  # -0 is 0.
+        levels = [write_date(cell) if source.type == "date" else label(cell) for cell in cells]
+        return replace(source, levels=tuple(levels), values=tuple(values))
+    levels = [source.levels[int(code)] for code in values]
+    if by_number:
+        levels.sort(key=lambda level: math.inf if (number := read_cell(level, "number", ".")) is None else number)
+    return replace(source, levels=tuple(levels))
+
+
+def _check_features(sources: list[Variable], left_out: dict[str, str], rows: int, settings: Settings) -> None:
+    if not sources:
+        reasons = listed([f"{quoted(name)} ({reason})" for name, reason in left_out.items()])
         advice = f"Left out: {reasons}. Name them in features to use them anyway." if left_out else "Add a column."
-        raise InvalidInputError(f"No feature is left to predict the target from. {advice}", "/dataset")
-    width = sum(max(1, len(source.levels) - 1) for source in encoding.sources)
-    if width > settings.max_columns or rows * width > settings.max_cells:
-        widest = max(encoding.sources, key=lambda source: len(source.levels))
-        cause = f" Column {quoted(widest.name)} has {len(widest.levels):,} levels." if widest.levels else ""
         raise InvalidInputError(
-            f"The features make {rows:,} rows of {width:,} columns, and the limits are {settings.max_columns:,} "
-            f"columns and {settings.max_cells:,} cells.{cause} Name fewer features.",
-            "/dataset",
+            f"No feature is left to predict the target from. {advice}", "/dataset", code="no_features"
         )
-    if repeated := [name for name, count in Counter(encoding.feature_names).items() if count > 1]:
-        raise InvalidInputError(f"Two features would be called {quoted_list(repeated)}. Rename a column.", "/dataset")
+    widest = max(sources, key=lambda source: len(source.levels))
+    levels = f"{len(widest.levels):,}" if len(widest.levels) <= settings.max_columns + 1 else "too many"
+    cause = f" Column {quoted(widest.name)} has {levels} levels." if widest.levels else ""
+    check_size(rows, sum(len(source.feature_names) for source in sources), settings, "/dataset", cause)
 
 
 def _blocks(table: Table, sources: dict[int, Variable], rows: _Rows) -> tuple[Floats, ...]:
     runs: list[list[int]] = []  # Neighbouring numeric columns share a block.
     for position, source in sources.items():
-        if runs and runs[-1][-1] == position - 1 and "text" not in (source.type, sources[position - 1].type):
+        if runs and runs[-1][-1] == position - 1 and not (source.levels or sources[position - 1].levels):
             runs[-1].append(position)
         else:
             runs.append([position])
@@ -198,11 +231,9 @@ def _blocks(table: Table, sources: dict[int, Variable], rows: _Rows) -> tuple[Fl
         block = (columns if isinstance(rows, slice) else columns.compress(rows, axis=1)).T
         source, levels = sources[run[0]], table.columns[run[0]].levels
         if source.type == "text":
-            codes = block[:, 0]
-            if source.levels != levels:
-                codes = np.unique(codes, return_inverse=True)[1].astype(np.float64)
-            block = source.expand(codes)
-        blocks.append(block)
+            code_of = {level: code for code, level in enumerate(levels)}
+            source = replace(source, values=tuple(code_of.get(level, -1) for level in source.levels))
+        blocks.append(source.expand(block[:, 0]) if source.levels else block)
     return tuple(blocks)
 
 
@@ -210,5 +241,7 @@ def _weights(table: Table, position: int, rows: _Rows) -> Floats:
     weights: Floats = table.numbers[:, position][rows]
     if not weights.any():
         name = quoted(table.columns[position].name)
-        raise InvalidInputError(f"Every weight in column {name} is zero. At least one must be positive.", _WEIGHTS)
+        raise InvalidInputError(
+            f"Every weight in column {name} is zero. At least one must be positive.", _WEIGHTS, code="unusable_value"
+        )
     return weights

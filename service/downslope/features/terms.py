@@ -1,49 +1,75 @@
 """How a row of the user's data becomes a row of the design matrix, in training and in prediction alike."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from downslope.errors import InvalidInputError
 from downslope.features.encoding import Encoding
 from downslope.schemas.datasets import NewRows
+from downslope.settings import Settings
 from downslope.solvers.arrays import Array
-from downslope.solvers.design import Design, expand_powers
+from downslope.solvers.design import Design
+
+WHOLE_NUMBERS = 2.0**53
+"""Below this size a float holds every whole number."""
+
+
+class Factor(NamedTuple):
+    """An encoded feature, by its position, less a constant."""
+
+    feature: int
+    centre: float = 0.0
+
+
+Term = tuple[Factor, ...]
+"""A column of the design matrix: the product of its factors. A square has the same factor twice."""
+
+
+def raw_powers(degrees: Sequence[int]) -> tuple[Term, ...]:
+    return tuple((Factor(at),) * power for at, degree in enumerate(degrees) for power in range(1, degree + 1))
 
 
 @dataclass(frozen=True)
 class Features:
     encoding: Encoding
-    degrees: tuple[int, ...]
-    """The highest power of each encoded feature."""
+    terms: tuple[Term, ...]
     intercept: bool
 
     @cached_property
     def parameter_names(self) -> list[str]:
-        powers = zip(self.encoding.feature_names, self.degrees, strict=True)
-        names = [name if power == 1 else f"{name}^{power}" for name, degree in powers for power in range(1, degree + 1)]
-        return ["intercept"] * self.intercept + names
+        names = self.encoding.feature_names
+        return ["intercept"] * self.intercept + (list(names) if self.plain else [_name(t, names) for t in self.terms])
 
-    @np.errstate(all="ignore")
+    @cached_property
+    def plain(self) -> bool:
+        """Whether the terms are the features themselves."""
+        return self.terms == raw_powers([1] * len(self.encoding.feature_names))
+
     def design(self, blocks: tuple[Array, ...], y: Array, pointer: str, l2: float = 0.0) -> Design:
-        if max(self.degrees) == 1:
+        if self.plain:
             return Design(blocks, y, intercept=self.intercept, l2=l2)
-        expanded, powers = expand_powers(blocks, self.degrees)
-        if not np.isfinite([expanded.min(), expanded.max()]).all():
+        design = design_of(self.terms, columns_of(blocks), y, self.intercept, l2)
+        if not np.isfinite([design.blocks[0].min(), design.blocks[0].max()]).all():
             raise InvalidInputError(
-                f"A feature overflows when raised to the power {max(powers)}. Rescale it, or lower model.degree.",
+                f"A feature overflows when raised to the power {max(map(len, self.terms))}.",
                 pointer,
+                code="overflow",
+                remedy="Rescale it, or lower model.degree.",
             )
-        return Design((expanded,), y, intercept=self.intercept, l2=l2, powers=powers)
+        return design
 
     def new_rows(self, rows: NewRows, pointer: str, max_cells: int) -> Design:
         """Rows to predict, with a y of zeros."""
-        count, width = len(self.degrees), len(self.parameter_names)
+        count, width = len(self.encoding.feature_names), len(self.parameter_names)
         given = len(rows.records or ()) if rows.x is None else len(rows.x)
         if given * width > max_cells:
             raise InvalidInputError(
-                f"At most {max_cells // width:,} rows can be predicted at once. Send fewer.", pointer
+                f"At most {max_cells // width:,} rows can be predicted at once. Send fewer.", pointer, code="past_limit"
             )
         if rows.x is None:
             x = self.encoding.encode(rows.records or [], f"{pointer}/records")
@@ -58,10 +84,71 @@ class Features:
         return self.design((x,), np.zeros(given), pointer)
 
 
+def check_size(rows: int, columns: int, settings: Settings, pointer: str, cause: str = "") -> None:
+    if columns > settings.max_columns or rows * columns > settings.max_cells:
+        raise InvalidInputError(
+            f"The design matrix would have {rows:,} rows of {columns:,} columns, and the limits are "
+            f"{settings.max_columns:,} columns and {settings.max_cells:,} cells.{cause}",
+            pointer,
+            code="past_limit",
+            remedy="Use fewer rows, features or powers.",
+        )
+
+
+def columns_of(blocks: tuple[Array, ...]) -> list[Array]:
+    return [column for block in blocks for column in block.T]
+
+
+@np.errstate(all="ignore")
+def design_of(terms: Sequence[Term], columns: Sequence[Array], y: Array, intercept: bool, l2: float = 0.0) -> Design:
+    matrix = np.empty((len(terms), len(y)))
+    made: dict[Term, Array] = {}
+
+    def product(term: Term, out: Array | None = None) -> Array:
+        if out is None and term in made:
+            return made[term]
+        if len(term) == 1:
+            return np.subtract(columns[term[0].feature], term[0].centre, out=out)
+        return np.multiply(product(term[:-1]), product(term[-1:]), out=out)
+
+    for term, row in zip(terms, matrix, strict=True):
+        made[term] = product(term, row)
+    offsets = {factor: _offset(columns[factor.feature], factor.centre) for factor in {term[-1] for term in terms}}
+    return Design(
+        (matrix.T,),
+        y,
+        intercept=intercept,
+        l2=l2,
+        powers=tuple(len(term) if term[0] == term[-1] else 1 for term in terms),
+        offsets=np.array([offsets[term[-1]] for term in terms]),
+    )
+
+
+def is_exact(values: Array) -> bool:
+    """Whether these are whole numbers that cannot have been rounded on their way into floats."""
+    return bool((values == np.rint(values)).all() and np.abs(values).max() < WHOLE_NUMBERS)
+
+
+def _offset(values: Array, centre: float) -> float:
+    return 0.0 if not centre or is_exact(values) else abs(centre) / (float(np.std(values - centre)) or np.inf)
+
+
+def _name(term: Term, names: Sequence[str]) -> str:
+    """Such as `x^2`, `(year-2000)^7` and `x*(x-2000)^2`."""
+    parts = []
+    for (feature, centre), power in Counter(term).items():
+        shift = f"{-centre:+.0f}" if centre.is_integer() and abs(centre) < 1e21 else f"{-centre:+}"
+        base = f"({names[feature]}{shift})" if centre else names[feature]
+        parts.append(base if power == 1 else f"{base}^{power}")
+    return "*".join(parts)
+
+
 @np.errstate(all="ignore")
 def predict(rows: Design, parameters: Array, pointer: str) -> Array:
     values = rows.predict(parameters)
     if not np.isfinite(values).all():
         row = int(np.isfinite(values).argmin())
-        raise InvalidInputError(f"The prediction for row {row + 1} overflows. Check its values.", pointer)
+        raise InvalidInputError(
+            f"The prediction for row {row + 1} overflows. Check its values.", pointer, code="overflow"
+        )
     return values

@@ -1,12 +1,17 @@
 """The part of a reply that does not depend on any run: the closed form, its statistics and the data's warnings."""
 
+from itertools import groupby
+
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
+from downslope.errors import InvalidInputError
+from downslope.features.powers import carried_degree
 from downslope.fitting.preparation import PreparedData
 from downslope.schemas.replies import Baseline, ClosedForm, DataReport, Notice
-from downslope.solvers.summary import CONVERGED_GAP
-from downslope.wording import quoted_list
+from downslope.solvers.design import Design
+from downslope.solvers.summary import CONVERGED_GAP, summarize
+from downslope.wording import quoted, quoted_list
 
 CONFIDENCE = 0.95
 
@@ -16,6 +21,7 @@ def defined(value: float) -> float | None:
 
 
 def report_baseline(prepared: PreparedData) -> Baseline:
+    _check_powers(prepared)
     source, exact, rank = prepared.source, prepared.problem.closed_form, prepared.problem.summary.rank
     errors, freedom = exact.standard_errors, exact.degrees_of_freedom
     margin = stdtrit(freedom, (1 + CONFIDENCE) / 2) * errors
@@ -39,30 +45,54 @@ def report_baseline(prepared: PreparedData) -> Baseline:
         rows_dropped=source.rows_dropped,
         rows_held_out=source.rows - rows,
         columns_left_out=list(source.left_out),
+        baseline_levels={
+            each.name: each.levels[0] for each in source.features.encoding.sources if each.levels and each.baselines
+        },
     )
     warnings = [*source.notices, *([] if closed_form.unique else [_rank_notice(prepared)])]
-    if prepared.problem.summary.rounding_gap(exact.parameters) > CONVERGED_GAP:
-        warnings.append(_precision_notice(prepared))
     return Baseline(
         parameter_names=source.features.parameter_names, closed_form=closed_form, data=data, warnings=warnings
     )
 
 
-def _precision_notice(prepared: PreparedData) -> Notice:
-    summary, exact, names = (
-        prepared.problem.summary,
-        prepared.problem.closed_form,
-        prepared.source.features.parameter_names,
-    )
-    shifts = summary.rounding(exact.parameters)
-    large = [name for name, shift in zip(names, shifts, strict=True) if shift > shifts.max() / 100]
-    return Notice(
-        code="precision_lost",
-        message=f"The data lie so far from zero that the last digit of {quoted_list(large)} moves predictions by about "
-        f"{shifts.sum() * summary.standardization.y_scale:.2g}. Written as floats, even the exact parameters can have "
-        f"a relative cost gap of {summary.rounding_gap(exact.parameters):.2g}; costs and converged are from before "
-        "that rounding. Subtract a typical value from those features and from y, and fit an intercept.",
-    )
+def _check_powers(prepared: PreparedData) -> None:
+    """Refuse a polynomial that floats cannot hold and that no centre could mend, whose fit would not be the optimum."""
+    source, design, exact = prepared.source, prepared.problem.design, prepared.problem.closed_form
+    if source.uncentred and (
+        exact.free.any() or prepared.problem.summary.rounding_gap(exact.parameters) > CONVERGED_GAP
+    ):
+        raise InvalidInputError(
+            f"Floats cannot hold a ridge fit to {quoted_list(source.uncentred)}, so far from zero, and centring would "
+            "change what l2 penalises.",
+            "/model/l2",
+            code="beyond_floats",
+            remedy="Subtract a typical value first, or set model.l2 to 0.",
+            fix={"model": {"l2": 0}},
+        )
+    if source.features.plain or not exact.free.any():
+        return
+    rows = slice(None) if design.weights is None else design.weights > 0
+    terms, free = source.features.terms, exact.free[design.intercept :]
+    for feature, group in groupby(range(len(terms)), key=lambda at: terms[at][0].feature):
+        first, *others = group
+        if not (others and free[others].any()):
+            continue
+        powers = design.blocks[0][:, first : others[-1] + 1]
+        degree = carried = carried_degree(powers[rows, 0], powers.shape[1], design.intercept)
+        while degree > 1:
+            alone = Design((powers[:, :degree],), design.y, design.weights, design.intercept)
+            if (rank := summarize(alone, prepared.problem.control).rank) == alone.parameters:
+                break
+            degree = rank - design.intercept
+        if degree < carried:
+            raise InvalidInputError(
+                f"Past the power {degree}, floats cannot tell the powers of "
+                f"{quoted(source.features.encoding.feature_names[feature])} apart.",
+                "/model/degree",
+                code="beyond_floats",
+                remedy=f"Set model.degree to {max(degree, 1)} or less.",
+                fix={"model": {"degree": max(degree, 1)}},
+            )
 
 
 def _rank_notice(prepared: PreparedData) -> Notice:
@@ -78,15 +108,9 @@ def _rank_notice(prepared: PreparedData) -> Notice:
         causes.append(f"{quoted_list(constant)} {'is' if len(constant) == 1 else 'are'} constant")
     if dependent:
         causes.append(f"{quoted_list(dependent)} can be made from each other{' and a constant' * first}")
-    powers = (
-        " Powers of a feature that lies far from zero, such as a year, are too alike for floats to tell apart, and the "
-        "fit is then worse than it could be: subtract a typical value from that feature."
-    )
     return Notice(
         code="rank_deficient",
         message=f"The optimum is not unique (rank {problem.summary.rank:,} of {len(names):,}): {'; '.join(causes)}. "
         "The closed form is the optimum of least norm in standardised coordinates, and those coefficients mean nothing "
-        f"one by one. Leave out {len(names) - problem.summary.rank:,} of those features, or set model.l2."
-        + powers
-        * any(power > 1 and is_free for power, (_, _, is_free) in zip(problem.design.powers, free, strict=False)),
+        f"one by one. Leave out {len(names) - problem.summary.rank:,} of those features, or set model.l2.",
     )

@@ -2,24 +2,35 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+
+from pydantic import InstanceOf
 
 from downslope.context import Context
 from downslope.errors import InvalidInputError
 from downslope.features.encoding import Encoding
+from downslope.features.powers import TRIAL_ROWS, Columns, carried_degree, is_blurred, needed_centres, powers_about
 from downslope.features.selection import select
-from downslope.features.terms import Features
+from downslope.features.terms import Features, check_size, raw_powers
 from downslope.fitting.synthetic import default_names, generate
-from downslope.schemas.datasets import ArrayData, GeneratedData, RecordData, StoredData, Synthetic
+from downslope.schemas.datasets import ArrayData, GeneratedData, Model, RecordData, StoredData, Synthetic
+from downslope.schemas.optimizers import Iterative
 from downslope.schemas.replies import LeftOut, Notice, SyntheticResponse
-from downslope.schemas.requests import Subject
+from downslope.schemas.requests import CompareRequest, FitRequest, Subject
 from downslope.solvers.arrays import Array
 from downslope.tables.records import table_from_records
 from downslope.tables.table import Table
-from downslope.wording import quoted
+from downslope.wording import quoted, quoted_list
 
 Arrays = tuple[tuple[Array, ...], Array, Array | None]
 """The blocks of x, y, and the weights."""
+
+
+class SettledModel(Model):
+    """The model of a stored result, whose features are not chosen again: the defaults may have changed since."""
+
+    features: InstanceOf[Features]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +46,8 @@ class Source:
     rows_dropped: int = 0
     left_out: tuple[LeftOut, ...] = ()
     notices: tuple[Notice, ...] = ()
+    uncentred: tuple[str, ...] = ()
+    """Features that would have been centred, had that not changed the ridge penalty."""
 
 
 def open_source(subject: Subject, context: Context, table: Table | None = None) -> Source:
@@ -46,23 +59,22 @@ def open_source(subject: Subject, context: Context, table: Table | None = None) 
         source = _from_synthetic(subject, dataset.synthetic, context)
     else:
         source = _from_table(subject, dataset, context, table)
-    repeated = [name for name, count in Counter(source.features.parameter_names).items() if count > 1]
-    if repeated:
-        pointer = "/dataset/feature_names" if isinstance(dataset, ArrayData) else "/dataset"
-        raise InvalidInputError(f"Two parameters would be called {quoted(repeated[0])}. Rename a feature.", pointer)
+    names = source.features.parameter_names
+    if len(set(names)) < len(names):
+        raise InvalidInputError(
+            f"Two parameters would be called {quoted(Counter(names).most_common(1)[0][0])}. Rename a feature.",
+            "/dataset/feature_names" if isinstance(dataset, ArrayData) else "/dataset",
+            code="repeated_name",
+        )
     return source
 
 
-def check_size(rows: int, columns: int, context: Context, pointer: str) -> None:
-    settings = context.settings
-    size = f"The design matrix would have {rows:,} rows and {columns:,} columns"
-    if columns > settings.max_columns or rows * columns > settings.max_cells:
-        limits = f"{settings.max_columns:,} columns and {settings.max_cells:,} cells"
-        raise InvalidInputError(f"{size}; the limits are {limits}. Use fewer rows, features or powers.", pointer)
-    if context.direct and rows * columns**2 > settings.max_direct_work:
+def _check_work(rows: int, columns: int, context: Context, pointer: str) -> None:
+    check_size(rows, columns, context.settings, pointer)
+    if context.direct and rows * columns**2 > context.settings.max_direct_work:
         raise InvalidInputError(
-            f"{size}, too many to solve within a direct request (rows × columns² is limited to "
-            f"{settings.max_direct_work:.0e}).",
+            f"The design matrix would have {rows:,} rows and {columns:,} columns, too many to solve within a direct "
+            f"request (rows × columns² is limited to {context.settings.max_direct_work:.0e}).",
             pointer,
             code="needs_job",
             remedy="Post the same request to /v1/jobs.",
@@ -70,59 +82,124 @@ def check_size(rows: int, columns: int, context: Context, pointer: str) -> None:
         )
 
 
-def _features(subject: Subject, rows: int, encoding: Encoding, numeric: tuple[bool, ...], context: Context) -> Features:
-    degrees = tuple(subject.model.degree if is_numeric else 1 for is_numeric in numeric)
-    check_size(rows, sum(degrees), context, "/model/degree" if subject.model.degree > 1 else "/dataset")
-    return Features(encoding, degrees, subject.model.fit_intercept)
+def _plain(subject: Subject, encoding: Encoding) -> Features:
+    return Features(encoding, raw_powers([1] * len(encoding.feature_names)), subject.model.fit_intercept)
+
+
+def _with_powers(source: Source, arrays: Arrays, subject: Subject, context: Context) -> Source:
+    """Choose the terms. They follow from the data and the model alone, so every run and picture has the same ones."""
+    model, encoding = subject.model, source.features.encoding
+    if isinstance(model, SettledModel):
+        return replace(source, features=model.features)
+    columns, names = Columns(*arrays, model.fit_intercept), encoding.feature_names
+    variables = [variable for variable in encoding.sources for _ in variable.feature_names]
+    degrees = {at: 1 for at, each in enumerate(variables) if each.type in ("number", "date") and not each.levels}
+    for at, name in [*((at, names[at]) for at in degrees), (-1, source.target)]:
+        if is_blurred(columns, at, date=at >= 0 and variables[at].type == "date"):
+            raise InvalidInputError(
+                f"The values of {quoted(name)} differ only in digits that a float, which holds about 16, has rounded.",
+                "/dataset",
+                code="too_many_digits",
+                remedy="Subtract the first value from the others, in whole numbers, before sending them.",
+            )
+    if model.degree > 1:
+        most = min(model.degree, context.settings.max_columns + 1)
+        degrees = {at: carried_degree(columns[at], most, columns.holds_constant) for at in degrees}
+    width = len(names) - len(degrees) + sum(degrees.values())
+    _check_work(source.rows, width, context, "/model/degree" if model.degree > 1 else "/dataset")
+
+    needed = needed_centres(columns, degrees)
+    # Ridge penalises the parameters, and the only one that it spares is the intercept, which a shift moves alone.
+    centres = {
+        at: centre for at, centre in needed.items() if not model.l2 or (model.fit_intercept and degrees[at] == 1)
+    }
+    if not needed and width == len(names):
+        return source
+    constant = columns.holds_constant
+    terms = [
+        term
+        for at in range(len(names))
+        for term in powers_about(at, degrees.get(at, 1), centres.get(at, 0.0), constant)
+    ]
+    uncentred = tuple(names[at] for at in needed if at not in centres)
+    messages = []
+    if uncentred:
+        messages.append(
+            f"l2 penalises the raw parameters of {quoted_list(uncentred)}, which must be vast to fit values so far "
+            "from zero, so even a small l2 flattens the fit. Subtract a typical value first, or set model.l2 to 0."
+        )
+    if centres and _sets_coordinates(subject):
+        messages.append(
+            f"Floats cannot hold a fit to the raw values of {quoted_list([names[at] for at in centres])}, so "
+            "initial_parameters and learning_rate apply to the centred parameters in parameter_names."
+        )
+    return replace(
+        source,
+        features=Features(encoding, tuple(terms), model.fit_intercept),
+        mapped=source.mapped and model.degree > 1,
+        notices=(*source.notices, *(Notice(code="far_from_zero", message=message) for message in messages)),
+        uncentred=uncentred,
+    )
+
+
+def _sets_coordinates(subject: Subject) -> bool:
+    """Whether a run's start or its steps were given in the parameters' own terms."""
+    configs = subject.configs.values() if isinstance(subject, FitRequest | CompareRequest) else ()
+    return any(
+        isinstance(config.initial_parameters, list)
+        or (config.learning_rate != "auto" and config.scaling in ("auto", "none"))
+        for config in configs
+        if isinstance(config, Iterative)
+    )
 
 
 def _from_arrays(subject: Subject, dataset: ArrayData, context: Context) -> Source:
     x = dataset.x.reshape(len(dataset.x), -1)
     rows, count = x.shape
-    check_size(rows, count, context, "/dataset/x")
+    _check_work(rows, count, context, "/dataset/x")
     encoding = Encoding.of_numbers(dataset.feature_names or default_names(count))
-    weights = None if dataset.weights is None else dataset.weights.ravel()
-    features = _features(subject, rows, encoding, (True,) * count, context)
-    return Source(rows, features, lambda: ((x,), dataset.y.ravel(), weights))
+    arrays = (x,), dataset.y.ravel(), None if dataset.weights is None else dataset.weights.ravel()
+    return _with_powers(Source(rows, _plain(subject, encoding), lambda: arrays), arrays, subject, context)
 
 
 def _from_synthetic(subject: Subject, spec: Synthetic, context: Context) -> Source:
-    def arrays() -> Arrays:
-        data = generate(spec, "/dataset/synthetic")
+    def arrays(rows: int) -> Arrays:
+        data = generate(spec.model_copy(update={"rows": rows}), "/dataset/synthetic")
         return (data.x,), data.y, None
 
     count = spec.feature_count
-    check_size(spec.rows, count, context, "/dataset/synthetic")
-    features = _features(subject, spec.rows, Encoding.of_numbers(default_names(count)), (True,) * count, context)
-    return Source(spec.rows, features, arrays, key=spec.model_dump_json())
+    _check_work(spec.rows, count, context, "/dataset/synthetic")
+    features = _plain(subject, Encoding.of_numbers(default_names(count)))
+    source = Source(spec.rows, features, partial(arrays, spec.rows), key=spec.model_dump_json())
+    if subject.model.degree == 1 and spec.x_range is None:
+        return source
+    # The rows are alike, so a few of them choose the terms, and the others wait for their memory.
+    enough = max(TRIAL_ROWS, 2 * count, 2 * min(subject.model.degree, context.settings.max_columns))
+    return _with_powers(source, arrays(min(spec.rows, enough)), subject, context)
 
 
 def _from_table(subject: Subject, dataset: RecordData | StoredData, context: Context, table: Table | None) -> Source:
-    key = None
+    key, model = None, subject.model
     if isinstance(dataset, RecordData):
         table = table_from_records(dataset.records, "/dataset/records", context.settings)
     elif table is None:
         table, key = context.workspace.tables.open(dataset.id, context.owner), dataset.model_dump_json()
-    chosen = select(
-        table,
-        target=dataset.target,
-        features=dataset.features,
-        weights=dataset.weights,
-        missing=dataset.missing,
-        settings=context.settings,
-    )
+    settled = model.features.encoding if isinstance(model, SettledModel) else None
+    chosen = select(table, dataset, context.settings, intercept=model.fit_intercept, encoding=settled)
     notices = [Notice(code="rows_dropped", message=chosen.dropped_because)] if chosen.rows_dropped else []
-    return Source(
+    arrays = chosen.blocks, chosen.y, chosen.weights
+    source = Source(
         rows=len(chosen.y),
-        features=_features(subject, len(chosen.y), chosen.encoding, chosen.numeric, context),
-        arrays=lambda: (chosen.blocks, chosen.y, chosen.weights),
+        features=_plain(subject, chosen.encoding),
+        arrays=lambda: arrays,
         target=chosen.target,
         key=key,
-        mapped=key is not None and not chosen.rows_dropped and all(chosen.numeric),
+        mapped=key is not None and not chosen.rows_dropped and not any(each.levels for each in chosen.encoding.sources),
         rows_dropped=chosen.rows_dropped,
-        left_out=tuple(LeftOut(name=column.name, reason=column.reason) for column in chosen.left_out),
+        left_out=tuple(LeftOut(name=name, reason=reason) for name, reason in chosen.left_out.items()),
         notices=(*notices, *(Notice(code="doubtful_values", message=caution) for caution in chosen.cautions)),
     )
+    return _with_powers(source, arrays, subject, context)
 
 
 def generated_data(spec: Synthetic, context: Context) -> SyntheticResponse:
@@ -131,6 +208,7 @@ def generated_data(spec: Synthetic, context: Context) -> SyntheticResponse:
         raise InvalidInputError(
             f"The reply would hold {numbers:,} numbers, and the limit is {limit:,}. Ask for fewer rows or features.",
             "/rows",
+            code="past_limit",
         )
-    check_size(spec.rows, spec.feature_count, context, "/features")
+    _check_work(spec.rows, spec.feature_count, context, "/features")
     return generate(spec, "")

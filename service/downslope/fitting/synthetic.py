@@ -29,7 +29,9 @@ def generate(spec: Synthetic, pointer: str) -> SyntheticResponse:
     coefficients = np.round(drawn + np.sign(drawn), 2) if spec.coefficients is None else np.array(spec.coefficients)
     y = spec.intercept + x @ coefficients + spec.noise * for_noise.standard_normal(spec.rows)
     if not np.isfinite(y).all():
-        raise InvalidInputError("The generated values overflow. Use a smaller x_range, coefficients or noise.", pointer)
+        raise InvalidInputError(
+            "The generated values overflow. Use a smaller x_range, coefficients or noise.", pointer, code="overflow"
+        )
     return SyntheticResponse(
         x=x, y=y, feature_names=default_names(features), intercept=spec.intercept, coefficients=coefficients
     )

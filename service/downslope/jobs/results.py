@@ -1,18 +1,18 @@
 """Making a job's result, and using it afterwards."""
 
-from typing import Any
-
 import msgspec
 import numpy as np
 
 from downslope.context import Context
+from downslope.features.defaults import CONSTANT_IN_USE
 from downslope.features.encoding import Encoding
-from downslope.features.terms import Features, predict
+from downslope.features.terms import Features, Term, predict, raw_powers
 from downslope.fitting.runs import check, solved
+from downslope.fitting.sources import SettledModel
 from downslope.jobs.records import Record
 from downslope.plots.pictures import plot_result
 from downslope.plots.spec import Spec
-from downslope.schemas.datasets import NewRows, StoredData
+from downslope.schemas.datasets import NewRows, StoredData, TableFields
 from downslope.schemas.decoding import decode
 from downslope.schemas.encoding import encode
 from downslope.schemas.jobs import JobPredictions, RunPredictions
@@ -26,12 +26,18 @@ from downslope.tables.table import Table
 class FittedModel(msgspec.Struct, frozen=True):
     """All that a prediction needs. A stored format: add fields with defaults, and change none."""
 
-    encoding: dict[str, Any]
-    degrees: tuple[int, ...]
+    encoding: Encoding
     intercept: bool
     closed_form: list[float]
     runs: list[tuple[str, list[float]]]
     """The label and the parameters of each."""
+    terms: tuple[Term, ...] = ()
+    degrees: tuple[int, ...] = ()
+    """Format 1 has these in the place of `terms`: the highest raw power of each feature."""
+
+    @property
+    def features(self) -> Features:
+        return Features(self.encoding, self.terms or raw_powers(self.degrees), self.intercept)
 
 
 def stored_request(store: JobStore, stem: str) -> tuple[FitRequest | CompareRequest, Table | None]:
@@ -47,11 +53,11 @@ def make_result(store: JobStore, stem: str, attempt: int, context: Context) -> P
         runs = reply.runs if isinstance(reply, CompareResponse) else [reply]
     features = checked.source.features
     model = FittedModel(
-        features.encoding.to_json(),
-        features.degrees,
+        features.encoding,
         features.intercept,
         reply.closed_form.parameters.tolist(),
         [(run.label, run.parameters.tolist()) for run in runs],
+        features.terms,
     )
     store.add_result(stem, attempt, msgspec.json.encode(model), encode(reply))
     index, run = max(enumerate(runs), key=lambda pair: pair[1].steps)
@@ -61,15 +67,27 @@ def make_result(store: JobStore, stem: str, attempt: int, context: Context) -> P
 
 def picture(store: JobStore, record: Record, spec: Spec, context: Context) -> bytes:
     request, table = stored_request(store, record.ticket.stem)
-    model = FitResponse if isinstance(request, FitRequest) else CompareResponse
-    return plot_result(request, model.model_validate_json(store.reply(*record.result)), spec, context, table)
+    reply = (FitResponse if isinstance(request, FitRequest) else CompareResponse).model_validate_json(
+        store.reply(*record.result)
+    )
+    model, dataset = _model(store, record), request.dataset
+    if isinstance(dataset, TableFields):
+        names = [source.name for source in model.encoding.sources]
+        # In format 1 a column still took its gaps' rows with it after it had been left out.
+        names += [out.name for out in reply.data.columns_left_out if model.degrees and out.reason == CONSTANT_IN_USE]
+        dataset = dataset.model_copy(update={"features": names})
+    settled = SettledModel(**dict(request.model), features=model.features)
+    return plot_result(request.model_copy(update={"dataset": dataset, "model": settled}), reply, spec, context, table)
+
+
+def _model(store: JobStore, record: Record) -> FittedModel:
+    return msgspec.json.decode(store.model(*record.result), type=FittedModel)
 
 
 def predictions(store: JobStore, record: Record, rows: NewRows, context: Context) -> JobPredictions:
-    model = msgspec.json.decode(store.model(*record.result), type=FittedModel)
-    features = Features(Encoding.from_json(model.encoding), model.degrees, model.intercept)
+    model = _model(store, record)
     most_rows = context.settings.max_response_numbers // (len(model.runs) + 1)
-    design = features.new_rows(rows, "", min(context.settings.max_cells, most_rows * len(model.closed_form)))
+    design = model.features.new_rows(rows, "", min(context.settings.max_cells, most_rows * len(model.closed_form)))
     closed_form = predict(design, np.array(model.closed_form), "")
     runs = [RunPredictions(label=label, optimizer=predict(design, np.array(found), "")) for label, found in model.runs]
     if record.ticket.kind == "fit":

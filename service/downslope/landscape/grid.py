@@ -89,7 +89,7 @@ def _check_ranges(request: LandscapeRequest, count: int) -> None:
 def _check_rows(request: LandscapeRequest, source: Source, settings: Settings) -> None:
     if request.rows is None:
         return
-    used, most = source.rows - held_out_count(request, source.rows), settings.max_cells // sum(source.features.degrees)
+    used, most = source.rows - held_out_count(request, source.rows), settings.max_cells // len(source.features.terms)
     if len(request.rows) > most:
         raise InvalidInputError(
             f"A batch of these data can have at most {most:,} rows. Choose fewer.", "/rows", code="past_limit"
@@ -98,7 +98,7 @@ def _check_rows(request: LandscapeRequest, source: Source, settings: Settings) -
 
 
 def _check_reply_size(request: LandscapeRequest, source: Source, count: int, settings: Settings) -> None:
-    limit, per_row = settings.max_response_numbers, sum(source.features.degrees) + 4
+    limit, per_row = settings.max_response_numbers, len(source.features.terms) + 4
     grid, sample = request.resolution**count + count * request.resolution, min(request.sample, source.rows) * per_row
     if grid + sample > limit:
         sides = [side for side in range(2, request.resolution) if side**count + count * side + sample <= limit]

@@ -18,7 +18,8 @@ def take_sample(prepared: PreparedData, count: int) -> Sample:
         **_points(design, count - held_out, exact).model_dump(exclude_unset=True),
         target=source.target,
         feature_names=list(source.features.encoding.feature_names),
-        powers=list(design.powers or [1] * design.features),
+        powers=[len(term) for term in source.features.terms],
+        centres=[[factor.centre for factor in term] for term in source.features.terms],
     )
     if prepared.held_out is not None and held_out:
         sample.held_out = _points(prepared.held_out, held_out, exact)

@@ -145,5 +145,5 @@ def _data(prepared: PreparedData) -> Data:
         target=sample.target,
         feature=sample.feature_names[0] if len(sample.feature_names) == 1 else None,
         dated=all(source.type == "date" for source in features.encoding.sources),
-        powers=np.array([0] * features.intercept + sample.powers),
+        centres=[[]] * features.intercept + sample.centres,
     )

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 
 from downslope.plots.motion import Motion
 from downslope.plots.scene import Cloud, Data, Scene
-from downslope.plots.spans import Span
+from downslope.plots.spans import RESOLUTION, Span
 from downslope.plots.style import EXACT, INK, MUTED, Key, add_line, add_note, entry, ramp, run_styles
 from downslope.solvers.arrays import Array
 
@@ -29,14 +29,20 @@ class _Curves:
     def __init__(self, axes: Axes, scene: Scene, states: list[Array], feature: str) -> None:
         data, self._axes = scene.data, axes
         clouds = [cloud for cloud in (data.used, data.held_out) if cloud]
-        column = int(data.powers[0] == 0)
-        across = Span.around(*(cloud.design[:, column] for cloud in clouds), margin=0.03)
-        if dated := data.dated and CALENDAR[0] < across.low < across.high - LEAST_DAYS < CALENDAR[1]:
+        column = int(not data.centres[0])
+        (centre,), values = data.centres[column], [cloud.design[:, column] for cloud in clouds]
+        # The axis is in the feature's own values, unless they are too close together for that.
+        origin = centre if np.ptp(values[0]) < 100 * RESOLUTION * abs(centre) else 0.0
+        values = [part + (centre - origin) for part in values]
+        across = Span.around(*values, margin=0.03)
+        if dated := data.dated and not origin and CALENDAR[0] < across.low < across.high - LEAST_DAYS < CALENDAR[1]:
             across = replace(across, literal=True)
         self._span = _height(scene, clouds, states)
         self._x = across.place(across.points(CURVE_POINTS))
-        self._design = across.points(CURVE_POINTS)[:, None] ** data.powers
-        across.fit(axes, "x", feature)
+        self._design = np.column_stack(
+            [(across.points(CURVE_POINTS)[:, None] - np.subtract(term, origin)).prod(axis=1) for term in data.centres]
+        )
+        across.fit(axes, "x", scene.names[column] if origin else feature)
         self._span.fit(axes, "y", data.target)
         if dated:
             locator = dates.AutoDateLocator(minticks=3, maxticks=8)  # type: ignore[no-untyped-call]
@@ -44,8 +50,10 @@ class _Curves:
             axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
 
         dots = _dots(len(data.used.y)) | {"color": MUTED}
-        for cloud, style in zip(clouds, (dots, _HELD_OUT | {"markersize": dots["markersize"]}), strict=False):
-            add_line(axes, (across.place(cloud.design[:, column]), self._span.place(cloud.y)), style | {"zorder": 1.8})
+        for cloud, x, style in zip(
+            clouds, values, (dots, _HELD_OUT | {"markersize": dots["markersize"]}), strict=False
+        ):
+            add_line(axes, (across.place(x), self._span.place(cloud.y)), style | {"zorder": 1.8})
         self.move(self.add(EXACT | {"zorder": 4}), scene.exact)
         self.key = entry("closed form" if scene.unique else "closed form (one of many)", **EXACT)
         self.key += entry("held out", **_HELD_OUT) if data.held_out else []

@@ -55,8 +55,8 @@ class Data:
     """Its name, if there is only one."""
     dated: bool
     """Whether that feature is days since 1970."""
-    powers: Indices
-    """(parameters,): the exponent of each one's feature, and 0 for the intercept."""
+    centres: list[list[float]]
+    """Each parameter multiplies the product of (feature − c) over its list, which is empty for the intercept."""
 
 
 @dataclass(frozen=True, eq=False)

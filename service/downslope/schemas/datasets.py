@@ -57,6 +57,7 @@ class Synthetic(Request):
     """y = intercept + x · coefficients + normal noise."""
 
     rows: Count = 100
+    """How many to generate."""
     features: Count | None = None
     """By default as many as `coefficients`, or 1."""
     noise: NonNegative = 1.0
@@ -64,8 +65,11 @@ class Synthetic(Request):
     coefficients: Floats | None = None
     """By default drawn from the seed, between 1 and 5 in size."""
     intercept: float = 0.0
+    """The planted value of y where x is zero."""
     seed: Index = 0
+    """The same seed gives the same data."""
     distribution: Literal["normal", "uniform"] = "normal"
+    """Of each feature."""
     x_range: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
     """[low, high]: the ends of a uniform x, or the mean ± 3 standard deviations of a normal one. By default x has
     mean 0 and variance 1."""
@@ -89,14 +93,20 @@ class Synthetic(Request):
 
 class GeneratedData(Request):
     synthetic: Synthetic
+    """How to generate the rows."""
 
 
 class TableFields(Request):
     target: Name
     """The column to predict."""
     features: Names | None = None
-    """By default every other column except identifiers, free text, constants and row numbers."""
+    """By default every other column but identifiers, free text, constants, row numbers and those with many gaps."""
+    exclude: list[Name] = Field(default=[], fail_fast=True)
+    """Columns to leave out of the default features."""
+    categorical: list[Name] = Field(default=[], fail_fast=True)
+    """Numeric columns to use as categories. Levels that are numbers sort as numbers."""
     weights: Name | None = None
+    """A column of row weights, zero or more."""
     missing: Literal["drop", "error"] = "drop"
     """What to do with a row that lacks a value in a column that is used."""
 
@@ -127,8 +137,9 @@ Dataset = Annotated[
 
 class Model(Request):
     fit_intercept: bool = True
+    """Without one, the first category keeps all its levels, and a column of ones is a default feature."""
     degree: Count = 1
-    """Use each numeric feature's powers up to this one."""
+    """Use each numeric feature's powers up to this one, as far as its distinct values can carry them."""
     l2: NonNegative = 0.0
     """Ridge: adds (l2 / 2)‖θ‖², without the intercept and in the data's own units, to the cost."""
 
@@ -139,6 +150,7 @@ class NewRows(Request):
     x: Numbers | None = None
     """The features, before any powers are taken."""
     records: Records | None = None
+    """One object for each row, with the columns that the fit used."""
 
     @model_validator(mode="after")
     def _check_one(self) -> Self:

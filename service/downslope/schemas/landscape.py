@@ -50,6 +50,8 @@ class Sample(Points):
     """Before any powers are taken. With one of them, the fit is a curve over the first column of `x`."""
     powers: list[int]
     """The exponent of each column of `x`."""
+    centres: list[list[float]]
+    """Each column of `x` is the product of (feature − c) over its list. They are 0 unless its name shows a centre."""
     held_out: Points | None = None
     """With `validation_fraction`."""
 

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+from pydantic import Field
+
 from downslope.schemas.base import Integers, Matrix, OptionalMatrix, OptionalVector, Ragged, Reply, Vector
 from downslope.schemas.optimizers import ResolvedOptimizer
 from downslope.solvers.coordinates import Scaling
@@ -23,7 +25,7 @@ Cause = Literal[
 
 class Notice(Reply):
     code: Literal[
-        "unstable_learning_rate", "not_converged", "rank_deficient", "precision_lost", "rows_dropped", "doubtful_values"
+        "unstable_learning_rate", "not_converged", "rank_deficient", "far_from_zero", "rows_dropped", "doubtful_values"
     ]
     """What kind of warning this is. It stays the same between releases, while the wording may change."""
     message: str
@@ -154,6 +156,8 @@ class DataReport(Reply):
     """The rows that `validation_fraction` kept out of the fit."""
     columns_left_out: list[LeftOut]
     """The columns that were not taken as default features."""
+    baseline_levels: dict[str, str] = Field(default={})
+    """For each category, the level that has no parameter, and that its other levels are measured from."""
 
 
 class Predictions(Reply):

@@ -24,6 +24,8 @@ class Design:
     l2: float = 0.0
     powers: tuple[int, ...] = ()
     """For a polynomial design, each feature's exponent. The powers of one column are adjacent and ascending."""
+    offsets: Array | None = None
+    """(features,): what was subtracted from each, in its own spreads, after it had been rounded at that size."""
 
     @property
     def rows(self) -> int:
@@ -98,13 +100,3 @@ class Design:
             squared += np.vecdot(errors if self.weights is None else errors * weights, errors)
             absolute += errors @ weights
         return squared / self.rows, absolute / self.rows
-
-
-def expand_powers(blocks: tuple[Array, ...], degrees: tuple[int, ...]) -> tuple[Array, tuple[int, ...]]:
-    """Replace each column by its powers up to its degree. Returns the features and their exponents."""
-    powers = tuple(power for degree in degrees for power in range(1, degree + 1))
-    expanded = np.empty((len(powers), len(blocks[0])))
-    columns = (column for block in blocks for column in block.T)
-    for index, power in enumerate(powers):
-        expanded[index] = next(columns) if power == 1 else expanded[index - 1] * expanded[index - power + 1]
-    return expanded.T, powers

@@ -87,9 +87,10 @@ def summarize(design: Design, control: Control) -> Summary:
         singular, directions, projected, unexplained = _factor_by_qr(design, control, scaling, penalty_root, balance)
 
     # A direction is real only if the data vary along it by more than the rounding of their own values.
-    rounding = (
-        2 * EPSILON * np.linalg.norm(directions * (np.hypot(1.0, scaling.centre / scaling.scale) / balance), axis=1)
-    )
+    sizes = np.hypot(1.0, scaling.centre / scaling.scale)
+    if design.offsets is not None:
+        sizes[design.intercept :] += design.offsets
+    rounding = 2 * EPSILON * np.linalg.norm(directions * (sizes / balance), axis=1)
     real = singular > np.maximum(RANK_TOLERANCE * singular.max(), rounding)
     singular, target = singular[real], projected[real]
     inverse = (directions[real] / balance).T / singular

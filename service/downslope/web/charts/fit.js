@@ -29,7 +29,8 @@ function scatter(points, { across, up, titles, marker }, heldOut) {
 }
 
 function curveView(sample) {
-  const across = (points) => points.x.map(([x]) => x);
+  const across = (points) => points.x.map(([x]) => x + sample.centres[0][0]);
+  const terms = (x) => sample.centres.map((centres) => centres.reduce((product, centre) => product * (x - centre), 1));
   return {
     titles: [plain(sample.feature_names[0]), plain(sample.target)],
     across,
@@ -39,7 +40,7 @@ function curveView(sample) {
     hint: "Dashed: the closed form.",
     marks(area, ranges, fits, exact) {
       const xs = evenly(ranges[0], CURVE_POINTS);
-      const curve = (parameters) => xs.map((x) => [x, predict(parameters, sample.powers.map((power) => x ** power))]);
+      const curve = (parameters) => xs.map((x) => [x, predict(parameters, terms(x))]);
       const lines = fits.map(({ parameters, colour }) => area.line(curve(parameters), colour, 3, { opacity: 0.9 }));
       return [lines, area.line(curve(exact), "black", 1.4, DASHED)];
     },

@@ -26,6 +26,14 @@ function describeClosedForm({ closed_form: exact }) {
   return ` reaches the least possible cost, ${number(exact.cost)}${explains}.`;
 }
 
+function describeColumns({ baseline_levels: baselines = {}, columns_left_out: leftOut }) {
+  const sentences = [
+    ...Object.entries(baselines).map(([name, level]) => `The levels of “${name}” are measured from “${level}”.`),
+    ...leftOut.map(({ name, reason }) => `Left out “${name}”: ${reason}.`),
+  ];
+  return sentences.length > 0 && html("p", { class: "hint" }, sentences.join(" "));
+}
+
 function describeRun(run, placing, exact) {
   const after = `after ${counted(run.steps, "step")}`;
   if (run.unstable) return ` diverges: ${after} its cost is ${number(run.cost, 3)}.`;
@@ -46,8 +54,9 @@ function describeRun(run, placing, exact) {
 function verdicts({ result, runs }) {
   const verdict = (colour, name, text, warnings) =>
     html("li", {}, swatch(colour), html("strong", {}, name), text, warnings);
+  const aboutData = [describeColumns(result.data), result.warnings.map((notice) => warning(notice))];
   return [
-    verdict("black", "The closed form", describeClosedForm(result), result.warnings.map((notice) => warning(notice))),
+    verdict("black", "The closed form", describeClosedForm(result), aboutData),
     ...runs.map((run, index) => {
       const text = describeRun(run, result.ranking.find((placing) => placing.run === index), result.closed_form);
       const apply = (fix) => applyFix(run, fix, result.data.rows_used);

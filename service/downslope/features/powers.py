@@ -1,0 +1,171 @@
+"""Which powers each feature gets, and about which centre. Centres change the parameters, and never the fitted curve."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from downslope.features.terms import WHOLE_NUMBERS, Factor, Term, columns_of, design_of, is_exact
+from downslope.solvers.arrays import EPSILON, Array, Indices
+from downslope.solvers.control import Control
+from downslope.solvers.design import CHUNK_CELLS, Design
+from downslope.solvers.summary import Summary, summarize
+
+GLANCE_ROWS = 16
+TRIAL_ROWS = 1024
+SAFE_GROWTH = 1e7
+"""Raw terms that can be no more than this many times the size of their sum need no trial."""
+MOST_ROUNDING = 1e-6
+"""Of y's spread: how far the last digits of raw parameters may move a prediction."""
+LEAST_STEPS = 1e4
+"""A rounded column must span this many floats. Its rounding then moves a slope by less than 1 part in 10⁴."""
+WORST_CONDITION = 1e22
+"""A little short of where the closed form loses a direction."""
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """The encoded features and the target. A row of weight 0 is in no decision."""
+
+    blocks: tuple[Array, ...]
+    y: Array
+    weights: Array | None
+    intercept: bool
+
+    @cached_property
+    def _rows(self) -> slice | Indices:
+        return slice(None) if self.weights is None or self.weights.all() else np.flatnonzero(self.weights)
+
+    @cached_property
+    def _columns(self) -> list[Array]:
+        return [*columns_of(self.blocks), self.y]
+
+    def __getitem__(self, position: int) -> Array:
+        """The target comes last."""
+        return self._columns[position][self._rows]
+
+    @cached_property
+    def glance(self) -> tuple[list[float], list[float]]:
+        """The least and the greatest of each column in a few rows, which is all that ordinary data are asked for."""
+        rows = self._rows
+        few = slice(None, None, len(self.y) // GLANCE_ROWS + 1)
+        sample = np.concatenate(
+            [
+                block[few if isinstance(rows, slice) else rows[:: len(rows) // GLANCE_ROWS + 1]]
+                for block in (*self.blocks, self.y[:, None])
+            ],
+            axis=1,
+        )
+        return sample.min(axis=0).tolist(), sample.max(axis=0).tolist()
+
+    @cached_property
+    def holds_constant(self) -> bool:
+        """Whether the model does: as its intercept, a constant column, or indicators that add up to one."""
+        if self.intercept:
+            return True
+        columns = (self[at] for at in range(len(self._columns) - 1))
+        marks = tuple(column[:, None] for column in columns if count_distinct(column, 2, but_zero=True) == 1)
+        summary = _summary(Design(marks, np.ones(len(marks[0])), intercept=False)) if marks else None
+        return summary is not None and summary.optimal_cost < 1e-20
+
+
+def count_distinct(values: Array, most: int, *, but_zero: bool = False) -> int:
+    """Stops reading at `most`, which most columns reach in their first rows."""
+    seen, start, size = np.zeros(int(but_zero)), 0, 64
+    while start < len(values) and len(seen) - but_zero < most:
+        chunk = values[start : start + size]
+        seen = np.union1d(seen, chunk[~np.isin(chunk, seen)])
+        start, size = start + size, min(8 * size, CHUNK_CELLS)
+    return min(len(seen) - but_zero, most)
+
+
+def is_blurred(columns: Columns, position: int, *, date: bool) -> bool:
+    """Whether a column of long whole numbers, or of moments, differs by little more than floats have rounded it."""
+    low, high = (ends[position] for ends in columns.glance)
+    if not (date or WHOLE_NUMBERS <= abs(low) < 2.0**64) or high - low >= LEAST_STEPS * math.ulp(low):
+        return False
+    steps = columns[position] / math.ulp(low)
+    if count_distinct(steps, 5) == 5 and not (steps % 4).any():  # Rounding would have used the last two bits.
+        return False
+    return bool(np.ptp(steps) < LEAST_STEPS) and not (date and np.ptp(steps) == 0)
+
+
+def carried_degree(values: Array, degree: int, constant: bool) -> int:
+    """A curve through k points has k parameters, and with no constant it passes through the origin already."""
+    return max(1, count_distinct(values, degree + constant, but_zero=not constant) - constant)
+
+
+def needed_centres(columns: Columns, degrees: dict[int, int]) -> dict[int, float]:
+    """For the features whose raw powers cannot hold the fit, a centre about which they can."""
+    far: dict[int, float] = {}
+    ends: list[int] = []
+    lows, highs = columns.glance
+    for at, degree in degrees.items():
+        if not _may_cancel(lows[at], highs[at], degree) or (degree == 1 and not columns.holds_constant):
+            continue
+        values = columns[at]
+        extremes = [int(values.argmin()), int(values.argmax())]
+        low, high = values[extremes].tolist()
+        varies = high - low > 8 * EPSILON * abs(low) or (high > low and is_exact(values))
+        if varies and _may_cancel(low, high, degree) and (centre := _round_centre(low, high, degree)):
+            far[at] = centre
+            ends += extremes
+    return {} if not far or _raw_holds(columns, degrees, far, ends) else far
+
+
+def powers_about(feature: int, degree: int, centre: float, constant: bool) -> list[Term]:
+    """With no constant in the model every term keeps one raw factor, so that the curve still meets the origin."""
+    first = Factor(feature, centre if constant else 0.0)
+    return [(first, *[Factor(feature, centre)] * more) for more in range(degree)]
+
+
+def _may_cancel(low: float, high: float, degree: int) -> bool:
+    """Of the polynomials within ±1 on the range, Chebyshev's has the largest raw terms: about growth ** degree."""
+    if low == high:
+        return low != 0
+    growth = 2 + 4 * abs(low / 2 + high / 2) / (high / 2 - low / 2 or math.inf)
+    return degree * math.log(growth) > math.log(SAFE_GROWTH)
+
+
+def _round_centre(low: float, high: float, degree: int) -> float:
+    """The number of fewest digits within the range, and the higher the degree the nearer to its middle."""
+    middle, reach = low / 2 + high / 2, (high / 2 - low / 2) * min(1.0, 4 / degree)
+    if abs(middle) <= reach:
+        return 0.0
+    rounded = (float(f"{middle:.{digits}e}") for digits in range(17))
+    return next(centre for centre in rounded if abs(centre - middle) <= reach)
+
+
+def _raw_holds(columns: Columns, degrees: dict[int, int], far: dict[int, float], ends: list[int]) -> bool:
+    """Fit these features both ways to a sample that has their extreme rows."""
+    y, constant = columns[-1], columns.holds_constant
+    size = max(TRIAL_ROWS, 2 * sum(degrees[at] for at in far))
+    rows = np.union1d(np.random.default_rng(0).choice(len(y), min(size, len(y)), replace=False), ends)
+    sample = [*(columns[at][rows] for at in far), np.ones(len(rows))]
+    ones: list[Term] = [(Factor(len(far)),)] if constant and not columns.intercept else []
+    y = y[rows] - y[0] * constant  # An offset in y goes into the constant, wherever the centres are.
+
+    def trial(centres: Sequence[float]) -> Summary | None:
+        each = enumerate(zip(far, centres, strict=True))
+        terms = [term for place, (at, centre) in each for term in powers_about(place, degrees[at], centre, constant)]
+        return _summary(design_of(ones + terms, sample, y, columns.intercept))
+
+    raw, centred = trial([0.0] * len(far)), trial(list(far.values()))
+    if raw is None or centred is None:
+        return centred is None
+    if raw.rank < centred.rank or raw.condition > max(WORST_CONDITION, 1e4 * centred.condition):
+        return False
+    with np.errstate(all="ignore"):
+        shifts = [fit.rounding(fit.standardization.to_user(fit.inverse @ fit.target)).sum() for fit in (raw, centred)]
+    return not shifts[0] > max(MOST_ROUNDING * (raw.y_variance or 1.0) ** 0.5, 100 * shifts[1])
+
+
+@np.errstate(all="ignore")
+def _summary(design: Design) -> Summary | None:
+    """None if it leaves the range of a float."""
+    try:
+        return summarize(design, Control())
+    except (ArithmeticError, np.linalg.LinAlgError):
+        return None

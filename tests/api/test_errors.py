@@ -38,7 +38,7 @@ def send(client, body, path="/v1/fit"):
         ({"dataset": {"synthetic": {"rows": 10**9, "features": 1000}}}, "/dataset/synthetic", "limits"),
         ({"dataset": {"synthetic": {"rows": 10**5, "features": 1000}}}, "/dataset/synthetic", "/v1/jobs"),
         ({"model": {"degree": 10**9}}, "/model/degree", "2,000 columns"),
-        ({"model": {"degree": 1000}}, "/model/degree", "overflows"),
+        ({"dataset": LINE | {"x": [1, 2, 1e200]}, "model": {"degree": 2}}, "/model/degree", "overflows"),
         ({"optimizer": {"lr": 0.1}}, "/optimizer/lr", "Did you mean learning_rate?"),
         ({"optimizer": {"a/b~": 1}}, "/optimizer/a~1b~0", "means nothing"),
         ({"optimizer": {"method": "newton"}}, "/optimizer/method", "amsgrad"),

@@ -103,8 +103,8 @@ def _with_powers(source: Source, arrays: Arrays, subject: Subject, context: Cont
                 remedy="Subtract the first value from the others, in whole numbers, before sending them.",
             )
     if model.degree > 1:
-        most = min(model.degree, context.settings.max_columns + 1)
-        degrees = {at: carried_degree(columns[at], most, columns.holds_constant) for at in degrees}
+        check_size(1, model.degree, context.settings, "/model/degree")
+        degrees = {at: carried_degree(columns[at], model.degree, columns.holds_constant) for at in degrees}
     width = len(names) - len(degrees) + sum(degrees.values())
     _check_work(source.rows, width, context, "/model/degree" if model.degree > 1 else "/dataset")
 

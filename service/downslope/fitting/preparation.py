@@ -10,7 +10,7 @@ import numpy as np
 from downslope.context import Context
 from downslope.errors import InvalidInputError
 from downslope.fitting.sources import Source
-from downslope.schemas.requests import CompareRequest, FitRequest, SplitSubject, Subject
+from downslope.schemas.requests import SplitSubject, Subject
 from downslope.solvers.design import Design
 from downslope.solvers.problem import Problem, examine
 from downslope.solvers.summary import Summary
@@ -75,12 +75,7 @@ def _split(design: Design, held_out: int, seed: int) -> tuple[Design, Design]:
 
 
 def _bytes_needed(subject: Subject, source: Source, held_out: int) -> int:
-    configs = subject.configs.values() if isinstance(subject, FitRequest | CompareRequest) else ()
-    by_rows = {
-        (getattr(config, "scaling", ""), getattr(config, "learning_rate", "") == "auto")
-        for config in configs
-        if hasattr(config, "shuffle")
-    }
-    copies = (not source.mapped) + (subject.model.degree > 1) + bool(held_out) + min(3, len(by_rows))
+    """For the data and the closed form. The engines reserve their own copies."""
+    copies = (not source.mapped) + (subject.model.degree > 1) + bool(held_out)
     width = len(source.features.parameter_names) + 1
     return 8 * width * (copies * source.rows + 24 * width)

@@ -209,9 +209,9 @@ def test_an_abandoned_upload_leaves_nothing(serve, tmp_path):
 def test_reading_blocks_nobody_and_ends_when_the_client_leaves(serve, tmp_path, monkeypatch):
     reading = threading.Event()
 
-    def endless(*arguments, scratch, progress):
+    def endless(*arguments, scratch, control):
         reading.set()
-        wait_until(lambda: progress(0.5))
+        wait_until(lambda: control.check())
 
     monkeypatch.setattr(read, "read_table", endless)
     client = serve()

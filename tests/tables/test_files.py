@@ -1,23 +1,20 @@
 """The formats that are not delimited text, and the limits on all of them."""
 
 import gzip
-import io
 import json
 import pickle
 import random
-import zipfile
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import numpy as np
-import openpyxl
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 from downslope.errors import DownslopeError, InvalidInputError, TooLargeError
 from downslope.settings import Settings
 from tests.tables.samples import choose, contents, expected, houses, read, saved
+from tests.tables.writers import parquet, with_parts, workbook
 
 HOUSES = houses()
 RECORDS = HOUSES.assign(sold=HOUSES["sold"].dt.strftime("%Y-%m-%d")).to_dict("records")
@@ -27,31 +24,6 @@ FILES = {
     "json": json.dumps(RECORDS, indent=1).encode(),
     "json_lines": "\r\n".join(map(json.dumps, RECORDS)).encode("utf-16"),
 }
-
-
-def workbook(**sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    return saved(book.save)
-
-
-def with_parts(content, **parts):
-    """The workbook with its first sheet's rows, or its shared strings, replaced."""
-    out = io.BytesIO()
-    new = {"xl/worksheets/sheet1.xml": f"<worksheet><sheetData>{parts['rows']}</sheetData></worksheet>"}
-    new["xl/sharedStrings.xml"] = f"<sst>{parts.get('strings', '')}</sst>"
-    with zipfile.ZipFile(io.BytesIO(content)) as source, zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as target:
-        for name in {*source.namelist(), *new}:
-            target.writestr(name, new.get(name) or source.read(name))
-    return out.getvalue()
-
-
-def parquet(**columns):
-    return saved(lambda file: pq.write_table(pa.table(columns), file))
 
 
 def npy(array):
@@ -142,8 +114,12 @@ class Trap:
         (workbook(Empty=[]), "no rows"),
         (b'[{"x": 1},\n]', "line 2, column 1|line 1, column 10"),
         (b'{"x": 1}\n{"x": 2}\n{"x": }\n', "line 3"),
-        (b"[[1, 2], [3, 4]]", "Item 1 is not an object"),
-        (b'{"x": [1, 2], "y": [3, 4]}', "one object for each row"),
+        (b"[1, 2, 3]", "Item 1 is not an object"),
+        (b"[[1, 2], [3]]", "Row 2 is not a list of 2 values"),
+        (b'{"a": [{"x": 1}], "b": [{"x": 2}]}', 'more than one table: "a", "b"'),
+        (b'{"file": "x,y\\n1,2\\n", "header_row": 1}', "Send the file itself"),
+        (b'{"path": "houses.csv"}', "Send the file itself"),
+        (b'{"x": [1, 2, 3], "y": [3, 4]}', '"x" has 3 values, but "y" has 2'),
         (b"[]", "no rows"),
         (b"[" * 100_000, "nested too deeply"),
     ],

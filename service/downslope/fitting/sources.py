@@ -181,7 +181,7 @@ def _from_synthetic(subject: Subject, spec: Synthetic, context: Context) -> Sour
 def _from_table(subject: Subject, dataset: RecordData | StoredData, context: Context, table: Table | None) -> Source:
     key, model = None, subject.model
     if isinstance(dataset, RecordData):
-        table = table_from_records(dataset.records, "/dataset/records", context.settings)
+        table = table_from_records(dataset.records, "/dataset/records", context.settings, context.control)
     elif table is None:
         table, key = context.workspace.tables.open(dataset.id, context.owner), dataset.model_dump_json()
     settled = model.features.encoding if isinstance(model, SettledModel) else None

@@ -12,7 +12,7 @@ NAME_LENGTH = 255
 SeparatorName = Literal["comma", "semicolon", "tab", "pipe", "whitespace", "aligned"]
 DecimalName = Literal["point", "comma"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
-FileKind = Literal["delimited", "xlsx", "parquet", "json", "json_lines", "npy"]
+FileKind = Literal["delimited", "xlsx", "xlsb", "xls", "ods", "parquet", "json", "json_lines", "npy"]
 
 _SIGN_NAMES = {",": "comma", ";": "semicolon", "\t": "tab", r"\t": "tab", "|": "pipe", " ": "whitespace", ".": "point"}
 _BY_SIGN = BeforeValidator(lambda value: _SIGN_NAMES.get(value, value) if isinstance(value, str) else value)
@@ -50,7 +50,7 @@ class FileFormat(Reply):
     """How the file was read. Null marks what does not apply to it."""
 
     type: FileKind
-    compression: Literal["gzip"] | None = None
+    compression: Literal["gzip", "zip"] | None = None
     encoding: str | None = None
     separator: SeparatorName | None = None
     decimal: DecimalName | None = None

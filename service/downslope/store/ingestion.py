@@ -15,9 +15,7 @@ def store_file(
     from downslope.tables.read import read_table  # Arrow is loaded by the first upload.
 
     with tables.disk.reporting_failures():
-        table, found = read_table(
-            file, options, tables.settings, scratch=tables.disk.scratch, progress=lambda _: control.check()
-        )
+        table, found = read_table(file, options, tables.settings, scratch=tables.disk.scratch, control=control)
     file.close()  # Its disk space and its pages in memory are free for the table.
     control.check()
     stored = tables.add(table, owner, {"name": name, "format": found.model_dump()})

@@ -1,6 +1,6 @@
 """What every reader produces: labelled columns whose types are still to be decided."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -36,14 +36,6 @@ class Grid:
     units: dict[int, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
-    @classmethod
-    def of_columns(cls, labels: list[str] | None, columns: Sequence[Sequence[object]]) -> "Grid":
-        grid = cls(labels, np.empty((len(columns), len(columns[0]) if columns else 0)))
-        for position, column in enumerate(columns):
-            if not _fill(grid.numbers[position], column):
-                grid.spelled[position] = Cells.of(column)
-        return grid
-
     @property
     def rows(self) -> int:
         return int(self.numbers.shape[1])
@@ -65,14 +57,3 @@ class Grid:
         self.numbers = self.numbers[:, rows] if isinstance(rows, slice) else self.numbers.take(rows, axis=1)
         self.spelled = {column: Cells(cells.values, cells.codes[rows]) for column, cells in self.spelled.items()}
         self.lines = None if self.lines is None else self.lines[rows]
-
-
-def _fill(out: Floats, column: Sequence[object]) -> bool:
-    """Copy a column that holds only numbers and nulls."""
-    if not set(map(type, column)) <= {float, int, type(None)}:
-        return False
-    try:
-        out[:] = np.array(column, dtype=np.float64)
-    except OverflowError:
-        return False
-    return True

@@ -1,48 +1,103 @@
-"""A list of JSON objects as a table."""
+"""Python values as a table: a list of JSON objects, or columns."""
 
-from collections.abc import Iterable, Mapping
+import math
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import time, timedelta
+from itertools import chain
 from typing import Any
+
+import numpy as np
 
 from downslope.errors import InvalidInputError, pointer_token
 from downslope.settings import Settings
+from downslope.solvers.control import Control
 from downslope.tables.grid import Grid
-from downslope.tables.limits import check_size
+from downslope.tables.limits import STRIDE, Meter
 from downslope.tables.table import Table
-from downslope.tables.values.cells import tidy
+from downslope.tables.values.cells import Cells, tidy
 from downslope.tables.values.columns import Hints, build_table
 
+#: Records may make a table of this many cells, or this many empty rows, and 200 more for each value that they hold.
+_FREE_CELLS, _FREE_ROWS, _FOR_A_VALUE = 10**7, 10**5, 200
 
-def table_from_records(records: list[dict[str, Any]], pointer: str, settings: Settings | None = None) -> Table:
+
+def table_from_records(
+    records: list[dict[str, Any]], pointer: str, settings: Settings | None = None, control: Control | None = None
+) -> Table:
     """`pointer` is where the list stands in the request. A key that a record lacks is a missing value."""
-    settings = settings or Settings()
+    meter = Meter(settings or Settings(), control or Control())
     try:
-        columns = columns_of(records, settings)
-        keys = list(columns)
-        if not columns:
+        grid, keys = grid_of_records(records, meter)
+        if not keys:
             raise InvalidInputError('There are no values. Send one object for each row, such as {"x": 1, "y": 3}.')
-        grid = grid_of(columns)
         grid.pointer = lambda row, column: cell_pointer(pointer, row, keys[column], records[row])
-        return build_table(grid, Hints(), settings)
+        return build_table(grid, Hints(), meter.settings)
     except InvalidInputError as error:
-        raise InvalidInputError(error.detail, pointer) from None
+        raise InvalidInputError(error.detail, pointer, code=error.code) from None
 
 
-def columns_of(records: Iterable[Mapping[str, object]], settings: Settings) -> dict[str, list[object]]:
-    columns: dict[str, list[object]] = {}
-    for row, record in enumerate(records):
-        if not record.keys() <= columns.keys():
-            new = [key for key in record if key not in columns]
-            check_size(row + 1, len(columns) + len(new), settings)
-            columns.update((key, [None] * row) for key in new)
-        elif (row + 1) * len(columns) > settings.max_cells:
-            check_size(row + 1, len(columns), settings)
-        for key, column in columns.items():
-            column.append(record.get(key))
-    return columns
+def grid_of_records(records: Iterable[Mapping[str, object]], meter: Meter) -> tuple[Grid, list[str]]:
+    """The grid, and each column's key as written. Only the values that are there are visited."""
+    columns: defaultdict[str, tuple[array[int], list[object]]] = defaultdict(lambda: (array("q"), []))
+    rows = held = unchecked = 0
+    for record in records:
+        for key, value in record.items():
+            places, values = columns[key]
+            places.append(rows)
+            values.append(value)
+        rows, held, unchecked = rows + 1, held + len(record), unchecked + len(record) + 1
+        if unchecked > STRIDE // 8:
+            _check_filled(rows, len(columns), held, meter)
+            meter.reserve(56 * unchecked)
+            unchecked = 0
+    _check_filled(rows, len(columns), held, meter)
+    grid = grid_of([tidy(key) for key in columns], rows, [values for _, values in columns.values()], meter)
+    for at, (places, _) in enumerate(columns.values()):
+        meter.tick()
+        if len(places) == rows:
+            continue
+        if cells := grid.spelled.get(at):
+            codes = np.full(rows, len(cells.values))
+            codes[places] = cells.codes
+            grid.spelled[at] = Cells([*cells.values, ""], codes)
+        else:
+            numbers = grid.numbers[at, : len(places)].copy()
+            grid.numbers[at], grid.numbers[at, places] = np.nan, numbers
+    return grid, list(columns)
 
 
-def grid_of(columns: dict[str, list[object]]) -> Grid:
-    return Grid.of_columns([tidy(key) for key in columns], list(columns.values()))
+def grid_of(labels: list[str] | None, rows: int, columns: Sequence[Iterable[object]], meter: Meter) -> Grid:
+    meter.reserve_table(rows, len(columns))
+    grid = Grid(labels, np.empty((len(columns), rows)), has_nulls=True)
+    for at, column in enumerate(columns):
+        fill(grid, at, column, meter)
+    return grid
+
+
+def fill(grid: Grid, at: int, column: Iterable[object], meter: Meter) -> None:
+    """Set one column from its first row on. Durations and times of day become seconds."""
+    strides = []
+    for stride in meter.strides(column):
+        if {time, timedelta}.isdisjoint(map(type, stride)):
+            strides.append(stride)
+        else:
+            strides.append([_seconds(value) for value in stride])
+            grid.units[at] = "seconds"
+    for index, stride in enumerate(strides):
+        meter.tick()
+        with suppress(OverflowError):
+            if set(map(type, stride)) <= {float, int, type(None)}:
+                grid.numbers[at, index * STRIDE :][: len(stride)] = np.array(stride, dtype=np.float64)
+                continue
+        meter.reserve(8 * grid.rows)
+        values = chain.from_iterable(meter.strides(chain.from_iterable(strides)))
+        grid.spelled[at] = Cells.of(
+            None if isinstance(value, float) and math.isnan(value) else value for value in values
+        )
+        return
 
 
 def cell_pointer(pointer: str, row: int, key: str, record: Mapping[str, object]) -> str:
@@ -50,3 +105,20 @@ def cell_pointer(pointer: str, row: int, key: str, record: Mapping[str, object])
     if key not in record or len(key) > 200 or not key.isprintable():
         return f"{pointer}/{row}"
     return f"{pointer}/{row}/{pointer_token(key)}"
+
+
+def _seconds(value: object) -> object:
+    if isinstance(value, time):
+        return 3600 * value.hour + 60 * value.minute + value.second + value.microsecond / 1e6
+    return value.total_seconds() if isinstance(value, timedelta) else value
+
+
+def _check_filled(rows: int, columns: int, held: int, meter: Meter) -> None:
+    meter.tick()
+    meter.check_table(rows, columns)
+    if rows * columns > _FREE_CELLS + _FOR_A_VALUE * held or rows > _FREE_ROWS + _FOR_A_VALUE * held:
+        raise InvalidInputError(
+            f"The first {rows:,} records have {columns:,} different keys but only {held:,} values, so the table would "
+            'be nearly all gaps. Give every record the same keys, as in {"x": 1, "y": 3}.',
+            code="past_limit",
+        )

@@ -54,18 +54,16 @@ FILE_BODY = {
     openapi_extra={"requestBody": FILE_BODY},
 )
 async def upload_dataset(request: Request, options: Annotated[UploadOptions, Query()], gate: TheGate) -> Response:
-    """Store a CSV, TSV, space-aligned, xlsx, Parquet, JSON or .npy file, plain or gzipped, until it is deleted.
+    """Store a table until it is deleted.
 
-    The kind of file is told by its content. The parameters are needed only where an error asks for one.
+    It may be CSV, TSV, space-aligned, a workbook (xlsx, xlsb, xls, ods), Parquet, JSON or .npy: plain, gzipped or
+    zipped. The kind of file is told by its content. The parameters are needed only where an error asks for one.
     """
     receiver: Receiver = request.app.state.receiver
     reading = ReadOptions(**options.model_dump(exclude={"name"}))
 
     def store(context: Context) -> Response:
-        from downslope.tables.read import memory_needed
-
         workspace, name = context.workspace, options.name or upload.name
-        context.control.reserve(min(memory_needed(upload.file), context.settings.memory_budget_bytes // 2))
         reply = store_file(upload.file, name, reading, workspace.tables, context.owner, context.control)
         location = {"Location": request.url_for("get_dataset", id=reply.id).path}
         return Response(encode(reply), 201, location, "application/json")

@@ -21,13 +21,17 @@ def cells_of(column: pa.ChunkedArray) -> Cells:
         column = (column.cast(pa.large_string()) if pa.types.is_string(column.type) else column).dictionary_encode()
     encoded = column.combine_chunks()
     values = [as_cell(value) for value in encoded.dictionary.to_pylist()]
-    codes = _values(encoded.indices.cast(pa.int64()), np.int64, len(values))
+    codes = indices_of(encoded.indices, len(values))
     return Cells([*values, ""], codes.astype(np.intp, copy=False))
 
 
 def floats_of(column: pa.Array) -> Floats:
     """A float64 array, with NaN for a null."""
     return _values(column, np.float64, np.nan)
+
+
+def indices_of(column: pa.Array, null: int) -> NDArray[np.int64]:
+    return _values(column.cast(pa.int64()), np.int64, null)
 
 
 def text_array(texts: Sequence[str]) -> pa.Array:

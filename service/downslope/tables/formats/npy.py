@@ -7,12 +7,13 @@ import numpy as np
 from numpy.lib import format as npy
 
 from downslope.errors import InvalidInputError
-from downslope.settings import Settings
 from downslope.tables.grid import Grid
-from downslope.tables.limits import check_size
+from downslope.tables.limits import Meter, damaged
+
+_BLOCK = 2**20
 
 
-def read_npy(file: BinaryIO, settings: Settings) -> Grid:
+def read_npy(file: BinaryIO, meter: Meter) -> Grid:
     try:
         read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
         shape, by_column, dtype = read_header(file)
@@ -23,10 +24,15 @@ def read_npy(file: BinaryIO, settings: Settings) -> Grid:
             )
         if min(shape) < 0:
             raise ValueError("a negative length")
-        check_size(shape[0], shape[1], settings)
-        values = np.frombuffer(file.read(shape[0] * shape[1] * dtype.itemsize), dtype)
-        values = values.reshape(shape, order="F" if by_column else "C")
+        meter.reserve_table(*shape)
+        grid = Grid(None, np.empty(shape[::-1]))
+        lines = grid.numbers if by_column else grid.numbers.T  # As they lie in the file.
+        step = _BLOCK // max(1, lines.shape[1]) + 1
+        for start in range(0, len(lines) if lines.size else 0, step):
+            meter.tick(start / len(lines))
+            part = lines[start : start + step]
+            with np.errstate(over="ignore", invalid="ignore"):
+                part[:] = np.frombuffer(file.read(part.size * dtype.itemsize), dtype).reshape(part.shape)
     except (ValueError, TypeError, SyntaxError, OverflowError, RecursionError, tokenize.TokenError) as error:
-        raise InvalidInputError("The .npy file is damaged or cut short. Save it again with numpy.save.") from error
-    with np.errstate(over="ignore", invalid="ignore"):
-        return Grid(None, np.array(values.T, dtype=np.float64, order="C"))
+        raise damaged(".npy file", "Save it again with numpy.save.") from error
+    return grid

@@ -1,84 +1,164 @@
-"""Excel workbooks: choose the sheet, and find the table on it."""
+"""Workbooks (xlsx, xlsb, xls and ods): choose the sheet, and find the table on it."""
 
-import zipfile
-import zlib
-from collections.abc import Sequence
+import pickle
+import subprocess
+import sys
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from itertools import islice
-from typing import BinaryIO
-from xml.parsers import expat
+from typing import Any, BinaryIO
 
 import numpy as np
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from downslope.errors import InvalidInputError
-from downslope.schemas.tables import FileFormat, ReadOptions
-from downslope.settings import Settings
-from downslope.tables.formats.workbook_size import check_workbook
+from downslope.errors import InvalidInputError, TooLargeError
+from downslope.schemas.tables import FileFormat, FileKind, ReadOptions
+from downslope.settings import MIB
+from downslope.tables.formats import workbook_process
 from downslope.tables.grid import Grid
 from downslope.tables.layout.header import HEAD_ROWS, Row, find_layout, is_value
-from downslope.tables.limits import OnProgress
+from downslope.tables.limits import Meter, check_size, check_unpacked, damaged
 from downslope.tables.names import NameIndex
+from downslope.tables.records import grid_of
 from downslope.tables.values.cells import as_cell
-from downslope.wording import quoted, quoted_list
+from downslope.wording import counted, quoted, quoted_list
 
-_SheetRows = list[tuple[int, Sequence[object]]]
-_DAMAGE = (zipfile.BadZipFile, zlib.error, expat.ExpatError, CalamineError, EOFError, OSError, RuntimeError)
+_BYTES_A_CELL = 32
+#: The memory that calamine may take for each byte of the unpacked file, beyond a fixed allowance.
+_GROWTH, _ALLOWANCE = {"xlsx": 4, "ods": 4, "xlsb": 10, "xls": 24}, 128 * MIB
+_Ask = Callable[[object], Any]
+
+
+@dataclass(frozen=True)
+class _Sheet:
+    name: str
+    #: Those that are not empty, by number. Empty and error cells are None.
+    rows: list[tuple[int, list[object]]]
+    #: The first row's number, the column and the last row's number of each merged range.
+    merges: list[tuple[int, int, int]]
 
 
 def read_workbook(
-    file: BinaryIO, options: ReadOptions, settings: Settings, progress: OnProgress
+    file: BinaryIO, kind: FileKind, unpacked: int, options: ReadOptions, meter: Meter
 ) -> tuple[Grid, FileFormat]:
-    try:
-        with zipfile.ZipFile(file) as archive:
-            check_workbook(archive, settings, progress)
+    check_unpacked(unpacked, meter.settings)
+    cap = min(_ALLOWANCE + _GROWTH[kind] * unpacked, meter.settings.memory_budget_bytes // 2)
+    meter.reserve(cap)
+    with _calamine(kind, cap, meter) as ask:
         file.seek(0)
-        with CalamineWorkbook.from_filelike(file) as workbook:
-            sheet, rows, others = _choose_sheet(workbook, options.sheet)
-    except BaseException as error:
-        # A panic in the Rust reader arrives as a BaseException whose class cannot be imported.
-        if isinstance(error, (*_DAMAGE, ValueError, LookupError, OverflowError)) or "Panic" in type(error).__name__:
-            raise InvalidInputError("The workbook is damaged, cut short or locked. Save it again as .xlsx.") from error
-        raise
+        visible: dict[str, bool] = ask(file.read())
+        names = [name for name in visible if visible[name]] or list(visible)
+        if options.sheet is not None:
+            names = [list(visible)[at] for at in NameIndex(list(visible)).matches(options.sheet)[:1]]
+            if not names:
+                known = quoted_list(list(visible))
+                raise InvalidInputError(f"There is no sheet {quoted(options.sheet)}. The sheets are {known}.")
+        sheet = _first_table(_sheets(ask, names, cap, meter))
 
     skipped = set(options.skip_rows)
-    rows = [(line, cells) for line, cells in rows if line not in skipped]
-    layout = find_layout(_head(rows, HEAD_ROWS + min(options.header_row or 0, len(rows))), options.header_row)
-    lines, body = zip(*(row for row in rows if row[0] >= layout.first_data_line), strict=True)
-    grid = Grid.of_columns(layout.labels, list(zip(*body, strict=True)))
-    grid.lines, grid.line_word = np.array(lines), "sheet row"
+    rows = [row for row in sheet.rows if row[0] not in skipped]
+    head = _head(rows, HEAD_ROWS + min(options.header_row or 0, len(rows)), meter)
+    layout = find_layout(head, options.header_row)
+    rows = [row for row in rows if row[0] >= layout.first_data_line]
+    lines, width = [line for line, _ in rows], len(rows[0][1])
+    merges = [merge for merge in sheet.merges if lines[0] <= merge[0] < merge[2] and 0 <= merge[1] < width]
+    for first, at, last in merges:
+        meter.tick()
+        covered = rows[bisect_left(lines, first) : bisect_right(lines, last)]
+        for _, cells in covered:
+            cells[at] = covered[0][1][at]
+    grid = grid_of(layout.labels, len(rows), [_column(rows, at) for at in range(width)], meter)
+    grid.lines, grid.line_word, grid.has_nulls = np.array(lines), "sheet row", False
     grid.notes += layout.notes
-    if others:
-        grid.notes.append(f"Read the sheet {quoted(sheet)}. Set sheet to read another: {quoted_list(others)}.")
-    return grid, FileFormat(type="xlsx", sheet=sheet, header_row=layout.header_line)
+    if merges:
+        grid.notes.append(
+            f"Gave each row the value of the merged cell that covers it ({counted(len(merges), 'cell')})."
+        )
+    if others := [name for name in names if name != sheet.name]:
+        grid.notes.append(f"Read the sheet {quoted(sheet.name)}. Set sheet to read another: {quoted_list(others)}.")
+    return grid, FileFormat(type=kind, sheet=sheet.name, header_row=layout.header_line)
 
 
-def _choose_sheet(workbook: CalamineWorkbook, wanted: str | None) -> tuple[str, _SheetRows, list[str]]:
-    """The sheet's name and rows, and the names of the others that might have been meant."""
-    sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-    names = [sheet.name for sheet in sheets]
-    if wanted is not None:
-        if not (found := NameIndex(names).matches(wanted)):
-            raise InvalidInputError(f"There is no sheet {quoted(wanted)}. The sheets are {quoted_list(names)}.")
-        return names[found[0]], _rows(workbook, names[found[0]]), []
+@contextmanager
+def _calamine(kind: str, cap: int, meter: Meter) -> Iterator[_Ask]:
+    """A function that sends its argument, unless that is None, to the reader's process and awaits the next message."""
+    command = [sys.executable, "-P", workbook_process.__file__, kind, str(cap)]
+    child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
 
-    visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible] or names
-    best: tuple[int, str, _SheetRows] = (-1, "", [])
-    for name in visible:
-        rows = _rows(workbook, name)
-        numeric_rows = (row for row in _head(rows, 100) if row.filled > 1 and any(map(is_value, row.cells)))
-        if (score := len(list(islice(numeric_rows, 5)))) > best[0]:
-            best = score, name, rows
+    def exchange(question: object) -> object:
+        assert child.stdin
+        assert child.stdout
+        if question is not None:
+            pickle.dump(question, child.stdin)
+            child.stdin.flush()
+        return pickle.load(child.stdout)
+
+    def ask(question: object) -> Any:
+        answer = pool.submit(exchange, question)
+        while not wait([answer], 0.05).done:
+            meter.tick()
+        try:
+            return answer.result()
+        except (EOFError, OSError, pickle.UnpicklingError):
+            if child.wait() != workbook_process.DAMAGED:
+                raise _too_scattered(cap) from None
+            raise damaged(
+                "workbook", "Copy the table alone to a new workbook with no password, or save it as CSV."
+            ) from None
+
+    with suppress(BrokenPipeError), child, ThreadPoolExecutor(1) as pool:
+        try:
+            yield ask
+        finally:
+            child.kill()
+
+
+def _sheets(ask: _Ask, names: list[str], cap: int, meter: Meter) -> Iterator[_Sheet]:
+    spanned = text = 0
+    for name in names:
+        height, width, merges = ask(name)
+        check_size(height, width, meter.settings)
+        spanned += _BYTES_A_CELL * height * width
+        check_unpacked(spanned, meter.settings)
+        if spanned > cap:
+            raise _too_scattered(cap)
+        rows = []
+        while (batch := ask(None)) is not None:
+            letters = sum(len(cell) for _, cells in batch for cell in cells if type(cell) is str)
+            check_unpacked(text := text + letters, meter.settings)
+            meter.reserve(letters + len(batch) * (200 + 48 * width))
+            rows += [row for row in batch if any(as_cell(cell) != "" for cell in row[1])]
+            meter.tick(min(1, len(rows) / (height or 1)))
+        yield _Sheet(name, rows, merges)
+
+
+def _first_table(sheets: Iterator[_Sheet]) -> _Sheet:
+    """The first with five rows of numbers, or else the one with the most."""
+    best, most = _Sheet("", [], []), -1
+    for sheet in sheets:
+        head = (Row(line, [as_cell(cell) for cell in cells]) for line, cells in sheet.rows[:100])
+        numeric_rows = (row for row in head if row.filled > 1 and any(map(is_value, row.cells)))
+        if (score := len(list(islice(numeric_rows, 5)))) > most:
+            best, most = sheet, score
         if score == 5:
             break
-    return best[1], best[2], [name for name in visible if name != best[1]]
+    return best
 
 
-def _rows(workbook: CalamineWorkbook, name: str) -> _SheetRows:
-    """The rows that are not empty, by number. Empty and error cells are None."""
-    sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
-    rows = enumerate(sheet.to_python(empty_as_none=True), 1 + (sheet.start or (0, 0))[0])
-    return [(line, cells) for line, cells in rows if any(as_cell(cell) != "" for cell in cells)]
+def _head(rows: list[tuple[int, list[object]]], count: int, meter: Meter) -> list[Row]:
+    return [
+        Row(line, [as_cell(cell) for stride in meter.strides(cells) for cell in stride]) for line, cells in rows[:count]
+    ]
 
 
-def _head(rows: _SheetRows, count: int) -> list[Row]:
-    return [Row(line, [as_cell(cell) for cell in cells]) for line, cells in rows[:count]]
+def _column(rows: list[tuple[int, list[object]]], at: int) -> Iterator[object]:
+    return (cells[at] for _, cells in rows)
+
+
+def _too_scattered(cap: int) -> TooLargeError:
+    return TooLargeError(
+        f"The workbook takes over {cap // MIB:,} MiB after decompression, as happens when a stray cell lies far from "
+        "the table. Copy the table alone to a new workbook, or save it as CSV."
+    )

@@ -56,9 +56,11 @@ def build_table(grid: Grid, hints: Hints, settings: Settings) -> Table:
         drop_footer(grid)
     labels = grid.labels or [""] * len(grid.numbers)
     names = unique_names(labels)
-    as_text = hints.text_positions(grid.labels, len(names))
+    as_text = hints.text_positions(grid.labels, len(names)) | {at for at in grid.types if grid.types[at] == "text"}
     for position in as_text - grid.spelled.keys():
-        grid.spelled[position] = Cells.of(grid.numbers[position].tolist())
+        grid.spelled[position] = Cells.of(
+            None if math.isnan(cell) else cell for cell in grid.numbers[position].tolist()
+        )
 
     readings = {
         position: read_column(cells, kind, hints.convention(kind))

@@ -30,7 +30,7 @@ def text_column(grid: Grid, position: int, name: str, most_levels: int, *, as_wr
     code_of |= {text: code_of[level] for text, level in usual.items()}
     grid.numbers[position] = np.array([code_of.get(text, 0) for text in texts])[cells.codes]
     missing = int(np.isnan(grid.numbers[position]).sum())
-    column = Column(name, "text", missing, tuple(levels))
+    column = Column(name, "text", missing, tuple(map(str, levels)))  # A `Nested` cannot be stored.
 
     nested = [index for index, text in enumerate(texts) if isinstance(text, Nested)]
     if nested:

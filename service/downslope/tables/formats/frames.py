@@ -1,0 +1,154 @@
+"""Typed columns as a grid: those of a Parquet file, an Arrow table or a data frame."""
+
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+import pyarrow as pa
+
+from downslope.errors import InvalidInputError
+from downslope.tables.formats.arrow import floats_of, indices_of
+from downslope.tables.grid import Grid
+from downslope.tables.limits import STRIDE, Meter, check_unpacked
+from downslope.tables.records import fill
+from downslope.tables.values.cells import Cell, Cells, as_cell, tidy
+
+ROWS_AT_ONCE = 2 * STRIDE
+INDEX_NOTE = "The rows' labels are not read, since the index has no name. To fit on them, call reset_index first."
+
+_TICKS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+# Arrow cannot take from these.
+_VIEWS = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+
+
+def read_frame(frame: Any, meter: Meter) -> Grid:
+    """`frame` is a pandas frame, or anything with `__arrow_c_stream__`."""
+    if (pandas := sys.modules.get("pandas")) and isinstance(frame, pandas.DataFrame):
+        return _read_pandas(frame, meter)
+    try:
+        table = pa.RecordBatchReader.from_stream(frame).read_all()
+    except (pa.ArrowException, TypeError) as error:
+        raise InvalidInputError(f"The {type(frame).__name__} cannot be read as a table: {error}") from error
+    return grid_of_arrays(table.schema, len(table), lambda at, _: table.column(at).chunks, meter)
+
+
+def _read_pandas(frame: Any, meter: Meter) -> Grid:
+    """A column at a time, since one that Arrow refuses would fail the whole frame."""
+    levels = [at for at, name in enumerate(frame.index.names) if name is not None and name not in frame.columns]
+    columns = [(frame.index.names[at], frame.index.get_level_values(at)) for at in levels] + list(frame.items())
+    meter.reserve_table(len(frame), len(columns))
+    grid = Grid([tidy(str(name)) for name, _ in columns], np.empty((len(columns), len(frame))), has_nulls=True)
+    for at, (_, series) in enumerate(columns):
+        values = series.array.to_timestamp() if series.dtype.name.startswith("period") else series
+        if series.dtype.name == "category" and series.dtype.categories.inferred_type == "interval":
+            values = series.array.rename_categories(str)  # As `pandas.cut` makes them.
+        try:
+            column = pa.array(values, from_pandas=True)
+        except (pa.ArrowException, TypeError, OverflowError, UnicodeError):
+            cells = series.to_numpy(object, na_value=None)
+            fill(grid, at, (cell.item() if isinstance(cell, np.number | np.bool) else cell for cell in cells), meter)
+        else:
+            _fill(grid, at, column.type, column.chunks if isinstance(column, pa.ChunkedArray) else [column], meter)
+        if series.dtype.name == "category":
+            grid.types[at] = "text"
+    if None in frame.index.names and frame.index.dtype.kind not in "iu":
+        grid.notes.append(INDEX_NOTE)
+    return grid
+
+
+def grid_of_arrays(
+    schema: pa.Schema, rows: int, arrays: Callable[[int, str], Iterable[pa.Array]], meter: Meter
+) -> Grid:
+    """`arrays` gives the pieces of the column with a position and a name."""
+    pandas = schema.pandas_metadata or {}
+    # pandas stores an index of evenly spaced integers, such as years, as a range and not as a column.
+    ranges = [index for index in pandas.get("index_columns", ()) if isinstance(index, dict) and index["name"]]
+    ranges = [index for index in ranges if len(range(index["start"], index["stop"], index["step"])) == rows]
+    categorical = {column["name"] for column in pandas.get("columns", ()) if column["pandas_type"] == "categorical"}
+    fields = [(at, field) for at, field in enumerate(schema) if not _UNNAMED_INDEX.fullmatch(field.name)]
+    names = [field.name for _, field in fields] + [str(index["name"]) for index in ranges]
+    meter.reserve_table(rows, len(names))
+    grid = Grid([tidy(name) for name in names], np.empty((len(names), rows)), has_nulls=True)
+    for at, (source, field) in enumerate(fields):
+        meter.tick(at / len(fields))
+        _fill(grid, at, field.type, arrays(source, field.name), meter)
+        if field.name in categorical or pa.types.is_dictionary(field.type):
+            grid.types[at] = "text"
+    for at, index in enumerate(ranges, len(fields)):
+        grid.numbers[at] = np.arange(index["start"], index["stop"], index["step"])
+    if any(_UNNAMED_INDEX.fullmatch(field.name) and not pa.types.is_integer(field.type) for field in schema):
+        grid.notes.append(INDEX_NOTE)
+    return grid
+
+
+def _fill(grid: Grid, at: int, kind: pa.DataType, arrays: Iterable[pa.Array], meter: Meter) -> None:
+    types = pa.types
+    stored = kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind
+    if types.is_nested(stored):
+        grid.spelled[at] = Cells([as_cell([])], np.broadcast_to(np.intp(0), grid.rows))
+    elif types.is_decimal(stored) or (types.is_primitive(stored) and not types.is_interval(stored)):
+        for rows, piece in _pieces(arrays, grid.rows, meter):
+            grid.numbers[at, rows] = _numbers(piece)
+        if types.is_duration(kind) or types.is_time(kind):
+            grid.units[at] = "seconds"
+        elif types.is_temporal(kind) or types.is_boolean(kind):
+            grid.types[at] = "date" if types.is_temporal(kind) else "boolean"
+    else:
+        grid.spelled[at] = _cells(arrays, grid.rows, meter)
+
+
+def _pieces(arrays: Iterable[pa.Array], rows: int, meter: Meter) -> Iterator[tuple[slice, pa.Array]]:
+    done = 0
+    for array in arrays:
+        for start in range(0, len(array), ROWS_AT_ONCE):
+            meter.tick()
+            piece = array.slice(start, ROWS_AT_ONCE)
+            yield slice(done, done := done + len(piece)), piece
+    if done != rows:
+        raise ValueError("a column is not as long as the file declares")
+
+
+def _numbers(piece: pa.Array) -> Any:
+    """Dates are in days, and durations and times of day in seconds."""
+    piece = piece.storage if isinstance(piece, pa.ExtensionArray) else piece
+    piece = piece.dictionary_decode() if pa.types.is_dictionary(piece.type) else piece
+    if pa.types.is_date(piece.type):
+        piece = piece.cast(pa.timestamp("ms"))
+    kind, ticks = piece.type, 1.0
+    if pa.types.is_temporal(kind):
+        ticks = _TICKS_A_SECOND[kind.unit] * (86_400 if pa.types.is_timestamp(kind) else 1)
+        piece = piece.view(pa.int32() if kind.bit_width == 32 else pa.int64())
+    elif pa.types.is_decimal(kind):
+        piece = piece.cast(pa.string())  # Arrow rounds correctly from text, but not from a decimal.
+    return floats_of(piece.cast(pa.float64(), safe=False)) / ticks
+
+
+def _cells(arrays: Iterable[pa.Array], rows: int, meter: Meter) -> Cells:
+    """Only the distinct values of each piece become Python objects."""
+    meter.reserve(8 * rows)
+    codes, letters = np.empty(rows, np.intp), 0
+    seen: dict[Cell, int] = {"": 0}
+    for place, piece in _pieces(arrays, rows, meter):
+        is_uuid = piece.type == pa.uuid()
+        piece = piece.storage if isinstance(piece, pa.ExtensionArray) else piece
+        encoded = piece if pa.types.is_dictionary(piece.type) else piece.dictionary_encode()
+        used = encoded.indices.dictionary_encode()
+        words = encoded.dictionary
+        words = (words.cast(_VIEWS[str(words.type)]) if str(words.type) in _VIEWS else words).take(used.dictionary)
+        known = len(seen)
+        found = [seen.setdefault(_cell(value, is_uuid), len(seen)) for value in words.to_pylist()]
+        codes[place] = np.array([*found, 0])[indices_of(used.indices, len(found))]
+        if size := (len(seen) - known) * words.nbytes // max(1, len(words)):
+            check_unpacked(letters := letters + size, meter.settings)
+            meter.reserve(2 * size + 300 * (len(seen) - known))
+    return Cells(list(seen), codes)
+
+
+def _cell(value: object, is_uuid: bool) -> Cell:
+    if isinstance(value, bytes):  # Older writers do not mark their text as such.
+        value = UUID(bytes=value) if is_uuid else value.decode(errors="backslashreplace")
+    return as_cell(value)

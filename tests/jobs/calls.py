@@ -4,6 +4,8 @@ import json
 
 from tests.servers import wait_until
 
+KEYS = "first-secret-key, second-secret-key, third-secret-key"
+ANN, BOB, CAT = ({"Authorization": f"Bearer {key}"} for key in KEYS.split(", "))
 QUICK = {"dataset": {"x": [1, 2, 3, 4], "y": [3.1, 4.9, 7.2, 8.8]}}
 HOUSES = b"area,district,price\n52,north,210\n75,south,340\n61,north,255\n90,south,395\n83,north,330\n70,south,322\n"
 

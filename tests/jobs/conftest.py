@@ -5,9 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from downslope.api.app import create_app
+from downslope.settings import Settings
 from tests.jobs import postgres as server
-from tests.jobs.calls import SLOW
+from tests.jobs.calls import ANN, KEYS, SLOW
 from tests.jobs.fleet import Fleet
+from tests.servers import in_thread
 
 
 @pytest.fixture(scope="session")
@@ -43,3 +46,12 @@ def idle(serve):
 @pytest.fixture(scope="session")
 def slow_result(fit):
     return fit(**SLOW)
+
+
+@pytest.fixture(scope="session")
+def keyed(tmp_path_factory):
+    """Ann's client of one service with keys, two job slots and a worker, and its data directory."""
+    data = tmp_path_factory.mktemp("data")
+    with in_thread(create_app(Settings(data_dir=data, api_keys=KEYS, job_concurrency=2))) as client:
+        client.headers.update(ANN)
+        yield client, data

@@ -5,10 +5,7 @@ import pytest
 
 from downslope.errors import InvalidInputError
 from downslope.settings import load_settings
-from tests.jobs.calls import QUICK, ended, refusal, submit, upload
-
-KEYS = "first-secret-key, second-secret-key"
-ANN, BOB = ({"Authorization": f"Bearer {key}"} for key in KEYS.split(", "))
+from tests.jobs.calls import ANN, BOB, KEYS, QUICK, ended, refusal, submit, upload
 
 
 def test_everything_under_v1_needs_a_key_and_nothing_else_does(idle):

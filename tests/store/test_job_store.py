@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from downslope.errors import NotFoundError, StorageFullError
+from downslope.errors import ConflictError, NotFoundError, StorageFullError
 from downslope.settings import Settings
 from downslope.store.jobs import JobStore
 from downslope.store.tables import TableStore
@@ -39,7 +39,8 @@ def test_a_job_keeps_its_table_with_or_without_hard_links(tables, monkeypatch, l
 def test_a_result_that_comes_after_the_deletion_is_not_kept(tables):
     store = JobStore(tables)
     store.delete(stem := store.add(ID, b"{}", None, None))
-    store.add_result(stem, 1, b"{}", b"{}")
+    with pytest.raises(ConflictError):
+        store.add_result(stem, 1, b"{}", b"{}")
     assert tables.disk.used_bytes() == 0
 
 

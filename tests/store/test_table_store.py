@@ -1,4 +1,6 @@
 import gzip
+import os
+import time
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +8,7 @@ import pytest
 
 from downslope.errors import ConflictError, InvalidInputError, NotFoundError
 from downslope.settings import Settings
+from downslope.store import tables
 from downslope.store.tables import TableStore
 from downslope.tables.records import table_from_records
 from tests.tables.samples import choose, contents
@@ -99,3 +102,42 @@ def test_a_table_of_format_1_opens_whole(store, tmp_path):
     ]
     with pytest.raises(InvalidInputError, match=r'row 2 \(line 4\) has "oops"'):
         choose(table, "y", ["odd"])
+
+
+def test_any_changed_bit_is_found_and_only_a_readable_owner_protects_the_file(store, tmp_path):
+    id = store.add(TABLE, "ann", {}).id
+    path = tmp_path / "tables" / f"{id}.table"
+    sound = path.read_bytes()
+    for place in [*range(300), *range(len(sound) - 60, len(sound))]:
+        path.write_bytes(sound)
+        store.open(id, "ann")
+        path.write_bytes(sound[:place] + bytes([sound[place] ^ 1 << place % 8]) + sound[place + 1 :])
+        with pytest.raises(ConflictError):
+            store.open(id, "ann")
+    assert [stored.id for stored in store.page("ann", None, 9)] == [id]
+    with pytest.raises(NotFoundError):
+        store.delete(id, "bob")
+    path.write_bytes(path.with_stem(store.add(TABLE, "bob", {}).id).read_bytes())
+    with pytest.raises(ConflictError, match="damaged"):
+        store.open(id, "bob")
+    store.delete(id, "ann")
+    assert not path.exists()
+
+
+def test_the_numbers_are_read_again_only_after_a_change(store, tmp_path, monkeypatch):
+    id, passes, checksum = store.add(TABLE, None, {}).id, [], tables.checksum
+    monkeypatch.setattr(tables, "checksum", lambda *parts: passes.append(len(parts) == 1) or checksum(*parts))
+    time.sleep(0.05)
+    for _ in range(3):
+        store.open(id, None)
+        store.confirm(id)
+    assert sum(passes) == 1
+    path = tmp_path / "tables" / f"{id}.table"
+    before = path.stat()
+    with path.open("r+b") as file:
+        file.seek(-1, os.SEEK_END)
+        file.write(b"!")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))  # As `cp -p` would.
+    time.sleep(0.05)
+    with pytest.raises(ConflictError, match="damaged"):
+        store.confirm(id)

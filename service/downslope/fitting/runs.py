@@ -17,6 +17,7 @@ from downslope.fitting.ranking import rank, unique_labels
 from downslope.fitting.recording import plan_recording, too_many_states
 from downslope.fitting.report import Finished, closed_form_outcome, measure_errors, report_run
 from downslope.fitting.sources import Source, open_source
+from downslope.schemas.datasets import StoredData
 from downslope.schemas.optimizers import Iterative
 from downslope.schemas.replies import CompareResponse, FitResponse, Predictions, Run
 from downslope.schemas.requests import CompareRequest, FitRequest
@@ -68,6 +69,8 @@ def solved(checked: Checked, context: Context) -> Iterator[tuple[PreparedData, F
     with prepare(checked.request, checked.source, context) as prepared:
         finished = _run(checked, prepared)
         baseline, runs = report_baseline(prepared), _report(checked, prepared, finished)
+        if isinstance(checked.request.dataset, StoredData):
+            context.workspace.tables.confirm(checked.request.dataset.id)
         endings = [(run.optimizer.method, run.stop_reason) for run in runs]
         context.workspace.on_solved(Solved(time.perf_counter() - began, endings))
         if isinstance(checked.request, CompareRequest):

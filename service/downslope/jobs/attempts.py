@@ -32,7 +32,7 @@ def attempt(record: Record, settings: Settings, publish: Callable[[Beat], None])
 
     for tries in range(1, limit + 1):
         try:
-            with child.started(settings, record.ticket.stem, record.attempts) as running:
+            with child.started(settings, record.ticket, record.attempts) as running:
                 while (report := running.listen(BEAT_SECONDS)).ending is None:
                     beat(report.progress)
         except child.CrashError as crash:

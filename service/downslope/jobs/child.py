@@ -17,7 +17,7 @@ import msgspec
 
 from downslope.context import Context, Solved, Workspace
 from downslope.errors import DownslopeError, loggable
-from downslope.jobs.records import Ending, Failure
+from downslope.jobs.records import Ending, Failure, Ticket
 from downslope.jobs.results import make_result
 from downslope.settings import Settings
 from downslope.solvers.control import Control, Progress
@@ -80,11 +80,11 @@ def warm_up() -> threading.Thread:
 
 
 @contextmanager
-def started(settings: Settings, stem: str, attempt: int) -> Iterator[Child]:
+def started(settings: Settings, ticket: Ticket, attempt: int) -> Iterator[Child]:
     """The child does not outlive the block, nor this process."""
     line, far_end = _context.Pipe()
     settings_json = settings.model_dump_json(exclude=SECRETS)
-    process = _context.Process(target=_main, args=(settings_json, stem, attempt, far_end))
+    process = _context.Process(target=_main, args=(settings_json, ticket, attempt, far_end))
     with line:
         try:
             with far_end, _starting:  # Starting a process reaps the others, which is not thread-safe.
@@ -97,7 +97,7 @@ def started(settings: Settings, stem: str, attempt: int) -> Iterator[Child]:
             process.kill()
 
 
-def _main(settings_json: str, stem: str, attempt: int, line: Connection) -> None:
+def _main(settings_json: str, ticket: Ticket, attempt: int, line: Connection) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):  # They may go to the whole group, and the worker decides.
         signal.signal(number, signal.SIG_IGN)
     with suppress(OSError):  # If Linux runs out of memory, it should end this job and not the worker.
@@ -126,16 +126,21 @@ def _main(settings_json: str, stem: str, attempt: int, line: Connection) -> None
     reporter.start()
     workspace = Workspace(settings, on_solved=solved.append)
     context = Context(workspace, Control(time.monotonic() + settings.job_time_limit, on_progress=note))
-    progress, failure = None, None
+    ending = outcome(ticket, attempt, context)
+    latest = Report(ending=ending, solved=solved[0] if solved else None)
+    finished.set()
+    reporter.join()
+
+
+def outcome(ticket: Ticket, attempt: int, context: Context) -> Ending:
     try:
-        progress = make_result(JobStore(workspace.tables), stem, attempt, context)
+        return make_result(JobStore(context.workspace.tables), ticket, attempt, context)
     except DownslopeError as error:
         failure = Failure.of(error)
     except MemoryError:
-        failure = Failure(503, "The worker ran out of memory. Use fewer rows or features, or give it more memory.")
+        detail = "The worker ran out of memory. Use fewer rows or features, or give it more memory."
+        failure = Failure(503, detail, code="out_of_memory")
     except Exception as error:
-        logger.error("job=%s failed with %s", stem[:8], loggable(error))
-        failure = Failure(500, f"Downslope has a fault. Report it with the start of the job's id, {stem[:8]}.")
-    latest = Report(ending=Ending(time.time_ns(), progress, failure, attempt), solved=solved[0] if solved else None)
-    finished.set()
-    reporter.join()
+        logger.error("job=%s failed with %s", ticket.stem[:8], loggable(error))
+        failure = Failure(500, f"Downslope has a fault. Report it with the start of the job's id, {ticket.stem[:8]}.")
+    return Ending(time.time_ns(), failure=failure)

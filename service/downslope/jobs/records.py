@@ -30,6 +30,8 @@ class Ticket(Struct, frozen=True):
     accepted_ns: int
     handed_back: int = 0
     """Attempts that a worker gave up because it was told to stop. They do not count against the job."""
+    checksum: int | None = None
+    """Of the request."""
 
 
 class Beat(Struct, frozen=True):
@@ -71,9 +73,11 @@ class Ending(Struct, frozen=True):
     failure: Failure | None = None
     attempt: int = 0
     """The one whose result counts."""
+    checksums: tuple[int, int] | None = None
+    """Of its model and of its reply."""
 
 
-_LOST = Failure(500, "The job could not be run; the worker's log has the cause. Post it again.")
+_LOST = Failure(500, "The job could not be run; the worker's log has the cause. Post it again.", code="job_lost")
 
 
 @dataclass(frozen=True)
@@ -116,9 +120,10 @@ class Record:
         return (self.ending and self.ending.progress) or (self.beat and self.beat.progress) or None
 
     @property
-    def result(self) -> tuple[str, int]:
+    def result(self) -> tuple[str, int, tuple[int, int] | None]:
         """How the store knows the result of a job that has succeeded."""
-        return self.ticket.stem, self.ending.attempt if self.ending else 0
+        ending = self.ending or Ending(0)
+        return self.ticket.stem, ending.attempt, ending.checksums
 
     @property
     def revision(self) -> int:

@@ -1,5 +1,7 @@
 """Making a job's result, and using it afterwards."""
 
+import time
+
 import msgspec
 import numpy as np
 
@@ -9,7 +11,7 @@ from downslope.features.encoding import Encoding
 from downslope.features.terms import Features, Term, predict, raw_powers
 from downslope.fitting.runs import check, solved
 from downslope.fitting.sources import SettledModel
-from downslope.jobs.records import Record
+from downslope.jobs.records import Ending, Record, Ticket
 from downslope.plots.pictures import plot_result
 from downslope.plots.spec import Spec
 from downslope.schemas.datasets import NewRows, StoredData, TableFields
@@ -40,14 +42,14 @@ class FittedModel(msgspec.Struct, frozen=True):
         return Features(self.encoding, self.terms or raw_powers(self.degrees), self.intercept)
 
 
-def stored_request(store: JobStore, stem: str) -> tuple[FitRequest | CompareRequest, Table | None]:
-    request = decode(store.request(stem), FitOrCompareRequest).root
-    return request, store.table(stem, request.dataset.id) if isinstance(request.dataset, StoredData) else None
+def stored_request(store: JobStore, ticket: Ticket) -> tuple[FitRequest | CompareRequest, Table | None]:
+    request = decode(store.request(ticket.stem, ticket.checksum), FitOrCompareRequest).root
+    return request, store.table(ticket.stem, request.dataset.id) if isinstance(request.dataset, StoredData) else None
 
 
-def make_result(store: JobStore, stem: str, attempt: int, context: Context) -> Progress:
-    """Solve a stored request, store the result, and return where its longest run ended."""
-    request, table = stored_request(store, stem)
+def make_result(store: JobStore, ticket: Ticket, attempt: int, context: Context) -> Ending:
+    """Solve a stored request, store the result, and say where its longest run ended."""
+    request, table = stored_request(store, ticket)
     checked = check(request, context, table)
     with solved(checked, context) as (_, reply):
         runs = reply.runs if isinstance(reply, CompareResponse) else [reply]
@@ -59,14 +61,15 @@ def make_result(store: JobStore, stem: str, attempt: int, context: Context) -> P
         [(run.label, run.parameters.tolist()) for run in runs],
         features.terms,
     )
-    store.add_result(stem, attempt, msgspec.json.encode(model), encode(reply))
+    checksums = store.add_result(ticket.stem, attempt, msgspec.json.encode(model), encode(reply))
     index, run = max(enumerate(runs), key=lambda pair: pair[1].steps)
     length = getattr(run.optimizer, "max_steps", None) or run.steps
-    return Progress(index, run.steps, length, run.cost, run.comparison.relative_cost_gap)
+    progress = Progress(index, run.steps, length, run.cost, run.comparison.relative_cost_gap)
+    return Ending(time.time_ns(), progress, attempt=attempt, checksums=checksums)
 
 
 def picture(store: JobStore, record: Record, spec: Spec, context: Context) -> bytes:
-    request, table = stored_request(store, record.ticket.stem)
+    request, table = stored_request(store, record.ticket)
     reply = (FitResponse if isinstance(request, FitRequest) else CompareResponse).model_validate_json(
         store.reply(*record.result)
     )

@@ -7,6 +7,7 @@ import secrets
 import time
 from contextlib import suppress
 from dataclasses import replace
+from typing import Literal
 
 import orjson
 
@@ -18,6 +19,7 @@ from downslope.jobs.records import Record, Ticket
 from downslope.schemas.datasets import StoredData
 from downslope.schemas.decoding import decode
 from downslope.schemas.requests import CompareRequest, FitOrCompareRequest
+from downslope.store.disk import checksum
 from downslope.store.jobs import JobStore
 from downslope.wording import quoted
 
@@ -37,7 +39,7 @@ class JobService:
         """The id for a submission, and the job that has it already. Even with a guessable key, nobody can guess it."""
         id, earlier = secrets.token_hex(16), None
         if key is not None:
-            id = hmac.new(self.store.secret, orjson.dumps([owner, key]), "sha256").hexdigest()[:32]
+            id = hmac.new(self.store.secret(), orjson.dumps([owner, key]), "sha256").hexdigest()[:32]
             earlier = self.queue.find(id)
         if earlier is None and self.queue.is_full():  # Asked early, so that no large body is stored in vain.
             raise self._full()
@@ -49,7 +51,8 @@ class JobService:
         check(request, replace(context, direct=False))
         table_id = request.dataset.id if isinstance(request.dataset, StoredData) else None
         stem = self.store.add(id, body, table_id, context.owner)
-        return Ticket(stem, "compare" if isinstance(request, CompareRequest) else "fit", digest(body), time.time_ns())
+        kind: Literal["fit", "compare"] = "compare" if isinstance(request, CompareRequest) else "fit"
+        return Ticket(stem, kind, digest(body), time.time_ns(), checksum=checksum(body))
 
     def accept(self, id: str, owner: str | None, ticket: Ticket) -> Record:
         """If the database fails here, the job may or may not be queued, so its files are left for `upkeep` to judge."""

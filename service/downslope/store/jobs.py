@@ -1,22 +1,28 @@
 """The files of jobs. Their state is in the database, which holds no data and no results.
 
 A job's files share a stem: its id and a random suffix, so that two submissions under one id never share a file.
+In a service with several keys, the stem ends in the owner, against whose share of the quota the files count.
 `.request` is the body as it was sent, and `.table` a second name for the stored table that it uses. `.N.result` is one
 line of JSON that describes the fitted model, followed by the reply. N is the attempt: a worker that was given up for
 lost may yet wake, and must not replace the result of the one that took over.
+
+The checksums of a request and of a result are in the database, so a file that was replaced whole is found out too.
 """
 
 import os
 import secrets
 import time
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from pathlib import Path
 
+import msgspec
 from filelock import FileLock
 
 from downslope.errors import ConflictError
+from downslope.store.disk import Held, checksum, damaged
+from downslope.store.shares import sharer
 from downslope.store.tables import TableStore
 from downslope.tables.table import Table
 
@@ -32,26 +38,27 @@ class JobStore:
         with self.disk.reporting_failures():
             self.disk.make(self._arriving, self.disk.queue)
 
-    @cached_property
     def secret(self) -> bytes:
         """Random, and the same for every process that uses this directory."""
         path = self.disk.queue / "secret"
-        self.prepare()
-        with self.disk.reporting_failures(), FileLock(path.with_suffix(".lock")):
+        with self.disk.reporting_failures():
             if not path.exists():
-                self.disk.write(path, [secrets.token_hex(32).encode()])
+                self.prepare()
+                with FileLock(path.with_suffix(".lock")):
+                    if not path.exists():
+                        self.disk.write(path, [secrets.token_hex(32).encode()])
             return path.read_bytes()
 
     def add(self, id: str, body: bytes | bytearray, table_id: str | None, owner: str | None) -> str:
         """Store a request and return its stem, which counts as arriving until it is settled or deleted."""
-        stem = f"{id}-{secrets.token_hex(4)}"
+        stem = "-".join(filter(None, (id, secrets.token_hex(4), sharer(owner, self._tables.settings))))
         self.prepare()
         try:
             with self.disk.reporting_failures():
                 (self._arriving / stem).touch()
             if table_id is not None:
                 self._tables.pin(table_id, owner, self._path(stem, "table"))
-            self.disk.write(self._path(stem, "request"), [memoryview(body)])
+            self.disk.write(self._path(stem, "request"), [memoryview(body)], self._held(stem))
         except BaseException:
             self.delete(stem)
             raise
@@ -70,29 +77,29 @@ class JobStore:
                     found.append((marker.name.partition("-")[0], marker.name))
         return found
 
-    def request(self, stem: str) -> bytes:
+    def request(self, stem: str, expected: int | None) -> bytes:
         with self._reading():
-            return self._path(stem, "request").read_bytes()
+            return _sound(self._path(stem, "request").read_bytes(), expected, "request")
 
     def table(self, stem: str, table_id: str) -> Table:
         return self._tables.open_pinned(table_id, self._path(stem, "table"))
 
-    def add_result(self, stem: str, attempt: int, model: bytes, reply: bytes) -> None:
-        self.disk.write(self._result(stem, attempt), [model, b"\n", reply])
-        if not self._path(stem, "request").exists():  # The job was deleted meanwhile.
-            self.delete(stem, attempt)
+    def add_result(self, stem: str, attempt: int, model: bytes, reply: bytes) -> tuple[int, int]:
+        """Returns the checksums of the two."""
+        self._add(stem, self._result(stem, attempt), [model, b"\n", reply])
+        return checksum(model, b"\n"), checksum(reply)
 
-    def model(self, stem: str, attempt: int) -> bytes:
+    def model(self, stem: str, attempt: int, checksums: tuple[int, int] | None) -> bytes:
         with self._reading(), self._result(stem, attempt).open("rb") as file:
-            return file.readline()
+            return _sound(file.readline(), checksums[0] if checksums else None, "result")
 
-    def reply(self, stem: str, attempt: int) -> bytes:
+    def reply(self, stem: str, attempt: int, checksums: tuple[int, int] | None) -> bytes:
         with self._reading(), self._result(stem, attempt).open("rb") as file:
-            file.readline()
-            return file.read()
+            _sound(file.readline(), checksums[0] if checksums else None, "result")
+            return _sound(file.read(), checksums[1] if checksums else None, "result")
 
     def delete(self, stem: str, attempts: int = 0) -> None:
-        for kind in ("request", "table"):  # The request goes first, for the sake of `add_result`.
+        for kind in ("request", "table"):  # The request goes first, for the sake of `_add`.
             self.disk.delete(self._path(stem, kind))
         for attempt in range(1, attempts + 1):
             self.disk.delete(self._result(stem, attempt))
@@ -110,6 +117,19 @@ class JobStore:
         except OSError:
             return 0
 
+    def _add(self, stem: str, path: Path, parts: list[bytes]) -> None:
+        """Raises, and leaves nothing, if the job is deleted before or meanwhile."""
+        request = self._path(stem, "request")
+        with self._reading():
+            request.stat()
+            self.disk.write(path, parts, self._held(stem))
+            if not request.exists():
+                self.disk.delete(path)
+                raise FileNotFoundError
+
+    def _held(self, stem: str) -> Held:
+        return self._tables.held("".join(stem.split("-", 2)[2:]))
+
     def _path(self, stem: str, kind: str) -> Path:
         return self._folder / f"{stem}.{kind}"
 
@@ -124,5 +144,16 @@ class JobStore:
             except FileNotFoundError:
                 raise ConflictError(
                     "The files of this job are not in the data directory. Unless it is being deleted just now, check "
-                    "that every API replica and worker has the same DOWNSLOPE_DATA_DIR, delete it and post it again."
+                    "that every API replica and worker has the same DOWNSLOPE_DATA_DIR, delete it and post it again.",
+                    code="job_files_missing",
                 ) from None
+
+
+def _sound(data: bytes, expected: int | None, what: str) -> bytes:
+    """A job of format 1 has no checksums, and all that can be asked of its files is that they be whole JSON."""
+    with suppress(ValueError, msgspec.DecodeError):
+        if expected is None:
+            msgspec.json.decode(data.removeprefix(BOM_UTF8), type=msgspec.Raw)
+        if expected in (None, checksum(data)):
+            return data
+    raise damaged(f"this job's {what}", "post the request again")

@@ -1,12 +1,15 @@
 """Prometheus metrics. Processes that share `PROMETHEUS_MULTIPROC_DIR` count together, as `downslope serve` arranges."""
 
 import os
+import tempfile
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Literal
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest, values
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 
@@ -14,6 +17,25 @@ from downslope.context import Solved
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120, 600, 3600)
 _METHODS = frozenset(("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"))
+
+_FOLDER = os.environ.get("PROMETHEUS_MULTIPROC_DIR")
+
+
+@cache
+def _marker(pid: int) -> Path:
+    Path(_FOLDER or "").mkdir(0o700, parents=True, exist_ok=True)
+    return Path(tempfile.mkdtemp(dir=_FOLDER))
+
+
+def _process_name() -> str:
+    """Names this process's files. If a cleaner has removed them it changes, and the counts begin again in new ones."""
+    if not _marker(os.getpid()).exists():
+        _marker.cache_clear()
+    return _marker(os.getpid()).name
+
+
+if _FOLDER:
+    values.ValueClass = values.MultiProcessValue(_process_name)  # type: ignore[no-untyped-call]
 
 registry = CollectorRegistry()
 _requests = Counter("downslope_requests", "HTTP requests.", ["method", "route", "status"], registry=registry)
@@ -27,9 +49,10 @@ _solve_seconds = Histogram(
 
 
 def count_request(method: str, route: str, status: int, seconds: float) -> None:
-    counter, histogram = _request_series(method if method in _METHODS else "other", route, status)
-    counter.inc()
-    histogram.observe(seconds)
+    with suppress(OSError):  # Nothing may fail for want of a count.
+        counter, histogram = _request_series(method if method in _METHODS else "other", route, status)
+        counter.inc()
+        histogram.observe(seconds)
 
 
 @cache
@@ -38,9 +61,10 @@ def _request_series(method: str, route: str, status: int) -> tuple[Counter, Hist
 
 
 def count_solved(solved: Solved, via: Literal["direct", "job"]) -> None:
-    _solve_seconds.labels(via).observe(solved.seconds)
-    for method, stop_reason in solved.runs:
-        _fits.labels(method, stop_reason, via).inc()
+    with suppress(OSError):
+        _solve_seconds.labels(via).observe(solved.seconds)
+        for method, stop_reason in solved.runs:
+            _fits.labels(method, stop_reason, via).inc()
 
 
 @dataclass(frozen=True)
@@ -48,8 +72,8 @@ class _Scrape:
     depth: Mapping[str, int] | None
 
     def collect(self) -> Iterable[Metric]:
-        shared = "PROMETHEUS_MULTIPROC_DIR" in os.environ
-        yield from (MultiProcessCollector(None) if shared else registry).collect()  # type: ignore[no-untyped-call]
+        with suppress(OSError, ValueError):  # The folder is gone until something is counted again.
+            yield from (MultiProcessCollector(None) if _FOLDER else registry).collect()  # type: ignore[no-untyped-call]
         yield GaugeMetricFamily("downslope_database_up", "Whether the job database answers.", self.depth is not None)
         if self.depth is not None:
             yield GaugeMetricFamily("downslope_queue_depth", "Jobs that wait for a worker.", self.depth["queued"])

@@ -79,6 +79,7 @@ class Settings(BaseSettings):
     max_queued_jobs: PositiveInt = 1000
     max_job_watchers: NonNegativeInt = 128
     job_attempts: PositiveInt = 5
+    job_checkpoint_seconds: PositiveFloat = 2.0
     job_lease_seconds: Annotated[Period, Field(ge=1)] = 30.0
     job_retention_seconds: Annotated[Period, Field(ge=1)] | None = None
     drain_seconds: Period = 8.0

@@ -4,6 +4,7 @@ import re
 import pytest
 
 from downslope.errors import InvalidInputError
+from downslope.schemas.jobs import DatasetPage, JobPage
 from downslope.settings import load_settings
 from tests.jobs.calls import ANN, BOB, KEYS, QUICK, ended, refusal, submit, upload
 
@@ -44,6 +45,9 @@ def test_a_key_sees_only_its_own_and_is_never_stored_or_logged(serve, tmp_path, 
     assert submit(client, QUICK, **BOB, **{"Idempotency-Key": "same"}) != location
     assert client.get("/v1/jobs").json()["items"] == [{key: job[key] for key in job if key != "result"}]
     refusal(serve(embedded_worker=False).get(location), 404)
+
+    assert JobPage.model_validate_json(client.get("/v1/jobs").content).items[0].id == job["id"]
+    assert DatasetPage.model_validate_json(client.get("/v1/datasets").content).items[0].id == table
 
     logs = caplog.text + capfd.readouterr().err + client.get("/metrics").text
     assert "succeeded" in logs

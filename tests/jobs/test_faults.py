@@ -84,7 +84,7 @@ def test_a_job_that_crashes_its_process_fails_alone_and_a_cancelled_one_frees_it
         fit.send_signal(signal.SIGKILL)
         spared.add(fit)
     job = ended(front, poison)
-    assert job["status"] == "failed"
+    assert (job["status"], job["attempts"]) == ("failed", 2)
     assert "each of 2 tries" in job["error"]["detail"]
     assert under_way(front, neighbour)["attempts"] == 1
 
@@ -95,9 +95,13 @@ def test_a_job_that_crashes_its_process_fails_alone_and_a_cancelled_one_frees_it
     assert ended(front, submit(front, QUICK))["status"] == "succeeded"
 
     under_way(front, fatal := submit(front, ENDLESS))  # And one that takes the whole worker with it.
+    worker.fits()[0].kill()
+    wait_until(lambda: front.get(fatal).json()["attempts"] == 2)
+    under_way(front, fatal)
     worker.kill_all()
-    fleet.worker(job_attempts=1)
-    assert "worker was lost" in ended(front, fatal)["error"]["detail"]
+    fleet.worker(job_attempts=2)  # A crash and a loss count together, so there is no third start.
+    error = ended(front, fatal)["error"]
+    assert (error["code"], "worker was lost" in error["detail"]) == ("job_crashed", True)
 
 
 def test_sigterm_finishes_what_it_can_and_an_upgrade_finishes_the_rest(fleet, front, slow_result):

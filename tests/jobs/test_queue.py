@@ -72,7 +72,9 @@ def test_odd_headers_do_no_harm(idle):
     client.post(f"{location}/cancel")
     assert client.get(location, headers={"Prefer": "wait=" + "9" * 5000}).json()["status"] == "cancelled"
     assert submit(client, QUICK, **{"Idempotency-Key": b"\xff\xfe"})
-    for key in ("", "k" * 256):
+    for bare, quoted in (('a"\\', r'"a\"\\"'), ("k" * 255, f'"{"k" * 255}"')):
+        assert len({submit(client, QUICK, **{"Idempotency-Key": key}) for key in (bare, quoted)}) == 1
+    for key in ("", '""', "k" * 256):
         assert "idempotency-key" in refusal(client.post("/v1/jobs", json=QUICK, headers={"Idempotency-Key": key}), 422)
 
 
@@ -84,6 +86,7 @@ def test_a_repeated_key_gives_the_same_job_and_refuses_another_body(idle, tmp_pa
     respelled = json.dumps(dict(reversed(request.items())), indent=2)
     again = client.post("/v1/jobs", content=respelled, headers=key | {"Content-Type": "application/json"})
     assert again.headers["location"] == location
+    assert submit(client, request, **{"Idempotency-Key": '"1"'}) == location
     assert "Idempotency-Key" in refusal(client.post("/v1/jobs", json=QUICK, headers=key), 422)
     assert stored(tmp_path) == [".request", ".table"]
     assert submit(idle(data_dir=tmp_path / "other"), QUICK, **key) != location, "the key alone gives the id away"

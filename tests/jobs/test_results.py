@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from downslope.api.app import create_app
+from downslope.schemas.jobs import Job, JobEvent, JobPredictions
 from downslope.settings import Settings
 from tests.jobs.calls import ENDLESS, QUICK, ended, events, refusal, stepping, submit, under_way, upload
 
@@ -26,6 +27,7 @@ def test_the_result_equals_the_direct_one(client, request_):
     job = ended(client, submit(client, request_))
     assert (job["status"], job["kind"], job["attempts"]) == ("succeeded", kind, 1)
     assert job["result"] == client.post(f"/v1/{kind}", json=request_).json()
+    assert type(Job.model_validate(job).root.result).__name__.lower() == f"{kind}response"
     assert job["created_at"] <= job["finished_at"]
     run = job["result"].get("runs", [job["result"]])[job["progress"]["run"]]
     assert (job["progress"]["step"], job["progress"]["cost"]) == (run["steps"], run["cost"])
@@ -54,6 +56,7 @@ def test_events_follow_a_job_resume_and_end(client):
     assert [*ids, last_id] == sorted({*ids, last_id})
     assert steps == sorted(set(steps))
     assert seen[0][2]["progress"].keys() == {"run", "step", "max_steps", "cost", "relative_cost_gap"}
+    assert JobEvent.model_validate({"id": str(last_id), "event": name, "data": job}).root.data.root.kind == "fit"
     assert (name, job["status"], job["progress"]["step"] >= steps[-1]) == ("cancelled", "cancelled", True)
     assert client.get(f"{location}/events", headers={"Last-Event-ID": str(last_id)}).status_code == 204
 
@@ -69,6 +72,7 @@ def test_a_fault_that_only_the_data_reveal_fails_the_job_with_the_direct_error(c
     request = {"dataset": {"x": [1, 2, 3], "y": [1e200, -1e200, 1e200]}}
     job = ended(client, location := submit(client, request))
     assert (job["status"], "result" in job) == ("failed", False)
+    assert Job.model_validate(job).root.error.status == 422
     assert job["error"] == client.post("/v1/fit", json=request).json()
     assert "failed" in refusal(client.post(f"{location}/predict", json={"x": [1]}), 409)
 
@@ -82,6 +86,9 @@ def test_predictions_equal_the_direct_ones(client):
     assert client.post(f"{race}/predict", json=NEW).json()["runs"] == [
         {"label": run["label"], "optimizer": run["predictions"]["optimizer"]} for run in direct["runs"]
     ]
+    assert JobPredictions.model_validate_json(client.post(f"{race}/predict", json=NEW).content).closed_form.shape == (
+        2,
+    )
     wrong = client.post(f"{fit}/predict", json={"records": [{"size": 1, "kind": "c"}]})
     assert (wrong.status_code, wrong.json()["errors"][0]["pointer"]) == (422, "/records/0/kind")
 

@@ -3,6 +3,7 @@
 import asyncio
 import time
 import weakref
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -13,9 +14,10 @@ from fastapi import Depends, Request
 from downslope.context import Workspace
 from downslope.errors import UnavailableError
 from downslope.jobs.embedded_worker import EmbeddedWorker
-from downslope.jobs.queue import CONNECTIONS, DATABASE_DOWN
+from downslope.jobs.queue import CONNECTIONS, database_down
 from downslope.jobs.records import Record
 from downslope.jobs.service import JobService
+from downslope.store.shares import sharer, within_share
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -31,7 +33,7 @@ class AsyncJobs:
         self.service = JobService(workspace)
         self.embedded_worker = EmbeddedWorker(self._settings)
         self._threads = ThreadPoolExecutor(CONNECTIONS, "downslope-jobs")
-        self._watchers = 0
+        self._watchers: Counter[str | None] = Counter()
         self._stopping = False
         weakref.finalize(self, self.embedded_worker.drain)  # Without a lifespan, nobody calls `close`.
 
@@ -55,18 +57,22 @@ class AsyncJobs:
             async with asyncio.timeout(self._settings.max_wait_seconds):
                 return await asyncio.wrap_future(self._threads.submit(work, *args, **kwargs))
         except TimeoutError:
-            raise UnavailableError(DATABASE_DOWN) from None
+            raise database_down() from None
 
     @contextmanager
-    def watching(self) -> Iterator[None]:
+    def watching(self, owner: str | None) -> Iterator[None]:
         """Hold one of the places for streams and waits, each of which polls the database."""
-        if self._watchers >= self._settings.max_job_watchers:
-            raise UnavailableError("Too many clients are watching jobs. Poll GET /v1/jobs/{id}, or try again shortly.")
-        self._watchers += 1
+        free = self._settings.max_job_watchers - self._watchers.total()
+        remedy = "Poll GET /v1/jobs/{id}, or try again shortly."
+        if free <= 0:
+            raise UnavailableError(f"Too many clients are watching jobs. {remedy}", code="too_many_watchers")
+        if sharer(owner, self._settings) and not within_share(self._watchers[owner] + 1, free - 1):
+            raise UnavailableError(f"This API key has its share of open streams. {remedy}", code="share_used_up")
+        self._watchers[owner] += 1
         try:
             yield
         finally:
-            self._watchers -= 1
+            self._watchers[owner] -= 1
 
     async def follow(self, record: Record) -> AsyncIterator[Record]:
         """The job's state, again and again until it ends. A database that is down only makes it stand still."""
@@ -80,7 +86,7 @@ class AsyncJobs:
 
     async def wait(self, request: Request, record: Record, seconds: float) -> Record:
         """The job once it has ended, or as it is after this long. Waiting is a preference, and is never an error."""
-        with suppress(TimeoutError, UnavailableError), self.watching():
+        with suppress(TimeoutError, UnavailableError), self.watching(record.owner):
             async with asyncio.timeout(seconds):
                 async for record in self.follow(record):  # noqa: B007, B020
                     if await request.is_disconnected():

@@ -40,10 +40,13 @@ def _work(options: argparse.Namespace) -> int:
     def leave() -> None:
         """An orderly exit would wait for the threads of the jobs that were handed back."""
         shutil.rmtree(get_temp_dir(), ignore_errors=True)
+        if worker.needs_restart:
+            os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
         os._exit(0)
 
     def stop(seconds: float) -> None:
         worker.stop(seconds)
+        worker.needs_restart = False
         threading.Timer(seconds + LAST_SECONDS, leave).start()
 
     def follow_parent() -> None:

@@ -17,6 +17,7 @@ import msgspec
 
 from downslope.context import Context, Solved, Workspace
 from downslope.errors import DownslopeError, loggable
+from downslope.jobs.checkpoints import JobCheckpoints
 from downslope.jobs.records import Ending, Failure, Ticket
 from downslope.jobs.results import make_result
 from downslope.settings import Settings
@@ -27,19 +28,29 @@ logger = logging.getLogger("downslope")
 
 REPORT_SECONDS = 0.1
 SECRETS = {"api_keys", "database_url"}
+MEMORY_REMEDY = "The usual cause is a lack of memory: use fewer rows or features, or lower DOWNSLOPE_JOB_CONCURRENCY."
 
 _context: Any = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
-_starting = threading.Lock()
+_starting, _warm = threading.Lock(), threading.Event()
 
 
 class Report(msgspec.Struct, frozen=True):
     progress: Progress | None = None
     ending: Ending | None = None
     solved: Solved | None = None
+    saved: bool = False
 
 
 class CrashError(Exception):
     """The process ended without an outcome. The message finishes the sentence "It ..."."""
+
+    def __init__(self, message: str, remedy: str = MEMORY_REMEDY) -> None:
+        super().__init__(message)
+        self.remedy = remedy
+
+
+class ForkServerLostError(Exception):
+    """Its socket was in the temporary folder, and has been removed. Only a new worker process can have another."""
 
 
 class Child:
@@ -74,6 +85,7 @@ def warm_up() -> threading.Thread:
     def start() -> None:
         with _starting, suppress(OSError, EOFError):  # A job would meet the same failure, and report it.
             _context.Process(target=int).start()
+            _warm.set()
 
     (warming := threading.Thread(target=start, daemon=True)).start()
     return warming
@@ -90,7 +102,10 @@ def started(settings: Settings, ticket: Ticket, attempt: int) -> Iterator[Child]
             with far_end, _starting:  # Starting a process reaps the others, which is not thread-safe.
                 process.start()
         except (OSError, EOFError) as error:
-            raise CrashError(f"could not be started ({type(error).__name__})") from None
+            if isinstance(error, FileNotFoundError) and _warm.is_set():
+                raise ForkServerLostError from None
+            remedy = "Check the worker's limits on processes and memory, and that TMPDIR is short and writable."
+            raise CrashError(f"could not be started ({getattr(error, 'strerror', '') or error})", remedy) from None
         try:
             yield Child(process, line, patience=10 * settings.job_lease_seconds)
         finally:
@@ -109,7 +124,7 @@ def _main(settings_json: str, ticket: Ticket, attempt: int, line: Connection) ->
     def note(progress: Progress) -> None:
         nonlocal latest
         if math.isfinite(progress.cost + progress.relative_cost_gap):
-            latest = Report(progress)
+            latest = Report(progress, saved=checkpoints.saved)
 
     def keep_reporting() -> None:
         """On a thread, so that the fit never waits for the worker, and ends when the worker is gone."""
@@ -125,7 +140,9 @@ def _main(settings_json: str, ticket: Ticket, attempt: int, line: Connection) ->
     reporter = threading.Thread(target=keep_reporting, daemon=True)
     reporter.start()
     workspace = Workspace(settings, on_solved=solved.append)
-    context = Context(workspace, Control(time.monotonic() + settings.job_time_limit, on_progress=note))
+    checkpoints = JobCheckpoints(JobStore(workspace.tables), ticket.stem, attempt, settings.job_checkpoint_seconds)
+    control = Control(checkpoints.began + settings.job_time_limit, on_progress=note)
+    context = Context(workspace, control, checkpoints=checkpoints)
     ending = outcome(ticket, attempt, context)
     latest = Report(ending=ending, solved=solved[0] if solved else None)
     finished.set()

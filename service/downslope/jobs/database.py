@@ -11,6 +11,7 @@ from dbos import DBOS
 from filelock import FileLock
 from sqlalchemy import URL, make_url
 
+from downslope.errors import UnavailableError
 from downslope.settings import Settings
 from downslope.store.jobs import JobStore
 
@@ -24,7 +25,13 @@ def open_database(settings: Settings, store: JobStore) -> str:
     """Create or migrate the database, and return its URL."""
     store.prepare()
     if settings.database_url is None:
-        path = store.disk.queue.resolve() / "jobs.sqlite"
+        if sqlite3.sqlite_version_info < (3, 35):  # DBOS needs RETURNING.
+            raise UnavailableError(
+                f"Jobs need SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}. Trying again will not "
+                "help: run Downslope on a Python with a newer SQLite, or set DOWNSLOPE_DATABASE_URL to a PostgreSQL.",
+                code="sqlite_too_old",
+            )
+        path = store.sqlite.resolve()
         url = URL.create("sqlite", database=str(path))
         # Changing the journal mode does not wait for other connections. With this one, readers never wait either.
         with FileLock(path.with_suffix(".lock")), closing(sqlite3.connect(path, timeout=30)) as connection:

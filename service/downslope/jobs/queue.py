@@ -12,20 +12,32 @@ from msgspec import convert, to_builtins
 
 from downslope.errors import UnavailableError
 from downslope.jobs.records import APPLICATION, APPLICATION_VERSION, BEAT, QUEUE, WORKFLOW, Beat, Record, Ticket, moment
+from downslope.jobs.turns import Place, next_priority
 from downslope.settings import Settings
 from downslope.store.jobs import JobStore
+from downslope.store.shares import sharer, within_share
 
 if TYPE_CHECKING:
     from dbos import DBOSClient, EnqueueOptions
+    from sqlalchemy import Engine
 
 logger = logging.getLogger("downslope")
 
 POLLING_SECONDS = 0.25
 CONNECTIONS = 4
-DATABASE_DOWN = (
+_DOWN = (
     "The job database cannot be reached. Accepted jobs are safe, and direct requests such as /v1/fit still work. "
     "Try again after Retry-After seconds."
 )
+_LOST = (
+    "The job database, queue/jobs.sqlite in DOWNSLOPE_DATA_DIR, has been removed or damaged, and the accepted jobs "
+    "with it. Restore the data directory from a backup, or remove that file and restart to begin with no jobs."
+)
+_UNDER_WAY = f"queue_name = '{QUEUE}' AND status IN ('ENQUEUED', 'PENDING')"
+
+
+def database_down() -> UnavailableError:
+    return UnavailableError(_DOWN, code="database_down")
 
 
 class Queue:
@@ -34,14 +46,18 @@ class Queue:
     def __init__(self, settings: Settings, store: JobStore) -> None:
         self._settings, self._store = settings, store
         self._client: DBOSClient | None = None
+        self._engine: Engine
         self._connecting, self._admitting = threading.Lock(), threading.Lock()
         self._down = False
         self.url = ""
         """Known once connected."""
+        self.inode = 0
+        """Of SQLite's file. An open connection would go on using one that has been removed or replaced."""
 
     def close(self) -> None:
         if self._client is not None:
             self._client.destroy()
+            self._engine.dispose()
             self._client = None
 
     def check(self) -> None:
@@ -52,11 +68,28 @@ class Queue:
             concurrency = self._settings.job_concurrency
             client.register_queue(QUEUE, worker_concurrency=concurrency, polling_interval_sec=POLLING_SECONDS)
 
-    def is_full(self) -> bool:
-        return bool(self._list(status="ENQUEUED", offset=self._settings.max_queued_jobs - 1, limit=1))
+    def line(self) -> list[Place]:
+        columns = "workflow_uuid, authenticated_user, status = 'PENDING', priority, recovery_attempts"
+        rows = self._sql(f"SELECT {columns} FROM {{jobs}} WHERE {_UNDER_WAY} ORDER BY priority, created_at")
+        return [Place(*row) for row in rows]
 
-    def enqueue(self, id: str, owner: str | None, ticket: Ticket) -> bool:
-        """False if the queue is full. An id that is in use stays with the job that has it."""
+    def check_room(self, owner: str | None) -> list[Place]:
+        """Returns the line."""
+        line = self.line()
+        waiting = [place.owner for place in line if not place.running]
+        free, own = self._settings.max_queued_jobs - len(waiting), waiting.count(owner)
+        remedy = "Try again after Retry-After seconds, cancel jobs that are no longer needed, or add workers."
+        if free <= 0:
+            raise UnavailableError(
+                f"The queue is full, with {len(waiting):,} jobs waiting. {remedy}", code="queue_full"
+            )
+        if sharer(owner, self._settings) and not within_share(own + 1, free - 1):
+            reason = f"This API key has {own:,} jobs waiting, and the rest of the queue is kept for other keys."
+            raise UnavailableError(f"{reason} {remedy}", code="share_used_up")
+        return line
+
+    def enqueue(self, id: str, owner: str | None, ticket: Ticket) -> None:
+        """An id that is in use stays with the job that has it."""
         options: EnqueueOptions = {
             "workflow_name": WORKFLOW,
             "queue_name": QUEUE,
@@ -67,11 +100,9 @@ class Queue:
         if owner is not None:
             options["authenticated_user"] = owner
         with self._admitting, self._connected() as client:
-            if self.is_full():
-                return False
+            options["priority"] = next_priority(self.check_room(owner), owner)
             client.enqueue(options)
         self._store.ring()
-        return True
 
     def find(self, id: str) -> Record | None:
         return next((self._with_beat(record) for record in self._list(workflow_ids=[id])), None)
@@ -80,8 +111,8 @@ class Queue:
         return [self._with_beat(record) for record in self._list(status="PENDING", executor_id=worker)]
 
     def depth(self) -> dict[str, int]:
-        statuses = [record.status for record in self._list(status=["ENQUEUED", "PENDING"])]
-        return {status: statuses.count(status) for status in ("queued", "running")}
+        running = [place.running for place in self.line()]
+        return {"queued": running.count(False), "running": running.count(True)}
 
     def finished_before(self, nanoseconds: int, limit: int) -> list[Record]:
         return self._list(completed_before=moment(nanoseconds).isoformat(), limit=limit)
@@ -104,10 +135,31 @@ class Queue:
         with self._connected() as client:
             client.cancel_workflow(id)
 
-    def excuse(self, record: Record) -> None:
-        """Keep the present attempt from counting against the job."""
+    def tidy(self, record: Record) -> None:
+        """Remove the job's checkpoints if it has ended, or been deleted."""
+        now = self.find(record.id)
+        if now is None or now.ending is not None:
+            self._store.drop_checkpoints(record.ticket.stem, (now or record).attempts)
+
+    def try_again(self, record: Record) -> None:
+        """Put a running job back in the queue, unless this attempt is over. Its worker finds out at the next beat."""
+        self._sql(
+            "UPDATE {jobs} SET status = 'ENQUEUED', owner_xid = NULL, started_at_epoch_ms = NULL "
+            "WHERE workflow_uuid = :id AND status = 'PENDING' AND recovery_attempts = :attempts",
+            id=record.id,
+            attempts=record.attempts,
+        )
+        self._store.ring()
+
+    def hand_back(self, record: Record) -> None:
+        """The same, but the attempt does not count against the job."""
         with self._connected() as client:
             client.update_workflow_attributes(record.id, {"handed_back": record.ticket.handed_back + 1}, merge=True)
+        self.try_again(record)
+
+    def move_back(self, owner: str | None, rounds: int) -> None:
+        mine = f"{_UNDER_WAY} AND coalesce(authenticated_user, '') = :owner"
+        self._sql(f"UPDATE {{jobs}} SET priority = priority + :rounds WHERE {mine}", owner=owner or "", rounds=rounds)
 
     def delete(self, record: Record) -> None:
         """The files go before the row, so that a crash in between leaves a job that can be deleted again."""
@@ -128,18 +180,38 @@ class Queue:
         with self._connected() as client:
             return [Record.of(row) for row in client.list_workflows(name=WORKFLOW, load_input=False, **filters)]
 
+    def _sql(self, statement: str, **values: object) -> list[Any]:
+        """For what DBOS has no call: a light view of the whole line, a change of priority, and requeueing one job."""
+        from sqlalchemy import text
+
+        table = "workflow_status" if self._settings.database_url is None else "dbos.workflow_status"
+        with self._connected(), self._engine.begin() as connection:
+            result = connection.execute(text(statement.format(jobs=table)), values)
+            return list(result) if result.returns_rows else []
+
+    def _present_inode(self) -> int:
+        try:
+            return self._store.sqlite.stat().st_ino if self._settings.database_url is None else 0
+        except (FileNotFoundError, NotADirectoryError):
+            raise sqlite3.DatabaseError("its file has been removed") from None
+
     @contextmanager
     def _connected(self) -> Iterator["DBOSClient"]:
         from dbos import DBOSClient, DBOSPortableJSONSerializer
         from dbos import error as dbos_errors
+        from sqlalchemy import create_engine
         from sqlalchemy.exc import SQLAlchemyError
 
         from downslope.jobs.database import describe_failure, open_database
 
         try:
             with self._connecting:
+                if self._client is not None and self._present_inode() != self.inode:
+                    logger.error("The job database has been replaced. Jobs that the new one lacks are lost.")
+                    self.close()
                 if self._client is None:
-                    self.url = open_database(self._settings, self._store)
+                    self.url, self.inode = open_database(self._settings, self._store), self._present_inode()
+                    self._engine = create_engine(self.url, pool_size=1, max_overflow=0, pool_pre_ping=True)
                     self._client = DBOSClient(
                         system_database_url=self.url,
                         system_database_pool_size=CONNECTIONS,
@@ -153,5 +225,7 @@ class Queue:
             if not self._down:
                 logger.warning("The job database cannot be used. %s", describe_failure(error))
             self._down = True
-            raise UnavailableError(DATABASE_DOWN) from None
+            # SQLite reports a damaged file with the base class, and all else with one of its subclasses.
+            lost = type(getattr(error, "orig", error)) is sqlite3.DatabaseError
+            raise UnavailableError(_LOST, code="database_lost") if lost else database_down() from None
         self._down = False

@@ -18,6 +18,8 @@ WORKFLOW = "job"
 STEP = "run"
 BEAT = "beat"
 
+BEAT_SECONDS = 0.25
+
 _STATUSES: dict[str, Status] = {"ENQUEUED": "queued", "PENDING": "running", "CANCELLED": "cancelled"}
 
 
@@ -42,6 +44,8 @@ class Beat(Struct, frozen=True):
     changes: int
     """How often `progress` has changed in this attempt."""
     progress: Progress | None
+    saved: bool = False
+    """Whether this attempt has stored a checkpoint."""
 
 
 class Failure(Struct, frozen=True):

@@ -12,7 +12,7 @@ from typing import Literal
 import orjson
 
 from downslope.context import Context, Workspace
-from downslope.errors import ConflictError, InvalidInputError, NotFoundError, UnavailableError
+from downslope.errors import ConflictError, DownslopeError, InvalidInputError, NotFoundError, UnavailableError
 from downslope.fitting.runs import check
 from downslope.jobs.queue import Queue
 from downslope.jobs.records import Record, Ticket
@@ -41,8 +41,8 @@ class JobService:
         if key is not None:
             id = hmac.new(self.store.secret(), orjson.dumps([owner, key]), "sha256").hexdigest()[:32]
             earlier = self.queue.find(id)
-        if earlier is None and self.queue.is_full():  # Asked early, so that no large body is stored in vain.
-            raise self._full()
+        if earlier is None:  # Asked early, so that no large body is stored in vain.
+            self.queue.check_room(owner)
         return id, earlier
 
     def prepare(self, id: str, body: bytearray, context: Context) -> Ticket:
@@ -56,7 +56,13 @@ class JobService:
 
     def accept(self, id: str, owner: str | None, ticket: Ticket) -> Record:
         """If the database fails here, the job may or may not be queued, so its files are left for `upkeep` to judge."""
-        had_room = self.queue.enqueue(id, owner, ticket)
+        refusal: DownslopeError = not_found(id)
+        try:
+            self.queue.enqueue(id, owner, ticket)
+        except UnavailableError as error:
+            if error.code not in ("queue_full", "share_used_up"):
+                raise
+            refusal = error
         record = self.queue.find(id)
         if record is not None and record.ticket.stem == ticket.stem:
             self.store.settle(ticket.stem)
@@ -64,13 +70,7 @@ class JobService:
         self.store.delete(ticket.stem)
         if record is not None:
             return repeated(record, ticket.digest)
-        raise not_found(id) if had_room else self._full()
-
-    def _full(self) -> UnavailableError:
-        return UnavailableError(
-            f"The queue is full, with {self._settings.max_queued_jobs:,} jobs waiting. Try again after Retry-After "
-            "seconds, cancel jobs that are no longer needed, or add workers."
-        )
+        raise refusal
 
     def get(self, id: str, owner: str | None) -> Record:
         record = self.queue.find(id) if _ID.fullmatch(id) else None
@@ -82,12 +82,15 @@ class JobService:
         record = self.get(id, owner)
         if record.status != "succeeded":
             remedy = "Post the request again." if record.ending else "Wait until it has succeeded."
-            raise ConflictError(f"This job has the status {record.status}, and so no result. {remedy}")
+            raise ConflictError(
+                f"This job has the status {record.status}, and so no result. {remedy}", code="no_result"
+            )
         return record
 
     def cancel(self, id: str, owner: str | None) -> Record:
-        if self.get(id, owner).ending is None:
+        if (record := self.get(id, owner)).ending is None:
             self.queue.cancel(id)
+            self.queue.tidy(record)
         return self.get(id, owner)
 
     def delete(self, id: str, owner: str | None) -> None:
@@ -106,7 +109,8 @@ def digest(body: bytearray) -> str:
 def repeated(record: Record, body_digest: str) -> Record:
     if record.ticket.digest != body_digest:
         raise InvalidInputError(
-            "This Idempotency-Key was first sent with a different body. Use a new key for a new request."
+            "This Idempotency-Key was first sent with a different body. Use a new key for a new request.",
+            code="idempotency_key_reused",
         )
     return record
 

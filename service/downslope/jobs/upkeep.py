@@ -1,10 +1,14 @@
-"""What every worker does beside its jobs: finding lost workers, and removing what has expired."""
+"""A worker's chores: finding lost workers, seeing that keys take turns, and removing what has expired."""
 
+import logging
 import time
 from collections.abc import Hashable
 
 from downslope.jobs.queue import Queue
+from downslope.jobs.turns import due_swap
 from downslope.store.jobs import JobStore
+
+logger = logging.getLogger("downslope")
 
 STRANDED_SECONDS = 3600
 EXPIRED_AT_ONCE = 200
@@ -26,6 +30,23 @@ class Watch:
         self._first_seen = {state: before.get(state, now) for state in states}
         lost = {worker for state, worker in states.items() if now - self._first_seen[state] > self._lease}
         return sorted(filter(None, lost))
+
+
+class Umpire:
+    """Acts only on what it has seen twice, since a slot may be coming free anyway, or another worker have acted."""
+
+    def __init__(self, queue: Queue) -> None:
+        self._queue = queue
+        self._seen: Hashable = None
+
+    def look(self) -> None:
+        swap = due_swap(self._queue.line(), self._queue.running)
+        before, self._seen = self._seen, swap and (swap.waiting.id, swap.running.owner, swap.slots)
+        if swap and before == self._seen:
+            logger.info("job=%s gives way to job=%s of another key", swap.running.id[:8], swap.waiting.id[:8])
+            self._queue.move_back(swap.running.owner, swap.rounds)
+            self._queue.hand_back(swap.running)
+            self._seen = None
 
 
 def remove_expired(queue: Queue, retention_seconds: float) -> None:

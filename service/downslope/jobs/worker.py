@@ -6,6 +6,7 @@ import logging
 import socket
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -18,8 +19,18 @@ from sqlalchemy.exc import SQLAlchemyError
 from downslope.errors import DownslopeError, UnavailableError
 from downslope.jobs import child, upkeep
 from downslope.jobs.attempts import attempt
-from downslope.jobs.queue import CONNECTIONS, DATABASE_DOWN, Queue
-from downslope.jobs.records import APPLICATION, APPLICATION_VERSION, BEAT, QUEUE, STEP, WORKFLOW, Beat, Record
+from downslope.jobs.queue import CONNECTIONS, Queue, database_down
+from downslope.jobs.records import (
+    APPLICATION,
+    APPLICATION_VERSION,
+    BEAT,
+    BEAT_SECONDS,
+    QUEUE,
+    STEP,
+    WORKFLOW,
+    Beat,
+    Record,
+)
 from downslope.settings import Settings
 from downslope.store.jobs import JobStore
 from downslope.store.tables import TableStore
@@ -30,6 +41,7 @@ DBOSException = dbos_errors.DBOSException
 
 BELL_SECONDS = 0.015
 RETRY_SECONDS = 1.0
+UMPIRE_SECONDS = 0.5
 
 
 class Worker:
@@ -41,11 +53,19 @@ class Worker:
         self._name = ""
         self._stopping = threading.Event()
         self._deadline = float("inf")
+        self.needs_restart = False
+        """Whether it stopped because only a new process can go on."""
 
     def stop(self, seconds: float) -> None:
         """Take no more jobs, and hand back those that are not finished after this long."""
         self._deadline = min(self._deadline, time.monotonic() + seconds)
         self._stopping.set()
+
+    def _restart(self, cause: str) -> None:
+        if not self._stopping.is_set():
+            logger.warning("The worker starts afresh, since %s.", cause)
+            self.needs_restart = True
+            self.stop(0)
 
     def run(self) -> None:
         """Returns once stopped and drained. The caller then ends the process, and with it any children."""
@@ -53,7 +73,7 @@ class Worker:
         if not self._launch(child.warm_up()):
             return
         logger.info("Worker %s takes up to %d jobs at a time.", self._name, self._settings.job_concurrency)
-        threading.Thread(target=self._keep_up, daemon=True).start()
+        self._keep_up()
         rung = 0
         while not self._stopping.wait(BELL_SECONDS):
             if rung != (rung := self._store.last_rung()):
@@ -65,11 +85,25 @@ class Worker:
         @DBOS.step(name=STEP)
         def step() -> Any:
             record = Record.of(DBOS.get_workflow_status(DBOS.workflow_id or ""))
-            ending = attempt(record, self._settings, self._publish)
-            outcome = f"failed with {ending.failure.status}" if ending.failure else "succeeded"
-            logger.info("job=%s attempt=%d %s", record.id[:8], record.attempts, outcome)
+            try:
+                ending = attempt(record, self._settings, self._publish)
+            except child.ForkServerLostError:
+                self._restart("its temporary folder has been emptied")
+                raise _not_ours() from None  # The drain hands the job back.
+            except dbos_errors.DBOSBaseException:  # It was cancelled or taken over, and may have saved since.
+                with suppress(UnavailableError):
+                    self._queue.tidy(record)
+                raise
             while not self._database_answers():
                 time.sleep(RETRY_SECONDS)
+            if ending is None:
+                time.sleep(BEAT_SECONDS)
+                with suppress(UnavailableError):  # Then it is taken over after its lease.
+                    self._queue.try_again(record)
+                raise _not_ours()
+            self._store.drop_checkpoints(record.ticket.stem, record.attempts)
+            outcome = f"failed with {ending.failure.status}" if ending.failure else "succeeded"
+            logger.info("job=%s attempt=%d %s", record.id[:8], record.attempts, outcome)
             return to_builtins(ending)
 
         # Attempts are counted in the step, which can tell a worker that was lost from one that was stopped.
@@ -77,6 +111,8 @@ class Worker:
         def workflow() -> Any:
             try:
                 return step()
+            except dbos_errors.DBOSWorkflowConflictIDError:
+                raise _not_ours() from None
             finally:
                 threading.Timer(BELL_SECONDS, self._wake).start()
 
@@ -122,7 +158,7 @@ class Worker:
                 DBOS.launch()
             except (DownslopeError, DBOSException, SQLAlchemyError) as error:
                 DBOS.destroy()
-                if complaint != (complaint := getattr(error, "detail", DATABASE_DOWN)):
+                if complaint != (complaint := getattr(error, "detail", database_down().detail)):
                     logger.warning("The worker is waiting. %s", complaint)
                 self._stopping.wait(RETRY_SECONDS)
             else:
@@ -143,16 +179,26 @@ class Worker:
 
     def _keep_up(self) -> None:
         lease, retention = self._settings.job_lease_seconds, self._settings.job_retention_seconds
-        watch = upkeep.Watch(self._queue, lease)
-        while not self._stopping.wait(min(lease, retention or lease, 10) / 5):
+        watch, umpire, inode = upkeep.Watch(self._queue, lease), upkeep.Umpire(self._queue), self._queue.inode
+
+        def tidy() -> None:
+            if lost := watch.lost_workers():
+                logger.warning("Taking over the jobs of %s, which showed no sign of life.", ", ".join(lost))
+                DBOS.recover_workflows(lost)
+                self._store.ring()
+            if self._queue.inode != inode:
+                self._restart("the job database has been replaced")
+            if retention is not None:
+                upkeep.remove_expired(self._queue, retention)
+            upkeep.remove_stranded(self._queue, self._store)
+
+        for chore in ((min(lease, retention or lease, 10) / 5, tidy), (UMPIRE_SECONDS, umpire.look)):
+            threading.Thread(target=self._every, args=chore, daemon=True).start()
+
+    def _every(self, seconds: float, chore: Callable[[], None]) -> None:
+        while not self._stopping.wait(seconds):
             try:
-                if lost := watch.lost_workers():
-                    logger.warning("Taking over the jobs of %s, which showed no sign of life.", ", ".join(lost))
-                    DBOS.recover_workflows(lost)
-                    self._store.ring()
-                if retention is not None:
-                    upkeep.remove_expired(self._queue, retention)
-                upkeep.remove_stranded(self._queue, self._store)
+                chore()
             except UnavailableError:
                 continue
             except Exception as error:  # Nothing may end this thread.
@@ -167,8 +213,11 @@ class Worker:
         while (running := self._queue.running(self._name)) and time.monotonic() < self._deadline:
             time.sleep(0.05)
         for record in running:
-            self._queue.excuse(record)
+            self._queue.hand_back(record)
         if running:
-            DBOS.recover_workflows([self._name])
-            self._store.ring()
             logger.info("Handed %d unfinished jobs back to the queue.", len(running))
+
+
+def _not_ours() -> BaseException:
+    """Ends this run of a workflow and records nothing. Any other error leaves a thread polling to the job's end."""
+    return dbos_errors.DBOSWorkflowSuspendedError(DBOS.workflow_id or "", None)

@@ -4,9 +4,10 @@ A job's files share a stem: its id and a random suffix, so that two submissions 
 In a service with several keys, the stem ends in the owner, against whose share of the quota the files count.
 `.request` is the body as it was sent, and `.table` a second name for the stored table that it uses. `.N.result` is one
 line of JSON that describes the fitted model, followed by the reply. N is the attempt: a worker that was given up for
-lost may yet wake, and must not replace the result of the one that took over.
+lost may yet wake, and must not replace the result of the one that took over. The same goes for `.N.checkpoint`.
 
 The checksums of a request and of a result are in the database, so a file that was replaced whole is found out too.
+A checkpoint begins with its own.
 """
 
 import os
@@ -20,7 +21,7 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock
 
-from downslope.errors import ConflictError
+from downslope.errors import ConflictError, DownslopeError
 from downslope.store.disk import Held, checksum, damaged
 from downslope.store.shares import sharer
 from downslope.store.tables import TableStore
@@ -33,6 +34,7 @@ class JobStore:
         self._folder = self.disk.root / "jobs"
         self._arriving = self._folder / "arriving"
         self._bell = self.disk.queue / "bell"
+        self.sqlite = self.disk.queue / "jobs.sqlite"
 
     def prepare(self) -> None:
         with self.disk.reporting_failures():
@@ -86,6 +88,7 @@ class JobStore:
 
     def add_result(self, stem: str, attempt: int, model: bytes, reply: bytes) -> tuple[int, int]:
         """Returns the checksums of the two."""
+        self.drop_checkpoints(stem, attempt)  # They may hold the room that the result needs.
         self._add(stem, self._result(stem, attempt), [model, b"\n", reply])
         return checksum(model, b"\n"), checksum(reply)
 
@@ -98,11 +101,28 @@ class JobStore:
             _sound(file.readline(), checksums[0] if checksums else None, "result")
             return _sound(file.read(), checksums[1] if checksums else None, "result")
 
+    def add_checkpoint(self, stem: str, attempt: int, *parts: bytes) -> None:
+        self._add(stem, self._checkpoint(stem, attempt), [checksum(stem.encode(), *parts).to_bytes(4), *parts])
+
+    def checkpoint(self, stem: str, attempt: int) -> bytes | None:
+        """The latest sound one of the attempts before this."""
+        for earlier in range(attempt - 1, 0, -1):
+            with suppress(OSError), self._checkpoint(stem, earlier).open("rb") as file:
+                if file.read(4) == checksum(stem.encode(), data := file.read()).to_bytes(4):
+                    return data
+        return None
+
+    def drop_checkpoints(self, stem: str, attempts: int) -> None:
+        with suppress(DownslopeError):  # They go with the job at the latest.
+            for attempt in range(1, attempts + 1):
+                self.disk.delete(self._checkpoint(stem, attempt))
+
     def delete(self, stem: str, attempts: int = 0) -> None:
         for kind in ("request", "table"):  # The request goes first, for the sake of `_add`.
             self.disk.delete(self._path(stem, kind))
         for attempt in range(1, attempts + 1):
             self.disk.delete(self._result(stem, attempt))
+        self.drop_checkpoints(stem, attempts)
         self.settle(stem)
 
     def ring(self) -> None:
@@ -135,6 +155,9 @@ class JobStore:
 
     def _result(self, stem: str, attempt: int) -> Path:
         return self._path(stem, f"{attempt}.result")
+
+    def _checkpoint(self, stem: str, attempt: int) -> Path:
+        return self._path(stem, f"{attempt}.checkpoint")
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

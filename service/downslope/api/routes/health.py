@@ -34,11 +34,11 @@ async def readyz(request: Request) -> dict[str, str]:
     def probe() -> None:
         disk = jobs.service.store.disk
         try:
+            jobs.service.queue.check()
             with disk.reporting_failures(), disk.scratch() as file:
                 file.write(b"ready")
         except StorageFullError as error:
-            raise UnavailableError(error.detail) from None
-        jobs.service.queue.check()
+            raise UnavailableError(error.detail, code=error.code) from None
 
     await jobs.call(probe)
     return {"status": "ok"}

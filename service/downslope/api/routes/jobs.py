@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Path, Request, Response
 from fastapi.responses import StreamingResponse
-from pydantic import WithJsonSchema
+from pydantic import BeforeValidator, WithJsonSchema
 
 from downslope.api.async_jobs import Jobs
 from downslope.api.gate import TheGate
@@ -30,12 +30,20 @@ router = APIRouter(prefix="/jobs", tags=["Jobs"], responses=documented(NotFoundE
 LONGEST_WAIT_SECONDS = 60
 _WAIT = re.compile(r'(?:^|[,;])\s*wait\s*=\s*"?(\d+(?:\.\d+)?)', re.IGNORECASE | re.ASCII)
 
+
+def _unquoted(key: str | None) -> str | None:
+    """The header's standard form is a string of RFC 8941, but most clients send it bare."""
+    quoted = re.fullmatch(r'"((?:[^"\\]|\\["\\])*)"', key or "")
+    return re.sub(r"\\(.)", r"\1", quoted[1]) if quoted else key
+
+
 Id = Annotated[str, Path(description="From the reply to `POST /v1/jobs`.")]
 Key = Annotated[
     str | None,
     Header(
         min_length=1, max_length=255, description="A request that repeats a key gets the job that the key first made."
     ),
+    BeforeValidator(_unquoted),
 ]
 FORBIDDEN = documented(ForbiddenError)
 EVENTS: dict[int | str, dict[str, Any]] = {
@@ -101,8 +109,8 @@ async def get_job(request: Request, id: Id, jobs: Jobs, owner: Owner, wait: Wait
     return _json(await job_json(jobs, await jobs.wait(request, record, wait) if wait else record))
 
 
-async def _watcher(jobs: Jobs) -> AsyncIterator[None]:
-    with jobs.watching():
+async def _watcher(jobs: Jobs, owner: Owner) -> AsyncIterator[None]:
+    with jobs.watching(owner):
         yield
 
 

@@ -39,7 +39,9 @@ async def list_jobs(paging: Annotated[Paging, Query()], owner: NamedOwner, jobs:
     """The jobs of this API key, newest first and without their results. A service without keys lists nothing."""
     before = (int(paging.after[:16], 16), int(paging.after[16:], 16)) if paging.after else None
     if before and before[0] > YEAR_9000_MILLISECONDS:
-        raise InvalidInputError("The query parameter after is not from this list. Send the next of the page before.")
+        raise InvalidInputError(
+            "The query parameter after is not from this list. Send the next of the page before.", code="unknown_page"
+        )
     found = await jobs.call(jobs.service.queue.page, owner, before, paging.limit + 1)
     following = "{:016x}{:016x}".format(*found[paging.limit - 1].position) if len(found) > paging.limit else None
     page = JobPage(items=[summarize(record) for record in found[: paging.limit]], next=following)

@@ -114,9 +114,7 @@ def test_a_repeated_fit_makes_no_second_pass(client, monkeypatch):
 
 def test_the_parameter_that_an_error_names_settles_it(client):
     content = b"x;y\n1,234;5\n2,345;6\n"
-    refused = upload(client, content)
-    assert refused.status_code == 422
-    assert "decimal=comma" in refused.json()["detail"]
+    assert "decimal=comma" in upload(client, content).json()["columns"][0]["problem"]
     assert upload(client, content, decimal="comma", skip_rows=[2]).json()["preview"] == [{"x": 2.345, "y": 6}]
     assert "decimals" in upload(client, content, decimals="comma").json()["detail"]
 

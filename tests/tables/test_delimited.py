@@ -133,7 +133,7 @@ def test_the_format_says_how_the_file_was_read():
         "header_row": 2,
         "notes": [
             "Skipped 1 row of titles, comments or units above the data.",
-            'Skipped as totals or notes under the table: line 27 ("Total").',
+            'Skipped as totals or statistics: line 27 ("Total").',
         ],
     }
 
@@ -204,7 +204,7 @@ def test_small_layouts(content, columns):
 )
 def test_a_refusal_names_the_place_and_the_option_that_settles_it(content, cause, option, x):
     with pytest.raises(InvalidInputError, match=f"{re.escape(cause)}.*{next(iter(option))}="):
-        read(content)
+        choose(read(content)[0], "y")
     assert contents(read(content, **option)[0])["x"] == x
 
 
@@ -213,7 +213,7 @@ def test_a_refusal_names_the_place_and_the_option_that_settles_it(content, cause
     [
         ("", "no rows"),
         ("x,y\n", r"no rows of data\. Check that the export finished\.$"),
-        ("Sales, north\n1.5,2,3\n4.5,5,6\n", "If that line is a title, read the file with skip_rows=1"),
+        ("Sales, north\n1.5,2,3\n4.5,5,6\n", "skip_rows=1 if that line is a title"),
         (CLEAN.replace("\n", ""), "not -d"),
         ("x,y\n1,5,2,5\n2,5,3,5\n", "line 2 has 4 fields"),
         ("x,y\n1,2,5\n2,4,5\n", "line 2 has 3 fields"),
@@ -251,13 +251,6 @@ def test_a_header_that_looks_like_data_can_be_named():
     with pytest.raises(InvalidInputError, match="header_row"):
         choose(read(content)[0], "2020")
     assert choose(read(content, header_row=1)[0], "2020").y.tolist() == [1, 2, 4]
-
-
-def test_doubtful_rows_are_kept_and_noted():
-    table, found = read("g,x,y\na,1,2\nSubtotal,7,8\nb,3\nc,4,5\n")
-    assert contents(table)["y"] == [2, 8, None, 5]
-    assert "row 2 (line 3)" in found.notes[1]
-    assert "Too few fields in 1 row, first on line 4" in found.notes[0]
 
 
 @pytest.mark.usefixtures("block_size")

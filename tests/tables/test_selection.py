@@ -79,7 +79,7 @@ def test_what_is_left_out_by_default_and_why():
     [
         ([1, 2, "abc", 4], "abc", 2),
         ([1.5, "<LOD", "<LOD", "<LOD", "<LOD", 2.5, 3.5], "<LOD", 1),
-        (["1.5 kg", "2 kg", "7 kg"], "1.5 kg", 0),
+        (["1.5 kg", "2 kg", "700 g"], "1.5 kg", 0),
         ([1, 2.5, True], "true", 2),
         ([1, 2, {"a": 1}], "{…}", 2),
         ([1, "inf", 3], "inf", 1),

@@ -5,6 +5,7 @@ from typing import Any
 
 _COLUMNS = {"nargs": "+", "action": "extend", "metavar": "COLUMN"}
 
+_MANY = {"nargs": "+", "action": "extend"}
 #: For each part of a request, its options by field name. The flag is the name with hyphens.
 OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
     "dataset": {
@@ -38,13 +39,15 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
         "decimal": {"metavar": "MARK", "help": "point or comma"},
         "date_order": {"choices": ["dmy", "mdy", "ymd"], "help": "for dates such as 03/04/2020"},
         "header_row": {"type": int, "metavar": "N", "help": "the line of the column names, or 0 for none"},
-        "skip_rows": {"type": int, "nargs": "+", "action": "extend", "metavar": "N", "help": "lines to ignore"},
-        "text_columns": {
-            "nargs": "+",
-            "action": "extend",
-            "metavar": "COLUMN",
-            "help": "columns to read as categories",
+        "skip_rows": {**_MANY, "metavar": "N", "help": "lines to ignore, such as 7, 7-9, or 7- to the end"},
+        "keep_rows": {
+            **_MANY,
+            "metavar": "N",
+            "help": "lines that are data, though they look like totals or are short",
         },
+        "text_columns": {**_MANY, "metavar": "COLUMN", "help": "columns to read as categories"},
+        "na_values": {**_MANY, "metavar": "VALUE", "help": "further words or numbers that mark a gap"},
+        "read_as": {**_MANY, "metavar": "COLUMN:FORM", "help": "such as shipped:serial or code:number"},
         "sheet": {"metavar": "NAME", "help": "a workbook's sheet (default: the first with a table)"},
         "encoding": {"metavar": "NAME", "help": "if not UTF-8, UTF-16 or Windows-1252"},
     },

@@ -47,7 +47,7 @@ class Variable:
 
     def read(self, cell: Cell) -> float:
         """The cell's value, or a ValueError that finishes the sentence "The row ..."."""
-        if is_missing(cell, self.type):
+        if is_missing(cell, self.type) and cell not in self.levels:
             raise ValueError(f"has no value for {quoted(self.name)}. A prediction needs every feature")
         text = label(cell)
         if self.type == "text":

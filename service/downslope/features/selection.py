@@ -82,7 +82,7 @@ def select(
     used = reserved | chosen
     for position, pointer in used.items():
         _check_usable(table.columns[position], pointer, fields.missing)
-    cautions = review(table, used, chosen) if encoding is None else ()
+    cautions = review(table, used, chosen, categories) if encoding is None else ()
     rows, because = _complete_rows(table, list(used))
     y = table.numbers[:, y_at][rows]
     if encoding is None:

@@ -16,6 +16,10 @@ FileKind = Literal["delimited", "xlsx", "xlsb", "xls", "ods", "parquet", "json",
 
 _SIGN_NAMES = {",": "comma", ";": "semicolon", "\t": "tab", r"\t": "tab", "|": "pipe", " ": "whitespace", ".": "point"}
 _BY_SIGN = BeforeValidator(lambda value: _SIGN_NAMES.get(value, value) if isinstance(value, str) else value)
+_FORMS = r"number|serial|yyyymmdd|yyyymm|hours_minutes|minutes_seconds|(years_from|days_of)_[12]\d{3}"
+_Lines = list[
+    Annotated[PositiveInt, Field(lt=10**15)] | Annotated[str, Field(pattern=r"^[1-9][0-9]{0,14}-[0-9]{0,15}$")]
+]
 
 
 class ReadOptions(BaseModel):
@@ -31,14 +35,24 @@ class ReadOptions(BaseModel):
     """Settles dates such as `03/04/2020`."""
     header_row: NonNegativeInt | None = None
     """The line, or the sheet's row, that holds the column names, counted from 1. 0 means that none does."""
-    skip_rows: list[PositiveInt] = []
-    """Lines, or rows of the sheet, to ignore. Repeat the parameter for each."""
+    skip_rows: _Lines = []
+    """Lines, or rows of a sheet or of another format, to ignore: `7`, `7-9`, or `7-` to the end. May be repeated."""
+    keep_rows: _Lines = []
+    """Lines that are data as they stand, though they look like totals or lack fields. Written like `skip_rows`."""
+    na_values: list[str] = []
+    """Further cells to read as missing, words or numbers. Repeat the parameter for each."""
+    read_as: list[Annotated[str, Field(pattern=rf"^.+:({_FORMS})$")]] = []
+    """How to read one column, as in `shipped:serial`, `code:number` or `born:years_from_1930`. May be repeated."""
     text_columns: list[str] = []
     """Columns to read as categories, exactly as they are written. Repeat the parameter for each."""
     sheet: str | None = None
     """The name of a workbook's sheet. By default the first that holds a table."""
     encoding: str | None = None
     """For text that is not UTF-8, UTF-16 or Windows-1252, such as `cp1251`."""
+
+    @property
+    def decimal_mark(self) -> str | None:
+        return {"point": ".", "comma": ",", None: None}[self.decimal]
 
 
 class UploadOptions(ReadOptions):

@@ -219,7 +219,7 @@ def _from_format_1(text: bytes) -> bytes:
     metadata = msgspec.json.decode(text)
     for column in metadata["columns"]:
         if flaw := column["flaw"]:
-            column["doubts"] = [Doubt("unreadable_value", flaw["detail"])]
+            column["doubts"] = [Doubt("unusable_value", flaw["detail"])]
         column["notes"] = [column["caution"]] if column["caution"] else []
     notes = metadata["about"].get("format", {}).get("notes", [])
     return msgspec.json.encode(metadata | {"notes": [note for note in notes if not note.startswith("Column")]})

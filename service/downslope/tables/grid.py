@@ -1,15 +1,18 @@
 """What every reader produces: labelled columns whose types are still to be decided."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
-from downslope.tables.table import ColumnType, Floats, Spot
+from downslope.schemas.tables import ReadOptions
+from downslope.tables.doubts import Readings, offered
+from downslope.tables.table import ColumnType, Doubt, Floats, Spot
 from downslope.tables.values.cells import Cell, Cells, as_cell, label
 
 LONGEST_SHOWN = 200
+_MOST_DOUBTED_ROWS = 10_000
 
 
 @dataclass(eq=False)
@@ -21,8 +24,8 @@ class Grid:
     spelled: dict[int, Cells] = field(default_factory=dict)
     #: The columns of `numbers` that hold something other than plain numbers.
     types: dict[int, ColumnType] = field(default_factory=dict)
-    #: The line of the file, or row of the sheet, that each row came from.
-    lines: NDArray[np.int64] | None = None
+    #: The line of the file, or row of the sheet, that each row came from. Other formats leave it empty.
+    lines: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
     line_word: str = "line"
     #: A JSON pointer to the cell at (row, column), for tables that came in a request.
     pointer: Callable[[int, int], str] | None = None
@@ -34,6 +37,11 @@ class Grid:
     has_nulls: bool = False
     #: The unit, such as "seconds", of each column of `numbers` that was converted to one.
     units: dict[int, str] = field(default_factory=dict)
+    #: The number of fields on each line that has too few.
+    short_lines: dict[int, int] = field(default_factory=dict)
+    #: For columns of `numbers` that were written with leading zeros, one such cell.
+    padded: dict[int, str] = field(default_factory=dict)
+    options: ReadOptions = field(default_factory=ReadOptions)
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -46,14 +54,23 @@ class Grid:
         value = float(self.numbers[column, row])
         return "" if np.isnan(value) else as_cell(value)
 
-    def row_name(self, row: int) -> str:
-        return f"row {row + 1}" + ("" if self.lines is None else f" ({self.line_word} {self.lines[row]})")
+    def line(self, row: int) -> int:
+        return int(self.lines[row])
 
     def spot(self, row: int, column: int) -> Spot:
-        pointer = self.pointer(row, column) if self.pointer else None
-        return Spot(self.row_name(row), label(self.cell(row, column))[:LONGEST_SHOWN], pointer)
+        name = f"row {row + 1} ({self.line_word} {self.line(row)})" if self.line_word else f"row {self.line(row)}"
+        pointer = self.pointer(self.line(row) - 1, column) if self.pointer else None
+        return Spot(name, label(self.cell(row, column))[:LONGEST_SHOWN], pointer)
+
+    def doubt(
+        self, code: str, reason: str, spot: Spot | None, readings: Readings, rewrite: str, rows: Sequence[int] = ()
+    ) -> Doubt:
+        """A table that came in a request has no upload to repeat, so `rewrite` is its only remedy."""
+        choices = () if self.pointer else offered(self.options, readings)
+        kept = tuple(rows) if len(rows) <= _MOST_DOUBTED_ROWS else ()
+        return Doubt(code, reason, choices, rewrite, kept, spot.pointer if spot else None)
 
     def keep(self, rows: slice | NDArray[np.intp]) -> None:
         self.numbers = self.numbers[:, rows] if isinstance(rows, slice) else self.numbers.take(rows, axis=1)
         self.spelled = {column: Cells(cells.values, cells.codes[rows]) for column, cells in self.spelled.items()}
-        self.lines = None if self.lines is None else self.lines[rows]
+        self.lines = self.lines[rows]

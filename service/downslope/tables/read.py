@@ -23,12 +23,12 @@ from downslope.tables.grid import Grid
 from downslope.tables.layout.header import no_rows
 from downslope.tables.limits import Meter, OnProgress, check_unpacked, damaged
 from downslope.tables.table import Table
-from downslope.tables.values.columns import Hints, build_table
+from downslope.tables.values.columns import build_table
 
-_SHEET_OPTIONS = {"sheet", "header_row", "skip_rows"}
+_SHEET_OPTIONS = {"sheet", "header_row"}
 # The options that mean something for each kind of file. Those about cells apply to all.
 _LAYOUT_OPTIONS = {
-    "delimited": {"separator", "header_row", "skip_rows", "encoding"},
+    "delimited": {"separator", "header_row", "encoding"},
     "json": {"encoding"},
     "json_lines": {"encoding"},
 } | dict.fromkeys(("xlsx", "xlsb", "xls", "ods"), _SHEET_OPTIONS)
@@ -49,7 +49,7 @@ def read_table(
     with ExitStack() as stack:
         grid, found = _read_packed(file, options, meter, lambda: stack.enter_context(scratch()))
     table = _built(grid, found.type, options, meter)
-    conventions = {column.convention for column in table.columns}
+    conventions = {(column.convention or "").partition(" ")[0] for column in table.columns}
     marks = [name for name, mark in (("point", "."), ("comma", ",")) if mark in conventions]
     orders = [order for order in ("dmy", "mdy", "ymd") if order in conventions]
     return table, found.model_copy(
@@ -83,7 +83,7 @@ def _built(grid: Grid, kind: str, options: ReadOptions, meter: Meter) -> Table:
     if not grid.rows:
         raise no_rows()
     meter.check_table(grid.rows, len(grid.numbers))
-    return build_table(grid, Hints.of(options), meter.settings)
+    return build_table(grid, options, meter.settings)
 
 
 def _read_packed(

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from downslope.errors import InvalidInputError, pointer_token
+from downslope.schemas.tables import ReadOptions
 from downslope.settings import Settings
 from downslope.solvers.control import Control
 from downslope.tables.grid import Grid
 from downslope.tables.limits import STRIDE, Meter
 from downslope.tables.table import Table
 from downslope.tables.values.cells import Cells, tidy
-from downslope.tables.values.columns import Hints, build_table
+from downslope.tables.values.columns import build_table
 
 #: Records may make a table of this many cells, or this many empty rows, and 200 more for each value that they hold.
 _FREE_CELLS, _FREE_ROWS, _FOR_A_VALUE = 10**7, 10**5, 200
@@ -34,7 +35,7 @@ def table_from_records(
         if not keys:
             raise InvalidInputError('There are no values. Send one object for each row, such as {"x": 1, "y": 3}.')
         grid.pointer = lambda row, column: cell_pointer(pointer, row, keys[column], records[row])
-        return build_table(grid, Hints(), meter.settings)
+        return build_table(grid, ReadOptions(), meter.settings)
     except InvalidInputError as error:
         raise InvalidInputError(error.detail, pointer, code=error.code) from None
 

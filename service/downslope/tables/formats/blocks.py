@@ -15,12 +15,14 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from downslope.errors import InvalidInputError
+from downslope.schemas.tables import ReadOptions
+from downslope.tables.doubts import among, layout_question, second_table
 from downslope.tables.formats.arrow import floats_of, text_array
 from downslope.tables.formats.dialect import Dialect
 from downslope.tables.formats.plain import plain_numbers
-from downslope.tables.layout.header import is_comment
+from downslope.tables.layout.header import is_comment, is_value
 from downslope.tables.table import Floats
-from downslope.tables.values.cells import MISSING
+from downslope.tables.values.cells import MISSING, tidy
 
 Lines = NDArray[np.int64]
 
@@ -45,7 +47,7 @@ class Piece:
     numbers: dict[int, Floats] = field(default_factory=dict)
     texts: dict[int, pa.Array] = field(default_factory=dict)
     comments: int = 0
-    short_lines: list[int] = field(default_factory=list)
+    short_lines: dict[int, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -57,16 +59,16 @@ class BlockReader:
     #: The file's decimal mark. While it is unknown, only whole numbers are converted here.
     mark: str | None
     text_columns: frozenset[int]
-    skipped_lines: frozenset[int]
+    options: ReadOptions
 
     def read(self, block: Block) -> Piece:
         piece = Piece(block.lines)
-        whole = not self.skipped_lines or self.skipped_lines.isdisjoint(block.lines.tolist())
-        if whole and self.mark == "." and not self.text_columns:
+        skipped = set(block.lines[among(block.lines, self.options.skip_rows)].tolist())
+        if not skipped and self.mark == "." and not self.text_columns:
             plain = plain_numbers(block.text, self.dialect.delimiter, len(block.lines), self.width)
             if plain is not None:
                 return Piece(block.lines, dict(enumerate(plain)))
-        columns = (self._split_regular(block) if whole else None) or self._split_any(block, piece)
+        columns = (None if skipped else self._split_regular(block)) or self._split_any(block, skipped, piece)
         piece.texts = {at: columns[at] for at in self.text_columns}
         numeric = [at for at in range(self.width) if at not in self.text_columns]
         # One conversion of all the columns saves a call for each, which counts in a wide table.
@@ -95,7 +97,7 @@ class BlockReader:
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,
                     column_types=dict.fromkeys(names, pa.string()),
-                    null_values=list(MISSING),
+                    null_values=[""] if self.options.text_columns else list(MISSING),
                     strings_can_be_null=True,
                 ),
             )
@@ -108,36 +110,40 @@ class BlockReader:
             return None
         return columns[: self.width]
 
-    def _split_any(self, block: Block, piece: Piece) -> list[pa.Array]:
+    def _split_any(self, block: Block, skipped: set[int], piece: Piece) -> list[pa.Array]:
         if b'"' in block.text and (closed := self.dialect.whole_rows(block.text)) < len(block.text):
             raise unclosed_quote(block.first_line + block.text.count(b"\n", 0, closed))
-        rows, lines = [], []
+        rows = []
+        lines: list[int] = []
         for line, fields in self.dialect.records(block.text, block.first_line):
-            if line in self.skipped_lines:
+            if line in skipped:
                 continue
             if is_comment([field.strip() for field in fields] if fields[0].lstrip()[:1] in "#/`" else ()):
                 piece.comments += 1
                 continue
             if "".join(fields[self.width :]).strip() or (len(fields) < self.width and self.dialect.field):
-                raise self._wrong_width(line, fields)
+                raise self._wrong_width(line, fields, piece, lines[-1] if lines else line - 1)
             if len(fields) < self.width:
-                piece.short_lines.append(line)
+                piece.short_lines[line] = len(fields)
                 fields += [""] * (self.width - len(fields))
             rows.append(fields[: self.width])
             lines.append(line)
         piece.lines = np.array(lines, dtype=np.int64)
         columns = zip(*rows, strict=True) if rows else [()] * self.width
-        return [_without_missing(text_array(column)) for column in columns]
+        arrays = [text_array(column) for column in columns]
+        return arrays if self.options.text_columns else [_without_missing(array) for array in arrays]
 
-    def _wrong_width(self, line: int, fields: list[str]) -> InvalidInputError:
-        remedy = (
-            "Write NA for a missing value" if len(fields) < self.width else "Quote any value that holds the separator"
+    def _wrong_width(self, line: int, fields: list[str], piece: Piece, previous: int) -> InvalidInputError:
+        titled = piece.short_lines.get(previous) == 1
+        if (titled or line > previous + 1) and len(fields) > 1 and not any(is_value(tidy(field)) for field in fields):
+            return second_table(self.options, previous if titled else line, line)
+        short = len(fields) < self.width
+        reason = (
+            f"The row on line {line} has {len(fields)} fields, but the table has {self.width} columns (separator: "
+            f"{self.dialect.name}). {'Write NA for a gap' if short else 'Quote any value that holds the separator'}, "
+            "or set separator or header_row if they were mistaken."
         )
-        return InvalidInputError(
-            f"The row on line {line} has {len(fields)} fields, but the table has {self.width} columns "
-            f"(separator: {self.dialect.name}). {remedy}, or read the file with skip_rows={line}. "
-            "If the separator or the header was mistaken, set separator or header_row."
-        )
+        return layout_question(self.options, "ambiguous_row", reason, {"the row can go": {"skip_rows": [line]}})
 
     def _numbers(self, cells: pa.ChunkedArray, count: int) -> list[Floats] | None:
         """The `count` chunks as correctly rounded numbers, if each cell is a plain numeral or missing."""

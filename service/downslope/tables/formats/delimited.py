@@ -1,10 +1,10 @@
 """CSV, TSV and space-aligned text, streamed through a few threads straight into the table's matrix."""
 
 import os
-from collections import Counter, deque
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -13,20 +13,25 @@ import pyarrow as pa
 from downslope.errors import InvalidInputError
 from downslope.schemas.tables import FileFormat, ReadOptions
 from downslope.settings import Settings
+from downslope.solvers.prefetch import ahead
+from downslope.tables.doubts import among, layout_question
 from downslope.tables.formats.arrow import cells_of
 from downslope.tables.formats.blocks import Block, BlockReader, Piece, unclosed_quote
 from downslope.tables.formats.dialect import DIALECTS, Dialect, choose_dialect, has_sep_line
 from downslope.tables.formats.text import LONGEST_ROW_BYTES, Text
 from downslope.tables.grid import Grid
-from downslope.tables.layout.header import HEAD_ROWS, Layout, Row, find_layout, is_comment, no_rows
+from downslope.tables.layout.header import HEAD_ROWS, Layout, Row, find_layout, is_comment, is_value, no_rows
 from downslope.tables.limits import check_size
-from downslope.tables.values.cells import Cells, type_of
-from downslope.tables.values.columns import Hints
-from downslope.tables.values.inference import infer_type, read_column
+from downslope.tables.names import NameIndex, unique_names
+from downslope.tables.table import Floats
+from downslope.tables.values.cells import MISSING, Cells, type_of
+from downslope.tables.values.inference import read_values
+from downslope.tables.values.numerals import first_padded, may_group_by_points
 from downslope.wording import counted
 
 _THREADS = min(4, os.cpu_count() or 1)
 _SURVEYED_CELLS = 2000
+_PROSE_ROWS = 40
 _LINE_FEED, _QUOTE = b'\n"'
 
 
@@ -39,26 +44,33 @@ def read_delimited(text: Text, options: ReadOptions, settings: Settings) -> tupl
         )
     count = HEAD_ROWS + min(options.header_row or 0, len(start))
     dialect = DIALECTS[options.separator] if options.separator else choose_dialect(start, count)
-    skipped = frozenset(options.skip_rows + [1] * has_sep_line(start))
-    head = [row for row in dialect.head(start, count) if row.line not in skipped and row.filled]
+    head = [row for row in dialect.head(start, count)[has_sep_line(start) :] if row.filled]
+    skipped = among(np.array([row.line for row in head]), options.skip_rows)
+    head = [row for row, is_skipped in zip(head, skipped, strict=True) if not is_skipped]
+    if not options.separator and _is_prose(head):
+        raise InvalidInputError(
+            "The file is prose, not a table.", code="unsupported_format", remedy="Send the table alone, as CSV."
+        )
     check_size(0, max((len(row.cells) for row in head), default=0), settings)
-    layout = find_layout(head, options.header_row, spaced=dialect.field is not None)
+    layout = find_layout(head, options, spaced=dialect.field is not None)
     body = [row for row in head if row.line >= layout.first_data_line and not is_comment(row.cells)]
-    labels, width, fields = _shape(layout, body, dialect, start)
+    labels, width, fields = _shape(layout, body, dialect, start, options)
 
-    hints = Hints.of(options)
-    spelled, marks = _survey(body, width, hints)
-    usual = {"."} if dialect.name == "comma" else set()
-    mark = hints.decimal_mark or (next(iter(marks or usual)) if len(marks or usual) == 1 else None)
-    reader = BlockReader(
-        dialect, width, fields, mark, frozenset(spelled | hints.text_positions(labels, width)), skipped
-    )
+    spelled, marks = _survey(body, width, options)
+    index = NameIndex(unique_names(labels or [""] * width))
+    spelled |= {index.find(name) for name in options.text_columns}
+    likely = marks or ({"."} if dialect.name == "comma" else set())
+    mark = options.decimal_mark or (min(likely) if len(likely) == 1 else None)
+    reader = BlockReader(dialect, width, fields, mark, frozenset(spelled), options)
 
     grid, failed = _gather(text, reader, layout.first_data_line, settings)
+    whole = {at: cells for at, cells in _whole_numbers(body, width) if at not in spelled | failed}
+    failed |= {at for at, cells in whole.items() if _may_hide_a_spelling(cells, grid.numbers[at])}
     if failed:  # These columns began as plain numbers. The earlier cells are needed as they were written.
         del grid
         reader = replace(reader, text_columns=reader.text_columns | failed)
         grid, _ = _gather(text, reader, layout.first_data_line, settings)
+    grid.padded = {at: cell for at, cells in whole.items() if (cell := first_padded(cells))}
     grid.labels, grid.marks, grid.point_is_usual = labels, frozenset(marks), dialect.name != "semicolon"
     if labels and layout.labels and len(labels) > len(layout.labels):
         grid.notes.insert(0, "The header is one name short, so the first column is taken for unnamed row labels.")
@@ -72,7 +84,20 @@ def read_delimited(text: Text, options: ReadOptions, settings: Settings) -> tupl
     )
 
 
-def _shape(layout: Layout, body: list[Row], dialect: Dialect, start: bytes) -> tuple[list[str] | None, int, int]:
+def _is_prose(head: list[Row]) -> bool:
+    """Lines of many words and few values, which no separator divides evenly."""
+    rows = [row for row in head if not is_comment(row.cells)][-_PROSE_ROWS:]
+    words = [word for row in rows for cell in row.cells[:_PROSE_ROWS] for word in str(cell).split()]
+    widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
+    even = max(widths.values(), default=0) > max(1, 0.7 * len(rows)) or any(
+        len(row.cells) > _PROSE_ROWS for row in rows
+    )
+    return not even and len(words) >= max(8, 5 * len(rows)) and sum(map(is_value, words[:500])) < len(words[:500]) / 8
+
+
+def _shape(
+    layout: Layout, body: list[Row], dialect: Dialect, start: bytes, options: ReadOptions
+) -> tuple[list[str] | None, int, int]:
     """The labels, the number of columns, and the number of fields in a usual row."""
     fields = Counter(len(row.cells) for row in body).most_common(1)[0][0]
     if layout.labels is None:
@@ -84,12 +109,13 @@ def _shape(layout: Layout, body: list[Row], dialect: Dialect, start: bytes) -> t
     if one_short and (quoted or dialect.delimiter == "\t") and _has_row_names(body, quoted):
         labels = ["", *labels]
     if all(row.reach > len(labels) for row in body):
-        raise InvalidInputError(
+        reason = (
             f"The row on line {body[0].line} has {body[0].reach} fields, but line {layout.header_line} names only "
-            f"{counted(len(labels), 'column')} (separator: {dialect.name}). If that line is a title, read the file "
-            f"with skip_rows={layout.header_line}. If not, add the missing names, or quote any value that holds the "
-            "separator."
+            f"{counted(len(labels), 'column')} (separator: {dialect.name}). Add the missing names, or quote any value "
+            "that holds the separator."
         )
+        readings = {"that line is a title": {"skip_rows": [layout.header_line]}}
+        raise layout_question(options, "ambiguous_row", reason, readings)
     width = len(labels)
     while width > 1 and not labels[width - 1] and 2 * sum(row.reach >= width for row in body) <= len(body):
         width -= 1
@@ -104,17 +130,38 @@ def _has_row_names(body: list[Row], quoted: bool) -> bool:
     return len(set(names)) == len(names) and all(name.isdecimal() or type_of(name) != "number" for name in names)
 
 
-def _survey(body: list[Row], width: int, hints: Hints) -> tuple[set[int], set[str]]:
-    """From the first rows: the columns that do not hold numbers, and the decimal marks that the others prove."""
+def _survey(body: list[Row], width: int, options: ReadOptions) -> tuple[set[int], set[str]]:
+    """From the first rows: the columns that do not hold plain numbers, and the decimal marks that numbers prove."""
     rows = [row for row in body[: max(3, _SURVEYED_CELLS // width)] if len(row.cells) >= width]
     spelled, marks = set(), set()
     for at in range(width):
         cells = Cells.of(row.cells[at] for row in rows)
-        if infer_type(cells) != "number":
+        found = read_values(cells, options)
+        if found is None or found.type != "number" or found.notation:
             spelled.add(at)
-        elif mark := read_column(cells, "number", hints.decimal_mark).proven:
-            marks.add(mark)
+        elif found.proven:
+            marks.add(found.proven)
+        elif found.disputed() is not None and may_group_by_points(list(map(str, cells.values))):
+            spelled.add(at)
     return spelled, marks
+
+
+def _whole_numbers(body: list[Row], width: int) -> Iterator[tuple[int, list[str]]]:
+    """The columns that start with nothing but digits, and their first cells."""
+    for at, cells in enumerate(zip(*(row.cells for row in body if len(row.cells) >= width), strict=False)):
+        if at < width and "." not in str(cells[0]):
+            texts = [str(cell) for cell in cells if cell not in MISSING]
+            if "".join(texts).isdecimal():
+                yield at, texts
+
+
+def _may_hide_a_spelling(first: list[str], values: Floats) -> bool:
+    """Whether a later number may have been written 02134 after 10001, or 1.200 after 950."""
+    sizes = set(map(len, first))
+    if len(first) < HEAD_ROWS / 2 or max(sizes) < 3 or first_padded(first):
+        return False
+    shorter = len(sizes) == 1 and np.fmin.reduce(values) < 10.0 ** min(max(sizes) - 1, 20)
+    return bool(shorter or (max(sizes) == 3 and (values > np.floor(values)).any()))
 
 
 def _gather(text: Text, reader: BlockReader, first_line: int, settings: Settings) -> tuple[Grid, set[int]]:
@@ -122,8 +169,9 @@ def _gather(text: Text, reader: BlockReader, first_line: int, settings: Settings
     numbers = np.empty((reader.width, 0))
     texts: dict[int, list[pa.Array]] = {at: [] for at in reader.text_columns}
     failed: set[int] = set()
-    lines, short_lines, rows, comments = [], [], 0, 0
-    for piece, share in _pieces(text, reader, first_line, settings):
+    short_lines: dict[int, int] = {}
+    lines, rows, comments = [], 0, 0
+    for piece, share in ahead(_tasks(text, reader, first_line, settings), _THREADS):
         end = rows + len(piece.lines)
         if end > numbers.shape[1]:
             # Room for the rows expected in the whole file, and plenty more if that guess has already failed once.
@@ -139,40 +187,29 @@ def _gather(text: Text, reader: BlockReader, first_line: int, settings: Settings
             texts[at].append(cells)
         failed |= set(range(reader.width)) - piece.numbers.keys() - piece.texts.keys()
         lines.append(piece.lines)
-        short_lines += piece.short_lines
+        short_lines |= piece.short_lines
         rows, comments = end, comments + piece.comments
     if not rows:
         raise no_rows()
 
-    grid = Grid(None, numbers[:, :rows], lines=np.concatenate(lines))
+    grid = Grid(None, numbers[:, :rows], lines=np.concatenate(lines), short_lines=short_lines)
     if failed:
         return grid, failed
     grid.spelled = {at: cells_of(pa.chunked_array(texts.pop(at), pa.string())) for at in sorted(texts)}
-    assert grid.lines is not None
-    if short_lines := [line for line in short_lines if line <= grid.lines[-1]]:
-        grid.notes.append(
-            f"Too few fields in {counted(len(short_lines), 'row')}, first on line {short_lines[0]}. "
-            "The last columns count as missing there."
-        )
     if comments:
         grid.notes.append(f"Skipped {counted(comments, 'comment line')} among or under the rows.")
     return grid, failed
 
 
-def _pieces(text: Text, reader: BlockReader, first_line: int, settings: Settings) -> Iterator[tuple[Piece, float]]:
-    """Each block's columns in order, with the share of the file read by its end."""
-    pending: deque[tuple[Future[Piece], float]] = deque()
+def _tasks(
+    text: Text, reader: BlockReader, first_line: int, settings: Settings
+) -> Iterator[Callable[[], tuple[Piece, float]]]:
+    """Each gives a block's columns, and the share of the file that is read by its end."""
     rows = 0
-    with ThreadPoolExecutor(_THREADS, thread_name_prefix="downslope-read") as pool:
-        for block in _row_blocks(text, reader.dialect, first_line):
-            rows += len(block.lines)
-            check_size(rows, reader.width, settings)
-            pending.append((pool.submit(reader.read, block), text.file.tell() / text.size))
-            if len(pending) > _THREADS + 1:
-                future, share = pending.popleft()
-                yield future.result(), share
-        for future, share in pending:
-            yield future.result(), share
+    for block in _row_blocks(text, reader.dialect, first_line):
+        rows += len(block.lines)
+        check_size(rows, reader.width, settings)
+        yield partial(lambda block, share: (reader.read(block), share), block, text.file.tell() / text.size)
 
 
 def _row_blocks(text: Text, dialect: Dialect, first_line: int) -> Iterator[Block]:

@@ -1,11 +1,10 @@
 """Bytes to blocks of whole lines in UTF-8, each line ended by one line feed."""
 
 import codecs
-import math
 from collections.abc import Iterator
 from typing import BinaryIO
 
-import charset_normalizer
+import chardet
 
 from downslope.errors import InvalidInputError
 from downslope.tables.limits import OnProgress
@@ -14,9 +13,7 @@ from downslope.wording import quoted
 #: Small enough for a block and what is made from it to stay in the processor's cache.
 BLOCK_BYTES = 2**20
 LONGEST_ROW_BYTES = 8 * 2**20
-# In order of preference. Nearly any bytes are valid Windows-1252.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_NOT_ASCII = bytes(range(128, 256))
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 
 
 class Text:
@@ -32,7 +29,7 @@ class Text:
 
     @property
     def encoding_name(self) -> str:
-        return codecs.lookup(self.encoding or "utf-8").name
+        return codecs.lookup(self.encoding or "utf-8").name.removesuffix("-sig")
 
     def blocks(self) -> Iterator[bytes]:
         rest = b""
@@ -64,16 +61,19 @@ class Text:
             if self.encoding is None and raw.isascii():
                 yield raw
                 continue
-            last = self.file.tell() == self.size
-            self.encoding = self.encoding or _encoding_of(raw if last else _whole_characters(raw))
+            self.encoding = (
+                self.encoding or chardet.detect(raw, max_bytes=len(raw), include_encodings=_ENCODINGS)["encoding"]
+            )
             first = decoder is None
-            decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
             try:
-                text = decoder.decode(raw, final=last)
+                decoder = decoder or codecs.getincrementaldecoder(self.encoding or "")()
+                text = decoder.decode(raw, final=self.file.tell() == self.size)
                 yield (text.removeprefix("\ufeff") if first else text).encode()
-            except ValueError:
+            except (ValueError, LookupError):
                 raise InvalidInputError(
-                    f"The file is not valid {self.encoding_name} throughout. Save it as UTF-8, or name its encoding."
+                    f"The file is not text in {self.encoding or 'UTF-8, UTF-16 or Windows-1252'} throughout, nor in "
+                    "another format that is read. Save it as UTF-8, or name its encoding.",
+                    code="unsupported_format",
                 ) from None
 
 
@@ -83,22 +83,6 @@ def _is_character_set(encoding: str) -> bool:
     except (LookupError, ValueError):
         return False
     return codecs.lookup(encoding).name not in ("idna", "punycode", "unicode-escape", "raw-unicode-escape")
-
-
-def _whole_characters(raw: bytes) -> bytes:
-    """A piece of a longer file may end inside a character."""
-    return raw[: len(raw) // 2 * 2] if raw.startswith(codecs.BOM_UTF16_LE) else raw.rstrip(_NOT_ASCII) or raw
-
-
-def _encoding_of(raw: bytes) -> str:
-    # Cells are not prose, so the library's measure of mess is ignored: by it, "São Paulo,€" in UTF-8 is Windows-1252.
-    matches = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, threshold=math.inf)
-    if not matches:
-        raise InvalidInputError(
-            "The file is not text in UTF-8, UTF-16 or Windows-1252, nor xlsx, Parquet or .npy. "
-            "Save it in one of these, or name its encoding."
-        )
-    return min((match.encoding for match in matches), key=_ENCODINGS.index)
 
 
 def _with_line_feeds(block: bytes) -> bytes:

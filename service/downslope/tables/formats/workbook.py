@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress, islice
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -16,6 +16,7 @@ import numpy as np
 from downslope.errors import InvalidInputError, TooLargeError
 from downslope.schemas.tables import FileFormat, FileKind, ReadOptions
 from downslope.settings import MIB
+from downslope.tables.doubts import among
 from downslope.tables.formats import workbook_process
 from downslope.tables.grid import Grid
 from downslope.tables.layout.header import HEAD_ROWS, Row, find_layout, is_value
@@ -57,10 +58,9 @@ def read_workbook(
                 raise InvalidInputError(f"There is no sheet {quoted(options.sheet)}. The sheets are {known}.")
         sheet = _first_table(_sheets(ask, names, cap, meter))
 
-    skipped = set(options.skip_rows)
-    rows = [row for row in sheet.rows if row[0] not in skipped]
+    rows = list(compress(sheet.rows, ~among(np.array([line for line, _ in sheet.rows]), options.skip_rows)))
     head = _head(rows, HEAD_ROWS + min(options.header_row or 0, len(rows)), meter)
-    layout = find_layout(head, options.header_row)
+    layout = find_layout(head, options)
     rows = [row for row in rows if row[0] >= layout.first_data_line]
     lines, width = [line for line, _ in rows], len(rows[0][1])
     merges = [merge for merge in sheet.merges if lines[0] <= merge[0] < merge[2] and 0 <= merge[1] < width]

@@ -8,6 +8,8 @@ from statistics import median_high
 from typing import NamedTuple
 
 from downslope.errors import InvalidInputError
+from downslope.schemas.tables import ReadOptions
+from downslope.tables.doubts import layout_question, second_table, spans
 from downslope.tables.values.cells import MISSING, Cell, is_missing, label, read_cell, type_of
 from downslope.wording import counted
 
@@ -62,8 +64,9 @@ def is_comment(cells: Sequence[Cell]) -> bool:
     return _PLAIN_COMMENT.match(first) is not None or not any(map(is_value, cells[1:]))
 
 
-def find_layout(head: Sequence[Row], header_row: int | None, *, spaced: bool = False) -> Layout:
+def find_layout(head: Sequence[Row], options: ReadOptions, *, spaced: bool = False) -> Layout:
     """`head` holds the first rows that are not empty. In a `spaced` file, every word of a title is a cell."""
+    header_row = options.header_row
     rows = [row for row in head if not (is_comment(row.cells) or _is_rule(row))]
     if not rows:
         raise no_rows()
@@ -81,7 +84,7 @@ def find_layout(head: Sequence[Row], header_row: int | None, *, spaced: bool = F
             )
         raise no_rows()
     else:
-        header, start = _search(head, rows, spaced)
+        header, start = _search(head, rows, options, spaced)
 
     skipped = sum(row.line < start and row is not header for row in head)
     notes = (f"Skipped {counted(skipped, 'row')} of titles, comments or units above the data.",)
@@ -92,7 +95,7 @@ def no_rows() -> InvalidInputError:
     return InvalidInputError("The file has no rows of data. Check that the export finished.")
 
 
-def _search(head: Sequence[Row], rows: list[Row], spaced: bool) -> tuple[Row | None, int]:
+def _search(head: Sequence[Row], rows: list[Row], options: ReadOptions, spaced: bool) -> tuple[Row | None, int]:
     """The header, if there is one, and the line where the data starts."""
     body = _Body.of(rows)
     candidates: list[Row] = []
@@ -126,6 +129,7 @@ def _search(head: Sequence[Row], rows: list[Row], spaced: bool) -> tuple[Row | N
             )
 
         header = max(names, key=merit)
+        _check_one_header(header, names, first_data, rows, body, options)
         units = [row for row in candidates if row.line == header.line + 1 and _is_units(row)]
         return header, _after(units[0] if units else header, rows)
     start = (first_data or rows[0]).line
@@ -136,6 +140,21 @@ def _search(head: Sequence[Row], rows: list[Row], spaced: bool) -> tuple[Row | N
         if len(labels) == body.width > 1 and all(labels) and not any(map(is_value, labels)):
             return above, start
     return None, min(row.line for row in rows if row.line == start or body.is_all_missing(row))
+
+
+def _check_one_header(
+    header: Row, names: list[Row], first_data: Row | None, rows: list[Row], body: "_Body", options: ReadOptions
+) -> None:
+    """Refuse rows of data above the header, and further full rows of names beside it."""
+    above = [row for row in rows if row.line < header.line]
+    if sum(sum(map(is_value, row.cells)) > 1 for row in above) > 2:
+        raise second_table(options, max(row.line for row in above if any(map(is_value, row.cells))) + 1, header.line)
+    full = [row.line for row in names if row.filled >= max(3, header.filled) and body.tally(row)[0] > 1]
+    if first_data and len(full) > 1 and full[0] + len(full) - 1 == full[-1] < first_data.line:
+        below = {line: spans(range(line + 1, first_data.line)) for line in full[:3]}
+        readings = {f"line {line} has the names": {"header_row": line, "skip_rows": below[line]} for line in below}
+        reason = f"The file has a header of several rows, on lines {full[0]} to {first_data.line - 1}."
+        raise layout_question(options, "several_headers", reason, readings)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import math
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date
 from typing import Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from downslope.tables.table import ColumnType
 from downslope.tables.values.dates import DATE_ORDERS, days_since_epoch, read_date, write_date
-from downslope.tables.values.numerals import DECIMAL_MARKS, read_number
+from downslope.tables.values.numerals import CLOCKS, DECIMAL_MARKS, read_clock, read_number
 
 #: An empty cell is "".
 Cell = str | float | bool | date
@@ -23,7 +23,7 @@ MISSING = frozenset(["", "?", "NA", "N/A", "n/a", "NaN", "nan", "NaT", "<NA>", "
     _SPREADSHEET_ERRORS.split()
 )
 # These stand for a missing number or date, in any case, but may be real categories: None, Na, -.
-_NO_VALUE = frozenset(["none", "n.a.", "-nan", "-", "--", "–", "—", ".", ".."]).union(map(str.lower, MISSING))
+_NO_VALUE = frozenset(["none", "n.a.", "-nan", "-", "--", "–", "—", ".", "..", ":"]).union(map(str.lower, MISSING))
 _TRUTH = {"true": 1.0, "false": 0.0}
 _INVISIBLE = "\0\ufeff\u200b\u200e\u200f"
 _LONGEST_VALUE = 400
@@ -66,8 +66,6 @@ def as_cell(raw: object) -> Cell:
             return "NaN" if math.isnan(raw) else raw
         case int():
             return float(raw) if raw.bit_length() < 1024 else math.inf
-        case timedelta():
-            return raw / timedelta(days=1)
         case list() | dict():
             return Nested("[…]" if isinstance(raw, list) else "{…}")
         case _:
@@ -99,7 +97,10 @@ def is_missing(cell: Cell, kind: ColumnType) -> bool:
 
 
 def read_cell(cell: Cell, kind: ColumnType, convention: str) -> float | None:
-    """The cell's value as a number, a date or a boolean, or None if it is not one."""
+    """The cell's value as a number, a date or a boolean, or None if it is not one.
+
+    `convention` is a decimal mark or a date order. After a space it may have a notation: a unit, a clock or a century.
+    """
     if isinstance(cell, date):
         return days_since_epoch(cell) if kind == "date" else None
     if isinstance(cell, bool):
@@ -110,7 +111,14 @@ def read_cell(cell: Cell, kind: ColumnType, convention: str) -> float | None:
         return None
     if kind == "boolean":
         return float(cell) if cell in ("0", "1") else _TRUTH.get(cell.lower())
-    return read_number(cell, convention) if kind == "number" else read_date(cell, convention)
+    convention, _, notation = convention.partition(" ")
+    if kind == "date":
+        return read_date(cell, convention, notation)
+    if notation in CLOCKS:
+        return read_clock(cell, notation)
+    if not convention and "," in cell:
+        return None
+    return read_number(cell.removesuffix(notation).removeprefix(notation).strip(), convention or ".")
 
 
 def type_of(cell: Cell) -> ColumnType:

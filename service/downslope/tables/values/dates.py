@@ -5,6 +5,8 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
+#: Two-digit years lie in the hundred years from this one, as in POSIX.
+FIRST_YEAR = 1969
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DAY = timedelta(days=1)
@@ -20,7 +22,9 @@ _NAME = r"(?P<m>[a-z]{3,9})\.?"
 _DAY_NUMBER = r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?"
 _YEAR = r"(?P<y>\d{4}|\d\d)"
 
-_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.+Z-]*)?")
+#: How a spreadsheet shows a month, and in some countries a day.
+MONTH_AND_NUMBER = re.compile(rf"{_NAME}-(?P<y>\d\d)")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.+Z-]*)?|\d{8}T\d{4}[\d.+Z-]*")
 _UNAMBIGUOUS = [
     re.compile(_WEEKDAY + pattern + _TIME, re.ASCII)
     for pattern in (
@@ -31,7 +35,7 @@ _UNAMBIGUOUS = [
         r"(?P<y>(?:1[6-9]|2[01])\d\d)[-/](?P<m>\d\d)",
         r"(?P<m>\d\d)/(?P<y>(?:1[6-9]|2[01])\d\d)",
         rf"{_NAME},?[- ](?P<y>\d{{4}})",
-        rf"{_NAME}-(?P<y>\d\d)",  # How a spreadsheet shows a month. It shows a day as 20-Jan.
+        MONTH_AND_NUMBER.pattern,
     )
 ]
 # The look-ahead keeps version numbers, such as 1.2.10, out.
@@ -56,17 +60,25 @@ def write_date(days: float) -> str:
         return f"{days} days after 1970-01-01"
 
 
-def read_date(text: str, order: str) -> float | None:
-    """The value of a trimmed cell, or None if it is no date. `order` matters only to spellings like 03/04/2020."""
+def read_date(text: str, order: str, notation: str = "") -> float | None:
+    """The value of a trimmed cell, or None if it is no date.
+
+    `order` matters only to spellings like 03/04/2020. `notation` is "years_from_1930", or "days_of_2024" for Jan-01.
+    """
     if _ISO.fullmatch(text):  # The usual spelling in long files, which the library reads five times faster.
         with suppress(ValueError):
             return days_since_epoch(datetime.fromisoformat(text))
     text = text.lower()
+    kind, _, year = notation.rpartition("_")
+    if kind == "days_of" and MONTH_AND_NUMBER.fullmatch(text):
+        text += f"-{year}"
+    first_year = int(year) if kind == "years_from" else FIRST_YEAR
     for pattern in _UNAMBIGUOUS:
         if match := pattern.fullmatch(text):
-            return _days(match.groupdict())
-    if match := _ALL_DIGITS.fullmatch(text):
-        return _days(match.groupdict() | dict(zip(order, match.group("first", "middle", "last"), strict=True)))
+            return _days(match.groupdict(), first_year)
+    if order and (match := _ALL_DIGITS.fullmatch(text)):
+        parts = dict(zip(order, match.group("first", "middle", "last"), strict=True))
+        return _days(match.groupdict() | parts, first_year)
     return None
 
 
@@ -80,10 +92,10 @@ def usual_orders(text: str) -> tuple[str, ...]:
     return {".": ("dmy",), "/": ("dmy", "mdy")}.get(match["gap"][0], DATE_ORDERS) if match else DATE_ORDERS
 
 
-def _days(parts: dict[str, str]) -> float | None:
+def _days(parts: dict[str, str], first_year: int) -> float | None:
     year = int(parts["y"])
     if len(parts["y"]) <= 2:
-        year += 1900 if year >= 69 else 2000  # The POSIX pivot.
+        year = first_year + (year - first_year) % 100
     month = int(parts["m"]) if parts["m"].isdigit() else _MONTHS.get(parts["m"], 0)
     hour = int(parts["hour"] or 0)
     second = float((parts["second"] or "0").replace(",", "."))

@@ -2,12 +2,25 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 DECIMAL_MARKS = (".", ",")
 CURRENCY = re.compile(r"R\$|US\$|[$€£¥₹₩₽₺]")
+#: The ways to read a time or a duration, each with the unit that it gives. They differ on two parts, as in 12:30.
+CLOCKS = {
+    "hours_minutes": "seconds",
+    "minutes_seconds": "seconds",
+    "sixtieths": "minutes if its times are hours and minutes, and as seconds if they are minutes and seconds",
+}
 
 _INFINITY = re.compile(r"[+-]?(inf|infinity)", re.IGNORECASE)
 _WITH_UNIT = re.compile(r"[+−-]?\d[\d.,\s]*+([^\d\s.,:/_-][^\d]{0,11})|([^\W\d_]{1,3}\.?|[<>~≈≤≥])\s[+−-]?\d[\d.,\s]*")
+_CLOCK = re.compile(
+    r"(?P<minus>-)?(?:(?P<days>\d{1,9}) days?,? \+?)?(?P<parts>\d{1,9}(?::[0-5]\d){1,2}(?:[.,]\d+)?)"
+    r" ?(?:(?P<half>[ap])\.?m\.?)?",
+    re.ASCII | re.IGNORECASE,
+)
+_PADDED = re.compile(r"0\d{2,20}", re.ASCII)
 
 
 def _numeral(mark: str, group: str) -> re.Pattern[str]:
@@ -35,10 +48,41 @@ def read_number(text: str, mark: str) -> float | None:
     return float(text.translate(_TO_PYTHON[mark]))
 
 
+def read_clock(text: str, notation: str) -> float | None:
+    """A duration, or the time since midnight, in the unit that `CLOCKS` gives."""
+    if not (match := _CLOCK.fullmatch(text)):
+        return None
+    parts = [float(part) for part in match["parts"].replace(",", ".").split(":")]
+    if len(parts) == 2:
+        parts = [*parts, 0] if notation == "hours_minutes" else [0, *parts]
+    hours = parts[0] % 12 + 12 * (match["half"].lower() == "p") if match["half"] else parts[0]
+    seconds, sign = 3600 * hours + 60 * parts[1] + parts[2], -1 if match["minus"] else 1
+    # Python writes a negative duration as whole days back and a time forward.
+    return sign * 86400 * int(match["days"]) + seconds if match["days"] else sign * seconds
+
+
+def clock_notation(texts: list[str]) -> str:
+    """The one of `CLOCKS` that the texts prove, or else "sixtieths"."""
+    short = "".join(text for text in texts if text.count(":") == 1).lower()
+    return "hours_minutes" if not short or "m" in short else "minutes_seconds" if "." in short else "sixtieths"
+
+
 def unit_of(text: str) -> str | None:
     """The unit in a cell such as `12 kg` or `EUR 3`."""
     match = _WITH_UNIT.fullmatch(text)
     return (match[1] or match[2]) if match else None
+
+
+def first_padded(texts: Iterable[str]) -> str | None:
+    """The first whole number of three or more digits that has a leading zero."""
+    return next(filter(_PADDED.fullmatch, texts), None)
+
+
+def may_group_by_points(texts: list[str]) -> bool:
+    """Whether numbers that all have three digits after any point are in euros, or stand as 1.200 does beside 950."""
+    sizes = [(abs(read_number(text, ".") or 0), "." in text) for text in texts]
+    whole = max((size for size, pointed in sizes if not pointed), default=0)
+    return "€" in "".join(texts) or (whole >= 100 and any(pointed and size < whole / 10 for size, pointed in sizes))
 
 
 def _undecorated(text: str) -> str:

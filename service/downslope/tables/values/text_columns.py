@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from downslope.tables.grid import Grid
-from downslope.tables.table import Column, Doubt
+from downslope.tables.table import Column
 from downslope.tables.values.cells import MISSING, Nested, label
 from downslope.tables.values.levels import case_twins, usual_spellings
 from downslope.tables.values.roles import judge_text
@@ -32,31 +32,21 @@ def text_column(grid: Grid, position: int, name: str, most_levels: int, *, as_wr
     missing = int(np.isnan(grid.numbers[position]).sum())
     column = Column(name, "text", missing, tuple(map(str, levels)))  # A `Nested` cannot be stored.
 
-    nested = [index for index, text in enumerate(texts) if isinstance(text, Nested)]
-    if nested:
+    named = f"Column {quoted(name)}"
+    if nested := [index for index, text in enumerate(texts) if isinstance(text, Nested)]:
         spot = grid.spot(int(np.isin(cells.codes, nested).argmax()), position)
-        detail = f"Column {quoted(name)} has a list or an object in {spot.row}. Give each value a column of its own."
-        return replace(
-            column,
-            doubts=(Doubt("unreadable_value", detail, pointer=spot.pointer),),
-            left_out_because="it holds lists or objects",
-        )
+        cause = f"{named} has a list or an object in {spot.row}."
+        doubt = grid.doubt("unusable_value", cause, spot, {}, "Give each value a column of its own.")
+        return replace(column, doubts=(doubt,), left_out_because="it holds lists or objects")
     if len(distinct) > most_levels:
-        detail = (
-            f"Column {quoted(name)} has {len(distinct):,} different texts, and a model may have {most_levels:,} "
-            "columns. Leave it out of features, or group its values."
-        )
-        column = replace(column, doubts=(Doubt("ambiguous_value", detail),))
+        cause = f"{named} has {len(distinct):,} different texts, and a model may have {most_levels:,} columns."
+        column = replace(column, doubts=(grid.doubt("past_limit", cause, None, {}, "Group its values."),))
     elif not as_written and (twins := case_twins(levels)):
-        detail = (
-            f"Column {quoted(name)} has both {quoted(twins[0])} and {quoted(twins[1])}, which may be one level or two. "
-            "If they are one, spell them alike. If two, "
-            + ("rename one." if grid.pointer else "read the file with this column in text_columns.")
-        )
-        column = replace(column, doubts=(Doubt("ambiguous_value", detail),))
+        cause = f"{named} has both {quoted(twins[0])} and {quoted(twins[1])}, which may be one level or two."
+        rewrite = "If they are one, spell them alike." + (" If two, rename one." if grid.pointer else "")
+        doubt = grid.doubt("ambiguous_value", cause, None, {"they are two": {"text_columns": [name]}}, rewrite)
+        column = replace(column, doubts=(doubt,))
     if merged := [f"{quoted(text)} as {quoted(level)}" for text, level in usual.items() if text != level]:
-        column = replace(
-            column, notes=(f"Column {quoted(name)} spells a level in several ways. Read {listed(merged)}.",)
-        )
+        column = replace(column, notes=(f"{named} spells a level in several ways. Read {listed(merged)}.",))
     reason = judge_text(distinct, grid.rows - missing, most_levels) if len(distinct) > 1 else None
     return replace(column, left_out_because=reason)

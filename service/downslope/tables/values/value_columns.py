@@ -1,0 +1,168 @@
+"""A column of numbers or dates that were written as text: which reading holds, and what stays in doubt."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from downslope.tables.doubts import CATEGORIES, Readings
+from downslope.tables.grid import Grid
+from downslope.tables.table import Column
+from downslope.tables.values.cells import Cell, is_missing, label, read_cell
+from downslope.tables.values.dates import FIRST_YEAR, MONTH_AND_NUMBER
+from downslope.tables.values.inference import Values
+from downslope.tables.values.numerals import CLOCKS, CURRENCY, first_padded, may_group_by_points
+from downslope.tables.values.roles import MANY_LEVELS
+from downslope.wording import LONGEST_LIST, counted, quoted, quoted_list
+
+_CONVENTIONS = {
+    ".": ("a point marks the decimals", {"decimal": "point"}),
+    ",": ("a comma marks the decimals", {"decimal": "comma"}),
+    "dmy": ("the day comes first", {"date_order": "dmy"}),
+    "mdy": ("the month comes first", {"date_order": "mdy"}),
+    "ymd": ("the year comes first", {"date_order": "ymd"}),
+}
+#: Dates this far ahead are ordinary, as those of delivery or expiry.
+_YEARS_AHEAD = 10
+
+
+def settle(grid: Grid, at: int, found: Values, proven: set[str | None]) -> Values:
+    """Narrow the conventions to the one that the other columns prove, or else to the usual point."""
+    shown = proven & found.by_convention.keys()
+    if not shown and found.type == "number" and grid.point_is_usual and found.disputed() is not None:
+        texts = [label(cell) for cell in grid.spelled[at].values]
+        shown = set() if "," in "".join(texts) or may_group_by_points(texts) else {"."}
+    if len(shown) != 1:
+        return found
+    return replace(found, by_convention={key: values for key, values in found.by_convention.items() if key in shown})
+
+
+def stray_rows(grid: Grid, at: int, found: Values) -> NDArray[np.intp]:
+    """The rows whose cell is neither a value nor a gap."""
+    cells = grid.spelled[at]
+    codes = [code for code in np.flatnonzero(np.isnan(found.values)) if not is_missing(cells.values[code], found.type)]
+    return np.flatnonzero(np.isin(cells.codes, codes) if codes else [])
+
+
+def value_column(grid: Grid, at: int, name: str, found: Values) -> Column:
+    cells, kind, strays = grid.spelled[at], found.type, stray_rows(grid, at, found)
+    missing = int(np.isnan(grid.numbers[at]).sum()) - len(strays)
+    column = Column(name, kind, missing, convention=found.convention)
+    used = np.flatnonzero((cells.counts() > 0) & (abs(found.values) > 0))  # A zero needs no unit.
+    if (code := found.disputed()) is not None:
+        readings = dict(_CONVENTIONS[key] for key in found.by_convention)
+        column = _ask(grid, at, column, code, "is ambiguous, and no other value settles it", readings)
+    elif kind == "date" and len(used) and not found.notation:
+        column = _with_years(grid, at, column, found, used)
+    if kind == "number" and len(used):
+        column = _with_unit(grid, at, column, found, used)
+    if not len(strays):
+        return column
+    words = len(np.unique(cells.codes[strays]))
+    if words > MANY_LEVELS and len(cells.values) / 10 < words < len(cells.values) / 2:
+        column = replace(
+            column, left_out_because=f"it mixes {kind}s with {words:,} different words, like an identifier"
+        )
+    return doubt_unreadable(grid, at, column, strays, kind)
+
+
+def doubt_unreadable(grid: Grid, at: int, column: Column, rows: NDArray[np.intp], expected: str) -> Column:
+    spot = grid.spot(int(rows[0]), at)
+    others = f", and {counted(len(rows) - 1, 'more row')} cannot be read either" if len(rows) > 1 else ""
+    reason = f"Column {quoted(column.name)} holds {column.type}s, but {spot.row} has {quoted(spot.value)}, "
+    codes = grid.spelled[at].codes if at in grid.spelled else grid.numbers[at]
+    examples = rows[np.unique(codes[rows], return_index=True)[1]].tolist()
+    readings = {CATEGORIES: {"text_columns": [column.name]}}
+    if len(examples) <= LONGEST_LIST:
+        readings = {"that marks a gap": {"na_values": [label(grid.cell(row, at)) for row in examples]}} | readings
+    rewrite = f"Correct the value to a plain {column.type}, or empty it to mark it missing."
+    reason += f"which is not a {expected}{others}."
+    doubt = grid.doubt("unusable_value", reason, spot, readings, rewrite, rows.tolist())
+    return replace(column, doubts=(*column.doubts, doubt))
+
+
+def doubt_codes(grid: Grid, at: int, column: Column) -> Column:
+    """Whole numbers with leading zeros may be codes, unless they count up from the start, as 001 to 365 do."""
+    padded = first_padded(map(label, grid.spelled[at].values)) if at in grid.spelled else grid.padded.get(at)
+    values = grid.numbers[at]
+    if (
+        not padded
+        or not len(rows := np.flatnonzero(values == int(padded)))
+        or np.nanmax(values) <= 2 * len(np.unique(values))
+    ):
+        return column
+    spot = replace(grid.spot(int(rows[0]), at), value=str(padded))
+    reason = f"{quoted(spot.value)} in {spot.row} of column {quoted(column.name)} has a leading zero, like a code."
+    readings = {CATEGORIES: {"text_columns": [column.name]}} | _forms(column, {"they are amounts": "number"})
+    rewrite = "Send amounts as JSON numbers, or name a column of codes in categorical." if grid.pointer else ""
+    return replace(column, doubts=(*column.doubts, grid.doubt("ambiguous_type", reason, spot, readings, rewrite)))
+
+
+def _with_unit(grid: Grid, at: int, column: Column, found: Values, used: NDArray[np.intp]) -> Column:
+    """State the unit of the values, and check that they all have the same."""
+    texts = [label(grid.spelled[at].values[code]) for code in used]
+    joined, name = "\n".join(texts), quoted(column.name)
+    percentages = joined.count("%") + joined.count("％")
+    example = f"{quoted(texts[0])} is {found.values[used[0]]:.10g}"
+    if found.notation == "sixtieths" and joined.count(":") > len(texts):
+        readings = _forms(column, {"it has hours first": "hours_minutes", "it has minutes first": "minutes_seconds"})
+        short = next(code for code, text in zip(used, texts, strict=True) if text.count(":") < 2)
+        return _ask(grid, at, column, short, "has fewer parts than other times", readings)
+    if found.notation:
+        unit = CLOCKS.get(found.notation, f"numbers of {quoted(found.notation)}")
+        return replace(column, notes=(f"Column {name} is read as {unit}: {example}.",))
+    if len(signs := set(CURRENCY.findall(joined))) > 1:
+        reason, rewrite = f"Column {name} mixes the currencies {quoted_list(sorted(signs))}.", "Convert them to one."
+    elif 0 < percentages < len(texts):
+        bare = next(text for text in texts if not re.search("[%％]", text))
+        reason = f"Column {name} mixes percentages with plain numbers, such as {quoted(bare)}."
+        rewrite = "Write them all one way."
+    else:
+        return replace(column, notes=(f"Column {name} is read as fractions: {example}.",)) if percentages else column
+    return replace(column, doubts=(*column.doubts, grid.doubt("unusable_value", reason, None, {}, rewrite)))
+
+
+def _with_years(grid: Grid, at: int, column: Column, found: Values, used: NDArray[np.intp]) -> Column:
+    """Ask about two-digit years, unless they are recent and lie closest together in the usual century."""
+    cells, now = grid.spelled[at].values, date.today().year
+    latest = used[found.values[used].argmax()]
+    if re.search(r"\d{4}", label(cells[latest])):
+        return column
+    years = np.unique(found.values[used].astype("datetime64[D]").astype("datetime64[Y]").astype(int) + 1970)
+    gaps = np.diff(years, append=years[0] + 100)
+    firsts = {FIRST_YEAR, now - 99}
+    if gaps.max() > gaps[-1]:
+        firsts.add(int(years[gaps.argmax() + 1]) - 100)
+    forms = {f"the years are {first} to {first + 99}": f"years_from_{first}" for first in sorted(firsts)}
+    if _may_be_days([cells[code] for code in used]):
+        forms = {f"they are days, here of {now}": f"days_of_{now}", "they are years": f"years_from_{FIRST_YEAR}"}
+        return _ask(grid, at, column, used[0], "may end in a day or in a year", _forms(column, forms))
+    if years[-1] > now + _YEARS_AHEAD or gaps.max() > gaps[-1]:
+        return _ask(grid, at, column, latest, "has a two-digit year of unknown century", _forms(column, forms))
+    return column
+
+
+def _may_be_days(cells: Sequence[Cell]) -> bool:
+    """Whether values such as Jan-01 keep their month from one to the next, as days do, more often than their number."""
+    parts = [MONTH_AND_NUMBER.fullmatch(label(cell).lower()) for cell in cells]
+    pairs = [(match["m"], match["y"]) for match in parts if match]
+    if len(pairs) < len(cells) or any(read_cell(cell, "date", " days_of_2000") is None for cell in cells):
+        return False
+    return sum((one[0] == other[0]) - (one[1] == other[1]) for one, other in pairwise(pairs)) >= 0
+
+
+def _forms(column: Column, forms: dict[str, str]) -> dict[str, dict[str, list[str]]]:
+    return {meaning: {"read_as": [f"{column.name}:{form}"]} for meaning, form in forms.items()}
+
+
+def _ask(grid: Grid, at: int, column: Column, code: int, question: str, readings: Readings) -> Column:
+    """Add a doubt about the whole column, shown by its distinct value `code`."""
+    spot = grid.spot(int((grid.spelled[at].codes == code).argmax()), at)
+    reason = f"{quoted(spot.value)} in {spot.row} of column {quoted(column.name)} {question}."
+    rewrite = "Write dates as YYYY-MM-DD." if column.type == "date" else "Send JSON numbers."
+    doubt = grid.doubt("ambiguous_value", reason, spot, readings, rewrite if grid.pointer else "")
+    return replace(column, doubts=(*column.doubts, doubt))

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 import httpx
 import uvicorn
 
+from downslope.api.delivery import Connection
+
 
 def free_port():
     with socket.socket() as probe:
@@ -44,7 +46,8 @@ def raw_post(client, body, declared=None, path="/v1/fit"):
 @contextmanager
 def in_thread(app):
     """Yields a client of the app."""
-    server = uvicorn.Server(uvicorn.Config(app, port=free_port(), log_config=None, access_log=False))
+    config = uvicorn.Config(app, port=free_port(), http=Connection, log_config=None, access_log=False)
+    server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, daemon=True)
     thread.start()
     try:

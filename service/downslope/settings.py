@@ -22,6 +22,8 @@ from downslope.errors import InvalidInputError
 
 MIB = 2**20
 GIB = 2**30
+PATH_PREFIX = r"(/[A-Za-z0-9_.~@+-]+)*/?"
+"""It is written into links and pages, so it holds nothing that would need escaping."""
 
 
 def _split(value: object) -> object:
@@ -87,6 +89,7 @@ class Settings(BaseSettings):
     # Access.
     api_keys: Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(_split_keys)] = ()
     cors_origins: CommaSeparated = ()
+    root_path: Annotated[str, Field(pattern=f"^{PATH_PREFIX}$")] = ""
 
 
 def load_settings() -> Settings:

@@ -147,25 +147,6 @@ def test_nothing_lists_the_ids(client):
     assert id not in response.text
 
 
-def test_only_allowed_pages_may_upload_or_delete(serve, tmp_path):
-    client = serve(cors_origins=("https://app.example",))
-    location = upload(client).headers["location"]
-    for headers in [
-        {"origin": "https://other.example"},
-        {"origin": "null"},
-        {"origin": "http://rebound.example", "host": "rebound.example"},
-    ]:
-        assert client.post("/v1/datasets", content=LINE, headers=headers).status_code == 403
-        assert client.delete(location, headers=headers).status_code == 403
-    assert len(stored_files(tmp_path)) == 1
-    for headers in [
-        {"origin": "https://app.example"},
-        {"origin": "http://localhost:5173"},
-        {"origin": "https://proxied.example", "host": "proxied.example"},
-    ]:
-        assert client.post("/v1/datasets", content=LINE, headers=headers).status_code == 201
-
-
 def test_limits_and_the_quota_leave_nothing_behind(serve, tmp_path):
     client = serve(max_upload_bytes=2000, storage_quota_bytes=6000)
     too_long = LINE + b"1,3\n" * 1000

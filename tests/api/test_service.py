@@ -123,6 +123,23 @@ def test_large_replies_are_compressed_for_those_who_ask(client):
     assert packed.num_bytes_downloaded < plain.num_bytes_downloaded * 0.6
 
 
+@pytest.mark.parametrize(
+    ("accepted", "encoding"),
+    [
+        ("gzip;q=0", None),
+        ("br, GZIP ; q=0.000, *", None),
+        ("", None),
+        ("*;q=0, identity", None),
+        ("br, gzip;q=0.01", "gzip"),
+        ("*", "gzip"),
+    ],
+)
+def test_compression_follows_the_weights_and_tells_caches(client, accepted, encoding):
+    response = client.post("/v1/synthetic", json={"rows": 1000}, headers={"accept-encoding": accepted})
+    assert response.headers.get("content-encoding") == encoding
+    assert "Accept-Encoding" in response.headers["vary"]
+
+
 def test_logs_hold_the_request_id_and_no_user_data(client, caplog, monkeypatch):
     def fail(problem, *arguments):
         raise RuntimeError(f"{problem.design.y}")

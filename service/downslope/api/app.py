@@ -5,32 +5,33 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from anyio import to_thread
-from fastapi import APIRouter, FastAPI
+from fastapi import APIRouter, Depends, FastAPI
 from fastapi_offline import FastAPIOffline
 
 from downslope.api import keys, openapi, playground, problems
 from downslope.api.async_jobs import AsyncJobs
 from downslope.api.compression import Compression
-from downslope.api.delivery import Delivery
+from downslope.api.delivery import Delivery, reader_patience
 from downslope.api.gate import Gate, side_by_side
-from downslope.api.origins import Cors
+from downslope.api.origins import Cors, page_guard
+from downslope.api.proxy import Forwarded
 from downslope.api.request_log import RequestLog
 from downslope.api.routes import datasets, fits, health, jobs, listings, plots
 from downslope.api.shutdown import on_stop_signal
 from downslope.api.uploads import Receiver
 from downslope.context import Workspace
-from downslope.errors import UnauthorizedError
+from downslope.errors import ForbiddenError, UnauthorizedError
 from downslope.metrics import count_solved
 from downslope.settings import Settings
 
 
 @asynccontextmanager
-async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, float]]:
     service: AsyncJobs = app.state.jobs
     service.resume()
     try:
         with side_by_side(), on_stop_signal(service.drain):
-            yield
+            yield {"reader_patience": reader_patience(app.state.gate.settings)}
     finally:
         await to_thread.run_sync(service.close)
 
@@ -50,8 +51,10 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.state.jobs = AsyncJobs(app.state.gate.workspace)
     app.state.receiver = Receiver(app.state.gate.workspace)
 
+    # No page can know a key unless its user gave it one, so with keys the origin does not matter.
+    guard = keys.key_guard(settings.api_keys) if settings.api_keys else page_guard(settings)
     v1 = APIRouter(
-        prefix="/v1", dependencies=keys.guards(settings.api_keys), responses=problems.documented(UnauthorizedError)
+        prefix="/v1", dependencies=[Depends(guard)], responses=problems.documented(UnauthorizedError, ForbiddenError)
     )
     v1.include_router(fits.router)
     v1.include_router(plots.router)
@@ -64,8 +67,9 @@ def create_app(settings: Settings | None = None) -> FastAPI:
 
     problems.install(app)
     openapi.install(app)
+    app.add_middleware(Delivery, scheduler=app.state.gate.scheduler)
     app.add_middleware(Compression)
-    app.add_middleware(Delivery)
     app.add_middleware(RequestLog)
     app.add_middleware(Cors, settings=settings)
+    app.add_middleware(Forwarded, root_path=settings.root_path)
     return app

@@ -1,11 +1,12 @@
 """Starlette's gzip middleware on ISA-L, since zlib takes longer to compress a history than the solvers to make it."""
 
+import re
 from functools import cached_property
 from typing import Any
 
 from isal import isal_zlib
 from starlette.datastructures import Headers
-from starlette.middleware.gzip import GZipResponder
+from starlette.middleware.gzip import GZipResponder, IdentityResponder
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 SMALLEST_BYTES = 2**13
@@ -22,8 +23,16 @@ class Compression:
         self.app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = Headers(scope=scope) if scope["type"] == "http" else Headers()
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        headers = Headers(scope=scope)
         if "range" in headers:  # Files go whole. A part is not compressed, and a bad range is refused in plain text.
             scope["headers"] = [header for header in headers.raw if header[0] != b"range"]
-        wanted = "gzip" in headers.get("accept-encoding", "")
-        await (_Responder(self.app, SMALLEST_BYTES) if wanted else self.app)(scope, receive, send)
+        responder = _Responder if _accepts_gzip(headers.get("accept-encoding", "")) else IdentityResponder
+        await responder(self.app, SMALLEST_BYTES)(scope, receive, send)
+
+
+def _accepts_gzip(header: str) -> bool:
+    """Starlette only looks for the word, and so takes `gzip;q=0` for a yes."""
+    weights = dict(item.partition(";")[::2] for item in "".join(header.lower().split()).split(","))
+    return not re.fullmatch(r"q=0(\.0*)?", weights.get("gzip", weights.get("*", "q=0")))

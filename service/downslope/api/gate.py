@@ -68,7 +68,9 @@ class Gate:
         try:
             await ticket.queue(self.settings.time_limit * max(1, file_bytes / FILE_BYTES_PER_LIMIT))
             # The scheduler bounds the threads, so this limiter need not.
-            return await to_thread.run_sync(ticket.work, lambda: work(context), limiter=CapacityLimiter(1))
+            result = await to_thread.run_sync(ticket.work, lambda: work(context), limiter=CapacityLimiter(1))
+            ticket.close(keeping=len(result) if isinstance(result, bytes) else 0)
+            return result
         except Exception as error:
             raise ticket.refusal or error from None
         finally:

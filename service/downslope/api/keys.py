@@ -2,7 +2,7 @@
 
 import hashlib
 import hmac
-from collections.abc import Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from functools import lru_cache
 from typing import Annotated, Any
 
@@ -12,8 +12,7 @@ from pydantic import SecretStr
 from downslope.errors import ForbiddenError, UnauthorizedError
 
 
-def guards(keys: Sequence[SecretStr]) -> list[Any]:
-    """The dependencies of everything under /v1. Without keys there are none, and so no cost."""
+def key_guard(keys: Sequence[SecretStr]) -> Callable[[Request], Coroutine[None, None, None]]:
     known = [hashlib.sha256(key.get_secret_value().encode()).digest() for key in keys]
 
     async def identify(request: Request) -> None:
@@ -26,7 +25,7 @@ def guards(keys: Sequence[SecretStr]) -> list[Any]:
             raise UnauthorizedError("This API key is not known. Check it, or ask whoever runs the service for one.")
         request.state.owner = _owner(offered)
 
-    return [Depends(identify)] if known else []
+    return identify
 
 
 @lru_cache(maxsize=2**16)

@@ -1,9 +1,12 @@
 """Which web pages may call the service."""
 
 import re
-from typing import Any
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from ipaddress import ip_address
+from urllib.parse import urlsplit
 
-from fastapi import Depends, Request, Response
+from fastapi import Request, Response
 from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
@@ -12,42 +15,54 @@ from downslope.api.problems import problem
 from downslope.errors import ForbiddenError
 from downslope.settings import Settings
 
-LOCAL = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
+LOCAL = r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?"
 
 
-def is_allowed(origin: str, settings: Settings) -> bool:
-    listed = [entry.rstrip("/") for entry in settings.cors_origins]
-    return LOCAL.fullmatch(origin) is not None or origin in listed or "*" in listed
+def _allowed(settings: Settings) -> str:
+    listed = [".*" if entry == "*" else re.escape(entry.rstrip("/")) for entry in settings.cors_origins]
+    return "|".join([LOCAL, *listed])
 
 
-async def require_allowed_origin(request: Request) -> None:
-    """Guard a route that changes what is stored. A page can post a form to any origin without a preflight."""
-    origin = request.headers.get("origin")
-    if origin is None or is_allowed(origin, request.app.state.gate.settings):
-        return
-    # The service's own pages are allowed. But any site can point its name at a loopback address, over plain HTTP.
-    scheme, _, host = origin.partition("://")
-    on_loopback = str((request.scope.get("server") or [""])[0]).startswith(("127.", "::1", "::ffff:127."))
-    if host != request.headers.get("host") or (on_loopback and scheme != "https"):
-        raise ForbiddenError("This page's origin may not upload or delete. Add the origin to DOWNSLOPE_CORS_ORIGINS.")
+def _refusal(origin: str) -> ForbiddenError:
+    return ForbiddenError(
+        f"Pages from {origin[:200]} may not call this service.",
+        code="foreign_origin",
+        remedy="If they should, add that origin to DOWNSLOPE_CORS_ORIGINS.",
+    )
 
 
-FROM_ALLOWED_PAGES = [Depends(require_allowed_origin)]
+def _is_own_address(origin: str, host: str) -> bool:
+    """Any site can point its name at this machine, so only a page opened by IP address is known to be the service's."""
+    with suppress(ValueError):
+        page, own = urlsplit(origin), urlsplit(f"//{host}")
+        # Proxies often pass the host on without its port.
+        return ip_address(page.hostname or "") == ip_address(own.hostname or "") and own.port in (None, page.port)
+    return False
+
+
+def page_guard(settings: Settings) -> Callable[[Request], Coroutine[None, None, None]]:
+    """CORS alone would not do: a page can post a form to any origin without a preflight."""
+    allowed = re.compile(_allowed(settings))
+
+    async def require_allowed_origin(request: Request) -> None:
+        origin = request.headers.get("origin")
+        if not (
+            origin is None or allowed.fullmatch(origin) or _is_own_address(origin, request.headers.get("host", ""))
+        ):
+            raise _refusal(origin)
+
+    return require_allowed_origin
 
 
 class Cors(CORSMiddleware):
+    """Starlette refuses a preflight in plain text, which names no setting."""
+
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         exposed = ["Location", "Retry-After", "X-Request-Id"]
-        super().__init__(app, allow_methods=["GET", "POST", "DELETE"], allow_headers=["*"], expose_headers=exposed)
-        self.settings = settings
-
-    def is_allowed_origin(self, origin: str) -> bool:
-        return is_allowed(origin, self.settings)
-
-    def preflight_response(self, request_headers: Headers) -> Any:
-        response: Response = super().preflight_response(request_headers)
-        if response.status_code < 400:
-            return response
-        return problem(
-            ForbiddenError("This page's origin or method is not allowed. Add the origin to DOWNSLOPE_CORS_ORIGINS.")
+        super().__init__(
+            app, allow_origin_regex=_allowed(settings), allow_methods=["*"], allow_headers=["*"], expose_headers=exposed
         )
+
+    def preflight_response(self, request_headers: Headers) -> Response:
+        response = super().preflight_response(request_headers)
+        return response if response.status_code < 400 else problem(_refusal(request_headers["origin"]))

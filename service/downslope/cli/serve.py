@@ -74,6 +74,7 @@ def _listen(options: argparse.Namespace) -> None:
         host=options.host,
         port=options.port,
         workers=options.workers,
+        http="downslope.api.delivery:Connection",
         access_log=False,
         log_config=LOGGING,
     )

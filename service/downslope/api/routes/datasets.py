@@ -6,11 +6,10 @@ from fastapi import APIRouter, Path, Query, Request, Response
 
 from downslope.api.gate import TheGate
 from downslope.api.openapi import BODY_ERRORS
-from downslope.api.origins import FROM_ALLOWED_PAGES
 from downslope.api.problems import documented
 from downslope.api.uploads import Receiver
 from downslope.context import Context
-from downslope.errors import ConflictError, ForbiddenError, NotFoundError, StorageFullError, UnavailableError
+from downslope.errors import ConflictError, NotFoundError, StorageFullError, UnavailableError
 from downslope.schemas.encoding import encode
 from downslope.schemas.tables import DatasetResponse, ReadOptions, UploadOptions
 from downslope.store.ingestion import describe, store_file
@@ -49,8 +48,7 @@ FILE_BODY = {
     "",
     status_code=201,
     response_model=DatasetResponse,
-    responses=BODY_ERRORS | documented(ForbiddenError, StorageFullError),
-    dependencies=FROM_ALLOWED_PAGES,
+    responses=BODY_ERRORS | documented(StorageFullError),
     openapi_extra={"requestBody": FILE_BODY},
 )
 async def upload_dataset(request: Request, options: Annotated[UploadOptions, Query()], gate: TheGate) -> Response:
@@ -80,9 +78,7 @@ async def get_dataset(request: Request, id: Id, gate: TheGate) -> Response:
     return Response(reply, media_type="application/json")
 
 
-@router.delete(
-    "/{id}", status_code=204, responses=LOOKUP_ERRORS | documented(ForbiddenError), dependencies=FROM_ALLOWED_PAGES
-)
+@router.delete("/{id}", status_code=204, responses=LOOKUP_ERRORS)
 async def delete_dataset(request: Request, id: Id, gate: TheGate) -> None:
     """Fits that are already running on the table finish."""
     await gate.run(request, lambda context: context.workspace.tables.delete(id, context.owner))

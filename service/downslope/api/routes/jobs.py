@@ -13,11 +13,10 @@ from downslope.api.gate import TheGate
 from downslope.api.job_replies import job_events, job_json
 from downslope.api.keys import Owner
 from downslope.api.openapi import BODY_ERRORS, json_body
-from downslope.api.origins import FROM_ALLOWED_PAGES
 from downslope.api.problems import documented
 from downslope.api.routes.fits import COMPARE_EXAMPLES, FIT_EXAMPLES
 from downslope.api.routes.plots import IMAGE, Options, Picture
-from downslope.errors import ConflictError, ForbiddenError, NotFoundError, StorageFullError, UnavailableError
+from downslope.errors import ConflictError, NotFoundError, StorageFullError, UnavailableError
 from downslope.jobs.results import picture, predictions
 from downslope.jobs.service import digest, repeated
 from downslope.plots.spec import make_spec
@@ -45,7 +44,6 @@ Key = Annotated[
     ),
     BeforeValidator(_unquoted),
 ]
-FORBIDDEN = documented(ForbiddenError)
 EVENTS: dict[int | str, dict[str, Any]] = {
     200: {"model": JobEvent, "content": {"text/event-stream": {"schema": {"type": "object"}}}},  # Else "string".
     204: {"description": "`Last-Event-ID` names the final event, so there is nothing more."},
@@ -82,8 +80,7 @@ def _json(body: bytes, status: int = 200, **headers: str) -> Response:
     response_model=Job,
     responses={200: {"model": Job, "description": "The job ended within the time that `Prefer` allowed."}}
     | BODY_ERRORS
-    | documented(ForbiddenError, StorageFullError),
-    dependencies=FROM_ALLOWED_PAGES,
+    | documented(StorageFullError),
     openapi_extra=json_body(FitOrCompareRequest, FIT_EXAMPLES | COMPARE_EXAMPLES),
 )
 async def submit_job(
@@ -131,7 +128,7 @@ async def watch_job(
     return Events(job_events(jobs, record, seen), headers=headers)
 
 
-@router.post("/{id}/cancel", response_model=Job, responses=FORBIDDEN, dependencies=FROM_ALLOWED_PAGES)
+@router.post("/{id}/cancel", response_model=Job)
 async def cancel_job(id: Id, jobs: Jobs, owner: Owner) -> Response:
     """Stop a job that is queued or running. One that has ended stays as it is."""
     return _json(await job_json(jobs, await jobs.call(jobs.service.cancel, id, owner)))
@@ -161,7 +158,7 @@ async def plot_job(
     return Response(image, media_type=spec.media_type)
 
 
-@router.delete("/{id}", status_code=204, responses=FORBIDDEN, dependencies=FROM_ALLOWED_PAGES)
+@router.delete("/{id}", status_code=204)
 async def delete_job(id: Id, jobs: Jobs, owner: Owner) -> None:
     """Stop the job if it has not ended, and remove its request, its data and its result."""
     await jobs.call(jobs.service.delete, id, owner)

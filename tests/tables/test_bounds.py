@@ -14,8 +14,10 @@ from downslope.errors import DownslopeError, InvalidInputError
 from downslope.schemas.tables import ReadOptions
 from downslope.settings import MIB, Settings
 from downslope.solvers.control import CancelledError, Control
+from downslope.tables.limits import STRIDE
 from downslope.tables.read import read_table
 from downslope.tables.records import table_from_records
+from downslope.tables.values import inference
 from tests.tables.samples import contents, read, saved
 from tests.tables.writers import ods, ods_cell, parquet, with_parts, workbook, zipped
 
@@ -92,6 +94,20 @@ def test_records_with_gaps_agree_with_a_plain_loop():
         for _ in range(200)
     ]
     assert contents(table_from_records(records, "")) == {key: [row.get(key) for row in records] for key in "abcde"}
+
+
+def test_reading_many_different_texts_can_be_stopped(monkeypatch):
+    control, cells_read = Counting(), []
+
+    def read_cell(*cell):
+        cells_read.append(cell)
+        control.cancel_at = control.checks + 1 if len(cells_read) > 5000 else 0
+        return 1.0
+
+    monkeypatch.setattr(inference, "read_cell", read_cell)
+    with pytest.raises(CancelledError):
+        table_from_records([{"x": f"${row}"} for row in range(3 * STRIDE)], "/r", control=control)
+    assert len(cells_read) < 2 * STRIDE
 
 
 VALUES = np.random.default_rng(0).normal(size=100_000)

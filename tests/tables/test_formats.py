@@ -208,6 +208,7 @@ def test_a_pandas_frame_keeps_its_types():
             "region": ["NA", None, "EU"],
             "mixed": [np.int64(1), "2.5", pd.NA],
             "words": ["a", date, float("nan")],
+            "when": [date(1970, 1, 2), datetime(1970, 1, 2, 12), pd.NaT],
             7: [Decimal("0.1"), None, Decimal(2)],
         }
     )
@@ -222,6 +223,7 @@ def test_a_pandas_frame_keeps_its_types():
         "region": ["NA", None, "EU"],
         "mixed": [1, 2.5, None],
         "words": ["a", str(date), None],
+        "when": [1, 1.5, None],
         "7": [0.1, None, 2],
     }
     assert [column.type for column in table.columns[3:6]] == ["boolean", "date", "date"]

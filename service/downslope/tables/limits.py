@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeVar
 
 from downslope.errors import InvalidInputError, TooLargeError
@@ -56,6 +56,17 @@ class Meter:
         """Room for the numbers, and for the few columns' worth that surveying one of them takes."""
         self.check_table(rows, columns)
         self.reserve(8 * rows * (columns + 3))
+
+
+class Paced(list[_Item]):
+    """A list that reports to the meter during each pass, so that the loops over it need not."""
+
+    def __init__(self, items: Iterable[_Item], meter: Meter) -> None:
+        super().__init__(items)
+        self.meter = meter
+
+    def __iter__(self) -> Iterator[_Item]:
+        return chain.from_iterable(self.meter.strides(super().__iter__()))
 
 
 def check_size(rows: int, columns: int, settings: Settings) -> None:

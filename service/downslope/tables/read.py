@@ -22,8 +22,8 @@ from downslope.tables.formats.workbook import read_workbook
 from downslope.tables.grid import Grid
 from downslope.tables.layout.header import no_rows
 from downslope.tables.limits import Meter, OnProgress, check_unpacked, damaged
+from downslope.tables.records import table_of
 from downslope.tables.table import Table
-from downslope.tables.values.columns import build_table
 
 _SHEET_OPTIONS = {"sheet", "header_row"}
 # The options that mean something for each kind of file. Those about cells apply to all.
@@ -82,8 +82,7 @@ def _built(grid: Grid, kind: str, options: ReadOptions, meter: Meter) -> Table:
         )
     if not grid.rows:
         raise no_rows()
-    meter.check_table(grid.rows, len(grid.numbers))
-    return build_table(grid, options, meter.settings)
+    return table_of(grid, options, meter)
 
 
 def _read_packed(
@@ -124,14 +123,7 @@ def _read_plain(file: BinaryIO, options: ReadOptions, meter: Meter) -> tuple[Gri
         return read_npy(file, meter), FileFormat(type="npy")
     refuse_foreign(start)
     text = Text(file, options.encoding, meter.tick)
-    if is_json(text):
-        return read_json(text, meter)
-    # Text declares no size, so its start stands for the rest. A row's line number takes the room of two cells.
-    sample = text.start()[: len(start)]
-    fields = max(len(sample.split()), *map(sample.count, b",;\t|")) + 3 * sample.count(b"\n")
-    cells = min(fields * text.size // max(1, len(sample)), meter.settings.max_cells)
-    meter.reserve(text.size + 10 * cells)
-    return read_delimited(text, options, meter.settings)
+    return read_json(text, meter) if is_json(text) else read_delimited(text, options, meter)
 
 
 def _start(file: BinaryIO) -> bytes:

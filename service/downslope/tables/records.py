@@ -16,7 +16,7 @@ from downslope.schemas.tables import ReadOptions
 from downslope.settings import Settings
 from downslope.solvers.control import Control
 from downslope.tables.grid import Grid
-from downslope.tables.limits import STRIDE, Meter
+from downslope.tables.limits import STRIDE, Meter, Paced
 from downslope.tables.table import Table
 from downslope.tables.values.cells import Cells, tidy
 from downslope.tables.values.columns import build_table
@@ -35,9 +35,16 @@ def table_from_records(
         if not keys:
             raise InvalidInputError('There are no values. Send one object for each row, such as {"x": 1, "y": 3}.')
         grid.pointer = lambda row, column: cell_pointer(pointer, row, keys[column], records[row])
-        return build_table(grid, ReadOptions(), meter.settings)
+        return table_of(grid, ReadOptions(), meter)
     except InvalidInputError as error:
         raise InvalidInputError(error.detail, pointer, code=error.code) from None
+
+
+def table_of(grid: Grid, options: ReadOptions, meter: Meter) -> Table:
+    """What remains to be done is mostly passes over the distinct values of each column that is not plain numbers."""
+    meter.reserve(250 * sum(len(cells.values) for cells in grid.spelled.values()))
+    grid.spelled = {at: Cells(Paced(cells.values, meter), cells.codes) for at, cells in grid.spelled.items()}
+    return build_table(grid, options, meter.settings)
 
 
 def grid_of_records(records: Iterable[Mapping[str, object]], meter: Meter) -> tuple[Grid, list[str]]:
@@ -94,7 +101,7 @@ def fill(grid: Grid, at: int, column: Iterable[object], meter: Meter) -> None:
                 grid.numbers[at, index * STRIDE :][: len(stride)] = np.array(stride, dtype=np.float64)
                 continue
         meter.reserve(8 * grid.rows)
-        values = chain.from_iterable(meter.strides(chain.from_iterable(strides)))
+        values = Paced(chain.from_iterable(strides), meter)
         grid.spelled[at] = Cells.of(
             None if isinstance(value, float) and math.isnan(value) else value for value in values
         )

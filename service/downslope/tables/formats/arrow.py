@@ -11,18 +11,27 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from downslope.tables.limits import STRIDE, Meter
 from downslope.tables.table import Floats
-from downslope.tables.values.cells import Cells, as_cell
+from downslope.tables.values.cells import Cell, Cells, as_cell
 
 
-def cells_of(column: pa.ChunkedArray) -> Cells:
+def cells_of(column: pa.ChunkedArray, meter: Meter) -> Cells:
     """Only the distinct values become Python objects. A null is an empty cell."""
-    if not pa.types.is_dictionary(column.type):
-        column = (column.cast(pa.large_string()) if pa.types.is_string(column.type) else column).dictionary_encode()
-    encoded = column.combine_chunks()
-    values = [as_cell(value) for value in encoded.dictionary.to_pylist()]
-    codes = indices_of(encoded.indices, len(values))
-    return Cells([*values, ""], codes.astype(np.intp, copy=False))
+    encoded = (column.cast(pa.large_string()) if pa.types.is_string(column.type) else column).dictionary_encode()
+    encoded = encoded.combine_chunks()
+    meter.reserve(8 * len(encoded) + 2 * encoded.dictionary.nbytes + 100 * len(encoded.dictionary))
+    values: list[Cell] = []
+    for start in range(0, len(encoded.dictionary), STRIDE):
+        meter.tick()
+        values += map(as_cell, map(plain, encoded.dictionary.slice(start, STRIDE).to_pylist()))
+    return Cells([*values, ""], indices_of(encoded.indices, len(values)))
+
+
+def plain(value: object) -> object:
+    if isinstance(value, bytes):  # Older writers do not mark their text as such.
+        return value.decode(errors="backslashreplace")
+    return value.tolist() if isinstance(value, np.number | np.bool | np.ndarray) else value
 
 
 def floats_of(column: pa.Array) -> Floats:
@@ -30,8 +39,8 @@ def floats_of(column: pa.Array) -> Floats:
     return _values(column, np.float64, np.nan)
 
 
-def indices_of(column: pa.Array, null: int) -> NDArray[np.int64]:
-    return _values(column.cast(pa.int64()), np.int64, null)
+def indices_of(column: pa.Array, null: int) -> NDArray[np.intp]:
+    return _values(column.cast(pa.int64()), np.int64, null).astype(np.intp, copy=False)
 
 
 def text_array(texts: Sequence[str]) -> pa.Array:

@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from downslope.errors import InvalidInputError
 from downslope.schemas.tables import FileFormat, ReadOptions
-from downslope.settings import Settings
 from downslope.solvers.prefetch import ahead
 from downslope.tables.doubts import among, layout_question
 from downslope.tables.formats.arrow import cells_of
@@ -21,7 +20,7 @@ from downslope.tables.formats.dialect import DIALECTS, Dialect, choose_dialect, 
 from downslope.tables.formats.text import LONGEST_ROW_BYTES, Text
 from downslope.tables.grid import Grid
 from downslope.tables.layout.header import HEAD_ROWS, Layout, Row, find_layout, is_comment, is_value, no_rows
-from downslope.tables.limits import check_size
+from downslope.tables.limits import Meter
 from downslope.tables.names import NameIndex, unique_names
 from downslope.tables.table import Floats
 from downslope.tables.values.cells import MISSING, Cells, type_of
@@ -35,7 +34,7 @@ _PROSE_ROWS = 40
 _LINE_FEED, _QUOTE = b'\n"'
 
 
-def read_delimited(text: Text, options: ReadOptions, settings: Settings) -> tuple[Grid, FileFormat]:
+def read_delimited(text: Text, options: ReadOptions, meter: Meter) -> tuple[Grid, FileFormat]:
     start = next(text.blocks(), b"\n")
     if start.count(b"\0", 0, 4096) > min(len(start), 4096) / 4:
         raise InvalidInputError(
@@ -51,7 +50,7 @@ def read_delimited(text: Text, options: ReadOptions, settings: Settings) -> tupl
         raise InvalidInputError(
             "The file is prose, not a table.", code="unsupported_format", remedy="Send the table alone, as CSV."
         )
-    check_size(0, max((len(row.cells) for row in head), default=0), settings)
+    meter.check_table(0, max((len(row.cells) for row in head), default=0))
     layout = find_layout(head, options, spaced=dialect.field is not None)
     body = [row for row in head if row.line >= layout.first_data_line and not is_comment(row.cells)]
     labels, width, fields = _shape(layout, body, dialect, start, options)
@@ -63,13 +62,13 @@ def read_delimited(text: Text, options: ReadOptions, settings: Settings) -> tupl
     mark = options.decimal_mark or (min(likely) if len(likely) == 1 else None)
     reader = BlockReader(dialect, width, fields, mark, frozenset(spelled), options)
 
-    grid, failed = _gather(text, reader, layout.first_data_line, settings)
+    grid, failed = _gather(text, reader, layout.first_data_line, meter)
     whole = {at: cells for at, cells in _whole_numbers(body, width) if at not in spelled | failed}
     failed |= {at for at, cells in whole.items() if _may_hide_a_spelling(cells, grid.numbers[at])}
     if failed:  # These columns began as plain numbers. The earlier cells are needed as they were written.
         del grid
         reader = replace(reader, text_columns=reader.text_columns | failed)
-        grid, _ = _gather(text, reader, layout.first_data_line, settings)
+        grid, _ = _gather(text, reader, layout.first_data_line, meter)
     grid.padded = {at: cell for at, cells in whole.items() if (cell := first_padded(cells))}
     grid.labels, grid.marks, grid.point_is_usual = labels, frozenset(marks), dialect.name != "semicolon"
     if labels and layout.labels and len(labels) > len(layout.labels):
@@ -164,26 +163,26 @@ def _may_hide_a_spelling(first: list[str], values: Floats) -> bool:
     return bool(shorter or (max(sizes) == 3 and (values > np.floor(values)).any()))
 
 
-def _gather(text: Text, reader: BlockReader, first_line: int, settings: Settings) -> tuple[Grid, set[int]]:
+def _gather(text: Text, reader: BlockReader, first_line: int, meter: Meter) -> tuple[Grid, set[int]]:
     """The grid, and the columns that it lacks because they were wrongly expected to be plain numbers."""
-    numbers = np.empty((reader.width, 0))
+    numbers, most_rows = np.empty((reader.width, 0)), meter.settings.max_cells // reader.width
     texts: dict[int, list[pa.Array]] = {at: [] for at in reader.text_columns}
     failed: set[int] = set()
     short_lines: dict[int, int] = {}
     lines, rows, comments = [], 0, 0
-    for piece, share in ahead(_tasks(text, reader, first_line, settings), _THREADS):
+    for piece, share in ahead(_tasks(text, reader, first_line, meter), _THREADS):
         end = rows + len(piece.lines)
         if end > numbers.shape[1]:
             # Room for the rows expected in the whole file, and plenty more if that guess has already failed once.
-            expected = (
-                min(int((1.5 if rows else 1.1) * end / share), settings.max_cells // reader.width) if share < 1 else end
-            )
+            expected = min(int((1.5 if rows else 1.1) * end / share), most_rows) if share < 1 else end
+            meter.reserve(8 * (reader.width + 4) * max(end, expected))  # With the lines, and room to work.
             numbers, full = np.empty((reader.width, max(end, expected))), numbers
             numbers[:, :rows] = full[:, :rows]
             del full
         for at, values in piece.numbers.items():
             numbers[at, rows:end] = values
         for at, cells in piece.texts.items():
+            meter.reserve(cells.nbytes)
             texts[at].append(cells)
         failed |= set(range(reader.width)) - piece.numbers.keys() - piece.texts.keys()
         lines.append(piece.lines)
@@ -195,20 +194,20 @@ def _gather(text: Text, reader: BlockReader, first_line: int, settings: Settings
     grid = Grid(None, numbers[:, :rows], lines=np.concatenate(lines), short_lines=short_lines)
     if failed:
         return grid, failed
-    grid.spelled = {at: cells_of(pa.chunked_array(texts.pop(at), pa.string())) for at in sorted(texts)}
+    grid.spelled = {at: cells_of(pa.chunked_array(texts.pop(at), pa.string()), meter) for at in sorted(texts)}
     if comments:
         grid.notes.append(f"Skipped {counted(comments, 'comment line')} among or under the rows.")
     return grid, failed
 
 
 def _tasks(
-    text: Text, reader: BlockReader, first_line: int, settings: Settings
+    text: Text, reader: BlockReader, first_line: int, meter: Meter
 ) -> Iterator[Callable[[], tuple[Piece, float]]]:
     """Each gives a block's columns, and the share of the file that is read by its end."""
     rows = 0
     for block in _row_blocks(text, reader.dialect, first_line):
         rows += len(block.lines)
-        check_size(rows, reader.width, settings)
+        meter.check_table(rows, reader.width)
         yield partial(lambda block, share: (reader.read(block), share), block, text.file.tell() / text.size)
 
 

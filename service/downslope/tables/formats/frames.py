@@ -3,18 +3,18 @@
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
-from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
 
 from downslope.errors import InvalidInputError
-from downslope.tables.formats.arrow import floats_of, indices_of
+from downslope.tables.formats.arrow import cells_of, floats_of, indices_of, plain, text_array
 from downslope.tables.grid import Grid
 from downslope.tables.limits import STRIDE, Meter, check_unpacked
 from downslope.tables.records import fill
-from downslope.tables.values.cells import Cell, Cells, as_cell, tidy
+from downslope.tables.values.cells import Cells, as_cell, tidy
 
 ROWS_AT_ONCE = 2 * STRIDE
 INDEX_NOTE = "The rows' labels are not read, since the index has no name. To fit on them, call reset_index first."
@@ -46,11 +46,13 @@ def _read_pandas(frame: Any, meter: Meter) -> Grid:
         values = series.array.to_timestamp() if series.dtype.name.startswith("period") else series
         if series.dtype.name == "category" and series.dtype.categories.inferred_type == "interval":
             values = series.array.rename_categories(str)  # As `pandas.cut` makes them.
-        try:
-            column = pa.array(values, from_pandas=True)
-        except (pa.ArrowException, TypeError, OverflowError, UnicodeError):
-            cells = series.to_numpy(object, na_value=None)
-            fill(grid, at, (cell.item() if isinstance(cell, np.number | np.bool) else cell for cell in cells), meter)
+        column = None
+        # Arrow would bend a mixed column to one type, and so drop the time of a moment that follows a date.
+        if series.dtype != object or len(set(map(type, series.dropna()))) == 1:
+            with suppress(pa.ArrowException, TypeError, OverflowError, UnicodeError):
+                column = pa.array(values, from_pandas=True)
+        if column is None:
+            fill(grid, at, map(plain, np.where(series.isna(), None, series.to_numpy(object))), meter)
         else:
             _fill(grid, at, column.type, column.chunks if isinstance(column, pa.ChunkedArray) else [column], meter)
         if series.dtype.name == "category":
@@ -115,7 +117,6 @@ def _pieces(arrays: Iterable[pa.Array], rows: int, meter: Meter) -> Iterator[tup
 def _numbers(piece: pa.Array) -> Any:
     """Dates are in days, and durations and times of day in seconds."""
     piece = piece.storage if isinstance(piece, pa.ExtensionArray) else piece
-    piece = piece.dictionary_decode() if pa.types.is_dictionary(piece.type) else piece
     if pa.types.is_date(piece.type):
         piece = piece.cast(pa.timestamp("ms"))
     kind, ticks = piece.type, 1.0
@@ -128,27 +129,20 @@ def _numbers(piece: pa.Array) -> Any:
 
 
 def _cells(arrays: Iterable[pa.Array], rows: int, meter: Meter) -> Cells:
-    """Only the distinct values of each piece become Python objects."""
-    meter.reserve(8 * rows)
-    codes, letters = np.empty(rows, np.intp), 0
-    seen: dict[Cell, int] = {"": 0}
+    """Each piece gives up its distinct values first, so that a long text in every row is never held for each."""
+    meter.reserve(16 * rows)
+    codes, distinct, count, letters = np.empty(rows, np.intp), [], 0, 0
     for place, piece in _pieces(arrays, rows, meter):
-        is_uuid = piece.type == pa.uuid()
+        if piece.type == pa.uuid():
+            piece = text_array([str(key or "") for key in piece.to_pylist()])
         piece = piece.storage if isinstance(piece, pa.ExtensionArray) else piece
         encoded = piece if pa.types.is_dictionary(piece.type) else piece.dictionary_encode()
-        used = encoded.indices.dictionary_encode()
-        words = encoded.dictionary
+        used, words = encoded.indices.dictionary_encode(null_encoding="encode"), encoded.dictionary
         words = (words.cast(_VIEWS[str(words.type)]) if str(words.type) in _VIEWS else words).take(used.dictionary)
-        known = len(seen)
-        found = [seen.setdefault(_cell(value, is_uuid), len(seen)) for value in words.to_pylist()]
-        codes[place] = np.array([*found, 0])[indices_of(used.indices, len(found))]
-        if size := (len(seen) - known) * words.nbytes // max(1, len(words)):
-            check_unpacked(letters := letters + size, meter.settings)
-            meter.reserve(2 * size + 300 * (len(seen) - known))
-    return Cells(list(seen), codes)
-
-
-def _cell(value: object, is_uuid: bool) -> Cell:
-    if isinstance(value, bytes):  # Older writers do not mark their text as such.
-        value = UUID(bytes=value) if is_uuid else value.decode(errors="backslashreplace")
-    return as_cell(value)
+        check_unpacked(letters := letters + words.nbytes, meter.settings)
+        meter.reserve(2 * words.nbytes)
+        codes[place] = count + indices_of(used.indices, 0)
+        distinct.append(words)
+        count += len(words)
+    cells = cells_of(pa.chunked_array(distinct or [text_array([])]), meter)
+    return Cells(cells.values, cells.codes[codes])

@@ -66,10 +66,10 @@ def _document(text: Text, meter: Meter) -> Any:
         )
     raw = text.whole()
     meter.reserve(3 * len(raw) + 80 * raw.count(b",") + 200 * (raw.count(b"{") + raw.count(b"[")))
-    return _parse(_decoder(meter, by_number=raw.count(b"{") * STRIDE < len(raw)), raw, 1)
+    return _parse(_decoder(meter, raw), raw, 1)
 
 
-def _decoder(meter: Meter, *, by_number: bool = False) -> json.JSONDecoder:
+def _decoder(meter: Meter, document: bytes = b"") -> json.JSONDecoder:
     """The standard parser, unlike the fast ones, reads the NaN that Python programs write for a missing value.
 
     Its hooks report progress and give other threads a turn, after each object or, where those are few, each number.
@@ -81,8 +81,14 @@ def _decoder(meter: Meter, *, by_number: bool = False) -> json.JSONDecoder:
             meter.tick()
         return value
 
-    number = (lambda text: paced(float(text))) if by_number else float
-    return json.JSONDecoder(parse_int=number, parse_float=number, object_hook=paced)
+    number = (lambda text: paced(float(text))) if document.count(b"{") * STRIDE < len(document) else float
+    decoder = json.JSONDecoder(parse_int=number, parse_float=number, object_hook=paced)
+    if document.count(b"[") > 2**20:  # Only the scanner that is written in Python has a hook for lists.
+        hooks: Any = decoder
+        parse_array = hooks.parse_array
+        hooks.parse_array = lambda *place: paced(parse_array(*place))
+        hooks.scan_once = json.scanner.py_make_scanner(hooks)  # type: ignore[attr-defined]
+    return decoder
 
 
 def _parse(decoder: json.JSONDecoder, raw: bytes, first_line: int) -> Any:

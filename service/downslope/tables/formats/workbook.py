@@ -28,7 +28,7 @@ from downslope.wording import counted, quoted, quoted_list
 
 _BYTES_A_CELL = 32
 #: The memory that calamine may take for each byte of the unpacked file, beyond a fixed allowance.
-_GROWTH, _ALLOWANCE = {"xlsx": 4, "ods": 4, "xlsb": 10, "xls": 24}, 128 * MIB
+_GROWTH, _ALLOWANCE = {"xlsx": 6, "ods": 4, "xlsb": 10, "xls": 24}, 128 * MIB
 _Ask = Callable[[object], Any]
 
 

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from downslope.errors import InvalidInputError
+from downslope.errors import DownslopeError, InvalidInputError
 from downslope.schemas.tables import ReadOptions
 from downslope.settings import Settings
 from downslope.tables.read import table_from_frame
@@ -248,3 +248,15 @@ def test_any_arrow_stream_is_a_table():
     assert contents(of_frame(source.to_reader(2))) == {"g": ["b", None, "a"], "kind": ["a", "b", None]}
     with pytest.raises(InvalidInputError, match="BytesIO cannot be read as a table"):
         of_frame(io.BytesIO())
+
+
+def test_no_damaged_byte_of_a_parquet_footer_ends_the_process():
+    content = written({"g": ["a", None]}, use_dictionary=False, column_encoding="DELTA_BYTE_ARRAY", store_schema=False)
+    refused = 0
+    for at in range(len(content)):
+        for byte in (0, 0x16, 0x36):
+            try:
+                read(content[:at] + bytes([byte]) + content[at + 1 :])
+            except DownslopeError:
+                refused += 1
+    assert refused > 100

@@ -126,7 +126,7 @@ def _check_filled(rows: int, columns: int, held: int, meter: Meter) -> None:
     meter.check_table(rows, columns)
     if rows * columns > _FREE_CELLS + _FOR_A_VALUE * held or rows > _FREE_ROWS + _FOR_A_VALUE * held:
         raise InvalidInputError(
-            f"The first {rows:,} records have {columns:,} different keys but only {held:,} values, so the table would "
+            f"The first {rows:,} records hold {held:,} values under {columns:,} different keys, so the table would "
             'be nearly all gaps. Give every record the same keys, as in {"x": 1, "y": 3}.',
             code="past_limit",
         )

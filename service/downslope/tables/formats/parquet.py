@@ -1,6 +1,8 @@
 """Parquet files, read a column at a time once their declared size has passed the limits."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -16,47 +18,63 @@ _BATCH_BYTES = 128 * MIB
 
 def read_parquet(file: BinaryIO, meter: Meter) -> Grid:
     try:
-        metadata = pq.read_metadata(file)
-        schema = metadata.schema.to_arrow_schema()
-        groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
-        rows = sum(group.num_rows for group in groups)
-        meter.check_table(rows, len(schema))
-        check_unpacked(max(sum(group.total_byte_size for group in groups), 8 * rows * len(schema)), meter.settings)
-        meter.reserve(2 * max((group.total_byte_size for group in groups), default=0))
-
-        # A long text that is repeated in every row is unpacked once if it is read as a dictionary. Where Arrow cannot
-        # do that, a bound on the length of one value sets the size of a batch.
-        longest: dict[str, int] = {}
-        for leaf in range(metadata.num_columns):
-            column = metadata.schema.column(leaf)
-            if column.physical_type == "FIXED_LEN_BYTE_ARRAY":
-                longest[column.path] = column.length
-            for group in groups if column.physical_type == "BYTE_ARRAY" else ():
-                meter.tick()
-                if any(name.startswith("DELTA") for name in group.column(leaf).encodings):
-                    longest[column.path] = max(longest.get(column.path, 1), group.column(leaf).total_uncompressed_size)
-        meter.reserve(3 * min(_BATCH_BYTES, rows * max(longest.values(), default=0)))
-        parquet = pq.ParquetFile(
-            file,
-            metadata=metadata,
-            read_dictionary=[field.name for field in schema if field.name not in longest and not field.type.num_fields],
-            pre_buffer=False,
-            coerce_int96_timestamp_unit="us",  # Nanoseconds wrap outside the years 1677 to 2262.
-            page_checksum_verification=True,
-        )
-
-        def arrays(at: int, name: str) -> Iterator[pa.Array]:
-            copy, size = schema.get_all_field_indices(name).index(at), _BATCH_BYTES // longest.get(name, 1) + 1
-            held, count, weight = [], 0, 0
-            for batch in parquet.iter_batches(min(size, 8 * ROWS_AT_ONCE), columns=[name], use_threads=False):
-                meter.tick()
-                held.append(batch.column(batch.schema.get_all_field_indices(name)[copy]))
-                count, weight = count + len(batch), weight + batch.get_total_buffer_size()
-                if count >= ROWS_AT_ONCE or weight > MIB or name not in longest:  # Tiny batches are joined again.
-                    yield pa.concat_arrays(held) if len(held) > 1 else held[0]
-                    held, count, weight = [], 0, 0
-            yield from held
-
-        return grid_of_arrays(schema, rows, arrays, meter)
-    except (pa.ArrowException, OSError, ValueError, LookupError, OverflowError, ZeroDivisionError) as error:
+        columns = _Columns(file, meter)
+        groups = [columns.metadata.row_group(index) for index in range(columns.metadata.num_row_groups)]
+        rows, sizes = sum(group.num_rows for group in groups), [group.total_byte_size for group in groups]
+        meter.check_table(rows, len(columns.schema))
+        check_unpacked(max(sum(sizes), 8 * rows * len(columns.schema)), meter.settings)
+        meter.reserve(2 * max([0, *sizes]))
+        return grid_of_arrays(columns.schema, rows, columns.arrays, meter)
+    except (pa.ArrowException, OSError, ValueError, LookupError, OverflowError, TypeError, AttributeError) as error:
         raise damaged("Parquet file", "Export it again, without encryption.") from error
+
+
+class _Columns:
+    """A long text that is repeated in every row is unpacked once if it is read as a dictionary.
+
+    Where Arrow cannot do that, a bound on the length of one value sets the size of a batch.
+    """
+
+    def __init__(self, file: BinaryIO, meter: Meter) -> None:
+        self.meter, self.metadata, self.reserved = meter, pq.read_metadata(file), 0
+        self.schema = self.metadata.schema.to_arrow_schema()
+        self.leaves = defaultdict(list)
+        for leaf, column in enumerate(self.metadata.schema):
+            self.leaves[column.path].append(leaf)
+        # Nanoseconds would wrap outside the years 1677 to 2262.
+        options = {"coerce_int96_timestamp_unit": "us", "page_checksum_verification": True, "pre_buffer": False}
+        opened = partial(pq.ParquetFile, file, metadata=self.metadata, **options)
+        flat = [name for name in self.schema.names if name in self.leaves]
+        self.plain, self.encoded = opened(), opened(read_dictionary=flat)
+
+    def arrays(self, at: int, name: str) -> Iterator[pa.Array]:
+        width = max(self.metadata.schema.column(leaf).length for leaf in self.leaves[name])
+        for group in range(self.metadata.num_row_groups):
+            done = 0
+            try:
+                for array in self._read(self.encoded, at, group, width):
+                    done += len(array)
+                    yield array
+            except OSError as error:
+                if "implemented" not in str(error) or "Delta" not in str(error):
+                    raise
+                # Not before now, when Arrow has accepted it: asking for damaged metadata of a chunk ends the process.
+                chunks = [self.metadata.row_group(group).column(leaf) for leaf in self.leaves[name]]
+                for array in self._read(self.plain, at, group, sum(chunk.total_uncompressed_size for chunk in chunks)):
+                    yield array.slice(min(done, len(array)))
+                    done = max(0, done - len(array))
+
+    def _read(self, parquet: pq.ParquetFile, at: int, group: int, longest: int) -> Iterator[pa.Array]:
+        name, rows = self.schema.field(at).name, self.metadata.row_group(group).num_rows
+        size = max(1, min(rows, 8 * ROWS_AT_ONCE, _BATCH_BYTES // max(1, longest)))
+        self.meter.reserve(more := max(0, 3 * size * longest - self.reserved))
+        self.reserved += more
+        copy, held, count, weight = self.schema.get_all_field_indices(name).index(at), [], 0, 0
+        for batch in parquet.iter_batches(size, [group], [name], use_threads=False):
+            self.meter.tick()
+            held.append(batch.column(batch.schema.get_all_field_indices(name)[copy]))
+            count, weight = count + len(batch), weight + batch.get_total_buffer_size()
+            if count >= min(rows, ROWS_AT_ONCE) or weight > MIB:  # Tiny batches are joined again.
+                yield pa.concat_arrays(held) if len(held) > 1 else held[0]
+                held, count, weight = [], 0, 0
+        yield from [pa.concat_arrays(held)] if held else []

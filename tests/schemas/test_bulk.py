@@ -52,10 +52,43 @@ values = st.recursive(
 
 @given(st.lists(values) | st.lists(st.dictionaries(awkward, values)), st.sampled_from([None, 1]))
 def test_any_list_survives_being_cut_into_slices(items, indent):
-    document = {"dataset": {"records": items}, "optimizers": [{"row_order": items}], "rows": items}
+    document = {"dataset": {"records": items}, "optimizers": [{"initial_parameters": items}], "ranges": items}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(bulk, "SLICE_BYTES", 10)
         assert bulk.parse(json.dumps(document, indent=indent).encode()) == document
+
+
+@given(st.lists(st.integers(0, 2**53 - 1) | st.just(3.0), min_size=1), st.data())
+def test_long_and_short_row_orders_agree(order, data):
+    if data.draw(st.booleans()):
+        order.insert(data.draw(st.integers(0, len(order))), data.draw(strays | st.sampled_from([-1, 0.5, 2**53])))
+    body, outcomes = json.dumps(LINE | {"optimizer": {"method": "sgd", "row_order": order}}).encode(), []
+    for threshold in (0, 10**9):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(decoding, "BULK_BYTES", threshold)
+            patch.setattr(bulk, "SLICE_BYTES", 10)
+            try:
+                outcomes.append(decoding.decode(body, FitRequest).optimizer.model_dump_json())
+            except InvalidInputError as error:
+                outcomes.append(error.faults)
+    assert outcomes[0] == outcomes[1]
+
+
+def test_a_long_row_order_is_an_array_that_is_replayed_and_echoed(fit):
+    order = np.random.default_rng(0).integers(0, 100, 100_000)
+    optimizer = {"method": "minibatch", "batch_size": 50, "learning_rate": 0.1, "row_order": order}
+    x, y, theta = np.vander(np.linspace(0, 1, 100), 2, increasing=True), np.sin(np.arange(100)), np.zeros(2)
+    for batch in order.reshape(-1, 50):
+        theta -= 0.1 * x[batch].T @ (x[batch] @ theta - y[batch]) / len(batch)
+    reply = fit(dataset={"x": x[:, 1], "y": y}, optimizer=optimizer)
+    assert reply["parameters"] == pytest.approx(theta)
+    assert reply["optimizer"]["row_order"] == order.tolist()
+    assert bulk.parse(json.dumps(reply["optimizer"]).encode())["row_order"].dtype == np.int64
+
+
+def test_more_runs_than_any_request_can_use_are_not_validated():
+    with pytest.raises(InvalidInputError, match=r'"optimizers" has more than 50,000'):
+        decoding.decode(json.dumps(LINE | {"optimizers": [{}] * 50_001}).encode(), FitRequest)
 
 
 LONG = 200_000

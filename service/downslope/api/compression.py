@@ -24,7 +24,8 @@ class Compression:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return await self.app(scope, receive, send)
+            await self.app(scope, receive, send)
+            return
         headers = Headers(scope=scope)
         if "range" in headers:  # Files go whole. A part is not compressed, and a bad range is refused in plain text.
             scope["headers"] = [header for header in headers.raw if header[0] != b"range"]

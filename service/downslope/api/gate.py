@@ -88,7 +88,11 @@ class Gate:
 
     async def answer(self, request: Request, model: type[M], work: Callable[[M, Context], BaseModel]) -> Response:
         """Parse, work and serialise, all on a thread."""
-        reply = await self.with_json(request, lambda body, context: encode(work(decode(body, model), context)))
+
+        def task(body: bytearray, context: Context) -> bytes:
+            return encode(work(decode(body, model, context.control), context), context.control)
+
+        reply = await self.with_json(request, task)
         return Response(reply, media_type="application/json")
 
 

@@ -47,7 +47,7 @@ class JobService:
 
     def prepare(self, id: str, body: bytearray, context: Context) -> Ticket:
         """Validate a request and put it on disk. Needs no database."""
-        request = decode(body, FitOrCompareRequest).root
+        request = decode(body, FitOrCompareRequest, context.control).root
         check(request, replace(context, direct=False))
         table_id = request.dataset.id if isinstance(request.dataset, StoredData) else None
         stem = self.store.add(id, body, table_id, context.owner)

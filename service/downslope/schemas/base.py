@@ -98,20 +98,25 @@ class Excerpt:
     skipped: int
 
 
+def _listed(value: object, validate: ValidatorFunctionWrapHandler) -> Any:
+    """The validated list. A fault in an excerpt is reported at its place in the whole."""
+    if not isinstance(value, Excerpt):
+        return validate(value)
+    try:
+        return validate(value.items)
+    except ValidationError as error:
+        found = error.errors()[0]
+        place, kind = list(found["loc"]), PydanticCustomError(found["type"], found["msg"])
+        item = next(position for position, part in enumerate(place) if isinstance(part, int))
+        place[item] = int(place[item]) + value.skipped
+        moved = InitErrorDetails(type=kind, loc=tuple(place), input=found["input"])
+        raise ValidationError.from_exception_data(error.title, [moved]) from None
+
+
 def _to_array(value: object, validate: ValidatorFunctionWrapHandler) -> Array:
     if isinstance(value, np.ndarray):  # Checked while it was decoded.
         return value
-    items, skipped = (value.items, value.skipped) if isinstance(value, Excerpt) else (value, 0)
-    try:
-        rows = validate(items)
-    except ValidationError as error:
-        if not skipped:
-            raise
-        found = error.errors()[0]
-        form, index, *within = found["loc"]
-        kind = PydanticCustomError(found["type"], found["msg"])
-        moved = InitErrorDetails(type=kind, loc=(form, int(index) + skipped, *within), input=found["input"])
-        raise ValidationError.from_exception_data(error.title, [moved]) from None
+    rows, skipped = _listed(value, validate), value.skipped if isinstance(value, Excerpt) else 0
     if isinstance(rows[0], list):
         for index, row in enumerate(rows, skipped):
             if len(row) != len(rows[0]):
@@ -129,6 +134,23 @@ _FlatOrRows = Annotated[
 ]
 Numbers = Annotated[Array, GetPydanticSchema(lambda _, build: build(Annotated[_FlatOrRows, WrapValidator(_to_array)]))]
 """A flat list of finite numbers or equally long rows of them, held as an array."""
+
+
+def _to_indices(value: object, validate: ValidatorFunctionWrapHandler) -> Any:
+    if not isinstance(value, np.ndarray):
+        return _listed(value, validate)
+    sound = value.ndim == 1 and value.size and value.dtype.kind == "i" and value.min() >= 0
+    return value if sound else validate(value.tolist())
+
+
+_IndexList = Annotated[
+    list[Index],
+    Field(min_length=1, fail_fast=True),
+    WrapValidator(_to_indices),
+    WrapSerializer(lambda indices, dump: dump(np.asarray(indices).tolist())),
+]
+RowIndices = Annotated[list[int] | Indices, GetPydanticSchema(lambda _, build: build(_IndexList))]
+"""A list of row indices. A long one is held as an array."""
 
 
 def _reply_array(item: str | list[str], dimensions: int) -> GetPydanticSchema:

@@ -6,9 +6,9 @@ Numeric arrays go straight into numpy, without Python lists of all their numbers
 import re
 import struct
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import nullcontext
-from itertools import chain, starmap
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext, suppress
+from itertools import chain, islice, starmap
 from secrets import randbits
 from typing import Any
 
@@ -17,13 +17,19 @@ import numpy as np
 from msgspec import Raw
 from pydantic_core import from_json
 
+from downslope.errors import InvalidInputError
 from downslope.schemas.base import Excerpt
-from downslope.solvers.arrays import Array
+from downslope.solvers.arrays import Array, Indices
+from downslope.solvers.control import Control
+from downslope.wording import quoted
 
 SLICE_BYTES = 2**17
 SLICE_ROWS = 400
 """With 700 new lists alive the garbage collector starts, and on short rows it takes longer than the parsing."""
-ARRAYS = ("x", "y", "weights")
+ARRAYS, INDICES = ("x", "y", "weights"), ("row_order", "rows")
+MOST_ITEMS = 50_000
+"""Of any other list but `records`. Such lists hold runs or columns, and are validated in one go."""
+OBJECT_BYTES = 80
 DEEPEST = 4
 """No request has a long list further down, and each level costs a pass over the text."""
 
@@ -40,11 +46,12 @@ _STAND_INS = {word: b"1E+%d" % (10**30 + randbits(96)) for word in (b"NaN", b"In
 """Python writes these words, which msgspec cannot even skip. It can skip a huge number, which no body will hold."""
 
 
-def parse(body: bytes | bytearray) -> Any:
+def parse(body: bytes | bytearray, control: Control | None = None) -> Any:
     """As `from_json`, but that long lists of numbers may come as an array, or as an `Excerpt` of what is wrong."""
+    control = control or Control()
     try:
-        with _one_at_a_time if len(body) > 8 * SLICE_BYTES else nullcontext():
-            return _value(_members(body))
+        with control.holding(_one_at_a_time) if len(body) > 8 * SLICE_BYTES else nullcontext():
+            return _value(_members(body), control)
     except (msgspec.ValidationError, RecursionError):
         return from_json(body)
     except ValueError as error:  # A line and a column would be those within a slice.
@@ -69,45 +76,71 @@ def _plain(text: bytes) -> Any:
     return from_json(text)
 
 
-def _value(part: object, key: str = "", depth: int = 0) -> object:
+def _value(part: object, control: Control, key: str = "", depth: int = 0) -> object:
+    control.check()
     if isinstance(part, dict):
-        return {name: _value(member, name, depth + 1) for name, member in part.items()}
+        return {name: _value(member, control, name, depth + 1) for name, member in part.items()}
     if isinstance(part, list):
-        return [_value(item, "", depth + 1) for item in part]
+        return [_value(item, control, "", depth + 1) for item in _bounded(part, key)]
     if not isinstance(part, Raw):
         return part
+
+    def objects(piece: bytes) -> Any:
+        control.check()
+        control.reserve(len(piece) + OBJECT_BYTES * sum(map(piece.count, b",[{")))
+        return _plain(piece)
+
     text = memoryview(part)
     if len(text) > SLICE_BYTES and depth <= DEEPEST:
         if text[0] == ord("{"):
-            return _value(_one_level.decode(text), key, depth)
+            return _value(_one_level.decode(text), control, key, depth)
         if first := _FIRST_ITEM.match(text):
-            if key in ARRAYS and first[1] != b"]":
-                return _numbers(text, first[1])
-            return list(chain.from_iterable(_slices(text, first[1], _plain)))
-    return _plain(bytes(text))
+            if key in ARRAYS + INDICES and first[1] != b"]":
+                return _numbers(text, first[1], control, whole=key in INDICES)
+            return list(_bounded(chain.from_iterable(_slices(text, first[1], objects)), key))
+    return objects(bytes(text))
 
 
-def _numbers(text: memoryview, opening: bytes) -> Array | Excerpt:
-    decoder, packed, count = _rows if opening == b"[" else _flat, bytearray(), 0
+def _bounded(items: Iterable[Any], key: str) -> Iterator[Any]:
+    rest = iter(items)
+    yield from rest if key == "records" else islice(rest, MOST_ITEMS)
+    for _ in rest:
+        reason = f"The list {quoted(key)} has more than {MOST_ITEMS:,} items, which no request can use."
+        raise InvalidInputError(reason, "", code="past_limit", remedy="Shorten it.")
+
+
+def _numbers(text: memoryview, opening: bytes, control: Control, whole: bool) -> Array | Indices | Excerpt:
+    packed, count, nested = bytearray(), 0, opening == b"[" and not whole
     first: list[Any] = []
 
     def read(piece: bytes) -> list[Any] | Excerpt:
-        try:
-            items: list[Any] = decoder.decode(piece)
-            if opening == b"[":
+        control.check()
+        with suppress(msgspec.ValidationError, struct.error):
+            items: list[Any] = (_rows if nested else _flat).decode(piece)
+            if nested:
                 row = struct.Struct(f"{len((first or items)[0]) or 1}d")  # Refuses a row of another length.
-                packed.extend(b"".join(starmap(row.pack, items)))
+                numbers = b"".join(starmap(row.pack, items))
             else:
-                packed.extend(struct.pack(f"{len(items)}d", *items))
+                numbers = struct.pack(f"{len(items)}d", *items)
+            control.reserve(len(numbers))
+            packed.extend(_as_indices(numbers) if whole else numbers)
             return items
-        except (msgspec.ValidationError, struct.error):
-            return Excerpt(first + _plain(piece), count - len(first))
+        return Excerpt(first + _plain(piece), count - len(first))
 
     for items in _slices(text, opening, read):
         if isinstance(items, Excerpt):
             return items
         first, count = first or items[:1], count + len(items)
-    return np.frombuffer(packed).reshape(count, -1) if opening == b"[" else np.frombuffer(packed)
+    if whole:
+        return np.frombuffer(packed, np.int64)
+    return np.frombuffer(packed).reshape(count, -1) if nested else np.frombuffer(packed)
+
+
+def _as_indices(doubles: bytes) -> bytes:
+    numbers = np.frombuffer(doubles)
+    if not np.array_equal(numbers, np.floor(numbers).clip(0, 2**53 - 1)):
+        raise struct.error
+    return numbers.astype(np.int64).tobytes()
 
 
 def _slices(text: memoryview, opening: bytes, read: Callable[[bytes], Any]) -> Iterator[Any]:

@@ -12,6 +12,7 @@ from downslope.schemas import bulk
 from downslope.schemas.base import untagged
 from downslope.schemas.corrections import MAX_ECHO, correct_at, settling_fix
 from downslope.schemas.problems import MAX_FAULTS
+from downslope.solvers.control import Control
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -24,11 +25,11 @@ _WORDING = {
 }
 
 
-def decode(body: bytes | bytearray, model: type[M]) -> M:
+def decode(body: bytes | bytearray, model: type[M], control: Control | None = None) -> M:
     if body.startswith(BOM_UTF8):
         body = body[len(BOM_UTF8) :]
     try:
-        document = bulk.parse(body) if len(body) >= BULK_BYTES else from_json(body)
+        document = bulk.parse(body, control) if len(body) >= BULK_BYTES else from_json(body)
     except ValueError as error:
         raise InvalidInputError(f"The body is not valid JSON: {error}. Send one JSON object in UTF-8.", "") from None
     return validate(document, model)

@@ -1,18 +1,66 @@
-"""Replies as JSON bytes."""
+"""Replies as JSON bytes. Long arrays are written a slice at a time, since orjson holds the interpreter lock."""
+
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import orjson
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
+
+from downslope.solvers.control import Control
+
+SLICE_NUMBERS = 2**16
+_LISTS = (np.ndarray, list)
+_GAP = b"\0"
+"""Stands where a long array belongs. JSON has no other use for this byte."""
 
 
-def encode(reply: BaseModel) -> bytes:
-    return orjson.dumps(reply, default=_plain, option=orjson.OPT_SERIALIZE_NUMPY)
+def encode(reply: BaseModel, control: Control | None = None) -> bytes:
+    arrays: list[Any] = []
+    control, numbers = control or Control(), 0
 
-
-def _plain(value: object) -> object:
-    if isinstance(value, BaseModel):
+    def plain(value: object) -> object:
+        nonlocal numbers
+        if not isinstance(value, BaseModel):
+            return _contiguous(value)
+        if isinstance(value, RootModel):
+            return value.root
         given = value.model_fields_set
-        return {name: field for name, field in value.__dict__.items() if name in given}
+        fields = {name: field for name, field in value.__dict__.items() if name in given}
+        for name, field in fields.items():
+            if isinstance(field, _LISTS) and (size := _size(field)) and (numbers := numbers + size) > SLICE_NUMBERS:
+                fields[name] = orjson.Fragment(b"%b%d%b" % (_GAP, len(arrays), _GAP))
+                arrays.append(field)
+        return fields
+
+    outline = orjson.dumps(reply, default=plain, option=orjson.OPT_SERIALIZE_NUMPY)
+    if not arrays:
+        return outline
+    pieces = []
+    for position, part in enumerate(outline.split(_GAP)):
+        for piece in _slices(arrays[int(part)]) if position % 2 else [part]:
+            control.check()
+            control.reserve(2 * len(piece))  # Once by itself, and once in the whole.
+            pieces.append(piece)
+    return b"".join(pieces)
+
+
+def _size(field: Any) -> int:
+    """Of an array or a list of arrays, judged by its first. Other lists count for nothing."""
+    if isinstance(field, np.ndarray):
+        return field.size
+    return len(field) * field[0].size if field and isinstance(field[0], np.ndarray) else 0
+
+
+def _slices(array: Any) -> Iterator[bytes]:
+    step = max(1, SLICE_NUMBERS * len(array) // _size(array))
+    for start in range(0, len(array), step):
+        yield b"," if start else b"["
+        yield orjson.dumps(array[start : start + step], _contiguous, orjson.OPT_SERIALIZE_NUMPY)[1:-1]
+    yield b"]"
+
+
+def _contiguous(value: object) -> object:
     if isinstance(value, np.ndarray) and not value.flags.c_contiguous:
         return np.ascontiguousarray(value)
     raise TypeError(f"{type(value).__name__} has no JSON form")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from downslope.schemas.base import Count, Index, Integers, Matrix, Name, Reply, Vector, chosen_by, tag
+from downslope.schemas.base import Count, Index, Integers, Matrix, Name, Reply, RowIndices, Vector, chosen_by, tag
 from downslope.schemas.requests import SplitSubject
 
 Parameter = Annotated[
@@ -22,7 +22,7 @@ class LandscapeRequest(SplitSubject):
     """[low, high] for each of `parameters`. By default centred on the optimum, and wide enough to hold zero."""
     resolution: Annotated[Count, Field(ge=2, le=1000)] = 50
     """Points along each axis."""
-    rows: Annotated[list[Index], Field(min_length=1, fail_fast=True)] | None = None
+    rows: RowIndices | None = None
     """Give the cost of this batch, as `history.batch_cost` does, with the indices of `history.rows`."""
     sample: Annotated[Index, Field(le=10_000)] = 0
     """Also return up to this many rows of the data."""

@@ -13,6 +13,7 @@ from downslope.schemas.base import (
     NonNegative,
     Positive,
     Request,
+    RowIndices,
     chosen_by,
     invalid,
     member,
@@ -90,7 +91,7 @@ class Iterative(Method):
 class Ordered(Iterative):
     shuffle: bool = True
     """Reshuffle the rows every epoch."""
-    row_order: Annotated[list[Index], Field(min_length=1, fail_fast=True)] | None = None
+    row_order: RowIndices | None = None
     """The row indices to consume, batch after batch. It sets the length of the run."""
 
     @model_validator(mode="after")

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from downslope.api.gate import TheGate
 from downslope.api.openapi import BODY_ERRORS, json_body
 from downslope.api.routes.fits import LINE, NO_TABLE
+from downslope.context import Context
 from downslope.landscape.grid import cost_grid
 from downslope.plots import pictures
 from downslope.plots.spec import make_spec
@@ -56,7 +57,9 @@ async def landscape(request: Request, gate: TheGate) -> Response:
 async def plot(kind: Picture, options: Options, request: Request, gate: TheGate) -> Response:
     """Run a fit or a comparison and draw it. `fit` and `contour` also come as GIF, and `batch_surface` only so."""
     spec = make_spec(kind, options)
-    image = await gate.with_json(
-        request, lambda body, context: pictures.plot(decode(body, FitOrCompareRequest).root, spec, context)
-    )
+
+    def draw(body: bytearray, context: Context) -> bytes:
+        return pictures.plot(decode(body, FitOrCompareRequest, context.control).root, spec, context)
+
+    image = await gate.with_json(request, draw)
     return Response(image, media_type=spec.media_type)

@@ -8,17 +8,23 @@ from pathlib import Path
 
 from downslope.api.app import create_app
 from downslope.api.openapi import EXAMPLE_REPLIES
+from downslope.errors import DownslopeError
+from downslope.schemas.encoding import encode
+from downslope.schemas.problems import Problem
 from downslope.settings import Settings
 from tests.jobs.calls import events
 from tests.servers import in_thread
 
 DIGITS = 6
-VARYING = {"id", "created_at", "finished_at"}
+VARYING = {"id", "created_at", "finished_at", "title"}  # Python 3.13 renamed some statuses.
 
 
 def record(folder):
     """Each reply under its operation and status, with numbers rounded for reading."""
-    replies = {}
+    # Most errors are hard to bring about, so each is shown with the words that describe its class.
+    replies = {
+        str(kind.status): json.loads(encode(Problem.of(kind(kind.__doc__)))) for kind in DownslopeError.__subclasses__()
+    }
     settings = {"data_dir": folder, "api_keys": "key"}
     app = create_app(Settings(**settings, embedded_worker=False))
     routes = {

@@ -7,8 +7,6 @@ import os
 import subprocess
 import sys
 
-from tests.servers import in_process
-
 LIMITS = {"max_cells": 20_000, "max_columns": 30, "max_response_numbers": 20_000, "max_runs": 4}
 TIMES = {"time_limit": 0.1, "job_time_limit": 0.1}
 SHORT = "--max-examples 5 --seed 1 --phases examples,fuzzing"
@@ -23,15 +21,15 @@ def parsed(context, response):
 """
 
 
-def test_generated_requests_get_documented_replies(tmp_path):
-    with in_process(log=None, data_dir=tmp_path / "data", api_keys="key", **LIMITS, **TIMES) as server:
-        command = [
-            *(sys.executable, "-m", "schemathesis.cli", "run", str(server.client.base_url.join("/openapi.json"))),
-            *("--header", "Authorization: Bearer key", "--no-shrink", "--suppress-health-check", "all"),
-            # A schema cannot say that x and y must be equally long, so some requests that fit it are refused.
-            *("--exclude-checks", "positive_data_acceptance"),
-            *os.environ.get("FUZZ_ARGS", SHORT).split(),
-        ]
-        variables = {"no_proxy": "127.0.0.1", "SCHEMATHESIS_HOOKS": "hooks"}
-        (tmp_path / "hooks.py").write_text(HOOKS)
-        assert subprocess.run(command, cwd=tmp_path, env=os.environ | variables).returncode == 0
+def test_generated_requests_get_documented_replies(serve, tmp_path):
+    client = serve(api_keys="key", **LIMITS, **TIMES)
+    command = [
+        *(sys.executable, "-m", "schemathesis.cli", "run", str(client.base_url.join("/openapi.json"))),
+        *("--header", "Authorization: Bearer key", "--no-shrink", "--suppress-health-check", "all"),
+        # A schema cannot say that x and y must be equally long, so some requests that fit it are refused.
+        *("--exclude-checks", "positive_data_acceptance"),
+        *os.environ.get("FUZZ_ARGS", SHORT).split(),
+    ]
+    variables = {"no_proxy": "127.0.0.1", "SCHEMATHESIS_HOOKS": "hooks"}
+    (tmp_path / "hooks.py").write_text(HOOKS)
+    assert subprocess.run(command, cwd=tmp_path, env=os.environ | variables).returncode == 0

@@ -52,7 +52,7 @@ class Playground:
 
     def __init__(self, context, client):
         self.client = client
-        self.url = str(client.base_url.join("/"))
+        self.url = str(client.base_url.join("./"))
         self.page = context.new_page()
         self.page.set_default_timeout(PATIENCE_MS)
         self.faults, self.requests = [], []
@@ -79,6 +79,7 @@ class Playground:
         return self.settle(status)
 
     def settle(self, status="ready"):
+        self.page.bring_to_front()  # Behind another, a tab draws one frame a second, and each click waits for two.
         body = self.page.wait_for_selector("body:not([data-status=busy])")
         assert body.get_attribute("data-status") == status, self.page.locator(".error").all_inner_texts()
         return self

@@ -9,7 +9,7 @@ from tests.web.browser import DESKTOP, NO_BROWSER, PATIENCE_MS, Playground, find
 expect.set_options(timeout=PATIENCE_MS)
 
 
-@pytest.fixture(scope="module")  # Playwright keeps an event loop running, which other modules must not inherit.
+@pytest.fixture(scope="package")  # Playwright keeps an event loop running, which other tests must not inherit.
 def browser():
     path = find_chromium()
     if path is None:
@@ -18,7 +18,7 @@ def browser():
         yield launched
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def window(browser, client):
     """Shared, with one tab left open, which saves each test a new process and compiling Plotly in it."""
     context = browser.new_context(viewport=DESKTOP)

@@ -1,10 +1,13 @@
 """Changing the optimizers and the data, and what the page does with slow and failed replies."""
 
+from typing import Literal
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from downslope.schemas.optimizers import METHODS
+from downslope.schemas.base import Positive
+from downslope.schemas.optimizers import METHODS, Adam, Batched
 from tests.web.browser import fragment
 
 RATE = "Learning rate α"
@@ -42,6 +45,36 @@ def test_every_method_is_offered_with_the_settings_that_it_takes(tab):
         assert tab.sent("compare")[-1]["optimizers"][1]["method"] == method
 
 
+def test_a_setting_has_the_default_and_the_range_of_the_service(tab):
+    tab.refusals_expected = True
+    tab.open(fragment()).control("Method", 0).select_option("rmsprop")
+    tab.card(0).locator("summary").click()
+    assert [tab.control("Rho").get_attribute(name) for name in ("placeholder", "min", "max")] == ["0.99", "0", "1"]
+    tab.enter("Rho", 1).settle("error")
+    expect(tab.card(0).locator("[data-field=rho] .error")).to_contain_text("less than 1")
+    assert tab.enter("Rho", 0.5).result()["runs"][0]["optimizer"]["rho"] == 0.5
+    expect(tab.page.locator("#legend")).to_contain_text("RMSProp, α 0.05, rho 0.5")
+    tab.open(tab.copied("Copy link").removeprefix(tab.url))
+    assert tab.sent("compare")[-1]["optimizers"][0]["rho"] == 0.5
+    tab.control("Method", 0).select_option("adam")
+    assert "rho" not in tab.result()["runs"][0]["optimizer"]
+
+
+def test_a_new_method_is_offered_with_no_change_to_the_page(tab, monkeypatch):
+    class Lion(Batched):
+        family = Adam.family
+        method: Literal["lion"]
+        roar_length: Positive = 2.5
+
+    monkeypatch.setitem(METHODS, "lion", Lion)
+    tab.refusals_expected = True  # Only the list of methods knows it.
+    tab.open(fragment()).control("Method", 0).select_option(label="Lion")
+    tab.settle("error").card(0).locator("details").evaluate("it => { it.open = true; }")
+    expect(tab.control("Roar length")).to_have_attribute("placeholder", "2.5")
+    sent = tab.enter("Roar length", 3).settle("error").sent("compare")[-1]["optimizers"][0]
+    assert (sent["method"], sent["roar_length"]) == ("lion", 3)
+
+
 def test_runs_are_added_and_removed_and_keep_their_colours(tab):
     tab.open()
     for _ in range(3):
@@ -61,7 +94,7 @@ def test_applying_each_fix_makes_its_run_converge(tab, preset):
     assert failing
     for run in failing:
         warning = tab.page.locator(".warning").first
-        expect(warning).to_contain_text(run["warnings"][0]["message"])
+        expect(warning).to_contain_text(f"{run['warnings'][0]['reason']} Set ")
         warning.get_by_role("button", name="Apply fix").click()
         tab.settle()
     assert all(run["converged"] for run in tab.result()["runs"])

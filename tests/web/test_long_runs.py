@@ -3,14 +3,25 @@
 import subprocess
 import sys
 
+import pytest
 from playwright.sync_api import expect
 
-from tests.servers import wait_until
+from downslope.api.app import create_app
+from downslope.settings import Settings
+from tests.servers import in_thread, wait_until
 from tests.web.browser import fragment
 
 ADAM = {"slot": 0, "method": "adam", "learning_rate": 0.001, "scaling": "none"}
 SGD = ADAM | {"method": "sgd"}
 ENDLESS = 10**9
+
+
+@pytest.fixture(scope="module")
+def cramped(tmp_path_factory):
+    """A service that gives direct requests little time and little data."""
+    settings = Settings(data_dir=tmp_path_factory.mktemp("data"), time_limit=0.1, max_direct_work=100)
+    with in_thread(create_app(settings)) as client:
+        yield client
 
 
 def job_path(tab):
@@ -67,16 +78,17 @@ def test_leaving_the_page_stops_the_job(tab):
     wait_until_deleted(tab.open(), path)
 
 
-def test_a_run_that_meets_the_time_limit_is_finished_as_a_job(new_tab, serve):
-    tab = new_tab(serve(time_limit=0.1)).open(fragment(runs=[ADAM], steps=1))
+def test_a_run_that_meets_the_time_limit_is_finished_as_a_job(new_tab, cramped):
+    tab = new_tab(cramped).open(fragment(runs=[ADAM], steps=1))
     (run,) = tab.enter("Steps", 99_000).result()["runs"]
     assert (run["steps"], run["stop_reason"]) == (99_000, "max_steps")
     assert tab.sent("jobs")[-1] == tab.sent("compare")[-1]
 
 
-def test_data_too_large_for_a_direct_request_are_fitted_as_a_job(new_tab, serve):
-    tab = new_tab(serve(max_direct_work=1))
+def test_data_too_large_for_a_direct_request_are_fitted_as_a_job(new_tab, cramped):
+    tab = new_tab(cramped)
     tab.refusals_expected = True
-    assert tab.open(fragment(), status="waiting").press("Run it").result()["runs"][0]["steps"] == 50
+    link = fragment(dataset={"synthetic": {"rows": 200}})
+    assert tab.open(link, status="waiting").press("Run it").result()["runs"][0]["steps"] == 50
     expect(tab.page.locator("#landscape .hint")).to_contain_text("too large")
     assert len(tab.figure("cost")["data"][0]["y"]) == 51

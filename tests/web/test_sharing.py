@@ -12,7 +12,9 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
-from tests.servers import wait_until
+from downslope.api.app import create_app
+from downslope.settings import Settings
+from tests.servers import in_thread, wait_until
 from tests.web.browser import fragment
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -112,6 +114,7 @@ def test_a_link_gives_another_tab_the_same_result(tab, new_tab):
         result, link = tab.result(), tab.copied("Copy link")
         tab.page.wait_for_url(link)
         assert other.open(link.removeprefix(tab.url)).result() == result
+        tab.settle()
 
     tab.open("#preset=noise").enter("Learning rate α", 0.033, 0).enter("Ridge (l2)", 0.5).press("Add optimizer")
     tab.control("Cost view").select_option("cost")
@@ -170,3 +173,20 @@ def test_a_key_is_asked_for_and_used_but_never_shared(new_tab, serve, tmp_path):
     assert tab.page.evaluate("localStorage.length + document.cookie.length") == 0
     assert run_snippets(tab, tmp_path, DOWNSLOPE_API_KEY=KEY) == (result, printed(result))
     assert tab.open(link.removeprefix(tab.url)).result() == result
+
+
+def test_it_works_under_a_sub_path(new_tab, tmp_path):
+    """The tab's faults would hold any request that left the sub-path."""
+    app = create_app(Settings(data_dir=tmp_path))
+
+    async def behind_a_proxy(scope, receive, send):
+        await app(scope | {"path": scope.get("path", "").removeprefix("/lesson/one")}, receive, send)
+
+    with in_thread(behind_a_proxy) as client:
+        client.base_url = client.base_url.join("/lesson/one/")
+        tab = new_tab(client).open().upload(table("x", "y"))
+        assert tab.url.endswith("/lesson/one/")
+        assert tab.result()["parameter_names"] == ["intercept", "x"]
+        assert tab.page.get_by_text("API docs").evaluate("it => it.href") == f"{tab.url}docs"
+        assert f"{tab.url}v1/compare" in tab.copied("Copy as curl")
+        tab.page.close()  # Before its server, from which it may still want its icon.

@@ -11,21 +11,14 @@ from pydantic.json_schema import models_json_schema
 
 from downslope.api.keys import add_security_scheme
 from downslope.api.problems import documented
-from downslope.errors import (
-    InvalidInputError,
-    StalledError,
-    TooLargeError,
-    UnavailableError,
-    UnsupportedMediaError,
-    error_class,
-)
+from downslope.errors import InvalidInputError, StalledError, TooLargeError, UnavailableError, UnsupportedMediaError
 from downslope.schemas.problems import Problem
 
 REFERENCE = "#/components/schemas/{model}"
 BODY_ERRORS = documented(StalledError, TooLargeError, UnsupportedMediaError, InvalidInputError, UnavailableError)
 
 EXAMPLE_REPLIES = Path(__file__).with_name("example_replies.json")
-"""Written by `make openapi`."""
+"""Recorded from a live service by `make openapi`: by operation and status, and errors by status alone."""
 
 WORDS = {"const", "enum"}
 AS_GIVEN = ("NormalEquation", "StopRules")
@@ -98,21 +91,13 @@ def _resolved(schema: Schema, schemas: dict[str, Schema]) -> Schema:
 
 
 def _add_example_replies(document: Schema) -> None:
-    """Those in the file were given by a live service. Any other error is shown as its class describes it."""
     recorded = json.loads(EXAMPLE_REPLIES.read_bytes())
-    examples = document["components"]["examples"] = {}
+    document["components"]["examples"] = {name: {"value": reply} for name, reply in recorded.items()}
     for operations in document["paths"].values():
         for operation in operations.values():
             for status, response in operation["responses"].items():
                 name = status if int(status) >= 400 else f"{operation['operationId']}.{status}"
-                if name in recorded:
-                    examples[name] = {"value": recorded[name]}
-                elif name == status:
-                    kind = error_class(int(status))
-                    examples[name] = {"value": Problem.of(kind(str(kind.__doc__))).model_dump(exclude_unset=True)}
-                else:
-                    continue
-                for content in response["content"].values():
+                for content in response["content"].values() if name in recorded else ():
                     content["examples"] = {"Example": {"$ref": f"#/components/examples/{name}"}}
 
 

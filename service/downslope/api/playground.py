@@ -1,11 +1,15 @@
-"""The playground's static files, and the Plotly bundle that they draw with."""
+"""The playground's static files, the Plotly bundle that they draw with, and the methods that they offer."""
 
 import mimetypes
+from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
+from typing import Any
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.staticfiles import StaticFiles
+
+from downslope.schemas.optimizers import METHODS, Iterative, Ordered
 
 WEB = Path(__file__).parents[1] / "web"
 BUNDLE = "plotly.min.js"
@@ -45,3 +49,20 @@ async def plotly_bundle(request: Request) -> Response:
     response = await _plotly_files.get_response(BUNDLE, request.scope)
     await _add_headers(response)
     return response
+
+
+@router.get("/methods.json")
+def methods() -> dict[str, Any]:
+    return {name: _offer(model) for name, model in METHODS.items() if issubclass(model, Iterative)}
+
+
+@cache
+def _offer(model: type[Iterative]) -> dict[str, Any]:
+    """`settings` has the JSON schema of each field that only some methods take."""
+    fields = model.model_json_schema()["properties"]
+    return {
+        "name": model.title or model.__name__,
+        "stochastic": model.rows_per_step != "all",
+        "linear": model.family.theory.linear,
+        "settings": {name: schema for name, schema in fields.items() if name not in Ordered.model_fields},
+    }

@@ -17,3 +17,8 @@ export const shortened = (text, length) => {
   const characters = [...text];
   return characters.length > length ? `${characters.slice(0, length - 1).join("")}…` : text;
 };
+
+export const capitalized = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** A field of the API as words. */
+export const spaced = (name) => name.replaceAll("_", " ");

@@ -3,7 +3,7 @@
 
 import { COST_VIEWS } from "./charts/cost.js";
 import { TIME_AXES } from "./charts/time.js";
-import { COLOURS, METHODS, SCALINGS, SCHEDULES } from "./methods.js";
+import { COLOURS, METHODS, SCALINGS, SCHEDULES, SETTINGS } from "./methods.js";
 import { PRESETS, presetState } from "./presets.js";
 import { MAX_POINTS } from "./state.js";
 
@@ -50,7 +50,7 @@ const run = object({
   method: keyOf(METHODS),
   learning_rate: either(number, oneOf("auto")),
   scaling: keyOf(SCALINGS),
-  ...numbers("momentum", "batch_size", "max_steps", "seed"),
+  ...numbers(...SETTINGS, "max_steps", "seed"),
   schedule: optional(
     either(scheduleName, object({ type: scheduleName, ...numbers("every", "factor", "decay", "steps", "final") })),
   ),

@@ -18,7 +18,7 @@ import { syncOptimizers } from "./panels/optimizers.js";
 import { createPlayer } from "./panels/player.js";
 import { showReport } from "./panels/report.js";
 import { syncTable } from "./panels/table.js";
-import { syncUpload } from "./panels/upload.js";
+import { follower, syncUpload } from "./panels/upload.js";
 import { FIRST_EXAMPLE, presetState } from "./presets.js";
 import { buildScene } from "./scene.js";
 import { onChange, replace, state } from "./state.js";
@@ -61,7 +61,7 @@ function explain(error) {
   }
   setStatus("error");
   if (!(error instanceof Problem)) throw error;
-  showProblem("run", error);
+  showProblem("run", error, { follower });
   const passing = error.status === 0 || error.status >= 500;
   if (passing) showAt("run", "", html("button", { onclick: () => run(held) }, "Try again"));
 }

@@ -2,21 +2,13 @@
 
 import { number } from "./format.js";
 
-/** `momentum` and `batches` say which settings a method takes. A `stochastic` one uses partial batches by default. */
-export const METHODS = {
-  batch: { name: "Batch descent" },
-  sgd: { name: "SGD", stochastic: true },
-  minibatch: { name: "Mini-batch", batches: true, stochastic: true },
-  momentum: { name: "Momentum", batches: true, momentum: true },
-  nesterov: { name: "Nesterov", batches: true, momentum: true },
-  adagrad: { name: "AdaGrad", batches: true, adaptive: true },
-  rmsprop: { name: "RMSProp", batches: true, adaptive: true },
-  adadelta: { name: "AdaDelta", batches: true, adaptive: true },
-  adam: { name: "Adam", batches: true, adaptive: true },
-  adamax: { name: "AdaMax", batches: true, adaptive: true },
-  nadam: { name: "NAdam", batches: true, adaptive: true },
-  amsgrad: { name: "AMSGrad", batches: true, adaptive: true },
-};
+/** Each has a `name` and the JSON schemas of its own `settings`. A `stochastic` one uses partial batches by default. */
+export const METHODS = await (await fetch("methods.json")).json();
+
+/** The names of the settings that only some methods take. */
+export const SETTINGS = [...new Set(Object.values(METHODS).flatMap(({ settings }) => Object.keys(settings)))];
+
+export const takes = (method, setting) => setting in METHODS[method].settings;
 
 export const SCALINGS = { none: "none", standardize: "standardize", whiten: "whiten" };
 
@@ -32,10 +24,8 @@ export const SCHEDULES = {
 export const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"];
 
 /** A run without the settings that its method does not take, which the service would refuse. */
-export function withoutForeignSettings({ momentum, batch_size, ...run }) {
-  const method = METHODS[run.method];
-  return { ...run, ...(method.momentum && { momentum }), ...(method.batches && { batch_size }) };
-}
+export const withoutForeignSettings = (run) =>
+  Object.fromEntries(Object.entries(run).filter(([name]) => !SETTINGS.includes(name) || takes(run.method, name)));
 
 /** "All rows" is kept as the method's default where it is that, so that it still holds when a point is added. */
 export const batchSetting = (method, size, rows) => (size >= rows && !METHODS[method].stochastic ? null : size);
@@ -60,6 +50,9 @@ export function describe(optimizer, rows) {
     METHODS[optimizer.method].name,
     `α ${number(optimizer.learning_rate, 3)}`,
     optimizer.momentum != null && `γ ${number(optimizer.momentum, 3)}`,
+    ...Object.entries(METHODS[optimizer.method].settings)
+      .filter(([name, schema]) => schema.default != null && optimizer[name] !== schema.default)
+      .map(([name]) => `${name} ${number(optimizer[name], 6)}`),
     optimizer.batch_size < rows && `batch ${optimizer.batch_size}`,
     optimizer.schedule.type !== "constant" && SCHEDULES[optimizer.schedule.type],
     optimizer.average && "averaged",

@@ -22,10 +22,9 @@ export function setKey(value) {
 
 /** The service's RFC 9457 problem, or one of the same shape for a call that never got an answer. */
 export class Problem extends Error {
-  constructor({ status, detail, errors }) {
+  constructor({ status, detail, reason, fix, choices, errors = [] }) {
     super(detail);
-    this.status = status;
-    this.errors = errors ?? [];
+    Object.assign(this, { status, reason, fix, choices, errors });
   }
 }
 

@@ -33,7 +33,7 @@ export const landscapeRequest = (state) =>
 export function isLong(request) {
   const stepByStep = request.optimizers.filter(({ method, batch_size, schedule, average }) => {
     const decays = (schedule?.type ?? schedule ?? "constant") !== "constant";
-    return METHODS[method].adaptive || METHODS[method].stochastic || batch_size || decays || average;
+    return !METHODS[method].linear || METHODS[method].stochastic || batch_size || decays || average;
   });
   return stepByStep.reduce((steps, { max_steps }) => steps + (max_steps ?? 0), 0) >= LONG_RUN_STEPS;
 }

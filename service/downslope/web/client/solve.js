@@ -7,7 +7,7 @@ import { compareRequest, isLong, landscapeRequest } from "./requests.js";
 /** Thrown in place of starting a job that the user has not asked for. */
 export class NeedsConsent extends Error {}
 
-const pointsToJobs = (problem) => problem.status === 422 && problem.message.includes("/v1/jobs");
+const pointsToJobs = (problem) => problem.fix?.endpoint === "/v1/jobs";
 
 /** Remembers the last reply, since most changes leave one of the two requests as it was. */
 function remembering(send) {

@@ -2,6 +2,8 @@
 // sets, with * for any index, or a plain word for a cause outside the request.
 
 import { html } from "../dom.js";
+import { inWords } from "../fixes.js";
+import { capitalized } from "../format.js";
 
 function placeOf(pointer) {
   const path = pointer.split("/");
@@ -32,10 +34,19 @@ export function clearErrors(source, within = document) {
 
 export const showAt = (source, pointer, ...message) => showError(source, placeOf(pointer), ...message);
 
-/** `home` is where a problem goes that points at no field. */
-export function showProblem(source, problem, home = "") {
+/**
+ * `home` is where a problem goes that points at no field. `follower(fix)` gives the function that applies a fix and
+ * tries again, if the page can. Buttons then take the place of the service's advice, which is written for programs.
+ */
+export function showProblem(source, problem, { home = "", follower = () => null } = {}) {
   if (problem.status === 401) {
     document.dispatchEvent(new Event("keyneeded"));
+    return;
+  }
+  const choices = problem.choices ?? (problem.fix ? [{ meaning: inWords(problem.fix), fix: problem.fix }] : []);
+  if (choices.length && choices.every(({ fix }) => follower(fix))) {
+    const buttons = choices.map(({ meaning, fix }) => html("button", { onclick: follower(fix) }, capitalized(meaning)));
+    showAt(source, problem.errors[0]?.pointer || home, problem.reason, html("span", { class: "choices" }, buttons));
     return;
   }
   const errors = problem.errors.length ? problem.errors : [{ pointer: "", detail: problem.message }];

@@ -1,6 +1,7 @@
 // How each run ended beside the closed form, in words and in a table, with the service's warnings and their fixes.
 
 import { byId, html, swatch } from "../dom.js";
+import { inWords } from "../fixes.js";
 import { count, counted, number } from "../format.js";
 import { batchSetting, withoutForeignSettings } from "../methods.js";
 import { largest } from "../scene.js";
@@ -16,9 +17,13 @@ function applyFix({ slot, optimizer }, fix, rows) {
   replaceRun(slot, (run) => withoutForeignSettings({ ...run, ...fixed }));
 }
 
-function warning({ message, fix }, apply) {
-  const button = apply && fix && html("button", { onclick: () => apply(fix) }, "Apply fix");
-  return html("p", { class: "warning" }, html("span", {}, message), button);
+/** `run` is the one that a warning is about, if any. */
+function warning({ message, reason, fix }, run, rows) {
+  const isChange = ([name, value]) => JSON.stringify(value) !== JSON.stringify(run.optimizer[name] ?? null);
+  const advice = run && fix && inWords(Object.fromEntries(Object.entries(fix).filter(isChange)));
+  if (!advice) return html("p", { class: "warning" }, html("span", {}, message));
+  const button = html("button", { onclick: () => applyFix(run, fix, rows) }, "Apply fix");
+  return html("p", { class: "warning" }, html("span", {}, `${reason} ${advice}.`), button);
 }
 
 function describeClosedForm({ closed_form: exact }) {
@@ -54,13 +59,13 @@ function describeRun(run, placing, exact) {
 function verdicts({ result, runs }) {
   const verdict = (colour, name, text, warnings) =>
     html("li", {}, swatch(colour), html("strong", {}, name), text, warnings);
-  const aboutData = [describeColumns(result.data), result.warnings.map((notice) => warning(notice))];
+  const aboutData = [describeColumns(result.data), ...result.warnings.map((notice) => warning(notice))];
   return [
     verdict("black", "The closed form", describeClosedForm(result), aboutData),
     ...runs.map((run, index) => {
       const text = describeRun(run, result.ranking.find((placing) => placing.run === index), result.closed_form);
-      const apply = (fix) => applyFix(run, fix, result.data.rows_used);
-      return verdict(run.colour, run.name, text, run.warnings.map((notice) => warning(notice, apply)));
+      const warnings = run.warnings.map((notice) => warning(notice, run, result.data.rows_used));
+      return verdict(run.colour, run.name, text, warnings);
     }),
   ];
 }

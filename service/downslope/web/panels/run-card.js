@@ -1,13 +1,14 @@
 // One optimizer's settings.
 
 import { html } from "../dom.js";
-import { counted, rounded } from "../format.js";
-import { batchSetting, COLOURS, METHODS, SCALINGS, SCHEDULES, withoutForeignSettings } from "../methods.js";
+import { capitalized, counted, rounded, spaced } from "../format.js";
+import { batchSetting, COLOURS, METHODS, SCALINGS, SCHEDULES, takes, withoutForeignSettings } from "../methods.js";
 import { outcomeOf } from "../scene.js";
 import { replaceRun, runIn, state } from "../state.js";
 import { checkbox, field, mount, numberInput, select } from "./controls.js";
 import { batchSlider, momentumSlider, rateSlider } from "./sliders.js";
 
+const ON_SLIDERS = ["momentum", "batch_size"];
 const METHOD_NAMES = Object.fromEntries(Object.entries(METHODS).map(([method, { name }]) => [method, name]));
 
 function statusOf(outcome) {
@@ -42,6 +43,7 @@ export function runCard(slot, remove) {
     rows,
   });
   const more = html("div", { class: "fields" });
+  const settings = html("div", { class: "fields" });
   const summary = html("summary");
   const ownText = html("span");
   const rejoin = () => replaceRun(slot, ({ max_steps, stop, initial_parameters, ...shared }) => shared);
@@ -59,7 +61,7 @@ export function runCard(slot, remove) {
     momentum,
     batch,
   ]);
-  element.append(html("details", {}, summary, more), own);
+  element.append(html("details", {}, summary, more, settings), own);
 
   const schedule = () => inUse("schedule")?.type ?? inUse("schedule") ?? "constant";
   const syncMore = mount(more, [
@@ -70,15 +72,31 @@ export function runCard(slot, remove) {
   ]);
   ["scaling", "schedule", "seed", "average"].forEach((name, index) => (more.children[index].dataset.field = name));
 
+  function settingField([name, schema]) {
+    const { minimum, exclusiveMinimum, maximum, exclusiveMaximum } = schema.anyOf?.[0] ?? schema;
+    const range = { min: minimum ?? exclusiveMinimum, max: maximum ?? exclusiveMaximum };
+    const hints = { placeholder: String(schema.default ?? "auto"), title: schema.description };
+    const input = numberInput({ ...bound(name), get: () => run()[name], ...range, ...hints });
+    const control = field(capitalized(spaced(name)), input, { width: "half" });
+    control.element.dataset.field = name;
+    return control;
+  }
+  let settingsOf, syncSettings;
+
   function sync(position, latest) {
     scene = latest;
+    if (settingsOf !== (settingsOf = run().method)) {
+      const own = Object.entries(METHODS[settingsOf].settings).filter(([name]) => !ON_SLIDERS.includes(name));
+      settings.replaceChildren();
+      syncSettings = mount(settings, own.map(settingField));
+    }
     element.setAttribute("aria-label", `Optimizer ${position + 1}`);
     element.dataset.pointer = `/optimizers/${position}`;
     for (const place of element.querySelectorAll("[data-field]")) {
       place.dataset.pointer = `/optimizers/${position}/${place.dataset.field}`;
     }
-    momentum.element.hidden = !METHODS[run().method].momentum;
-    batch.element.hidden = !METHODS[run().method].batches;
+    momentum.element.hidden = !takes(run().method, "momentum");
+    batch.element.hidden = !takes(run().method, "batch_size");
     removal.disabled = state.runs.length === 1;
     status.textContent = statusOf(outcome());
     status.classList.toggle("bad", Boolean(outcome()?.unstable));
@@ -88,6 +106,7 @@ export function runCard(slot, remove) {
     method.sync();
     syncSliders();
     syncMore();
+    syncSettings();
   }
   return { element, sync };
 }

@@ -58,7 +58,7 @@ async function deleteTable() {
     await call("DELETE", `datasets/${table.id}`);
     replace(presetState(FIRST_EXAMPLE));
   } catch (problem) {
-    showProblem("upload", problem, "upload");
+    showProblem("upload", problem, { home: "upload" });
   }
 }
 

@@ -2,7 +2,8 @@
 
 import { call, Problem } from "../client/http.js";
 import { byId } from "../dom.js";
-import { state, useData } from "../state.js";
+import { laidOver } from "../fixes.js";
+import { BLANK, reshape, state, useData } from "../state.js";
 import { field, mount, numberInput, select, textInput } from "./controls.js";
 import { clearErrors, showProblem } from "./errors.js";
 import { defaultDataset, rememberTable } from "./table.js";
@@ -13,25 +14,35 @@ const CHOICES = {
   date_order: ["dmy", "mdy", "ymd"],
 };
 
-/** The last `file`, its reading `options`, its upload's `controller`, its stored `id`, and the data in use `before`. */
+/**
+ * The last `file`, its reading `options`, its upload's `controller`, its stored `id`, the `dataset` that the page made
+ * of it, and the data in use `before`.
+ */
 let current = null;
 
 async function upload() {
   const mine = current;
   const { signal } = (mine.controller = new AbortController());
-  const given = Object.entries({ name: mine.file.name, ...mine.options }).filter(([, value]) => (value ?? "") !== "");
+  const given = Object.entries({ name: mine.file.name, ...mine.options })
+    .flatMap(([name, values]) => [values].flat().map((value) => [name, value]))
+    .filter(([, value]) => (value ?? "") !== "");
+  syncOptions();
   clearErrors("upload");
   byId("upload-status").textContent = `Reading ${mine.file.name}…`;
   try {
     const table = await call("POST", `datasets?${new URLSearchParams(given)}`, { body: mine.file, signal });
     if (mine.id) call("DELETE", `datasets/${mine.id}`).catch(() => {}); // The misread copy is of no use to anyone.
-    mine.id = table.id;
+    const { target, features = [] } = state.dataset;
+    const isThere = (name) => table.columns.some((column) => column.name === name);
+    const keepColumns = mine.id && state.dataset !== mine.dataset && [target, ...features].every(isThere);
+    Object.assign(mine, { id: table.id, dataset: defaultDataset(table) });
     rememberTable(table);
-    useData(defaultDataset(table), table.rows, "whiten"); // Any choice of columns is then the same round bowl.
+    if (keepColumns) reshape({ dataset: { ...state.dataset, id: table.id } });
+    else useData(mine.dataset, table.rows, "whiten"); // Any choice of columns is then the same round bowl.
   } catch (error) {
     if (signal.aborted) return;
     if (!(error instanceof Problem)) throw error;
-    showProblem("upload", error, "upload");
+    showProblem("upload", error, { home: "upload", follower });
     byId("reading").open = error.status === 422;
   }
   byId("upload-status").textContent = "";
@@ -51,16 +62,28 @@ function open(file) {
   if (!file) return;
   forget();
   current = { file, options: {}, before: state.dataset };
-  syncOptions();
   upload();
 }
 
-function option(label, name, control) {
-  const set = (value) => {
-    current.options[name] = value;
-    current.controller.abort();
-    upload();
+function readAgain(changes) {
+  Object.assign(current.options, changes);
+  current.controller.abort();
+  upload();
+}
+
+/** What applies a problem's fix and tries again. Null if that needs a file or a setting that the page does not have. */
+export function follower({ upload: options, ...body }) {
+  const isSetting = (name) => ["dataset", "model", "validation_fraction"].includes(name);
+  if ((options && !current) || !Object.keys(body).every(isSetting)) return null;
+  return () => {
+    const { dataset, model, validation_fraction = 0 } = laidOver(state, body);
+    if (Object.keys(body).length) reshape({ dataset, model: { ...BLANK.model, ...model }, validation_fraction });
+    if (options) readAgain(options);
   };
+}
+
+function option(label, name, control) {
+  const set = (value) => readAgain({ [name]: value });
   const choices = () => [["", "detect"], ...CHOICES[name].map((choice) => [choice, choice])];
   const extra = control === select ? { choices } : { placeholder: "detect" };
   return field(label, control({ get: () => current.options[name], set, ...extra }));

@@ -6,7 +6,9 @@ import pytest
 from jsonschema import Draft202012Validator, ValidationError
 from openapi_spec_validator import validate
 
+from downslope.api.openapi import EXAMPLE_REPLIES
 from downslope.schemas.optimizers import METHODS
+from tests.api.example_replies import differences, record
 
 DOCUMENT = json.loads((Path(__file__).parents[2] / "openapi/openapi.json").read_text())
 OPERATIONS = [operation for operations in DOCUMENT["paths"].values() for operation in operations.values()]
@@ -33,6 +35,18 @@ def test_defaults_are_in_words_so_that_generated_clients_leave_them_optional():
     schemas = DOCUMENT["components"]["schemas"]
     assert not any("default" in field for schema in schemas.values() for field in schema.get("properties", {}).values())
     assert schemas["Adam"]["properties"]["beta1"]["description"].endswith(" keeps. By default `0.9`.")
+
+
+def test_every_property_and_parameter_has_a_description_beyond_its_default():
+    fields = {
+        f"{name}.{key}": field
+        for name, schema in DOCUMENT["components"]["schemas"].items()
+        for key, field in schema.get("properties", {}).items()
+    }
+    for operation in OPERATIONS:
+        fields |= {f"{operation['operationId']}?{it['name']}": it for it in operation.get("parameters", ())}
+    words = {name: re.sub(r"By default `[^`]*`\.$", "", field.get("description", "")) for name, field in fields.items()}
+    assert [name for name, text in words.items() if not text.strip()] == []
 
 
 @pytest.mark.parametrize(
@@ -65,6 +79,10 @@ def test_every_reply_that_is_not_a_picture_has_an_example_that_keeps_to_its_sche
                     assert "examples" in content, f"add {operation['operationId']}.{status} to example_replies.py"
                     name = content["examples"]["Example"]["$ref"].rpartition("/")[2]
                     conforms(DOCUMENT["components"]["examples"][name]["value"], content["schema"])
+
+
+def test_the_example_replies_are_what_the_service_answers(tmp_path):
+    assert differences(json.loads(EXAMPLE_REPLIES.read_bytes()), record(tmp_path)) == [], "run `make openapi`"
 
 
 def test_every_error_is_documented_as_a_problem():

@@ -1,8 +1,17 @@
 """A problem's fix and choices are buttons, which apply them and try again."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.web.browser import fragment
+
+DOUBTFUL = """day,size,other,y
+03/04/2020,"1,234",5,1234
+05/06/2020,"2,345",3,2345
+07/08/2020,"3,111",8,3111
+01/02/2021,"9,001",1,9001
+02/02/2021,"4,001",6,4001
+"""
 
 
 def test_a_fix_to_the_model_is_worded_by_the_page_and_applied(tab):
@@ -15,3 +24,43 @@ def test_a_fix_to_the_model_is_worded_by_the_page_and_applied(tab):
     assert len(tab.press("Set l2 to 0").result()["parameter_names"]) == 9
     assert tab.control("Ridge (l2)").input_value() == "0"
     expect(tab.page.locator(".error")).to_have_count(0)
+
+
+def choose_file(tab, text):
+    tab.refusals_expected = True
+    tab.open().page.set_input_files("#file", {"name": "table.csv", "mimeType": "text/csv", "buffer": text.encode()})
+
+
+def answer(tab, choice, status="ready"):
+    with tab.page.expect_request("**/v1/compare"):
+        tab.press(choice)
+    return tab.settle(status)
+
+
+def test_each_doubt_about_a_file_is_asked_in_turn_and_the_columns_chosen_are_kept(tab):
+    choose_file(tab, DOUBTFUL)
+    expect(tab.page.locator(".choices button")).to_have_text(["The day comes first", "The month comes first"])
+    expect(tab.page.locator(".choices")).to_be_in_viewport(ratio=0.95)
+    expect(tab.page.locator(".error")).not_to_contain_text("date_order")
+    tab.page.get_by_role("checkbox", name="other").uncheck()
+    answer(tab.settle("error"), "The month comes first", "error")
+    result = answer(tab, "A comma marks the decimals").result()
+    assert result["parameter_names"] == ["intercept", "day", "size"]
+    assert result["closed_form"]["parameters"][1:] == pytest.approx([0, 1000], abs=1e-6)
+    stored = tab.client.get(f"/v1/datasets/{tab.sent('compare')[-1]['dataset']['id']}").json()
+    assert stored["preview"][0]["day"] == "2020-03-04"
+    assert tab.control("Date order").input_value() == "mdy"
+
+
+@pytest.mark.parametrize(("choice", "slope"), [("The first is meant", 2), ("The second is meant", 4)])
+def test_a_refused_upload_is_sent_again_with_the_choice_made(tab, choice, slope):
+    choose_file(tab, "a,b\n1,2\n2,4\n3,6\n\nc,d\n1,5\n2,9\n3,13\n4,17\n")
+    assert answer(tab, choice).result()["closed_form"]["parameters"][1] == pytest.approx(slope)
+    expect(tab.page.locator(".error")).to_have_count(0)
+
+
+def test_without_the_file_the_advice_is_in_words(tab):
+    tab.refusals_expected = True
+    dataset = {"id": tab.client.post("/v1/datasets", content=DOUBTFUL).json()["id"], "target": "y"}
+    expect(tab.open(fragment(dataset=dataset), "error").page.locator(".error")).to_contain_text("date_order=dmy")
+    expect(tab.page.locator(".choices")).to_have_count(0)

@@ -64,12 +64,19 @@ class FileFormat(Reply):
     """How the file was read. Null marks what does not apply to it."""
 
     type: FileKind
+    """The kind of file, as told by its content."""
     compression: Literal["gzip", "zip"] | None = None
+    """What it was unpacked from."""
     encoding: str | None = None
+    """Of a text file."""
     separator: SeparatorName | None = None
+    """What divides the cells of a line."""
     decimal: DecimalName | None = None
+    """The decimal mark of its numbers."""
     date_order: DateOrder | None = None
+    """The order of day, month and year in its dates."""
     sheet: str | None = None
+    """The workbook's sheet that was read."""
     header_row: int | None = None
     """The line or row of the column names, or 0 if there is none."""
     notes: list[str] = Field(default=[])
@@ -78,8 +85,11 @@ class FileFormat(Reply):
 
 class ColumnReport(Reply):
     name: str
+    """What `target`, `features` and `weights` call it."""
     type: Literal["number", "boolean", "date", "text"]
+    """What its cells were read as. As a feature, `text` is a category."""
     missing: int
+    """How many of its cells have no value."""
     left_out_because: str | None
     """Why it is not a feature unless `features` names it."""
     problem: str | None
@@ -90,9 +100,14 @@ class DatasetResponse(Reply):
     id: str
     """Give it as `dataset.id`. It cannot be guessed or looked up, so keep it."""
     name: str | None
+    """The label that the upload gave it, if any."""
     created_at: datetime
+    """When it was stored."""
     rows: int
+    """The rows of data, without the header and any that were skipped."""
     columns: list[ColumnReport]
+    """In the order of the file."""
     format: FileFormat
+    """How the file was read."""
     preview: list[dict[str, bool | float | str | None]]
     """The first rows as they were read."""

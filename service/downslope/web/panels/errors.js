@@ -46,7 +46,9 @@ export function showProblem(source, problem, { home = "", follower = () => null 
   const choices = problem.choices ?? (problem.fix ? [{ meaning: inWords(problem.fix), fix: problem.fix }] : []);
   if (choices.length && choices.every(({ fix }) => follower(fix))) {
     const buttons = choices.map(({ meaning, fix }) => html("button", { onclick: follower(fix) }, capitalized(meaning)));
-    showAt(source, problem.errors[0]?.pointer || home, problem.reason, html("span", { class: "choices" }, buttons));
+    const row = html("span", { class: "choices" }, buttons);
+    showAt(source, problem.errors[0]?.pointer || home, problem.reason, row);
+    row.scrollIntoView({ block: "nearest" });
     return;
   }
   const errors = problem.errors.length ? problem.errors : [{ pointer: "", detail: problem.message }];

@@ -58,6 +58,13 @@ QUESTIONS = {
         "ambiguous_type",
         [["10001", "90210"] * 600 + ["02134"], [10001, 90210] * 600 + [2134]],
     ),
+    "codes with letters": (column("12A", "13A", "14A"), "ambiguous_type", [["12A", "13A", "14A"], [12, 13, 14]]),
+    "a unit on some": (column(1, 2, "3 kg"), "unusable_value", [[1, 2, 3], [1, 2], ["1", "2", "3 kg"]]),
+    "points before a unit": (
+        column("1.200 kg", "950 kg", "800 kg"),
+        "ambiguous_value",
+        [[1.2, 950, 800], [1200, 950, 800]],
+    ),
     "stray": (column(1, 2, "***", 2), "unusable_value", [[1, 2, 2], ["1", "2", "***", "2"]]),
     "infinity": (column(1, 2, "inf", 2), "unusable_value", [[1, 2, 2], ["1", "2", "inf", "2"]]),
     "case twins": (column("mW", "MW", "mW"), "ambiguous_value", [["mW", "MW", "mW"]]),
@@ -209,6 +216,9 @@ def test_values_that_need_no_question_are_read_alike_in_prediction(cells, x, not
     "closing",
     [
         "Total,25,110",
+        "Insgesamt,25,110",
+        ",25,110",
+        "Std Dev,2.93,5.85\nMean,4.17,18.33",
         "Mean,4.17,18.33\nSD,2.93,5.85",
         "Min,1,12\nMax,9,28\nMedian,3.5,17\nCount,6,6\nSum,25,110",
         "Total,25,110\nAverage,4.2,18.3",
@@ -244,6 +254,12 @@ def test_random_tables_lose_no_row_and_seldom_draw_a_question():
         assert table.rows == rows
         asked += bool(table.doubts)
     assert asked <= 15
+
+
+def test_a_total_needs_neither_a_label_nor_a_place_but_a_doubling_series_has_none():
+    assert contents(read(f"g,x,y\nWorld,25,110\n{LINE}")[0])["x"] == X
+    table, _ = read("x,y\n" + "".join(f"{2**power},{3 * 2**power}\n" for power in range(12)))
+    assert (table.rows, table.doubts) == (12, ())
 
 
 def test_gaps_that_are_named_and_texts_that_are_kept():

@@ -1,9 +1,10 @@
 """How to read a file, and what an upload answers."""
 
+import re
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeInt
 
 from downslope.schemas.base import Reply
 
@@ -17,9 +18,15 @@ FileKind = Literal["delimited", "xlsx", "xlsb", "xls", "ods", "parquet", "json",
 _SIGN_NAMES = {",": "comma", ";": "semicolon", "\t": "tab", r"\t": "tab", "|": "pipe", " ": "whitespace", ".": "point"}
 _BY_SIGN = BeforeValidator(lambda value: _SIGN_NAMES.get(value, value) if isinstance(value, str) else value)
 _FORMS = r"number|serial|yyyymmdd|yyyymm|hours_minutes|minutes_seconds|(years_from|days_of)_[12]\d{3}"
-_Lines = list[
-    Annotated[PositiveInt, Field(lt=10**15)] | Annotated[str, Field(pattern=r"^[1-9][0-9]{0,14}-[0-9]{0,15}$")]
-]
+
+
+def _lines(value: int | str) -> int | str:
+    if not re.fullmatch(r"[1-9][0-9]{0,14}(-[0-9]{0,15})?", str(value)):
+        raise ValueError("Give a line from 1 on, such as 7, or a range, such as 7-9 or 7-")
+    return value if "-" in str(value) else int(value)
+
+
+_Lines = list[Annotated[int | str, AfterValidator(_lines)]]
 
 
 class ReadOptions(BaseModel):

@@ -56,7 +56,8 @@ class Dialect:
 
     def head(self, block: bytes, count: int) -> list[Row]:
         records = islice(self.records(self.delimited(block), 1), count)
-        return [Row(line, [tidy(field) for field in fields]) for line, fields in records]
+        trim = str.strip if block.isascii() and b"\0" not in block else tidy
+        return [Row(line, list(map(trim, fields))) for line, fields in records]
 
     def whole_rows(self, block: bytes) -> int:
         """The length of the start of the block in which every quoted field is properly closed."""

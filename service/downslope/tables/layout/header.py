@@ -227,7 +227,7 @@ class _Body:
 
 def _is_rule(row: Row) -> bool:
     """The line that Markdown and database shells draw under a header."""
-    return _RULE.fullmatch(" ".join(map(label, row.cells))) is not None
+    return _RULE.fullmatch(" ".join(map(label, row.cells[:_SAMPLE_COLUMNS]))) is not None
 
 
 def _is_units(row: Row) -> bool:

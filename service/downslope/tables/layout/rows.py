@@ -6,8 +6,8 @@ import numpy as np
 
 from downslope.tables.doubts import Readings, among, second_table, spans
 from downslope.tables.grid import Grid
+from downslope.tables.layout import totals
 from downslope.tables.layout.header import is_value, is_word
-from downslope.tables.layout.totals import closing_statistics, subtotals, summary_labels, unlabelled_subtotals
 from downslope.tables.table import ColumnType, Doubt, Floats
 from downslope.tables.values.cells import label, type_of
 from downslope.wording import counted, listed, quoted
@@ -37,7 +37,7 @@ def check_one_table(grid: Grid, types: Sequence[ColumnType], strays: Sequence[in
             continue
         start = row - (row > 1 and len(_filled(grid, row - 1)) == 1)  # It may have a title.
         repeated = [label(grid.cell(row, at)) for at in range(len(types))] == grid.labels
-        if repeated or _is_set_off(grid, start) or _is_set_off(grid, row):
+        if repeated or start < row or _is_set_off(grid, row):
             raise second_table(grid.options, grid.line(start), grid.line(row), repeated=repeated)
 
 
@@ -51,16 +51,17 @@ def drop_totals(grid: Grid, types: Sequence[ColumnType]) -> list[Doubt]:
 
     with np.errstate(all="ignore"):
         if columns := _summed(grid, types):
-            settle(*closing_statistics(columns, list(grid.spelled.values())))
+            settle(*totals.closing_statistics(columns, list(grid.spelled.values())))
         for at in list(grid.spelled):
-            labels = summary_labels(grid.spelled[at])
+            labels = totals.summary_labels(grid.spelled[at])
             labels = {row: labels[row] for row in _not_kept(grid, list(labels))}
             if types[at] != "text" and len(labels) < grid.rows / 2:  # No row of data has a word for a number or date.
                 settle(list(labels), [])
             elif labels and (columns := _summed(grid, types)):
-                settle(*subtotals(columns, labels))
+                settle(*totals.subtotals(columns, labels))
         if columns := _summed(grid, types):
-            settle([], unlabelled_subtotals(columns))
+            settle([], totals.unlabelled_subtotals(columns))
+            settle(*totals.unlabelled_total(columns))
     if not len(rows := np.flatnonzero(np.isin(grid.lines, list(doubtful)))):
         return []
     reason = f"{counted(len(rows), 'row')} may hold totals or statistics of other rows: {_named(grid, rows.tolist())}."
@@ -111,7 +112,7 @@ def _not_kept(grid: Grid, rows: Sequence[int]) -> list[int]:
 def _named(grid: Grid, rows: Sequence[int]) -> str:
     def name(row: int) -> str:
         words = [quoted(label(cell)) for at in grid.spelled if is_word(cell := grid.cell(row, at))]
-        return f"{grid.line_word or 'row'} {grid.line(row)}" + (f" ({words[0]})" if words else "")
+        return f"{grid.line_word or 'row'} {grid.line(row)}" + (f" ({listed(words[:2])})" if words else "")
 
     return listed([name(row) if number < _MOST_SPANS else "" for number, row in enumerate(rows)])
 

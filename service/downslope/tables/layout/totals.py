@@ -16,7 +16,7 @@ _TOTAL = r"(sub-?|grand-?)?totals?|totale|totaal|sum|summe|gesamt|合计|合計|
 #: A label that claims to be a summary, one that may be, and one that may open a closing block of statistics.
 _CLAIM = re.compile(rf"(\w+ ){{0,3}}({_TOTAL})( général| general)?:?", re.IGNORECASE)
 _HINT = re.compile(rf"(\w+ ){{0,3}}({_TOTAL}|average|median)\b.*|all|overall", re.IGNORECASE)
-_OPENER = re.compile(r"min|max|count|n", re.IGNORECASE)
+_OPENER = re.compile(r"min|max|count|n|sd|std.*|st\. ?dev\.?", re.IGNORECASE)
 _BARE = re.compile(r"(grand |sub)?total:?|mean|average", re.IGNORECASE)
 _MOST_LABELS = 10_000
 _CLOSING_ROWS = 12
@@ -43,20 +43,24 @@ def closing_statistics(columns: list[Floats], labels: list[Cells]) -> tuple[list
         for row in tail.tolist()
         if _opens(cells, row)
     }
-    for start in sorted({*words, *_like_all_above(columns, tail)}):
+    for start in sorted({*words, *_near_the_mean(columns, tail)}):
         block = np.arange(start, rows)
         above = [values[:start][np.isfinite(values[:start])] for values in columns]
         stated = _Stated.of(columns, block)
         statistics = np.array([_statistics(values) for values in above]).T[:, :, None]
         mostly, evidence, _ = stated.weigh(statistics, np.full(statistics.shape, start), sums=1)
-        sums, _, whole = stated.weigh(statistics[:1], np.full(statistics[:1].shape, start), sums=1)
         if not mostly[0] or any(row in words for row in block[~mostly]):
             continue
-        strong = evidence[mostly].sum() >= _LABELLED and evidence[mostly].mean() >= 2
-        if start in words and strong and (len(block) > 1 or not sums[0]):
+        # One row that is "All" may be a group, which `subtotals` tells apart.
+        if (
+            start in words
+            and words[start].lower() != "all"
+            and evidence[mostly].sum() >= _LABELLED
+            and evidence[mostly].mean() >= 2
+        ):
             return block[mostly].tolist(), block[~mostly].tolist()
         if start not in words and mostly.all() and start >= 4 and evidence.min() >= _UNLABELLED:
-            return (block.tolist(), []) if sums[0] and whole[0] else ([], block.tolist())
+            return [], block.tolist()
     return [], []
 
 
@@ -77,12 +81,24 @@ def subtotals(columns: list[Floats], labels: dict[int, str]) -> tuple[list[int],
     claims = np.array([bool(_CLAIM.fullmatch(name)) for name in names])[kinds]
     # A label whose rows seldom add up, or only as small numbers often do, is a category.
     usual = (np.bincount(kinds, evidence) / counts)[kinds]
-    agreeing = mostly & (2 * np.bincount(kinds, mostly) > counts)[kinds] & (claims | (usual >= 1.5))
+    agreeing = (
+        mostly & (2 * np.bincount(kinds, mostly) > counts)[kinds] & (claims | (usual >= 1.5) | (names == "")[kinds])
+    )
     strong = usual >= _LABELLED
     proven = agreeing & np.where(claims, strong | (whole & (evidence[agreeing].sum() > 0)), strong & whole)
-    alone = (counts == 1)[kinds] & (claims | (rows == len(columns[0]) - 1))
+    alone = (counts == 1)[kinds] & (claims | ((rows == len(columns[0]) - 1) & (names != "")[kinds]))
     partial = np.char.startswith(np.char.lower(names), "sub")[kinds]
     return rows[proven].tolist(), rows[~proven & (agreeing | alone | partial)].tolist()
+
+
+def unlabelled_total(columns: list[Floats]) -> tuple[list[int], list[int]]:
+    """A row anywhere, such as "World", that holds half of a column, and much more than any other row does."""
+    for values in columns[:3]:
+        sizes = np.nan_to_num(values) if np.isnan(values.sum()) else values
+        row, half = int(sizes.argmax()), sizes.sum() / 2
+        if abs(sizes[row] - half) < 0.01 * half and np.count_nonzero(sizes >= 0.48 * half) == 1:
+            return subtotals(columns, {row: ""})
+    return [], []
 
 
 def unlabelled_subtotals(columns: list[Floats]) -> list[int]:
@@ -172,12 +188,11 @@ def _opens(cells: Cells, row: int) -> bool:
     return bool(_HINT.fullmatch(word) or _OPENER.fullmatch(word)) and (cells.codes == cells.codes[row]).sum() == 1
 
 
-def _like_all_above(columns: list[Floats], rows: Rows) -> list[int]:
-    """Those of the last rows that are near the sum or the mean of all rows above. One column nearly always tells."""
+def _near_the_mean(columns: list[Floats], rows: Rows) -> list[int]:
+    """Those of the last rows that are near the mean of all rows above. One column nearly always tells."""
     near = np.ones(len(rows), dtype=bool)
     for values in columns:
         if near.any():
             above = np.nansum(values) - np.nancumsum(values[rows][::-1])[::-1]
-            misses = np.minimum(abs(above - values[rows]), abs(above / rows - values[rows]))
-            near &= ~(misses > 0.02 * abs(values[rows]))
+            near &= ~(abs(above / rows - values[rows]) > 0.02 * abs(values[rows]))
     return list(rows[near].tolist())

@@ -58,7 +58,7 @@ def build_table(grid: Grid, options: ReadOptions, settings: Settings) -> Table:
     columns = []
     for at, name in enumerate(names):
         if at in readings:
-            column = value_column(grid, at, name, readings[at])
+            column = value_column(grid, at, name, readings[at], forms.get(at))
         elif at in grid.spelled:
             column = text_column(grid, at, name, settings.max_columns, as_written=at in as_text)
         else:

@@ -20,7 +20,7 @@ _CLOCK = re.compile(
     r" ?(?:(?P<half>[ap])\.?m\.?)?",
     re.ASCII | re.IGNORECASE,
 )
-_PADDED = re.compile(r"0\d{2,20}", re.ASCII)
+_PADDED = re.compile(r"\n(0\d{2,20})\n", re.ASCII)
 
 
 def _numeral(mark: str, group: str) -> re.Pattern[str]:
@@ -75,7 +75,8 @@ def unit_of(text: str) -> str | None:
 
 def first_padded(texts: Iterable[str]) -> str | None:
     """The first whole number of three or more digits that has a leading zero."""
-    return next(filter(_PADDED.fullmatch, texts), None)
+    match = _PADDED.search("\n".join(["", *texts, ""]))
+    return match[1] if match else None
 
 
 def may_group_by_points(texts: list[str]) -> bool:

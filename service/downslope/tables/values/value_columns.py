@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from downslope.tables.doubts import CATEGORIES, Readings
 from downslope.tables.grid import Grid
-from downslope.tables.table import Column
+from downslope.tables.table import Column, Spot
 from downslope.tables.values.cells import Cell, is_missing, label, read_cell
 from downslope.tables.values.dates import FIRST_YEAR, MONTH_AND_NUMBER
 from downslope.tables.values.inference import Values
-from downslope.tables.values.numerals import CLOCKS, CURRENCY, first_padded, may_group_by_points
+from downslope.tables.values.numerals import CLOCKS, CURRENCY, first_padded, may_group_by_points, unit_of
 from downslope.tables.values.roles import MANY_LEVELS
 from downslope.wording import LONGEST_LIST, counted, quoted, quoted_list
 
@@ -27,14 +27,14 @@ _CONVENTIONS = {
     "ymd": ("the year comes first", {"date_order": "ymd"}),
 }
 #: Dates this far ahead are ordinary, as those of delivery or expiry.
-_YEARS_AHEAD = 10
+_YEARS_AHEAD = 5
 
 
 def settle(grid: Grid, at: int, found: Values, proven: set[str | None]) -> Values:
     """Narrow the conventions to the one that the other columns prove, or else to the usual point."""
     shown = proven & found.by_convention.keys()
     if not shown and found.type == "number" and grid.point_is_usual and found.disputed() is not None:
-        texts = [label(cell) for cell in grid.spelled[at].values]
+        texts = [label(cell).replace(found.notation, "").strip() for cell in grid.spelled[at].values]
         shown = set() if "," in "".join(texts) or may_group_by_points(texts) else {"."}
     if len(shown) != 1:
         return found
@@ -48,7 +48,7 @@ def stray_rows(grid: Grid, at: int, found: Values) -> NDArray[np.intp]:
     return np.flatnonzero(np.isin(cells.codes, codes) if codes else [])
 
 
-def value_column(grid: Grid, at: int, name: str, found: Values) -> Column:
+def value_column(grid: Grid, at: int, name: str, found: Values, form: str | None) -> Column:
     cells, kind, strays = grid.spelled[at], found.type, stray_rows(grid, at, found)
     missing = int(np.isnan(grid.numbers[at]).sum()) - len(strays)
     column = Column(name, kind, missing, convention=found.convention)
@@ -58,6 +58,8 @@ def value_column(grid: Grid, at: int, name: str, found: Values) -> Column:
         column = _ask(grid, at, column, code, "is ambiguous, and no other value settles it", readings)
     elif kind == "date" and len(used) and not found.notation:
         column = _with_years(grid, at, column, found, used)
+    if not form and found.notation.isupper() and found.notation.isalpha() and not (found.values % 1 > 0).any():
+        column = _code_or_amount(grid, column, grid.spot(int(np.isfinite(grid.numbers[at]).argmax()), at), "capitals")
     if kind == "number" and len(used):
         column = _with_unit(grid, at, column, found, used)
     if not len(strays):
@@ -79,7 +81,10 @@ def doubt_unreadable(grid: Grid, at: int, column: Column, rows: NDArray[np.intp]
     readings = {CATEGORIES: {"text_columns": [column.name]}}
     if len(examples) <= LONGEST_LIST:
         readings = {"that marks a gap": {"na_values": [label(grid.cell(row, at)) for row in examples]}} | readings
-    rewrite = f"Correct the value to a plain {column.type}, or empty it to mark it missing."
+    units = {unit_of(label(grid.cell(row, at))) for row in examples[:LONGEST_LIST]}
+    if column.type == "number" and len(units) == 1 and None not in units and " " not in (column.convention or ""):
+        readings = _forms(column, {"all are in that unit": "number"}) | readings
+    rewrite = "In the data, correct the value, or empty it to mark it missing."
     reason += f"which is not a {expected}{others}."
     doubt = grid.doubt("unusable_value", reason, spot, readings, rewrite, rows.tolist())
     return replace(column, doubts=(*column.doubts, doubt))
@@ -95,8 +100,11 @@ def doubt_codes(grid: Grid, at: int, column: Column) -> Column:
         or np.nanmax(values) <= 2 * len(np.unique(values))
     ):
         return column
-    spot = replace(grid.spot(int(rows[0]), at), value=str(padded))
-    reason = f"{quoted(spot.value)} in {spot.row} of column {quoted(column.name)} has a leading zero, like a code."
+    return _code_or_amount(grid, column, replace(grid.spot(int(rows[0]), at), value=padded), "a leading zero")
+
+
+def _code_or_amount(grid: Grid, column: Column, spot: Spot, sign: str) -> Column:
+    reason = f"{quoted(spot.value)} in {spot.row} of column {quoted(column.name)} has {sign}, like a code."
     readings = {CATEGORIES: {"text_columns": [column.name]}} | _forms(column, {"they are amounts": "number"})
     rewrite = "Send amounts as JSON numbers, or name a column of codes in categorical." if grid.pointer else ""
     return replace(column, doubts=(*column.doubts, grid.doubt("ambiguous_type", reason, spot, readings, rewrite)))

@@ -55,8 +55,9 @@ def drop_totals(grid: Grid, types: Sequence[ColumnType]) -> list[Doubt]:
         for at in list(grid.spelled):
             labels = totals.summary_labels(grid.spelled[at])
             labels = {row: labels[row] for row in _not_kept(grid, list(labels))}
-            if types[at] != "text" and len(labels) < grid.rows / 2:  # No row of data has a word for a number or date.
-                settle(list(labels), [])
+            claims = [row for row in labels if totals.CLAIM.fullmatch(labels[row])]
+            if types[at] != "text" and 0 < len(claims) < grid.rows / 2:  # No data has "Total" for a number or a date.
+                settle(claims, [])
             elif labels and (columns := _summed(grid, types)):
                 settle(*totals.subtotals(columns, labels))
         if columns := _summed(grid, types):

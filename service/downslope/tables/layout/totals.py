@@ -14,11 +14,12 @@ Mask = NDArray[np.bool_]
 
 _TOTAL = r"(sub-?|grand-?)?totals?|totale|totaal|sum|summe|gesamt|合计|合計|итого|mean|avg"
 #: A label that claims to be a summary, one that may be, and one that may open a closing block of statistics.
-_CLAIM = re.compile(rf"(\w+ ){{0,3}}({_TOTAL})( général| general)?:?", re.IGNORECASE)
+CLAIM = re.compile(rf"(\w+ ){{0,3}}({_TOTAL})( général| general)?:?", re.IGNORECASE)
 _HINT = re.compile(rf"(\w+ ){{0,3}}({_TOTAL}|average|median)\b.*|all|overall", re.IGNORECASE)
 _OPENER = re.compile(r"min|max|count|n|sd|std.*|st\. ?dev\.?", re.IGNORECASE)
 _BARE = re.compile(r"(grand |sub)?total:?|mean|average", re.IGNORECASE)
 _MOST_LABELS = 10_000
+_MOST_WEIGHED = 200_000
 _CLOSING_ROWS = 12
 _LONGEST_GROUP = 10_000
 #: The evidence that is proof, with a label and without one. Evidence of 3 is a chance of 1 in 1,000.
@@ -45,7 +46,7 @@ def closing_statistics(columns: list[Floats], labels: list[Cells]) -> tuple[list
     }
     for start in sorted({*words, *_near_the_mean(columns, tail)}):
         block = np.arange(start, rows)
-        above = [values[:start][np.isfinite(values[:start])] for values in columns]
+        above = (values[:start][np.isfinite(values[:start])] for values in columns)
         stated = _Stated.of(columns, block)
         statistics = np.array([_statistics(values) for values in above]).T[:, :, None]
         mostly, evidence, _ = stated.weigh(statistics, np.full(statistics.shape, start), sums=1)
@@ -66,7 +67,7 @@ def closing_statistics(columns: list[Floats], labels: list[Cells]) -> tuple[list
 
 def subtotals(columns: list[Floats], labels: dict[int, str]) -> tuple[list[int], list[int]]:
     """The proven and the doubtful among labelled rows, by the group above each, the group below, and the table."""
-    rows = np.array(sorted(labels))
+    rows, columns = np.array(sorted(labels)), columns[: max(2, _MOST_WEIGHED // len(labels))]
     names, kinds, counts = np.unique([labels[row] for row in rows], return_inverse=True, return_counts=True)
     sums, sizes = np.empty((2, 3, len(columns), len(rows)))
     for at, values in enumerate(columns):
@@ -78,7 +79,7 @@ def subtotals(columns: list[Floats], labels: dict[int, str]) -> tuple[list[int],
     are_means, of_means, _ = stated.weigh(sums / sizes, sizes, sums=0)
     are_means &= of_means >= _LABELLED
     mostly, evidence = mostly | are_means, np.where(mostly, evidence, of_means * are_means)
-    claims = np.array([bool(_CLAIM.fullmatch(name)) for name in names])[kinds]
+    claims = np.array([bool(CLAIM.fullmatch(name)) for name in names])[kinds]
     # A label whose rows seldom add up, or only as small numbers often do, is a category.
     usual = (np.bincount(kinds, evidence) / counts)[kinds]
     agreeing = (
@@ -136,7 +137,7 @@ class _Stated:
 
     @classmethod
     def of(cls, columns: list[Floats], rows: Rows) -> "_Stated":
-        others = [np.append(np.delete(values, rows), np.nan) for values in columns]
+        others = (np.append(np.delete(values, rows), np.nan) for values in columns)
         usual = np.array([[_units(v[:1000]).min(), np.fmin.reduce(v), np.fmax.reduce(v)] for v in others])
         return cls(np.array([values[rows] for values in columns]), *usual.T[:, :, None])
 
@@ -189,10 +190,12 @@ def _opens(cells: Cells, row: int) -> bool:
 
 
 def _near_the_mean(columns: list[Floats], rows: Rows) -> list[int]:
-    """Those of the last rows that are near the mean of all rows above. One column nearly always tells."""
-    near = np.ones(len(rows), dtype=bool)
+    """Those of the last rows that are the mean of all rows above. Small whole numbers often are, and do not count."""
+    near, exact = np.ones(len(rows), dtype=bool), np.zeros(len(rows), dtype=bool)
     for values in columns:
-        if near.any():
-            above = np.nansum(values) - np.nancumsum(values[rows][::-1])[::-1]
-            near &= ~(abs(above / rows - values[rows]) > 0.02 * abs(values[rows]))
-    return list(rows[near].tolist())
+        if near.any():  # One column nearly always rules them out.
+            last, gaps = values[rows], np.isnan(values)
+            above = values.sum(where=~gaps) - np.nancumsum(last[::-1])[::-1]
+            near &= ~(abs(above / (rows - gaps.sum()) - last) > _units(last) + 1e-9 * abs(last))
+            exact |= (last % 1 > 0) | (abs(last) > 100)
+    return list(rows[near & exact].tolist())

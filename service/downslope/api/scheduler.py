@@ -177,10 +177,10 @@ class Ticket(Control):
         finally:
             self._end_turn()
 
-    def check(self) -> None:
+    def check(self, ahead: float = 0.0) -> None:
         now = time.monotonic()
-        if now >= self._cutoff:
-            self.stop(self._too_slow())
+        if now + ahead >= self._cutoff:
+            self.stop(self._too_slow(ahead))
         super().check()
         if self._computed + now - self.since > TURN_SECONDS * GROWTH**self._round and self._on_own_thread():
             self._round += 1
@@ -259,8 +259,8 @@ class Ticket(Control):
             self._scheduler.running.discard(self)
             self._scheduler.dispatch()
 
-    def _too_slow(self) -> DownslopeError:
-        if self._computed + time.monotonic() - self.since < self._limit:
+    def _too_slow(self, ahead: float) -> DownslopeError:
+        if self._computed + time.monotonic() - self.since + ahead < self._limit:
             return _busy()
         reason = f"This is more work than fits in the time limit of {self._limit:.3g} s."
         return self._refuse(reason, "time_limit", "DOWNSLOPE_TIME_LIMIT")

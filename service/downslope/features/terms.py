@@ -13,6 +13,7 @@ from downslope.features.encoding import Encoding
 from downslope.schemas.datasets import NewRows
 from downslope.settings import Settings
 from downslope.solvers.arrays import Array
+from downslope.solvers.control import Control
 from downslope.solvers.design import Design
 
 WHOLE_NUMBERS = 2.0**53
@@ -50,10 +51,12 @@ class Features:
         """Whether the terms are the features themselves."""
         return self.terms == raw_powers([1] * len(self.encoding.feature_names))
 
-    def design(self, blocks: tuple[Array, ...], y: Array, pointer: str, l2: float = 0.0) -> Design:
+    def design(
+        self, blocks: tuple[Array, ...], y: Array, pointer: str, l2: float = 0.0, control: Control | None = None
+    ) -> Design:
         if self.plain:
             return Design(blocks, y, intercept=self.intercept, l2=l2)
-        design = design_of(self.terms, columns_of(blocks), y, self.intercept, l2)
+        design = design_of(self.terms, columns_of(blocks), y, self.intercept, l2, control)
         if not np.isfinite([design.blocks[0].min(), design.blocks[0].max()]).all():
             raise InvalidInputError(
                 f"A feature overflows when raised to the power {max(map(len, self.terms))}.",
@@ -100,7 +103,15 @@ def columns_of(blocks: tuple[Array, ...]) -> list[Array]:
 
 
 @np.errstate(all="ignore")
-def design_of(terms: Sequence[Term], columns: Sequence[Array], y: Array, intercept: bool, l2: float = 0.0) -> Design:
+def design_of(
+    terms: Sequence[Term],
+    columns: Sequence[Array],
+    y: Array,
+    intercept: bool,
+    l2: float = 0.0,
+    control: Control | None = None,
+) -> Design:
+    control = control or Control()
     matrix = np.empty((len(terms), len(y)))
     made: dict[Term, Array] = {}
 
@@ -112,6 +123,7 @@ def design_of(terms: Sequence[Term], columns: Sequence[Array], y: Array, interce
         return np.multiply(product(term[:-1]), product(term[-1:]), out=out)
 
     for term, row in zip(terms, matrix, strict=True):
+        control.check()
         made[term] = product(term, row)
     offsets = {factor: _offset(columns[factor.feature], factor.centre) for factor in {term[-1] for term in terms}}
     return Design(

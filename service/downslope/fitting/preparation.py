@@ -11,9 +11,14 @@ from downslope.context import Context
 from downslope.errors import InvalidInputError
 from downslope.fitting.sources import Source
 from downslope.schemas.requests import SplitSubject, Subject
+from downslope.solvers.arrays import Array, Mask
+from downslope.solvers.control import Control
 from downslope.solvers.design import Design
 from downslope.solvers.problem import Problem, examine
 from downslope.solvers.summary import Summary
+
+CHOICE_SECONDS = 5e-8
+"""For each row that is held out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +51,12 @@ def prepare(subject: Subject, source: Source, context: Context) -> Iterator[Prep
     with np.errstate(all="ignore"):
         try:
             blocks, y, weights = source.arrays()
-            design = source.features.design(blocks, y, "/model/degree", subject.model.l2).weighted(weights)
+            design = source.features.design(blocks, y, "/model/degree", subject.model.l2, context.control).weighted(
+                weights
+            )
             validation, others = None, None
             if held_out:
-                design, others = _split(design, held_out, seed)
+                design, others = _split(design, held_out, seed, context.control)
                 held_out_key = key and (key, "held out")
                 validation = workspace.findings(held_out_key, partial(examine, others, context.control)).summary
             findings = workspace.findings(key, lambda: examine(design, context.control))
@@ -63,7 +70,8 @@ def prepare(subject: Subject, source: Source, context: Context) -> Iterator[Prep
             ) from None
 
 
-def _split(design: Design, held_out: int, seed: int) -> tuple[Design, Design]:
+def _split(design: Design, held_out: int, seed: int, control: Control) -> tuple[Design, Design]:
+    control.check(CHOICE_SECONDS * held_out)
     chosen = np.zeros(design.rows, dtype=bool)
     chosen[np.random.default_rng(seed).choice(design.rows, held_out, replace=False, shuffle=False)] = True
     if design.weights is not None and not (design.weights[chosen].any() and design.weights[~chosen].any()):
@@ -71,11 +79,24 @@ def _split(design: Design, held_out: int, seed: int) -> tuple[Design, Design]:
             "Every row on one side of the split has the weight 0. Change validation_fraction or validation_seed.",
             "/validation_fraction",
         )
-    return design.take(np.flatnonzero(~chosen)), replace(design.take(np.flatnonzero(chosen)), l2=0.0)
+    return _part(design, ~chosen, control), replace(_part(design, chosen, control), l2=0.0)
+
+
+def _part(design: Design, wanted: Mask, control: Control) -> Design:
+    def copy(array: Array) -> Array:
+        part, end = np.empty((np.count_nonzero(wanted), *array.shape[1:])), 0
+        for span in design.spans(control):
+            rows = array[span][wanted[span]]
+            part[end : end + len(rows)], end = rows, end + len(rows)
+        return part
+
+    part = replace(design, blocks=tuple(map(copy, design.blocks)), y=copy(design.y))
+    return part.weighted(None if design.weights is None else copy(design.weights))
 
 
 def _bytes_needed(subject: Subject, source: Source, held_out: int) -> int:
     """For the data and the closed form. The engines reserve their own copies."""
     copies = (not source.mapped) + (subject.model.degree > 1) + bool(held_out)
     width = len(source.features.parameter_names) + 1
-    return 8 * width * (copies * source.rows + 24 * width)
+    choosing = 10 * source.rows * bool(held_out)
+    return 8 * width * (copies * source.rows + 24 * width) + choosing

@@ -164,7 +164,7 @@ def _from_arrays(subject: Subject, dataset: ArrayData, context: Context) -> Sour
 
 def _from_synthetic(subject: Subject, spec: Synthetic, context: Context) -> Source:
     def arrays(rows: int) -> Arrays:
-        data = generate(spec.model_copy(update={"rows": rows}), "/dataset/synthetic")
+        data = generate(spec.model_copy(update={"rows": rows}), "/dataset/synthetic", context.control)
         return (data.x,), data.y, None
 
     count = spec.feature_count
@@ -211,4 +211,5 @@ def generated_data(spec: Synthetic, context: Context) -> SyntheticResponse:
             code="past_limit",
         )
     _check_work(spec.rows, spec.feature_count, context, "/features")
-    return generate(spec, "")
+    context.control.reserve(8 * numbers)
+    return generate(spec, "", context.control)

@@ -1,11 +1,17 @@
 """Generated data sets with a planted answer."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from downslope.errors import InvalidInputError
 from downslope.schemas.datasets import Synthetic
 from downslope.schemas.replies import SyntheticResponse
 from downslope.solvers.arrays import Array
+from downslope.solvers.control import Control
+from downslope.solvers.summary import CUBE_SECONDS
+
+PART_CELLS = 2**19
 
 
 def default_names(features: int) -> list[str]:
@@ -13,22 +19,28 @@ def default_names(features: int) -> list[str]:
 
 
 @np.errstate(all="ignore")
-def generate(spec: Synthetic, pointer: str) -> SyntheticResponse:
+def generate(spec: Synthetic, pointer: str, control: Control) -> SyntheticResponse:
     features = spec.feature_count
     for_x, for_noise, for_coefficients = np.random.Generator(np.random.SFC64(spec.seed)).spawn(3)
-    shape = (spec.rows, features)
-    half_range = 3.0 if spec.distribution == "normal" else 3**0.5
-    x = for_x.standard_normal(shape) if spec.distribution == "normal" else for_x.uniform(-half_range, half_range, shape)
+    x, y, finite = np.empty((spec.rows, features)), np.empty(spec.rows), True
+    normal = spec.distribution == "normal"
+    half_range = 3.0 if normal else 3**0.5
+    for part in _parts(x, control):
+        x[part] = (
+            for_x.standard_normal(x[part].shape) if normal else for_x.uniform(-half_range, half_range, x[part].shape)
+        )
     if spec.condition_number is not None:
-        x = _ravine(x, spec.condition_number)
-    if spec.x_range is not None:
-        low, high = spec.x_range
-        x *= (high / 2 - low / 2) / half_range
-        x += low / 2 + high / 2
+        _make_ravine(x, spec.condition_number, control)
     drawn = for_coefficients.uniform(-4, 4, features)
     coefficients = np.round(drawn + np.sign(drawn), 2) if spec.coefficients is None else np.array(spec.coefficients)
-    y = spec.intercept + x @ coefficients + spec.noise * for_noise.standard_normal(spec.rows)
-    if not np.isfinite(y).all():
+    for part in _parts(x, control):
+        if spec.x_range is not None:
+            low, high = spec.x_range
+            x[part] *= (high / 2 - low / 2) / half_range
+            x[part] += low / 2 + high / 2
+        y[part] = spec.intercept + x[part] @ coefficients + spec.noise * for_noise.standard_normal(len(y[part]))
+        finite &= bool(np.isfinite(y[part]).all())
+    if not finite:
         raise InvalidInputError(
             "The generated values overflow. Use a smaller x_range, coefficients or noise.", pointer, code="overflow"
         )
@@ -37,13 +49,27 @@ def generate(spec: Synthetic, pointer: str) -> SyntheticResponse:
     )
 
 
-def _ravine(x: Array, condition: float) -> Array:
+def _parts(x: Array, control: Control) -> Iterator[slice]:
+    """The random streams do not depend on where they are cut."""
+    rows = 2 ** (PART_CELLS // x.shape[1]).bit_length()
+    for start in range(0, len(x), rows):
+        control.check()
+        yield slice(start, start + rows)
+
+
+def _make_ravine(x: Array, condition: float, control: Control) -> None:
     """Give x variances from 1 down to 1 / condition along slanted axes, which standardising cannot undo."""
     rows, features = x.shape
-    x -= x.mean(axis=0)
-    variances, axes = np.linalg.eigh(x.T @ x / rows)
+    mean, gram = sum(x[part].sum(axis=0) for part in _parts(x, control)) / rows, np.zeros((features, features))
+    for part in _parts(x, control):
+        x[part] -= mean
+        gram += x[part].T @ x[part]
+    control.check(2 * CUBE_SECONDS * features**3)
+    variances, axes = np.linalg.eigh(gram / rows)
+    control.check()
     spreads = np.geomspace(condition**-0.5, 1, features)[::-1]
     cosines = np.cos(np.pi * np.arange(features)[:, None] * (np.arange(features) + 0.5) / features)
     cosines /= np.linalg.norm(cosines, axis=1, keepdims=True)
-    mixed: Array = x @ ((axes / np.sqrt(variances)) @ axes.T @ (spreads[:, None] * cosines))
-    return mixed
+    mixing = (axes / np.sqrt(variances)) @ axes.T @ (spreads[:, None] * cosines)
+    for part in _parts(x, control):
+        x[part] = x[part] @ mixing

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgba_array
 from matplotlib.ticker import MaxNLocator
 
 from downslope.plots.lettering import plain, power_of_ten
@@ -17,6 +19,7 @@ NARROW = 1 / 25
 """What happens within this share of an axis cannot be seen."""
 DOTTED_STATES = 40
 NOISY_TURNS = 100
+MANY_RUNS = 32
 
 _OTHER_COSTS: dict[str, tuple[str, dict[str, Any]]] = {
     "batch_cost": ("batch cost", {"linestyle": "", "marker": ".", "markersize": 3, "alpha": 0.3, "zorder": 1.8}),
@@ -85,7 +88,17 @@ def draw_parameter(axes: Axes, scene: Scene, options: PlotOptions, index: int, l
 
 def _draw_runs(axes: Axes, scene: Scene, times: list[Array], values: list[Array]) -> None:
     """The states of a short run are dots, and a dot marks where a longer one ends."""
-    for time, part, style in zip(times, values, run_styles(scene), strict=True):
+    styles = run_styles(scene)
+    if len(styles) > MANY_RUNS:  # One artist for all, since each costs more to make and lay out than to draw.
+        order = np.argsort([style["zorder"] for style in styles], kind="stable")
+        paths = [np.column_stack([times[run][: len(values[run])], values[run]]) for run in order]
+        colours = np.array([styles[run]["color"] for run in order])
+        axes.add_collection(LineCollection(paths, colors=colours, linewidths=0.9, zorder=3), autolim=False)
+        ended = np.array([len(values[run]) == len(times[run]) for run in order])
+        x, y = np.array([path[-1] for path in paths])[ended].T
+        axes.scatter(x, y, s=16, c=to_rgba_array(colours[ended].tolist()), zorder=3)
+        return
+    for time, part, style in zip(times, values, styles, strict=True):
         dots = None if max(map(len, times)) <= DOTTED_STATES else [len(part) - 1] * (len(part) == len(time))
         marks = {"marker": "o", "markersize": 4 if len(part) > 1 else 8, "markevery": dots}
         noisy = np.count_nonzero(np.diff(np.diff(part) > 0)) > NOISY_TURNS

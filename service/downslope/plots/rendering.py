@@ -1,12 +1,14 @@
 """A scene as the bytes of an image. The caller sees to it that only one thread is in here."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import matplotlib.style
 import numpy as np
+from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
@@ -17,6 +19,9 @@ from downslope.plots.scene import Scene
 from downslope.plots.spec import Spec
 from downslope.plots.style import SETTINGS
 from downslope.solvers.control import Control
+
+PIXEL_BYTES, FILM_PIXEL_BYTES = 12, 48
+"""The memory that drawing takes, besides the frames that a film has kept."""
 
 _NO_METADATA: dict[str, dict[str, Any]] = {
     "png": {"Software": None},
@@ -37,21 +42,34 @@ def page(spec: Spec) -> Iterator[Figure]:
 
 
 def render(scene: Scene, spec: Spec, control: Control) -> bytes:
-    control.check()
+    width, height = spec.pixels
+    control.reserve(width * height * (FILM_PIXEL_BYTES + 2 * spec.frames if spec.format == "gif" else PIXEL_BYTES))
     with page(spec) as figure:
+        figure.stale_callback = lambda *_: control.check()  # Called whenever an artist is added or changed.
         if spec.format == "gif":
             return _film(figure, lay_out_film(figure, scene, spec), control)
         lay_out_still(figure, scene, spec)
-        control.check()
+        _check_while_drawing(figure, control)
         image = io.BytesIO()
         figure.savefig(image, format=spec.format, metadata=_NO_METADATA[spec.format])
         return image.getvalue()
+
+
+def _check_while_drawing(figure: Figure, control: Control) -> None:
+    def checked(draw: Callable[[RendererBase], None], renderer: RendererBase) -> None:
+        control.check()
+        draw(renderer)
+
+    for axes in figure.axes:
+        for artist in (*axes.lines, *axes.collections):
+            vars(artist)["draw"] = partial(checked, artist.draw)
 
 
 def _film(figure: Figure, film: Film, control: Control) -> bytes:
     """What stands still is drawn once, and each frame is a copy of that with the moving artists on top."""
     canvas: Any = figure.canvas
     moving = film.show(film.steps[0])
+    _check_while_drawing(figure, control)
     engine: Any = figure.get_layout_engine()
     engine.execute(figure)
     figure.set_layout_engine("none")
@@ -63,7 +81,6 @@ def _film(figure: Figure, film: Film, control: Control) -> bytes:
         artist.set_visible(True)
 
     def frame(step: int) -> Pixels:
-        control.check()
         canvas.restore_region(background)
         for artist in film.show(step):
             figure.draw_artist(artist)

@@ -40,8 +40,11 @@ class Control:
         """Whether work that has a result so far should end with it."""
         return time.monotonic() >= self.deadline
 
-    def check(self) -> None:
-        """Raise `CancelledError` if the work must stop. In the service, also give way to other requests."""
+    def check(self, ahead: float = 0.0) -> None:
+        """Raise `CancelledError` if the work must stop. In the service, also give way to other requests.
+
+        Before one call that cannot be cut into chunks, give its seconds as `ahead`, so that it is not begun too late.
+        """
         if self.cancelled:
             raise CancelledError
 

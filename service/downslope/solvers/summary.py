@@ -17,6 +17,8 @@ GRAM_CONDITION = 1e7
 """Beyond this condition number of the Hessian, the Gram matrix has too few digits left, and QR takes over."""
 RANK_TOLERANCE = 1e-13
 NEARLY_EXACT = 1e-3
+CUBE_SECONDS = 1.5e-10
+"""About what `eigh` or `qr` takes on one core, for each of size³. `svd` takes twice that."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +79,7 @@ def summarize(design: Design, control: Control) -> Summary:
         raise OverflowError
 
     hessian = gram[:-1, :-1] / balance / balance[:, None] + np.diag((penalty_root / balance) ** 2)
+    control.check(CUBE_SECONDS * min(len(hessian), np.inf if design.l2 else design.rows) ** 3)
     eigenvalues, vectors = np.linalg.eigh(hessian) if design.rows >= len(hessian) or design.l2 else (np.zeros(1), gram)
     from_gram = eigenvalues[0] * GRAM_CONDITION > eigenvalues[-1] > RANK_TOLERANCE
     if from_gram:
@@ -121,8 +124,10 @@ def _factor_by_qr(
     count = design.parameters
     triangle = np.eye(count if design.l2 else 0, count + 1) * np.append(penalty_root, 0.0) * np.sqrt(design.rows)
     for chunk in design.chunks(control, scaling.centres, 1 / scaling.scales):
+        control.check(CUBE_SECONDS * count**2 * min(count, len(triangle) + chunk.shape[1]))
         triangle = np.linalg.qr(np.hstack([triangle.T, chunk[1 - design.intercept :]]).T, mode="r")
     triangle /= np.sqrt(design.rows)
+    control.check(2 * CUBE_SECONDS * count**2 * len(triangle))
     left, singular, directions = np.linalg.svd(triangle[:, :-1] / balance)
     projected, found = triangle[:, -1] @ left, len(singular)
     missing = np.zeros(count - found)

@@ -13,7 +13,7 @@ import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from typing import TypeVar
@@ -94,18 +94,14 @@ class Scheduler:
 
     def break_deadlock(self) -> None:
         """If those who wait for memory hold what each other needs, the last of them to have asked is refused."""
-        needy = [ticket for ticket in self.queued if ticket.wanted_bytes and ticket.thread]
-        locks = {ticket.lock for ticket in needy if ticket.lock}
-        stuck = _holdings(needy + [ticket for ticket in self.queued if ticket.wanted_lock in locks])
-        if needy and not any(self.has_room(ticket, ticket.wanted_bytes, stuck) for ticket in needy):
-            needy[-1].stop(_busy())
-
-
-def _holdings(tickets: Iterable[Ticket]) -> Counter[str | None]:
-    held: Counter[str | None] = Counter()
-    for ticket in tickets:
-        held[ticket.owner] += ticket.held
-    return held
+        needy = [ticket for ticket in self.queued if ticket.wanted_bytes]
+        if not (started := [ticket for ticket in needy if ticket.thread]):
+            return
+        locks, stuck = {ticket.lock for ticket in started if ticket.lock}, Counter[str | None]()
+        for ticket in self.queued:
+            stuck[ticket.owner] += ticket.held if ticket.wanted_bytes or ticket.wanted_lock in locks else 0
+        if not any(self.has_room(ticket, ticket.wanted_bytes, stuck) for ticket in needy):
+            started[-1].stop(_busy())
 
 
 class Ticket(Control):
@@ -240,7 +236,7 @@ class Ticket(Control):
             self.wanted_bytes, self.wanted_lock, self.since = nbytes, lock, time.monotonic()
             self._scheduler.queued[self] = turn
             self._end_turn()
-            if nbytes and self.thread:
+            if nbytes or lock:
                 self._scheduler.break_deadlock()
         return turn
 

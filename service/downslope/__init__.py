@@ -1,1 +1,30 @@
-"""Gradient descent on linear least squares, with its history and its distance from the closed form."""
+"""Gradient descent on linear least squares, with its history and its distance from the closed form.
+
+>>> import downslope
+>>> downslope.fit([1, 2, 3], [3, 5, 7]).closed_form.parameters
+array([1., 2.])
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from downslope.errors import DownslopeError
+
+__version__ = "0.1.0"
+__all__ = ["AnalyzeResult", "Client", "CompareResult", "DownslopeError", "FitResult", "analyze", "compare", "fit"]
+
+if TYPE_CHECKING:
+    from downslope.interface.client import Client
+    from downslope.interface.local import analyze, compare, fit
+    from downslope.interface.results import AnalyzeResult, CompareResult, FitResult
+else:
+
+    def __getattr__(name: str) -> object:
+        """Each name is imported when it is first used, so that `downslope --help` and a fit load only their own."""
+        if name not in __all__:
+            raise AttributeError(f"module 'downslope' has no attribute {name!r}")
+        home = "client" if name == "Client" else "results" if name.endswith("Result") else "local"
+        return globals().setdefault(name, getattr(import_module(f"downslope.interface.{home}"), name))
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,12 +1,15 @@
 import io
 import json
+import shlex
 import subprocess
 import sys
+from importlib.metadata import version
 
 import numpy as np
 import pytest
 
-from downslope.cli import main, progress
+from downslope.cli import main
+from downslope.interface import progress
 from tests.servers import environment
 from tests.tables.samples import houses
 
@@ -60,7 +63,51 @@ def test_divergence_is_a_report_with_status_1(run):
     status, out, _ = run("--target", "price", "--learning-rate", "1")
     assert status == 1
     assert "Diverged" in out
-    assert "Warning: --learning-rate 1" in out
+    assert "Warning: learning_rate 1" in out
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--learning-rate 1",
+        "--features area --learning-rate 0.3 --scaling standardize --max-steps 3",
+        "--method momentum --scaling standardize --learning-rate 9 --epochs 50",
+        "--method minibatch --batch-size 5 --learning-rate 0.05 --scaling whiten --epochs 200",
+    ],
+)
+def test_the_flags_that_a_warning_advises_converge(run, options):
+    out = " ".join(run("--target", "price", *options.split())[1].split())
+    kept = options.split()[:2] if "--features" in options else []
+    assert "Converged after" in run("--target", "price", *kept, *shlex.split(out.split("options with: ")[1]))[1]
+
+
+@pytest.mark.parametrize(
+    ("options", "content"),
+    [
+        ("--momentum 0.5", "x,y\n1,3\n2,5\n4,8\n"),
+        ("--degree 60", "x,y\n" + "".join(f"{k / 50 - 1},{k % 7}\n" for k in range(101))),
+        ("", "x;y\n1,234;5\n2,345;6\n"),
+        ("", "x,y\n1,3\n2,5\n-it's gone,6\n4,8\n"),
+    ],
+    ids=["a method", "a degree", "a decimal mark", "a stray word"],
+)
+def test_the_flags_that_an_error_advises_settle_it(run, options, content):
+    err = run("--target", "y", *options.split(), content=content)[2]
+    ways = err.split("Run it with ")[1].strip().removesuffix(".").split(", or with ")
+    for way in ways:
+        assert run("--target", "y", *options.split(), *shlex.split(way.split(" if ")[0]), content=content)[0] == 0
+
+
+def test_categories_and_their_baselines(run):
+    content = "hour,a,b,y\n1,1,3,10\n2,5,1,50\n10,2,2,20\n1,7,4,12\n2,3,9,52\n"
+    out = run("--target", "y", "--categorical", "hour", "--exclude", "a,b", content=content)[1]
+    assert all(part in out for part in ('"hour" are measured from "1"', 'Left out "b"', "hour=10"))
+
+
+def test_the_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"downslope {version('downslope')}\n"
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,14 @@ import argparse
 import sys
 from collections.abc import Sequence
 
+from downslope import __version__
 from downslope.cli import fit, serve, worker
 from downslope.errors import DownslopeError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="downslope", description="Gradient descent on linear least squares.")
+    parser.add_argument("--version", action="version", version=f"downslope {__version__}")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     fit.register(commands)
     serve.register(commands)

@@ -10,10 +10,7 @@ _MANY = {"nargs": "+", "action": "extend"}
 OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
     "dataset": {
         "target": {"required": True, "metavar": "COLUMN", "help": "the column to predict"},
-        "features": _COLUMNS
-        | {
-            "help": "with spaces or commas between (default: all that can serve; the report names the others)",
-        },
+        "features": _COLUMNS | {"help": "with spaces or commas between (default: all but those that the report names)"},
         "exclude": _COLUMNS | {"help": "columns to leave out of the default features"},
         "categorical": _COLUMNS | {"help": "numeric columns to use as categories"},
         "weights": {"metavar": "COLUMN", "help": "a column of row weights"},

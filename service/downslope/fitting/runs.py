@@ -25,7 +25,6 @@ from downslope.solvers.batches import Batching
 from downslope.solvers.design import Design
 from downslope.solvers.driver import descend
 from downslope.solvers.history import HistoryTooLongError, Recording
-from downslope.tables.table import Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +38,7 @@ class Checked:
     new_rows: Design | None
 
 
-def check(request: FitRequest | CompareRequest, context: Context, table: Table | None = None) -> Checked:
+def check(request: FitRequest | CompareRequest, context: Context) -> Checked:
     settings, configs = context.settings, request.configs
     if len(configs) > settings.max_runs:
         raise InvalidInputError(
@@ -47,7 +46,7 @@ def check(request: FitRequest | CompareRequest, context: Context, table: Table |
             "/optimizers",
             code="past_limit",
         )
-    source = open_source(request, context, table)
+    source = open_source(request, context)
     names, rows = source.features.parameter_names, source.rows - held_out_count(request, source.rows)
     shapes = [
         outline(config, rows, names, pointer) if isinstance(config, Iterative) else Outline(Batching(rows, rows), 0)
@@ -80,11 +79,8 @@ def solved(checked: Checked, context: Context) -> Iterator[tuple[PreparedData, F
             yield prepared, FitResponse(**fields | dict(baseline) | {"warnings": baseline.warnings + runs[0].warnings})
 
 
-def solve(
-    request: FitRequest | CompareRequest, context: Context, table: Table | None = None
-) -> FitResponse | CompareResponse:
-    """`table` stands in for the stored one that the data set's `id` names."""
-    with solved(check(request, context, table), context) as (_, reply):
+def solve(request: FitRequest | CompareRequest, context: Context) -> FitResponse | CompareResponse:
+    with solved(check(request, context), context) as (_, reply):
         return reply
 
 

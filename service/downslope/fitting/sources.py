@@ -1,9 +1,10 @@
-"""The four forms of `dataset`, brought to one, and checked against the limits before anything large is built."""
+"""The forms of `dataset`, brought to one, and checked against the limits before anything large is built."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
 from pydantic import InstanceOf
 
@@ -14,7 +15,16 @@ from downslope.features.powers import TRIAL_ROWS, Columns, carried_degree, is_bl
 from downslope.features.selection import select
 from downslope.features.terms import Features, check_size, raw_powers
 from downslope.fitting.synthetic import default_names, generate
-from downslope.schemas.datasets import ArrayData, GeneratedData, Model, RecordData, StoredData, Synthetic
+from downslope.schemas.datasets import (
+    ArrayData,
+    GeneratedData,
+    Model,
+    RecordData,
+    StoredData,
+    Synthetic,
+    TableData,
+    TableFields,
+)
 from downslope.schemas.optimizers import Iterative
 from downslope.schemas.replies import LeftOut, Notice, SyntheticResponse
 from downslope.schemas.requests import CompareRequest, FitRequest, Subject
@@ -22,6 +32,8 @@ from downslope.solvers.arrays import Array
 from downslope.tables.records import table_from_records
 from downslope.tables.table import Table
 from downslope.wording import quoted, quoted_list
+
+S = TypeVar("S", bound=Subject)
 
 Arrays = tuple[tuple[Array, ...], Array, Array | None]
 """The blocks of x, y, and the weights."""
@@ -50,15 +62,20 @@ class Source:
     """Features that would have been centred, had that not changed the ridge penalty."""
 
 
-def open_source(subject: Subject, context: Context, table: Table | None = None) -> Source:
-    """`table` stands in for the stored one that the data set's `id` names."""
+def with_table(subject: S, table: Table) -> S:
+    """The same request about the same columns, of a table that is in memory."""
+    fields = {name: value for name, value in subject.dataset if name in TableFields.model_fields}
+    return subject.model_copy(update={"dataset": TableData(**fields, table=table)})
+
+
+def open_source(subject: Subject, context: Context) -> Source:
     dataset = subject.dataset
     if isinstance(dataset, ArrayData):
         source = _from_arrays(subject, dataset, context)
     elif isinstance(dataset, GeneratedData):
         source = _from_synthetic(subject, dataset.synthetic, context)
     else:
-        source = _from_table(subject, dataset, context, table)
+        source = _from_table(subject, dataset, context)
     names = source.features.parameter_names
     if len(set(names)) < len(names):
         raise InvalidInputError(
@@ -178,11 +195,13 @@ def _from_synthetic(subject: Subject, spec: Synthetic, context: Context) -> Sour
     return _with_powers(source, arrays(min(spec.rows, enough)), subject, context)
 
 
-def _from_table(subject: Subject, dataset: RecordData | StoredData, context: Context, table: Table | None) -> Source:
+def _from_table(subject: Subject, dataset: RecordData | StoredData | TableData, context: Context) -> Source:
     key, model = None, subject.model
     if isinstance(dataset, RecordData):
         table = table_from_records(dataset.records, "/dataset/records", context.settings, context.control)
-    elif table is None:
+    elif isinstance(dataset, TableData):
+        table = dataset.table
+    else:
         table, key = context.workspace.tables.open(dataset.id, context.owner), dataset.model_dump_json()
     settled = model.features.encoding if isinstance(model, SettledModel) else None
     chosen = select(table, dataset, context.settings, intercept=model.fit_intercept, encoding=settled)

@@ -10,7 +10,7 @@ from downslope.features.defaults import CONSTANT_IN_USE
 from downslope.features.encoding import Encoding
 from downslope.features.terms import Features, Term, predict, raw_powers
 from downslope.fitting.runs import check, solved
-from downslope.fitting.sources import SettledModel
+from downslope.fitting.sources import SettledModel, with_table
 from downslope.jobs.records import Ending, Record, Ticket
 from downslope.plots.pictures import plot_result
 from downslope.plots.spec import Spec
@@ -22,7 +22,6 @@ from downslope.schemas.replies import CompareResponse, FitResponse
 from downslope.schemas.requests import CompareRequest, FitOrCompareRequest, FitRequest
 from downslope.solvers.control import Progress
 from downslope.store.jobs import JobStore
-from downslope.tables.table import Table
 
 
 class FittedModel(msgspec.Struct, frozen=True):
@@ -42,15 +41,16 @@ class FittedModel(msgspec.Struct, frozen=True):
         return Features(self.encoding, self.terms or raw_powers(self.degrees), self.intercept)
 
 
-def stored_request(store: JobStore, ticket: Ticket) -> tuple[FitRequest | CompareRequest, Table | None]:
+def stored_request(store: JobStore, ticket: Ticket) -> FitRequest | CompareRequest:
     request = decode(store.request(ticket.stem, ticket.checksum), FitOrCompareRequest).root
-    return request, store.table(ticket.stem, request.dataset.id) if isinstance(request.dataset, StoredData) else None
+    dataset = request.dataset
+    return with_table(request, store.table(ticket.stem, dataset.id)) if isinstance(dataset, StoredData) else request
 
 
 def make_result(store: JobStore, ticket: Ticket, attempt: int, context: Context) -> Ending:
     """Solve a stored request, store the result, and say where its longest run ended."""
-    request, table = stored_request(store, ticket)
-    checked = check(request, context, table)
+    request = stored_request(store, ticket)
+    checked = check(request, context)
     with solved(checked, context) as (_, reply):
         runs = reply.runs if isinstance(reply, CompareResponse) else [reply]
     features = checked.source.features
@@ -69,7 +69,7 @@ def make_result(store: JobStore, ticket: Ticket, attempt: int, context: Context)
 
 
 def picture(store: JobStore, record: Record, spec: Spec, context: Context) -> bytes:
-    request, table = stored_request(store, record.ticket)
+    request = stored_request(store, record.ticket)
     reply = (FitResponse if isinstance(request, FitRequest) else CompareResponse).model_validate_json(
         store.reply(*record.result)
     )
@@ -80,7 +80,7 @@ def picture(store: JobStore, record: Record, spec: Spec, context: Context) -> by
         names += [out.name for out in reply.data.columns_left_out if model.degrees and out.reason == CONSTANT_IN_USE]
         dataset = dataset.model_copy(update={"features": names})
     settled = SettledModel(**dict(request.model), features=model.features)
-    return plot_result(request.model_copy(update={"dataset": dataset, "model": settled}), reply, spec, context, table)
+    return plot_result(request.model_copy(update={"dataset": dataset, "model": settled}), reply, spec, context)
 
 
 def _model(store: JobStore, record: Record) -> FittedModel:

@@ -12,7 +12,6 @@ from downslope.plots.scene import Scene
 from downslope.plots.spec import Spec
 from downslope.schemas.replies import CompareResponse, FitResponse
 from downslope.schemas.requests import CompareRequest, FitRequest
-from downslope.tables.table import Table
 
 RECORDED_STATES = 20_000
 """Shared by the runs. More than are drawn, so that a chosen step is usually among them."""
@@ -39,18 +38,11 @@ def plot(request: FitRequest | CompareRequest, spec: Spec, context: Context) -> 
 
 
 def plot_result(
-    request: FitRequest | CompareRequest,
-    result: FitResponse | CompareResponse,
-    spec: Spec,
-    context: Context,
-    table: Table | None = None,
+    request: FitRequest | CompareRequest, result: FitResponse | CompareResponse, spec: Spec, context: Context
 ) -> bytes:
-    """Draw the reply that this request already got.
-
-    The data are read again, but no optimizer runs. `table` stands in for the stored one that the data set's `id` names.
-    """
+    """Draw the reply that this request already got. The data are read again, but no optimizer runs."""
     context = replace(context, direct=False)  # Data of this size have been accepted once.
-    checked = runs.check(request, context, table)
+    checked = runs.check(request, context)
     builder = SceneBuilder(checked, spec)
     with prepare(request, checked.source, context) as prepared:
         scene = builder.scene(prepared, result)

@@ -113,9 +113,26 @@ def _listed(value: object, validate: ValidatorFunctionWrapHandler) -> Any:
         raise ValidationError.from_exception_data(error.title, [moved]) from None
 
 
+@np.errstate(all="ignore")
+def _checked(given: Array) -> Array:
+    """An array of float64 is not copied, and is read once."""
+    if given.ndim not in (1, 2):
+        raise invalid(f"This array has {given.ndim} dimensions; give one row, or one number, for each observation")
+    array = np.asarray(given if type(given) is np.ndarray else np.ma.filled(given.astype(float), np.nan), np.float64)
+    total = np.vdot(flat := array.ravel("K"), flat) if array.flags.forc else array.sum()
+    if not np.isfinite(total) and not (finite := np.isfinite(array)).all():
+        place = np.unravel_index(finite.argmin(), array.shape)
+        raise invalid(f"Input should be a finite number, not {array[place]}", *map(int, place))
+    return array
+
+
 def _to_array(value: object, validate: ValidatorFunctionWrapHandler) -> Array:
-    if isinstance(value, np.ndarray):  # Checked while it was decoded.
-        return value
+    if isinstance(value, np.ndarray):
+        if value.dtype.kind in "biuf" and value.size:
+            return _checked(value)
+        if value.dtype.kind not in "biufOU":
+            raise invalid(f"This array holds {value.dtype}; give real numbers")
+        value = value.tolist()
     rows, skipped = _listed(value, validate), value.skipped if isinstance(value, Excerpt) else 0
     if isinstance(rows[0], list):
         for index, row in enumerate(rows, skipped):

@@ -1,8 +1,10 @@
-"""The four ways to give a data set, and the model to fit to it."""
+"""The ways to give a data set, and the model to fit to it."""
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, GetPydanticSchema, model_validator
+from pydantic.json_schema import SkipJsonSchema
+from pydantic_core import core_schema
 
 from downslope.schemas.base import (
     Count,
@@ -121,16 +123,29 @@ class StoredData(TableFields):
     """From `POST /v1/datasets`."""
 
 
+class TableData(TableFields):
+    """A table that is in memory, which JSON cannot give."""
+
+    table: Any
+    """A `Table`, which was checked when it was built."""
+
+
 def _form(value: Any) -> str | None:
-    keys = value if isinstance(value, dict) else getattr(value, "__dict__", ())
+    keys = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+    if hasattr(keys.get("table"), "numbers"):
+        return "table"
     return next((key for key in ("x", "synthetic", "records", "id") if key in keys), "x" if "y" in keys else None)
 
+
+# Behind a function, or the model would still be among the OpenAPI document's schemas.
+_UNDOCUMENTED = GetPydanticSchema(lambda model, _: core_schema.no_info_plain_validator_function(model.model_validate))
 
 Dataset = Annotated[
     Annotated[ArrayData, tag("x")]
     | Annotated[GeneratedData, tag("synthetic")]
     | Annotated[RecordData, tag("records")]
-    | Annotated[StoredData, tag("id")],
+    | Annotated[StoredData, tag("id")]
+    | Annotated[TableData, _UNDOCUMENTED, SkipJsonSchema(), tag("table")],
     chosen_by(_form, "Give an object with x and y, with synthetic, with records and target, or with id and target"),
 ]
 

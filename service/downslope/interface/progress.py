@@ -1,13 +1,19 @@
-"""A progress bar that appears only on a terminal, and only once the work has proved long."""
+"""A progress bar that appears only on a terminal or in a notebook, and only once the work has proved long."""
 
 import sys
 import time
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Self
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 PATIENCE_SECONDS = 0.5
+
+
+def _notebook_has_widgets() -> bool:
+    """rich draws in a notebook through ipywidgets."""
+    return "ipykernel" in sys.modules and find_spec("ipywidgets") is not None
 
 
 class ProgressBar:
@@ -24,7 +30,7 @@ class ProgressBar:
 
     def show(self, stage: str, share: float) -> None:
         if self._bar is None:
-            if time.monotonic() < self._due or not sys.stderr.isatty():
+            if time.monotonic() < self._due or not (sys.stderr.isatty() or _notebook_has_widgets()):
                 return
             from rich.console import Console
             from rich.progress import Progress

@@ -1,0 +1,124 @@
+"""Data frames as arguments. Neither pandas nor Polars is imported: whoever has such a frame has done that."""
+
+import sys
+from collections.abc import Mapping
+from datetime import date, time, timedelta
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from downslope.errors import InvalidInputError
+
+
+def _is_pandas(value: object, kind: str = "DataFrame") -> bool:
+    return "pandas" in sys.modules and isinstance(value, getattr(sys.modules["pandas"], kind))
+
+
+def as_frame(value: Any) -> Any:
+    """A pandas frame or an Arrow table, from a frame, a series or a mapping of columns. Otherwise None."""
+    if _is_pandas(value):
+        return value.rename(columns=str)
+    if hasattr(value, "to_frame"):
+        return as_frame(value.to_frame(name=_name(value) or "x1"))
+    if not (isinstance(value, Mapping) or (hasattr(value, "__arrow_c_stream__") and not hasattr(value, "chunks"))):
+        return None
+    import pyarrow as pa
+
+    try:
+        return pa.table(value)
+    except (pa.ArrowException, TypeError) as error:
+        raise InvalidInputError(f"The {type(value).__name__} cannot be read as a table: {error}.") from error
+
+
+def with_outside_columns(frame: Any, y: Any, dataset: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Take a y and weights that were given as numbers into the frame. With such a y, every column is a feature."""
+    names = list(frame.columns if _is_pandas(frame) else frame.column_names)
+    if y is not None and "target" in dataset:
+        raise InvalidInputError("Give either y or target.", "/dataset/target", code="conflicting_fields")
+    if y is not None:
+        dataset = {"features": [name for name in names if name not in dataset.get("exclude", ())]} | dataset
+    for field, usual, values in (("target", "y", y), ("weights", "weights", dataset.get("weights"))):
+        if values is None or isinstance(values, str):
+            continue
+        name = _name(values) or usual
+        while name in names:
+            name += "_"
+        frame, dataset, names = _appended(frame, name, values, usual), dataset | {field: name}, [*names, name]
+    return frame, dataset
+
+
+def _name(series: object) -> str:
+    name = getattr(series, "name", None)
+    return "" if name is None else str(name)
+
+
+def _appended(frame: Any, name: str, values: Any, field: str) -> Any:
+    pointer = f"/dataset/{field}"
+    if np.shape(values) not in ((len(frame),), (len(frame), 1)):
+        raise InvalidInputError(
+            f"{field} has the shape {np.shape(values)} and x has {len(frame):,} rows. Give one number for each.",
+            pointer,
+        )
+    if (
+        _is_pandas(frame)
+        and (_is_pandas(values, "Series") or _is_pandas(values))
+        and not values.index.equals(frame.index)
+    ):
+        raise InvalidInputError(
+            f"{field} and x have different indexes, so their rows may not belong together. "
+            f"Use {field}.loc[x.index] to match them by label, or {field}.to_numpy() to match them by position.",
+            pointer,
+            code="unaligned_rows",
+        )
+    if _is_pandas(frame):
+        column = values.array if _is_pandas(values, "Series") else np.asarray(values).ravel()
+        return frame.assign(**{name: column})
+    return frame.append_column(name, [np.asarray(values).ravel()])
+
+
+def records_of(frame: Any) -> list[dict[str, Any]]:
+    rows = _with_index(frame).to_dict("records") if _is_pandas(frame) else frame.to_pylist()
+    return [{name: cell(value) for name, value in row.items()} for row in rows]
+
+
+def cell(value: Any) -> Any:
+    """A value as JSON can hold it, in the unit that a table gives it."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return cell(value.astype(f"{value.dtype.kind}8[us]").item())
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, time):
+        return 3600 * value.hour + 60 * value.minute + value.second + value.microsecond / 1e6
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, float) and not np.isfinite(value):
+        return str(value)
+    if isinstance(value, str | int | float | list | dict | None):
+        return value
+    return value.isoformat() if isinstance(value, date) else str(value)
+
+
+def _with_index(frame: Any) -> Any:
+    """The levels of a pandas index that have a name count as columns."""
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    frame = (frame.reset_index(named) if named else frame).rename(columns=str)
+    periods = {
+        name: column.dt.to_timestamp() for name, column in frame.items() if column.dtype.name.startswith("period")
+    }
+    return frame.assign(**periods)
+
+
+def write_parquet(frame: Any, file: BinaryIO) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    if _is_pandas(frame):
+        columns = list(_with_index(frame).items())
+        arrays = []
+        for _, column in columns:
+            try:
+                arrays.append(pa.array(column, from_pandas=True))
+            except (pa.ArrowException, TypeError, OverflowError):  # Values of several types, which are read as cells.
+                arrays.append(pa.array(column.astype("string")))
+        frame = pa.table(arrays, [name for name, _ in columns])
+    pq.write_table(frame, file, compression="none", use_dictionary=False, write_statistics=False)

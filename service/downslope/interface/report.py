@@ -1,0 +1,123 @@
+"""A reply as a table between two paragraphs, for a terminal or a notebook."""
+
+import math
+import textwrap
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from html import escape
+
+from downslope.schemas.replies import AnalyzeResponse, CompareResponse, DataReport, FitResponse, Notice, Run
+from downslope.wording import counted, printable, quoted
+
+_WIDTH = 100
+
+
+@dataclass(frozen=True)
+class Report:
+    before: list[str]
+    rows: list[tuple[str, ...]]
+    """The headings first. A row starts with its name, and an empty one is a gap."""
+    after: list[str]
+
+    def text(self) -> str:
+        rows = [[printable(cell) for cell in row] for row in self.rows]
+        first, *widths = (max(map(_width, column)) for column in zip(*filter(None, rows), strict=True))
+        table = [
+            "   ".join([row[0] + " " * (first - _width(row[0])), *map(str.rjust, row[1:], widths)]).rstrip()
+            if row
+            else ""
+            for row in rows
+        ]
+        return "\n".join([*_wrapped(self.before), "", *table, "", *_wrapped(self.after)]).rstrip()
+
+    def html(self) -> str:
+        def tags(name: str, texts: Iterable[str]) -> str:
+            # A notebook would typeset what stands between two dollar signs, but not across elements.
+            safe = (escape(printable(text)).replace("$", "<span>$</span>") for text in texts)
+            return "".join(f"<{name}>{text}</{name}>" for text in safe)
+
+        body = "".join(f"<tr>{tags('th', row[:1])}{tags('td', row[1:])}</tr>" for row in self.rows[1:] if row)
+        table = f"<table><thead><tr>{tags('th', self.rows[0])}</tr></thead><tbody>{body}</tbody></table>"
+        return f"<div>{tags('p', self.before)}{table}{tags('p', self.after)}</div>"
+
+
+def describe_fit(reply: FitResponse, word: Callable[[Notice], str] = lambda notice: notice.message) -> Report:
+    """`word` lets the command line give advice in its own terms."""
+    exact = reply.closed_form
+    rows: list[tuple[str, ...]] = [("", "fitted", "exact", "difference", "std. error")]
+    columns = (reply.parameters, exact.parameters, reply.comparison.parameter_error, exact.standard_errors)
+    for name, fitted, best, difference, error in zip(reply.parameter_names, *columns, strict=True):
+        rows.append((name, _number(fitted, 7), _number(best, 7), _number(difference, 2), _number(error, 3)))
+    rows.append(())
+    rows.append(("cost", _number(reply.cost, 7), _number(exact.cost, 7), _number(reply.comparison.cost_gap, 2), ""))
+    rows.append(("R²", _number(reply.metrics.r_squared, 7), _number(exact.r_squared, 7), "", ""))
+    return Report(_data(reply.data), rows, [_verdict(reply), *(f"Warning: {word(each)}" for each in reply.warnings)])
+
+
+def describe_comparison(reply: CompareResponse) -> Report:
+    rows: list[tuple[str, ...]] = [("", "outcome", "steps", "epochs to converge", "cost", "relative cost gap")]
+    for placing in reply.ranking:
+        run = reply.runs[placing.run]
+        numbers = _number(placing.epochs_to_converge, 4), _number(run.cost, 7), _number(placing.relative_cost_gap, 2)
+        rows.append((run.label, _outcome(run).lower(), f"{run.steps:,}", *numbers))
+    rows += [(), ("exact", "", "", "", _number(reply.closed_form.cost, 7), "")]
+    about_runs = [f"Warning for {run.label}: {notice.message}" for run in reply.runs for notice in run.warnings]
+    return Report(_data(reply.data), rows, [f"Warning: {notice.message}" for notice in reply.warnings] + about_runs)
+
+
+def describe_analysis(reply: AnalyzeResponse) -> Report:
+    rows: list[tuple[str, ...]] = [("", "scaling", "learning rate", "stable below", "momentum", "predicted steps")]
+    for method, config in reply.recommended.items():
+        found = reply.scalings[config.scaling].methods[method]
+        numbers = (found.best_learning_rate, found.max_stable_learning_rate, found.best_momentum)
+        steps = "-" if found.predicted_steps is None else f"{found.predicted_steps:,}"
+        rows.append((method, found.scaling, *(_number(number, 4) for number in numbers), steps))
+    conditions = [f"{_number(each.condition_number, 3)} with scaling {name}" for name, each in reply.scalings.items()]
+    facts = f"Rank {reply.rank:,} of {len(reply.parameter_names):,}. Condition number: {', '.join(conditions)}."
+    return Report([*_data(reply.data), facts], rows, [f"Warning: {notice.message}" for notice in reply.warnings])
+
+
+def _data(data: DataReport) -> list[str]:
+    others = [
+        f"{count:,} {why}" for count, why in ((data.rows_dropped, "dropped"), (data.rows_held_out, "held out")) if count
+    ]
+    aside = f" ({', '.join(others)})" if others else ""
+    return [
+        f"Target: {quoted(data.target)}, in {counted(data.rows_used, 'row')}{aside}.",
+        *(f"Left out {quoted(column.name)}: {column.reason}." for column in data.columns_left_out),
+        *(
+            f"The levels of {quoted(name)} are measured from {quoted(level)}."
+            for name, level in data.baseline_levels.items()
+        ),
+    ]
+
+
+def _outcome(run: Run) -> str:
+    return "Diverged" if run.stop_reason == "diverged" else "Converged" if run.converged else "Not converged"
+
+
+def _verdict(run: Run) -> str:
+    if run.stop_reason == "closed_form":
+        return "Solved exactly, with no descent."
+    return (
+        f"{_outcome(run)} after {counted(run.steps, 'step')} of {run.optimizer.method} (learning rate "
+        f"{getattr(run.optimizer, 'learning_rate', math.nan):.4g}, scaling {run.diagnostics.scaling}); "
+        f"relative cost gap {run.comparison.relative_cost_gap:.2g}."
+    )
+
+
+def _number(value: float | None, digits: int) -> str:
+    return "-" if value is None or math.isnan(value) else f"{value:.{digits}g}"
+
+
+def _width(text: str) -> int:
+    if max(text, default="") < "\u0300":  # Before the first accent that combines, and the first wide character.
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def _wrapped(paragraphs: list[str]) -> list[str]:
+    wrapper = textwrap.TextWrapper(_WIDTH, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False)
+    return [line for text in paragraphs for line in wrapper.wrap(printable(text))]

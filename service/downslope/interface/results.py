@@ -1,0 +1,114 @@
+"""The replies as Python gets them: the same models, which also show and draw themselves."""
+
+import os
+from base64 import b64encode
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self, get_args
+
+from downslope.errors import InvalidInputError
+from downslope.interface.report import Report, describe_analysis, describe_comparison, describe_fit
+from downslope.plots.spec import Spec, make_spec
+from downslope.schemas.base import Reply
+from downslope.schemas.decoding import validate
+from downslope.schemas.plots import MEDIA_TYPES, Kind, PlotOptions
+from downslope.schemas.replies import AnalyzeResponse, CompareResponse, FitResponse
+from downslope.wording import quoted
+
+Draw = Callable[[Spec], bytes]
+
+
+@dataclass(frozen=True)
+class Picture:
+    """An image, which a notebook shows."""
+
+    content: bytes = field(repr=False)
+    media_type: str
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        try:
+            Path(path).write_bytes(self.content)
+        except OSError as error:
+            raise InvalidInputError(f'Cannot write "{path}": {error.strerror}.') from None
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        is_text = self.media_type == MEDIA_TYPES["svg"]
+        return {self.media_type: (self.content if is_text else b64encode(self.content)).decode()}
+
+
+def picture_spec(kind: Any, path: str | os.PathLike[str] | None, options: dict[str, Any]) -> Spec:
+    """Needs no result, so that a mistake does not wait for one. The name of a file gives the format."""
+    if path is not None:
+        format = Path(path).suffix[1:].lower()
+        if format not in MEDIA_TYPES or options.get("format", format) != format:
+            raise InvalidInputError(f'"{path}" does not say its format. End the name with .png, .svg or .gif.')
+        if not Path(path).parent.is_dir():
+            raise InvalidInputError(f'Cannot write "{path}": there is no folder "{Path(path).parent}".')
+        options = options | {"format": format}
+    kind = kind or ("fit" if options.get("format") == "gif" else "summary")
+    if kind not in get_args(Kind):
+        raise InvalidInputError(f"There is no plot {quoted(str(kind))}. Use one of: {', '.join(get_args(Kind))}.")
+    if isinstance(parameters := options.get("parameters"), list | tuple):
+        options = options | {"parameters": list(map(str, parameters))}
+    return make_spec(kind, validate(options, PlotOptions))
+
+
+class _Shown(Reply):
+    @classmethod
+    def of(cls, reply: Reply) -> Self:
+        result = cls.__new__(cls)
+        result.__setstate__(reply.__getstate__())
+        return result
+
+    def _report(self) -> Report:
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return self._report().text()
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return self._report().html()
+
+
+class _Drawn(_Shown):
+    # In a slot, so that the data or the connection behind it are no part of a copy, a pickle or the JSON.
+    __slots__ = ("_draw",)
+
+    def drawn_by(self, draw: Draw) -> Self:
+        object.__setattr__(self, "_draw", draw)
+        return self
+
+    def plot(self, kind: Kind | None = None, path: str | os.PathLike[str] | None = None, **options: Any) -> Picture:
+        """Draw the result, by default as a `summary`, and save it if a `path` is given. `options` are a plot's."""
+        spec, draw = picture_spec(kind, path, options), getattr(self, "_draw", None)
+        if draw is None:
+            raise InvalidInputError("A copy of a result has no data to draw. Plot the original, or fit again.")
+        picture = Picture(draw(spec), spec.media_type)
+        if path is not None:
+            picture.save(path)
+        return picture
+
+
+class FitResult(_Drawn, FitResponse):
+    """What `POST /v1/fit` answers."""
+
+    def _report(self) -> Report:
+        return describe_fit(self)
+
+
+class CompareResult(_Drawn, CompareResponse):
+    """What `POST /v1/compare` answers."""
+
+    def _report(self) -> Report:
+        return describe_comparison(self)
+
+
+class AnalyzeResult(_Shown, AnalyzeResponse):
+    """What `POST /v1/analyze` answers."""
+
+    def _report(self) -> Report:
+        return describe_analysis(self)

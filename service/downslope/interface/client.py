@@ -57,7 +57,8 @@ class Client(Fitter):
         self, url: str = "http://127.0.0.1:8000", *, api_key: str | None = None, retries: int = 5, **options: Any
     ) -> None:
         self._retries = retries
-        self._http = httpx.Client(base_url=url, **{"timeout": httpx.Timeout(600, connect=10)} | options)
+        options.setdefault("timeout", httpx.Timeout(600, connect=10))
+        self._http = httpx.Client(base_url=url, **options)
         if api_key is not None:
             self._http.headers["Authorization"] = f"Bearer {api_key}"
 
@@ -173,9 +174,10 @@ class Job:
 
     def __init__(self, client: Client, id: str) -> None:
         self.id = id
-        self._send = lambda method, path="", body=None, **options: client._send(
-            method, _path("jobs", id) + path, body, **options
-        )
+        self._client = client
+
+    def _send(self, method: str, path: str = "", body: bytes | None = None, **options: Any) -> httpx.Response:
+        return self._client._send(method, _path("jobs", self.id) + path, body, **options)
 
     def __repr__(self) -> str:
         return f"Job({self.id!r})"

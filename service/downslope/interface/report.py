@@ -68,7 +68,7 @@ def describe_comparison(reply: CompareResponse) -> Report:
 def describe_analysis(reply: AnalyzeResponse) -> Report:
     rows: list[tuple[str, ...]] = [("", "scaling", "learning rate", "stable below", "momentum", "predicted steps")]
     for method, config in reply.recommended.items():
-        found = reply.scalings[config.scaling].methods[method]
+        found = reply.scalings[dict(config)["scaling"]].methods[method]
         numbers = (found.best_learning_rate, found.max_stable_learning_rate, found.best_momentum)
         steps = "-" if found.predicted_steps is None else f"{found.predicted_steps:,}"
         rows.append((method, found.scaling, *(_number(number, 4) for number in numbers), steps))

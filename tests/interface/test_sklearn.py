@@ -1,0 +1,45 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from downslope.sklearn import Regressor
+from tests.oracles import noisy_plane
+
+X, Y = noisy_plane(60, 3)
+
+
+@parametrize_with_checks([Regressor(), Regressor("normal_equation")])
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+def test_it_agrees_with_ridge():
+    frame, weights = pd.DataFrame(X, columns=["a", "b", "c"]), np.linspace(0, 2, 60)
+    ours, theirs = Regressor(l2=0.5).fit(frame, Y, weights), Ridge(alpha=30).fit(frame, Y, weights)
+    assert [ours.intercept_, *ours.coef_] == pytest.approx([theirs.intercept_, *theirs.coef_], rel=1e-6)
+    assert ours.predict(frame) == pytest.approx(theirs.predict(frame), rel=1e-6)
+    assert ours.term_names_ == ["a", "b", "c"]
+
+
+def test_a_search_over_a_pipeline_finds_the_planted_degree():
+    grid = {"regressor__degree": np.arange(1, 3), "regressor__l2": [0, 10]}
+    search = GridSearchCV(make_pipeline(StandardScaler(), Regressor()), grid).fit(X, Y + 5 * X[:, 0] ** 2)
+    assert search.best_params_ == {"regressor__degree": 2, "regressor__l2": 0}
+
+
+def test_it_predicts_with_its_centres():
+    years = np.arange(1990.0, 2021)[:, None]
+    assert Regressor(degree=7).fit(years, (years[:, 0] - 2003) ** 7).predict([[2023]]) == pytest.approx([20**7])
+
+
+def test_a_short_run_warns_and_a_wrong_setting_is_a_value_error():
+    with pytest.warns(ConvergenceWarning, match="max_steps"):
+        Regressor("momentum", learning_rate=0.01, max_steps=2, options={"momentum": 0.9}).fit(X, Y)
+    with pytest.raises(ValueError, match="learning_rate"):
+        Regressor(learning_rate=-1).fit(X, Y)

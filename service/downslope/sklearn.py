@@ -12,7 +12,7 @@ from downslope.errors import InvalidInputError
 from downslope.features.terms import predict
 from downslope.fitting import runs
 from downslope.interface.calls import make_call
-from downslope.interface.local import Local
+from downslope.interface.local import HERE
 from downslope.interface.results import FitResult
 from downslope.schemas.datasets import Model
 from downslope.schemas.requests import FitRequest
@@ -67,7 +67,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             "feature_names": getattr(self, "feature_names_in_", None),
             "weights": np.full(len(y), sample_weight) if np.isscalar(sample_weight) else sample_weight,
         }
-        context = Local().context()
+        context = HERE.context()
         try:
             checked = runs.check(make_call(FitRequest, x, y, fields).request, context)
             with runs.solved(checked, context) as (_, reply):

@@ -87,7 +87,7 @@ def test_the_flags_that_a_warning_advises_converge(run, options):
         ("--momentum 0.5", "x,y\n1,3\n2,5\n4,8\n"),
         ("--degree 60", "x,y\n" + "".join(f"{k / 50 - 1},{k % 7}\n" for k in range(101))),
         ("", "x;y\n1,234;5\n2,345;6\n"),
-        ("", "x,y\n1,3\n2,5\n-it's gone,6\n4,8\n"),
+        ("", "x,y\n1,3\n2,5\n-it's gone,6\n4,8\n1,4\n"),
     ],
     ids=["a method", "a degree", "a decimal mark", "a stray word"],
 )

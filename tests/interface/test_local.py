@@ -4,6 +4,7 @@ import sys
 import pytest
 
 import downslope
+from downslope.interface.local import Local
 from tests.servers import environment
 
 
@@ -26,11 +27,13 @@ print(result.steps, heavy & set(sys.modules))
     assert not (tmp_path / "data").exists()
 
 
-def test_limits_follow_the_environment(monkeypatch):
-    assert downslope.fit([1, 2, 3], [3, 5, 7]).converged
+def test_a_limit_that_was_met_can_be_raised(monkeypatch):
+    fit = Local().fit
     monkeypatch.setenv("DOWNSLOPE_MAX_CELLS", "2")
     with pytest.raises(downslope.DownslopeError, match="2 cells"):
-        downslope.fit([1, 2, 3], [3, 5, 7])
+        fit([1, 2, 3], [3, 5, 7])
+    monkeypatch.setenv("DOWNSLOPE_MAX_CELLS", "3")
+    assert fit([1, 2, 3], [3, 5, 7]).converged
 
 
 def test_an_id_needs_a_client():

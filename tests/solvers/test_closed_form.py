@@ -33,6 +33,16 @@ def test_collinear_offset_data_are_solved_to_the_last_digits(exact, seed, closen
     assert got[0] == pytest.approx(want[0], rel=1e-14, abs=1e-22 * 10**offset)  # Without noise it is itself rounding.
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+def test_ordinary_small_fits_are_right_to_the_last_digits_by_either_refinement(exact, intercept):
+    for seed in range(60):
+        random = np.random.default_rng(seed)
+        x = (random.normal(size=(40, 3)) + random.integers(0, 10, 3)) * 10.0 ** random.integers(-9, 9, 3)
+        y = x @ (random.normal(size=3) / x.std(axis=0)) + random.normal(size=40)
+        want = rational_optimum([np.ones(40)] * intercept + [*x.T], y)
+        assert exact(x, y, fit_intercept=intercept)["parameters"] == pytest.approx(want, rel=5e-16, abs=0)
+
+
 @pytest.mark.parametrize("degree", [3, 7, 10])
 def test_polynomial_powers_are_not_rounded(exact, degree):
     x = np.linspace(-9, -3, 60)

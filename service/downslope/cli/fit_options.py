@@ -3,9 +3,8 @@
 import argparse
 from typing import Any
 
-_COLUMNS = {"nargs": "+", "action": "extend", "metavar": "COLUMN"}
-
 _MANY = {"nargs": "+", "action": "extend"}
+_COLUMNS = _MANY | {"metavar": "COLUMN"}
 #: For each part of a request, its options by field name. The flag is the name with hyphens.
 OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
     "dataset": {
@@ -42,7 +41,7 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
             "metavar": "N",
             "help": "lines that are data, though they look like totals or are short",
         },
-        "text_columns": {**_MANY, "metavar": "COLUMN", "help": "columns to read as categories"},
+        "text_columns": _COLUMNS | {"help": "columns to read as categories"},
         "na_values": {**_MANY, "metavar": "VALUE", "help": "further words or numbers that mark a gap"},
         "read_as": {**_MANY, "metavar": "COLUMN:FORM", "help": "such as shipped:serial or code:number"},
         "sheet": {"metavar": "NAME", "help": "a workbook's sheet (default: the first with a table)"},

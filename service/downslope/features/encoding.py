@@ -103,6 +103,12 @@ class Encoding:
     def feature_names(self) -> tuple[str, ...]:
         return tuple(name for source in self.sources for name in source.feature_names)
 
+    @cached_property
+    def quantities(self) -> dict[int, ColumnType]:
+        """The type of each feature that is no indicator, by its position."""
+        each = enumerate(source for source in self.sources for _ in source.feature_names)
+        return {at: source.type for at, source in each if source.type != "boolean" and not source.levels}
+
     def encode(self, records: list[dict[str, Any]], pointer: str) -> Floats:
         """Shape (records, features). Keys that the fit did not use are ignored."""
         values = np.empty((len(self.sources), len(records)))

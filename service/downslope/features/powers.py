@@ -83,7 +83,7 @@ def count_distinct(values: Array, most: int, *, but_zero: bool = False) -> int:
 
 def is_blurred(columns: Columns, position: int, *, date: bool) -> bool:
     """Whether a column of long whole numbers, or of moments, differs by little more than floats have rounded it."""
-    low, high = (ends[position] for ends in columns.glance)
+    low, high = columns.glance[0][position], columns.glance[1][position]
     if not (date or WHOLE_NUMBERS <= abs(low) < 2.0**64) or high - low >= LEAST_STEPS * math.ulp(low):
         return False
     steps = columns[position] / math.ulp(low)

@@ -1,5 +1,6 @@
 """The part of a reply that does not depend on any run: the closed form, its statistics and the data's warnings."""
 
+import math
 from itertools import groupby
 
 import numpy as np
@@ -17,7 +18,7 @@ CONFIDENCE = 0.95
 
 
 def defined(value: float) -> float | None:
-    return float(value) if np.isfinite(value) else None
+    return float(value) if math.isfinite(value) else None
 
 
 def report_baseline(prepared: PreparedData) -> Baseline:
@@ -34,7 +35,7 @@ def report_baseline(prepared: PreparedData) -> Baseline:
         residual_sd=defined(exact.residual_sd),
         standard_errors=errors,
         p_values=2 * stdtr(freedom, -np.abs(exact.parameters / errors)),
-        confidence_intervals=np.column_stack([exact.parameters - margin, exact.parameters + margin]),
+        confidence_intervals=exact.parameters[:, None] + margin[:, None] * (-1.0, 1.0),
     )
     if prepared.validation is not None:
         closed_form.validation_cost = defined(float(prepared.validation.cost(exact.parameters)))

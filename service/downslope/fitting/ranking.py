@@ -21,7 +21,7 @@ def unique_labels(configs: list[Optimizer]) -> list[str]:
 
 
 def _describe(config: Optimizer) -> str:
-    values = {word: getattr(config, name, None) for name, word in _SHOWN.items()}
+    values = {word: vars(config).get(name) for name, word in _SHOWN.items()}
     return ", ".join(
         [config.method, *(f"{word} {value:g}" for word, value in values.items() if isinstance(value, int | float))]
     )

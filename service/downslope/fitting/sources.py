@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import TypeVar
 
 from pydantic import InstanceOf
@@ -99,8 +99,13 @@ def _check_work(rows: int, columns: int, context: Context, pointer: str) -> None
         )
 
 
-def _plain(subject: Subject, encoding: Encoding) -> Features:
-    return Features(encoding, raw_powers([1] * len(encoding.feature_names)), subject.model.fit_intercept)
+def _plain(encoding: Encoding, intercept: bool) -> Features:
+    return Features(encoding, raw_powers([1] * len(encoding.feature_names)), intercept)
+
+
+@lru_cache(16)
+def _unnamed(count: int, intercept: bool) -> Features:
+    return _plain(Encoding.of_numbers(default_names(count)), intercept)
 
 
 def _with_powers(source: Source, arrays: Arrays, subject: Subject, context: Context) -> Source:
@@ -109,10 +114,10 @@ def _with_powers(source: Source, arrays: Arrays, subject: Subject, context: Cont
     if isinstance(model, SettledModel):
         return replace(source, features=model.features)
     columns, names = Columns(*arrays, model.fit_intercept), encoding.feature_names
-    variables = [variable for variable in encoding.sources for _ in variable.feature_names]
-    degrees = {at: 1 for at, each in enumerate(variables) if each.type in ("number", "date") and not each.levels}
-    for at, name in [*((at, names[at]) for at in degrees), (-1, source.target)]:
-        if is_blurred(columns, at, date=at >= 0 and variables[at].type == "date"):
+    degrees = dict.fromkeys(encoding.quantities, 1)
+    for at in (*degrees, -1):
+        if is_blurred(columns, at, date=encoding.quantities.get(at) == "date"):
+            name = source.target if at < 0 else names[at]
             raise InvalidInputError(
                 f"The values of {quoted(name)} differ only in digits that a float, which holds about 16, has rounded.",
                 "/dataset",
@@ -174,9 +179,10 @@ def _from_arrays(subject: Subject, dataset: ArrayData, context: Context) -> Sour
     x = dataset.x.reshape(len(dataset.x), -1)
     rows, count = x.shape
     _check_work(rows, count, context, "/dataset/x")
-    encoding = Encoding.of_numbers(dataset.feature_names or default_names(count))
+    names, intercept = dataset.feature_names, subject.model.fit_intercept
+    features = _plain(Encoding.of_numbers(names), intercept) if names else _unnamed(count, intercept)
     arrays = (x,), dataset.y.ravel(), None if dataset.weights is None else dataset.weights.ravel()
-    return _with_powers(Source(rows, _plain(subject, encoding), lambda: arrays), arrays, subject, context)
+    return _with_powers(Source(rows, features, lambda: arrays), arrays, subject, context)
 
 
 def _from_synthetic(subject: Subject, spec: Synthetic, context: Context) -> Source:
@@ -186,7 +192,7 @@ def _from_synthetic(subject: Subject, spec: Synthetic, context: Context) -> Sour
 
     count = spec.feature_count
     _check_work(spec.rows, count, context, "/dataset/synthetic")
-    features = _plain(subject, Encoding.of_numbers(default_names(count)))
+    features = _unnamed(count, subject.model.fit_intercept)
     source = Source(spec.rows, features, partial(arrays, spec.rows), key=spec.model_dump_json())
     if subject.model.degree == 1 and spec.x_range is None:
         return source
@@ -209,7 +215,7 @@ def _from_table(subject: Subject, dataset: RecordData | StoredData | TableData, 
     arrays = chosen.blocks, chosen.y, chosen.weights
     source = Source(
         rows=len(chosen.y),
-        features=_plain(subject, chosen.encoding),
+        features=_plain(chosen.encoding, model.fit_intercept),
         arrays=lambda: arrays,
         target=chosen.target,
         key=key,

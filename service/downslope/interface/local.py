@@ -1,12 +1,11 @@
 """Calls that are answered in this process, with no time limit and nothing stored."""
 
-import os
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import cached_property, partial
 from typing import Any
 
 from downslope.context import Context, Workspace
-from downslope.errors import InvalidInputError
+from downslope.errors import DownslopeError, InvalidInputError
 from downslope.fitting import analysis, runs
 from downslope.fitting.sources import S, with_table
 from downslope.interface.calls import Call, Fitter, R, is_file, opened
@@ -17,25 +16,19 @@ from downslope.schemas.tables import FileFormat, ReadOptions
 from downslope.settings import load_settings
 from downslope.solvers.control import Control
 
-_LIMITS = [
-    f"DOWNSLOPE_{name.upper()}"
-    for name in ("max_cells", "max_columns", "max_response_numbers", "max_runs", "max_body_bytes", "max_upload_bytes")
-]
-
-
-@lru_cache(1)
-def _workspace(limits: tuple[str | None, ...]) -> Workspace:
-    """Reading the settings takes longer than a small fit, so it is done again only when a limit has changed."""
-    return Workspace(load_settings())
-
 
 class Local(Fitter):
     def __init__(self, show: Callable[[str, float], None] = lambda stage, share: None) -> None:
         self._show = show
 
+    @cached_property
+    def _workspace(self) -> Workspace:
+        """Reading the settings takes longer than a small fit."""
+        return Workspace(load_settings())
+
     def context(self) -> Context:
         control = Control(on_progress=lambda at: self._show("Fitting", at.step / max(1, at.max_steps)))
-        return Context(_workspace(tuple(map(os.environ.get, _LIMITS))), control)
+        return Context(self._workspace, control)
 
     def load(self, call: Call[S]) -> tuple[S, FileFormat | None]:
         """The request with its table, and how a file was read."""
@@ -55,10 +48,14 @@ class Local(Fitter):
         return with_table(call.request, table), found
 
     def answer(self, endpoint: str, call: Call[Any], result: type[R]) -> R:
-        request, context = self.load(call)[0], self.context()
-        if issubclass(result, AnalyzeResult):
-            return result.of(analysis.analyze(request, context))
-        reply = runs.solve(request, context)
+        try:
+            request, context = self.load(call)[0], self.context()
+            if issubclass(result, AnalyzeResult):
+                return result.of(analysis.analyze(request, context))
+            reply = runs.solve(request, context)
+        except DownslopeError:
+            vars(self).pop("_workspace", None)  # Whoever met a limit may now raise it.
+            raise
 
         def draw(spec: Spec) -> bytes:
             from downslope.plots.pictures import plot_result
@@ -68,5 +65,5 @@ class Local(Fitter):
         return result.of(reply).drawn_by(draw)
 
 
-_local = Local()
-fit, compare, analyze = _local.fit, _local.compare, _local.analyze
+HERE = Local()
+fit, compare, analyze = HERE.fit, HERE.compare, HERE.analyze

@@ -43,7 +43,7 @@ class SplitSubject(Subject):
 
 
 class RunOptions(SplitSubject):
-    history: HistoryOptions = HistoryOptions()
+    history: HistoryOptions = Field(default_factory=HistoryOptions)
     """Which states to keep, and what to report of each."""
     predict: NewRows | None = None
     """New rows, to be predicted by each run and by the closed form."""

@@ -1,5 +1,6 @@
 """The exact answer that every run is judged against."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from downslope.solvers.arrays import EPSILON, Array, Mask
 from downslope.solvers.control import Control
 from downslope.solvers.design import Design
-from downslope.solvers.refinement import FINEST, refine
+from downslope.solvers.refinement import FINEST, polish, refine
 from downslope.solvers.summary import Summary
 
 ALWAYS_REFINED_CELLS = 20_000
@@ -43,12 +44,14 @@ def solve(design: Design, summary: Summary, control: Control) -> tuple[ClosedFor
     scaling = summary.standardization
     unit = scaling.y_scale
     parameters, cost = scaling.to_user(summary.inverse @ summary.target), summary.optimal_cost
-    if not np.isfinite(parameters).all():
+    if not all(map(math.isfinite, parameters.tolist())):
         raise OverflowError
-    cancellation = max(1.0, np.abs(parameters * scaling.centre).sum() / max(abs(parameters[0]), unit))
-    small = design.rows * design.parameters <= ALWAYS_REFINED_CELLS
-    if summary.rank and (small or summary.condition * cancellation > MAX_AMPLIFICATION):
-        parameters, cost = refine(design, summary, control, FINEST if small else EPSILON / cancellation)
+    if summary.rank and design.rows * design.parameters <= ALWAYS_REFINED_CELLS:
+        parameters, cost = polish(design, summary, parameters) or refine(design, summary, control, FINEST)
+    elif summary.rank:
+        cancellation = max(1.0, np.abs(parameters * scaling.centre).sum() / max(abs(parameters[0]), unit))
+        if summary.condition * cancellation > MAX_AMPLIFICATION:
+            parameters, cost = refine(design, summary, control, EPSILON / cancellation)
 
     observations = design.rows if design.weights is None else int(np.count_nonzero(design.weights))
     freedom = 0 if design.l2 else observations - summary.rank
@@ -60,9 +63,9 @@ def solve(design: Design, summary: Summary, control: Control) -> tuple[ClosedFor
         parameters=parameters,
         cost=cost * unit * unit,
         r_squared=r_squared(summary, squared_error),
-        residual_sd=unit * float(np.sqrt(variance * observations)),
+        residual_sd=unit * math.sqrt(variance * observations),
         degrees_of_freedom=max(freedom, 0),
-        standard_errors=np.where(free, np.nan, spread * np.sqrt(variance)),
+        standard_errors=np.where(free, np.nan, spread * math.sqrt(variance)),
         free=free,
         null=null,
     )

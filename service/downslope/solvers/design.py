@@ -96,7 +96,7 @@ class Design:
             errors -= self.y[span]
             errors *= 1 / unit
             np.abs(errors, out=errors)
-            weights = np.ones(errors.shape[1]) if self.weights is None else self.weights[span]
-            squared += np.vecdot(errors if self.weights is None else errors * weights, errors)
-            absolute += errors @ weights
+            weighted = errors if self.weights is None else errors * self.weights[span]
+            squared += np.vecdot(weighted, errors)
+            absolute += weighted.sum(axis=1)
         return squared / self.rows, absolute / self.rows

@@ -1,6 +1,6 @@
 """Arithmetic with about twice float64's precision, on pairs (high, low) of float64 arrays."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -37,9 +37,9 @@ def _halves(value: Array) -> Pair:
     return high, value - high
 
 
-def accumulate(terms: Iterable[Array]) -> Pair:
-    high, low = np.zeros(()), np.zeros(())
-    for term in terms:
+def accumulate(terms: Sequence[Array]) -> Pair:
+    high, low = terms[0], np.zeros(())
+    for term in terms[1:]:
         high, error = two_sum(high, term)
         low = low + error
     return two_sum(high, low)

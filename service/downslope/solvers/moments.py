@@ -38,12 +38,12 @@ class Standardization:
     def directions_to_user(self, directions: Array) -> Array:
         """Differences of standardised parameters, (..., parameters), in the user's units."""
         converted = directions * (self.y_scale / self.scale)
-        converted[..., 0] -= converted @ self.centre
+        converted.T[0] -= (converted @ self.centre).T
         return converted
 
     def to_user(self, parameters: Array) -> Array:
         converted = self.directions_to_user(parameters)
-        converted[..., 0] += self.centres[-1]
+        converted.T[0] += self.centres[-1]
         return converted
 
     def from_user(self, parameters: Array) -> Array:
@@ -72,20 +72,19 @@ def measure(design: Design, control: Control) -> Moments:
     sample = design.columns(slice(None, None, max(1, design.rows // SAMPLE_ROWS)))[1:]
     shift = np.sort(sample, axis=1)[:, sample.shape[1] // 2]
     gram = _accumulate(design, control, shift, None)
-    factor = np.ones_like(shift)
-    squares = gram.diagonal()[1:]
-    if not (squares < 1e200).all() or ((squares < 1e-200) & (np.abs(shift) < 1e-80)).any():
+    factor = np.ones(len(shift))
+    sizes = zip(gram.diagonal()[1:].tolist(), shift.tolist(), strict=True)
+    if not all(square < 1e200 and (square >= 1e-200 or abs(typical) >= 1e-80) for square, typical in sizes):
         factor = _range_factors(design, control)
         gram = _accumulate(design, control, shift, factor)
-    for _ in range(MAX_RECENTRINGS):
-        better = shift + gram[0, 1:] / factor
-        if not ((gram[0, 1:] ** 2 > 0.95 * gram.diagonal()[1:]) & (better != shift)).any():
+    for recentrings in range(MAX_RECENTRINGS, -1, -1):
+        mean, bias, squares = shift + gram[0, 1:] / factor, gram[0, 1:] ** 2, gram.diagonal()[1:]
+        if not (recentrings and np.count_nonzero((bias > 0.95 * squares) & (mean != shift))):
             break
-        shift = better
+        shift = mean
         gram = _accumulate(design, control, shift, factor)
 
-    mean = shift + gram[0, 1:] / factor
-    deviation = np.sqrt(np.maximum(gram.diagonal()[1:] - gram[0, 1:] ** 2, 0.0)) / factor
+    deviation = np.sqrt(np.maximum(squares - bias, 0.0)) / factor
     deviation[deviation <= EPSILON * np.abs(mean)] = 0.0
     centres = mean if design.intercept else np.zeros_like(mean)
     scales = np.where(design.intercept & (deviation > 0), deviation, np.hypot(deviation, mean))

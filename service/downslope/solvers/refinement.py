@@ -1,6 +1,6 @@
 """Iterative refinement of the optimum, with residuals and gradients in extended precision."""
 
-from fractions import Fraction
+import math
 
 import numpy as np
 
@@ -13,6 +13,31 @@ from downslope.solvers.summary import Summary
 
 MAX_PASSES = 8
 FINEST = 1e-19
+LONG_EPSILON = float(np.finfo(np.longdouble).eps)
+"""1e-19 on x86. Where a long double is a plain one, `polish` declines."""
+
+
+def polish(design: Design, summary: Summary, parameters: Array) -> tuple[Array, float] | None:
+    """What `refine` gives, from one Newton step in long doubles, or None unless that reaches every last digit.
+
+    It does for most small fits with noise, and takes a fifth of the time.
+    """
+    if design.weights is not None or design.l2 or design.powers or summary.optimal_cost < 1e-6 or len(summary.null):
+        return None
+    scaling = summary.standardization
+    offsets = scaling.centres / scaling.scales
+    least = min(np.abs(parameters * scaling.scale).min() / scaling.y_scale, 1.0)
+    if not LONG_EPSILON * summary.condition * (1 + offsets @ offsets) < EPSILON * least:
+        return None
+    rows = np.concatenate([*design.blocks, design.y[:, None]], axis=1, dtype=np.longdouble)
+    first, unit = int(design.intercept), np.longdouble(scaling.y_scale)
+    residual = np.dot(rows, np.array([*parameters[first:], -1.0], np.longdouble))
+    residual += parameters[0] * first
+    sums = np.array([residual.sum()] * first + [*np.dot(residual, rows[:, :-1])])
+    gradient = (sums / (design.rows * unit)).astype(np.float64)
+    newton = (gradient - gradient[0] * scaling.centre) / scaling.scale @ summary.inverse
+    cost = float(np.dot(residual, residual) / (2 * design.rows * unit * unit))
+    return parameters - scaling.directions_to_user(summary.inverse @ newton), cost
 
 
 def refine(design: Design, summary: Summary, control: Control, accuracy: float) -> tuple[Array, float]:
@@ -86,15 +111,15 @@ def _rounding_of_powers(design: Design, span: slice) -> Array:
 
 
 def _to_user(design: Design, summary: Summary, at: Pair, unit: Array, y_unit: float, error: float) -> Array:
-    """Undo the centring in rational arithmetic: the intercept can be far smaller than the terms that it sums."""
-    scaling = summary.standardization
-    exact = [
-        (Fraction(high) + Fraction(low)) * Fraction(y_unit) / Fraction(size) if abs(high) > error else Fraction(0)
-        for high, low, size in zip(at[0].tolist(), at[1].tolist(), unit.tolist(), strict=True)
-    ]
+    """Undo the centring with one rounding: the intercept can be far smaller than the terms that it sums."""
+    scaling, kept = summary.standardization, np.abs(at[0]) > error
+    high, low = np.where(kept, at, 0.0)
+    parameters: Array = np.ldexp(high, np.frexp(y_unit)[1] - np.frexp(unit)[1])
     if design.intercept:
-        shifts = (value * Fraction(centre) for value, centre in zip(exact, scaling.centre.tolist(), strict=True))
-        exact[0] += Fraction(scaling.centres[-1]) - sum(shifts)
-        if abs(exact[0]) <= error * y_unit * (1 + float(np.abs(scaling.centre / unit).sum())):
-            exact[0] = Fraction(0)
-    return np.array([float(value) for value in exact])
+        centre = scaling.centre / unit
+        shifts = np.concatenate([*extended.two_product(high, -centre), *extended.two_product(low, -centre)])
+        intercept = math.fsum([high[0], low[0], scaling.centres[-1] / y_unit, *shifts.tolist()])
+        parameters[0] = intercept * y_unit if abs(intercept) > error * (1 + np.abs(centre).sum()) else 0.0
+    if not np.isfinite(parameters).all():
+        raise OverflowError
+    return parameters

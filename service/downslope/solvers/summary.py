@@ -3,6 +3,7 @@
 Written this way it costs O(parameters²) to evaluate and, unlike the expanded quadratic, does not cancel near J*.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -70,15 +71,15 @@ class Summary:
 def summarize(design: Design, control: Control) -> Summary:
     moments = measure(design, control)
     scaling, gram = moments.standardization, moments.gram
-    if not np.isfinite(gram).all():
-        raise OverflowError
-    penalty_root = np.sqrt(design.l2) / scaling.scale
+    penalty_root = design.l2**0.5 / scaling.scale
     penalty_root[: design.intercept] = 0.0
     balance = np.hypot(1.0, penalty_root)
-    if not np.isfinite(balance).all():
+    if not math.isfinite(gram.sum() + balance.max()):
         raise OverflowError
 
-    hessian = gram[:-1, :-1] / balance / balance[:, None] + np.diag((penalty_root / balance) ** 2)
+    hessian = gram[:-1, :-1]
+    if design.l2:
+        hessian = hessian / balance / balance[:, None] + np.diag((penalty_root / balance) ** 2)
     control.check(CUBE_SECONDS * min(len(hessian), np.inf if design.l2 else design.rows) ** 3)
     eigenvalues, vectors = np.linalg.eigh(hessian) if design.rows >= len(hessian) or design.l2 else (np.zeros(1), gram)
     from_gram = eigenvalues[0] * GRAM_CONDITION > eigenvalues[-1] > RANK_TOLERANCE
@@ -93,27 +94,30 @@ def summarize(design: Design, control: Control) -> Summary:
     sizes = np.hypot(1.0, scaling.centre / scaling.scale)
     if design.offsets is not None:
         sizes[design.intercept :] += design.offsets
-    rounding = 2 * EPSILON * np.linalg.norm(directions * (sizes / balance), axis=1)
-    real = singular > np.maximum(RANK_TOLERANCE * singular.max(), rounding)
-    singular, target = singular[real], projected[real]
-    inverse = (directions[real] / balance).T / singular
-    twice_cost = unexplained + projected[~real] @ projected[~real]
-    condition = float(singular.max() / singular.min()) ** 2 if singular.size else 1.0
-    if from_gram and twice_cost < NEARLY_EXACT * max(1.0, float(np.sum((inverse @ target) ** 2))):
-        twice_cost = _twice_cost_from_residuals(design, control, scaling, penalty_root, inverse @ target)
+    rounding = 2 * EPSILON * np.hypot.reduce(directions * (sizes / balance), axis=1)
+    real = singular > np.maximum(RANK_TOLERANCE * max(singular[0], singular[-1]), rounding)
+    null, twice_cost = directions[:0], unexplained
+    if not real.all():
+        null, twice_cost = directions[~real] / balance, unexplained + projected[~real] @ projected[~real]
+        singular, directions, projected = singular[real], directions[real], projected[real]
+    inverse = (directions / balance).T / singular
+    ends = float(singular[0] / singular[-1]) ** 2 if singular.size else 1.0  # They are sorted, one way or the other.
+    optimum = inverse @ projected
+    if from_gram and twice_cost < NEARLY_EXACT * max(1.0, optimum @ optimum):
+        twice_cost = _twice_cost_from_residuals(design, control, scaling, penalty_root, optimum)
     # Without an intercept, the features may still add up to a constant: then a column of ones has no residual.
     has_constant = design.intercept or abs(1 - np.sum((moments.means[:-1] @ inverse) ** 2)) < 1e-10
     return Summary(
         standardization=scaling,
-        root=singular[:, None] * directions[real] * balance,
-        target=target,
+        root=singular[:, None] * directions * balance,
+        target=projected,
         inverse=inverse,
-        null=directions[~real] / balance,
+        null=null,
         penalty_root=penalty_root,
         optimal_cost=float(twice_cost) / 2,
         y_variance=moments.y_variance,
         y_total=moments.y_variance if has_constant else float(gram[-1, -1]),
-        condition=condition,
+        condition=max(ends, 1 / ends),
     )
 
 

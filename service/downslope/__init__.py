@@ -1,8 +1,6 @@
 """Gradient descent on linear least squares, with its history and its distance from the closed form.
 
->>> import downslope
->>> downslope.fit([1, 2, 3], [3, 5, 7]).closed_form.parameters
-array([1., 2.])
+`fit`, `compare` and `analyze` run in this process, and `Client` does the same with a service.
 """
 
 from importlib import import_module

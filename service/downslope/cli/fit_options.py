@@ -5,6 +5,7 @@ from typing import Any
 
 _MANY = {"nargs": "+", "action": "extend"}
 _COLUMNS = _MANY | {"metavar": "COLUMN"}
+
 #: For each part of a request, its options by field name. The flag is the name with hyphens.
 OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
     "dataset": {

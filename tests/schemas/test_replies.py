@@ -86,7 +86,7 @@ def test_the_replies_of_the_other_endpoints_parse(serve):
     assert parsed(Problem, client.post("/v1/fit", json={"dataset": LINE, "modle": {}}).content).errors
     for request, model in ((RAGGED, FitResponse), ({"dataset": LINE, "optimizers": [{}]}, CompareResponse)):
         ended(client, location := submit(client, request))
-        assert type(parsed(Job, client.get(location).content).result) is model
+        assert type(parsed(Job, client.get(location).content).root.result) is model
         parsed(JobPredictions, client.post(f"{location}/predict", json={"x": [1]}).content)
     assert len(parsed(JobPage, client.get("/v1/jobs").content).items) == 2
     assert len(parsed(DatasetPage, client.get("/v1/datasets").content).items) == 1

@@ -62,7 +62,7 @@ def days_of(values: Floats, convention: str) -> Floats:
     if convention == "serial":
         return values - _SERIAL_OF_1970
     if convention == "yyyymm":
-        values = np.where(values % 1, 0, 100 * values + 1)
+        values = np.where(values == np.floor(values), 100 * values.clip(0, 10**6) + 1, 0)
     digits = np.where((values >= 1000_00_00) & (values <= 9999_99_99), values, 0).astype(np.int64)
     year, month, day = digits // 10_000, digits // 100 % 100, digits % 100
     months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")

@@ -2,10 +2,11 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -145,19 +146,19 @@ def _survey(body: list[Row], width: int, options: ReadOptions) -> tuple[set[int]
     return spelled, marks
 
 
-def _whole_numbers(body: list[Row], width: int) -> Iterator[tuple[int, list[str]]]:
-    """The columns that start with nothing but digits, and their first cells."""
-    for at, cells in enumerate(zip(*(row.cells for row in body if len(row.cells) >= width), strict=False)):
-        if at < width and "." not in str(cells[0]):
-            texts = [str(cell) for cell in cells if cell not in MISSING]
-            if "".join(texts).isdecimal():
-                yield at, texts
+def _whole_numbers(body: list[Row], width: int) -> Iterator[tuple[int, Sequence[str]]]:
+    """The columns that start with nothing but digits and gaps, and their first cells without the gaps."""
+    rows = [cast(list[str], row.cells) for row in body if len(row.cells) >= width]
+    for at, cells in enumerate(islice(zip(*rows, strict=False), width)):
+        if "".join(cells).isdecimal() and "" not in cells:
+            yield at, cells
+        elif "." not in cells[0] and "".join(filled := [cell for cell in cells if cell not in MISSING]).isdecimal():
+            yield at, filled
 
 
-def _may_hide_a_spelling(first: list[str], values: Floats) -> bool:
+def _may_hide_a_spelling(first: Sequence[str], values: Floats) -> bool:
     """Whether a later number may have been written 02134 after 10001, or 1.200 after 950."""
-    sizes = set(map(len, first))
-    if len(first) < HEAD_ROWS / 2 or max(sizes) < 3 or first_padded(first):
+    if len(first) < HEAD_ROWS / 2 or max(sizes := set(map(len, first))) < 3 or first_padded(first):
         return False
     shorter = len(sizes) == 1 and np.fmin.reduce(values) < 10.0 ** min(max(sizes) - 1, 20)
     return bool(shorter or (max(sizes) == 3 and (values > np.floor(values)).any()))
@@ -170,7 +171,7 @@ def _gather(text: Text, reader: BlockReader, first_line: int, meter: Meter) -> t
     failed: set[int] = set()
     short_lines: dict[int, int] = {}
     lines, rows, comments = [], 0, 0
-    for piece, share in ahead(_tasks(text, reader, first_line, meter), _THREADS):
+    for piece, share in ahead(_tasks(text, reader, first_line, meter), _THREADS, in_line=1):
         end = rows + len(piece.lines)
         if end > numbers.shape[1]:
             # Room for the rows expected in the whole file, and plenty more if that guess has already failed once.

@@ -123,6 +123,8 @@ def read_cell(cell: Cell, kind: ColumnType, convention: str) -> float | None:
 
 def type_of(cell: Cell) -> ColumnType:
     """The first type that can read the cell in some convention."""
+    if isinstance(cell, str) and cell.isascii() and cell.replace(".", "", 1).isdigit():  # Most cells are this plain.
+        return "number"
     for kind, conventions in CONVENTIONS.items():
         if any(read_cell(cell, kind, convention) is not None for convention in conventions):
             return kind

@@ -54,30 +54,30 @@ def read_values(cells: Cells, options: ReadOptions, form: str | None = None) -> 
     used = np.flatnonzero(counts)
     sampled = used[:: len(used) // _SAMPLE + 1].tolist()
     sample = {index: cell for index in sampled if not is_missing(cell := cells.values[index], "number")}
-    texts = [label(cell) for cell in sample.values()]
-    units = Counter(unit_of(text) for text in texts if type_of(text) == "text")
+    types = {index: type_of(cell) for index, cell in sample.items()}
+    words = [label(sample[index]) for index in sample if types[index] == "text"]
+    units = Counter(map(unit_of, words))
     unit, with_unit = max(units.items(), key=lambda item: (item[0] is not None, item[1]), default=(None, 0))
     mark = options.decimal_mark
 
     if form and form.startswith(("years_from", "days_of")):
         return _read(cells, "date", options.date_order, form)
-    if form in CLOCKS or 2 * sum(read_clock(text, "") is not None for text in texts) > len(texts):
+    if form in CLOCKS or 2 * sum(read_clock(word, "") is not None for word in words) > len(sample):
         return _read(cells, "number", None, form if form in CLOCKS else clock_notation(list(map(label, cells.values))))
     # A word before each number may name a thing, as in "Lot 12", and two values are the same fit as two categories.
-    if unit and (form or (2 < with_unit == len(texts) and (texts[0].endswith(unit) or unit.isupper()))):
+    if unit and (form or (2 < with_unit == len(sample) and (words[0].endswith(unit) or unit.isupper()))):
         return _read(cells, "number", mark, unit)
     # Measurements in several units, such as "12.5 kg" and "80 g", are not a few categories.
-    measured = unit and 2 * with_unit > len(texts) > min(_FEW_LEVELS, max(2, len(cells.codes) / 2))
-    kind = "number" if form or measured else _commonest_type(sample, counts)
+    measured = unit and 2 * with_unit > len(sample) > min(_FEW_LEVELS, max(2, len(cells.codes) / 2))
+    kind = "number" if form or measured else _commonest_type(sample, types, counts)
     return None if kind == "text" else _read(cells, kind, {"number": mark, "date": options.date_order}.get(kind))
 
 
-def _commonest_type(sample: dict[int, Cell], counts: NDArray[np.intp]) -> ColumnType:
+def _commonest_type(sample: dict[int, Cell], types: dict[int, ColumnType], counts: NDArray[np.intp]) -> ColumnType:
     """The type of at least half of the cells, or of half of the distinct values.
 
     The second test keeps measurements numeric when most rows hold one word, such as "<LOD".
     """
-    types = {index: type_of(cell) for index, cell in sample.items()}
     if "boolean" in types.values() and all(read_cell(cell, "boolean", "") is not None for cell in sample.values()):
         return "boolean"
     distinct = Counter(types.values())

@@ -7,8 +7,9 @@ BIN := $(VENV)/bin
 serve: $(VENV)/.runtime
 	$(BIN)/downslope serve $(ARGS)
 
+# A file's tests stay in one process, with the server or the browser that they share. ARGS=-n0 runs in this one.
 test: $(VENV)/.dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -31,8 +31,6 @@ x-fleet: &fleet
   depends_on:
     postgres:
       condition: service_healthy
-  deploy:
-    replicas: 2
 
 services:
   downslope:
@@ -43,13 +41,26 @@ services:
     volumes:
       - data:/data
 
+  # Two services, since replicas of one race for the first port of a range. Starting the first starts both.
   api:
     <<: *fleet
     ports:
-      - 127.0.0.1:8001-8002:8000
+      - 127.0.0.1:8001:8000
+    depends_on:
+      postgres:
+        condition: service_healthy
+      api-2:
+        condition: service_started
+
+  api-2:
+    <<: *fleet
+    ports:
+      - 127.0.0.1:8002:8000
 
   worker:
     <<: *fleet
+    deploy:
+      replicas: 2
     command: [worker, --metrics-host, 0.0.0.0, --metrics-port, "8000"]
     # The image's health check asks port 8000 for /healthz, and the metrics server answers on every path.
 

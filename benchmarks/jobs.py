@@ -7,7 +7,7 @@ import orjson
 import psutil
 
 from benchmarks.harness import Row
-from tests.jobs.calls import ENDLESS, submit, under_way
+from tests.jobs.calls import ANN, BOB, ENDLESS, KEYS, submit, under_way
 from tests.servers import in_process, wait_until
 
 SMALL = {"dataset": {"synthetic": {"rows": 100}}, "optimizer": {"learning_rate": 0.1, "max_steps": 100}}
@@ -54,3 +54,13 @@ def run(bench):
         ]
     beside, alone = map(statistics.median, zip(*pairs, strict=True))
     yield Row("A small direct fit beside an idle worker (median)", beside, "With no worker", alone, 0.95)
+
+    with in_process(data_dir=bench.scratch / "keys", api_keys=KEYS, drain_seconds=0) as shared:
+        yield Row("A key's first job starts while another floods the queue", first_start(shared.client), "Budget", 5, 1)
+
+
+def first_start(client):
+    while client.post("/v1/jobs", json=ENDLESS, headers=ANN).is_success:
+        pass
+    client.headers.update(BOB)
+    return seconds(lambda: under_way(client, submit(client, ENDLESS)))

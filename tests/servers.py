@@ -67,7 +67,8 @@ class Running:
 
 def environment(**settings):
     """The environment for a process with exactly these settings."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("DOWNSLOPE_")}
+    dropped = ("DOWNSLOPE_", "PYTHONDONTWRITEBYTECODE")  # Or each of hundreds of processes would compile the package.
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
     return inherited | {f"DOWNSLOPE_{name.upper()}": str(value) for name, value in settings.items()}
 
 

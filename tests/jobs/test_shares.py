@@ -5,8 +5,10 @@ from collections import Counter
 from contextlib import ExitStack
 
 import psutil
+import pytest
 
-from downslope.jobs.turns import Place, next_priority
+from downslope.jobs.records import Beat, Record
+from downslope.jobs.turns import Place, due_swap, next_priority
 from tests.jobs.calls import ANN, BOB, CAT, ENDLESS, HOUSES, KEYS, QUICK, SLOW, ended, submit, under_way, upload
 from tests.servers import wait_until
 
@@ -69,6 +71,26 @@ def test_keys_take_turns_in_the_queue_and_each_keeps_its_own_order():
     for owner in "abc":
         ids = [place.id for place in started + line if place.owner == owner]
         assert ids == sorted(ids)
+
+
+@pytest.mark.parametrize(
+    ("waiting", "seconds", "saved", "next_"),
+    [
+        ("A1 A0 C0", 2, True, "C0"),  # A newcomer goes before a key that has had a turn.
+        ("A1 A0 C0", 2, False, None),
+        ("A1 A0", 2, True, None),
+        ("A1 A0", 61, True, "A1"),
+        ("B0", 61, True, None),
+    ],
+)
+def test_the_only_slot_goes_round(waiting, seconds, saved, next_):
+    """Bob's job has run this long. Those that wait are named by their key and their attempts."""
+    line = [Place("B", "B", True, 1, 1)]
+    line += [Place(name, name[0], False, round, int(name[1])) for round, name in enumerate(waiting.split(), 2)]
+    running = Record("B", "B", "running", 1, "worker", None, (0, 0), None, Beat(1, 4 * seconds, 1, None, saved))
+    swap = due_swap(line, lambda: [running])
+    assert (swap and swap.waiting.id) == next_
+    assert not swap or swap.front < 2 < swap.waiting.priority + 1 <= 1 + swap.rounds
 
 
 def test_a_flood_gives_up_a_slot_for_each_other_key_and_loses_nothing(fleet, serve, slow_result):

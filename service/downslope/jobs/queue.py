@@ -12,7 +12,7 @@ from msgspec import convert, to_builtins
 
 from downslope.errors import UnavailableError
 from downslope.jobs.records import APPLICATION, APPLICATION_VERSION, BEAT, QUEUE, WORKFLOW, Beat, Record, Ticket, moment
-from downslope.jobs.turns import Place, next_priority
+from downslope.jobs.turns import Place, Swap, next_priority
 from downslope.settings import Settings
 from downslope.store.jobs import JobStore
 from downslope.store.shares import sharer, within_share
@@ -157,9 +157,12 @@ class Queue:
             client.update_workflow_attributes(record.id, {"handed_back": record.ticket.handed_back + 1}, merge=True)
         self.try_again(record)
 
-    def move_back(self, owner: str | None, rounds: int) -> None:
-        mine = f"{_UNDER_WAY} AND coalesce(authenticated_user, '') = :owner"
-        self._sql(f"UPDATE {{jobs}} SET priority = priority + :rounds WHERE {mine}", owner=owner or "", rounds=rounds)
+    def swap(self, swap: Swap) -> None:
+        theirs = f"{_UNDER_WAY} AND coalesce(authenticated_user, '') = :owner"
+        update = "UPDATE {jobs} SET priority ="
+        self._sql(f"{update} priority + :rounds WHERE {theirs}", owner=swap.running.owner or "", rounds=swap.rounds)
+        self._sql(f"{update} :front WHERE workflow_uuid = :id", id=swap.waiting.id, front=swap.front)
+        self.hand_back(swap.running)
 
     def delete(self, record: Record) -> None:
         """The files go before the row, so that a crash in between leaves a job that can be deleted again."""

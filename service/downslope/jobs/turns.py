@@ -29,6 +29,8 @@ def next_priority(line: Sequence[Place], owner: str | None) -> int:
 class Swap(NamedTuple):
     waiting: Place
     running: Record
+    front: int
+    """A priority that puts the waiting job before all others."""
     slots: int
     """How many the running job's key holds."""
     rounds: int
@@ -37,7 +39,11 @@ class Swap(NamedTuple):
 
 def due_swap(line: Sequence[Place], running: Callable[[], list[Record]]) -> Swap | None:
     slots = Counter(place.owner for place in line if place.running)
-    waiting = min((place for place in line if not place.running), key=lambda place: slots[place.owner], default=None)
+    firsts: dict[str | None, Place] = {}
+    for place in line:
+        if not place.running:
+            firsts.setdefault(place.owner, place)
+    waiting = min(firsts.values(), key=lambda place: (slots[place.owner], place.attempts > 0), default=None)
     if waiting is None or not slots:
         return None
     ((richest, most),) = slots.most_common(1)
@@ -52,5 +58,5 @@ def due_swap(line: Sequence[Place], running: Callable[[], list[Record]]) -> Swap
     for job in candidates[:1]:
         first = min((place.priority for place in line if place.owner == job.owner), default=0)
         last = max(place.priority for place in line if place.owner == waiting.owner)
-        return Swap(waiting, job, most, max(0, last + 1 - first))
+        return Swap(waiting, job, next(iter(firsts.values())).priority - 1, most, max(0, last + 1 - first))
     return None

@@ -44,8 +44,7 @@ class Umpire:
         before, self._seen = self._seen, swap and (swap.waiting.id, swap.running.owner, swap.slots)
         if swap and before == self._seen:
             logger.info("job=%s gives way to job=%s of another key", swap.running.id[:8], swap.waiting.id[:8])
-            self._queue.move_back(swap.running.owner, swap.rounds)
-            self._queue.hand_back(swap.running)
+            self._queue.swap(swap)
             self._seen = None
 
 

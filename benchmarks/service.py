@@ -1,24 +1,30 @@
 """The service as a whole: small requests, large ones, memory and load."""
 
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 import orjson
 
 from benchmarks.cases import make_data
 from benchmarks.harness import Bench, Row, agree, as_json, timed
-from tests.servers import connect, in_process
+from tests.servers import connect, in_process, raw_post
 
 PLAIN = "a FastAPI endpoint with a numpy loop"
+ENDLESS = {
+    "dataset": {"synthetic": {"rows": 10_000, "features": 20}},
+    "optimizer": {"method": "adam", "max_steps": 10**9},
+}
+THREE_POINTS = {"dataset": {"x": [1, 2, 3], "y": [3, 5, 7]}}
 
 
 @contextmanager
-def fresh(bench, module="downslope"):
+def fresh(bench, module="downslope", **settings):
     """A new process with the default settings, so that its memory is its own."""
     command = ("-m", module, "serve")
-    with in_process(command=command, data_dir=bench.scratch / "fresh") as service:
+    with in_process(command=command, data_dir=bench.scratch / "fresh", **settings) as service:
         yield Bench(service, bench.scratch)
 
 
@@ -65,11 +71,7 @@ def long_runs(bench):
 
 
 def overload(bench):
-    endless = {
-        "dataset": {"synthetic": {"rows": 10_000, "features": 20}},
-        "optimizer": {"method": "adam", "max_steps": 10**9},
-    }
-    bodies = [as_json(endless), as_json(array_request(60_000, 20, 10**6))] * 20
+    bodies = [as_json(ENDLESS), as_json(array_request(60_000, 20, 10**6))] * 20
     with fresh(bench) as server, connect(server.service.client.base_url.port) as client, ThreadPoolExecutor(40) as pool:
         headers, slowest = {"content-type": "application/json"}, 0.0
         sent = [pool.submit(client.post, "/v1/fit", content=body, headers=headers) for body in bodies]
@@ -91,6 +93,57 @@ def overload(bench):
     )
 
 
+@contextmanager
+def sent_together(server, count, path, request, key=None):
+    """Open sockets, each of which has sent the request and read nothing."""
+    client, body = server.service.client, as_json(request)
+    with ExitStack() as stack:
+        yield [stack.enter_context(raw_post(client, body, path=path, key=key)) for _ in range(count)]
+
+
+def slowest_small_fit(server, key=None):
+    def once():
+        time.sleep(0.1)
+        headers = {"authorization": f"Bearer {key}"} if key else {}
+        send = partial(server.service.client.post, "/v1/fit", json=THREE_POINTS, headers=headers)
+        return timed(lambda: send().raise_for_status(), repeats=1)[0]
+
+    return max(once() for _ in range(20))
+
+
+def crowd(bench):
+    runs = [
+        {"method": "batch", "learning_rate": 0.08},
+        {"method": "momentum", "learning_rate": 0.06, "momentum": 0.8},
+        {"method": "minibatch", "learning_rate": 0.15, "batch_size": 2},
+    ]
+    lesson = {
+        "dataset": array_request(30, 1, 1)["dataset"],
+        "optimizers": [run | {"max_steps": 80} for run in runs],
+        "history": {"max_points": 500, "include": ["cost_gap"]},
+    }
+    with fresh(bench) as server:
+        began = time.perf_counter()
+        with sent_together(server, 500, "/v1/compare", lesson) as connections:
+            statuses = Counter(connection.recv(12) for connection in connections)
+        seconds = time.perf_counter() - began
+        assert statuses == {b"HTTP/1.1 200": 500}, statuses
+        yield Row("500 playground requests sent together, all served", seconds, "twice the time limit", 20, 1)
+        with sent_together(server, 16, "/v1/fit", ENDLESS):
+            yield Row("Slowest small fit beside 16 long ones", slowest_small_fit(server), "budget", 0.5, 1)
+    with fresh(bench, api_keys="flood,other") as server, sent_together(server, 300, "/v1/fit", ENDLESS, "flood"):
+        seconds = slowest_small_fit(server, "other")
+        yield Row("Slowest small fit while another key sends 300 long ones", seconds, "budget", 0.5, 1)
+
+
+def unread_replies(bench):
+    with fresh(bench) as server, sent_together(server, 30, "/v1/synthetic", {"rows": 2_500_000}) as connections:
+        peak = server.peak_memory(lambda: [connection.recv(12) for connection in connections])
+        yield Row("Peak memory, 30 replies of 5×10⁶ numbers that nobody reads", peak, "budget", 4 * 2**30, 1, "bytes")
+        server.service.process.terminate()
+        yield Row("Stopping beside them", timed(lambda: server.service.process.wait(60), repeats=1)[0], "budget", 20, 1)
+
+
 def run(bench):
-    for group in (small_fits, large_request, long_runs, overload):
+    for group in (small_fits, large_request, long_runs, overload, crowd, unread_replies):
         yield from group(bench)

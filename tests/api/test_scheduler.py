@@ -14,6 +14,7 @@ from downslope.api.scheduler import Scheduler
 from downslope.errors import UnavailableError
 from downslope.fitting import analysis, runs
 from downslope.settings import MIB, Settings
+from downslope.solvers.caching import cached_property
 from downslope.solvers.control import CancelledError
 from tests.servers import in_process, in_thread, raw_post, wait_until
 
@@ -229,3 +230,17 @@ def test_a_reply_that_is_never_read_does_not_hold_up_a_shutdown(tmp_path):
         connection.recv(12)
         server.process.terminate()
         assert server.process.wait(25) == 0
+
+
+def test_giving_way_inside_a_cached_property_blocks_nobody(hall):
+    class Data:
+        def __init__(self, work, control):
+            self.work, self.control = work, control
+
+        @cached_property
+        def value(self):
+            return self.work(self.control)
+
+    hall = hall()
+    hall.send(lambda control: Data(endless, control).value)
+    assert hall.send(lambda control: Data(lambda _: "done", control).value).result(20) == "done"

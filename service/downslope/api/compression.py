@@ -1,13 +1,14 @@
 """Starlette's gzip middleware on ISA-L, since zlib takes longer to compress a history than the solvers to make it."""
 
 import re
-from functools import cached_property
 from typing import Any
 
 from isal import isal_zlib
 from starlette.datastructures import Headers
 from starlette.middleware.gzip import GZipResponder, IdentityResponder
 from starlette.types import ASGIApp, Receive, Scope, Send
+
+from downslope.solvers.caching import cached_property
 
 SMALLEST_BYTES = 2**13
 

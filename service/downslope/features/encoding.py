@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from downslope.errors import InvalidInputError
+from downslope.solvers.caching import cached_property
 from downslope.tables.names import NameIndex
 from downslope.tables.records import cell_pointer
 from downslope.tables.table import ColumnType, Floats

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from downslope.features.terms import WHOLE_NUMBERS, Factor, Term, columns_of, design_of, is_exact
 from downslope.solvers.arrays import EPSILON, Array, Indices
+from downslope.solvers.caching import cached_property
 from downslope.solvers.control import Control
 from downslope.solvers.design import CHUNK_CELLS, Design
 from downslope.solvers.summary import Summary, summarize

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from downslope.features.encoding import Encoding
 from downslope.schemas.datasets import NewRows
 from downslope.settings import Settings
 from downslope.solvers.arrays import Array
+from downslope.solvers.caching import cached_property
 from downslope.solvers.control import Control
 from downslope.solvers.design import Design
 

@@ -1,7 +1,7 @@
 """Calls that are answered in this process, with no time limit and nothing stored."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 from downslope.context import Context, Workspace
@@ -14,6 +14,7 @@ from downslope.plots.spec import Spec
 from downslope.schemas.datasets import StoredData
 from downslope.schemas.tables import FileFormat, ReadOptions
 from downslope.settings import load_settings
+from downslope.solvers.caching import cached_property
 from downslope.solvers.control import Control
 
 

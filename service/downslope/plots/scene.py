@@ -1,12 +1,12 @@
 """Everything that a picture shows, as arrays in the user's units."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from downslope.landscape.slices import CostSlice
 from downslope.solvers.arrays import Array, Indices, Mask
+from downslope.solvers.caching import cached_property
 
 WIDEST_SWING = 1e3
 """A run whose cost gap peaks this many times higher than every other's is framed like one that runs away."""

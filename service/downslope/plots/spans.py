@@ -1,7 +1,6 @@
 """The ranges of axes, for numbers of any size."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from downslope.plots.lettering import LONGEST_NAME, plain, power_of_ten
 from downslope.solvers.arrays import Array
+from downslope.solvers.caching import cached_property
 
 RESOLUTION = 1e-11
 """Values that differ by less than this share of their size differ by rounding alone."""

@@ -2,12 +2,12 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import cached_property
 from math import log
 
 import numpy as np
 
 from downslope.solvers.arrays import Array, Indices
+from downslope.solvers.caching import cached_property
 from downslope.solvers.control import Control
 
 USUAL_BATCH_SIZE = 64

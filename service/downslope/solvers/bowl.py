@@ -1,11 +1,11 @@
 """The quadratic cost in the coordinates of a run, and its curvatures. None of it grows with the rows."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from downslope.solvers.arrays import Array
+from downslope.solvers.caching import cached_property
 from downslope.solvers.coordinates import Coordinates, Scaling, Whitening
 from downslope.solvers.summary import Summary
 

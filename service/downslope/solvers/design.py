@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from downslope.solvers.arrays import Array, Indices
+from downslope.solvers.caching import cached_property
 from downslope.solvers.control import Control
 
 CHUNK_CELLS = 2**16

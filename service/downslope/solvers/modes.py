@@ -5,12 +5,11 @@ k needs only Aᵏ. Tables of powers in base 64 give it in one product per digit.
 where the curvature is so small that A rounds to I.
 """
 
-from functools import cached_property
-
 import numpy as np
 
 from downslope.solvers.arrays import EPSILON, Array, Indices
 from downslope.solvers.bowl import Bowl
+from downslope.solvers.caching import cached_property
 from downslope.solvers.steppers import Stepper
 from downslope.solvers.stretch import spans
 from downslope.solvers.summary import CONVERGED_GAP

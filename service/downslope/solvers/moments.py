@@ -1,11 +1,11 @@
 """The one pass over the data: each column's centre and scale, and the Gram matrix in standardised coordinates."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from downslope.solvers.arrays import EPSILON, Array
+from downslope.solvers.caching import cached_property
 from downslope.solvers.control import Control
 from downslope.solvers.design import Design
 

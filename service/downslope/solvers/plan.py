@@ -1,9 +1,9 @@
 """A run with every choice made, and what can be said of it before it is run."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from downslope.solvers.arrays import Array, Indices
+from downslope.solvers.caching import cached_property
 from downslope.solvers.modes import Modes
 from downslope.solvers.schedules import Constant, Schedule
 from downslope.solvers.steppers import Stepper

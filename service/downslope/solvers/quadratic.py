@@ -1,11 +1,10 @@
 """Least squares as an objective. Over all rows it needs only its bowl; a partial batch needs its rows."""
 
-from functools import cached_property
-
 import numpy as np
 
 from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.batches import Batching, shares
+from downslope.solvers.caching import cached_property
 from downslope.solvers.objective import Gradient, Objective
 
 

@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from inspect import getfullargspec
 from typing import Any
 
 from downslope.solvers.arrays import Array
+from downslope.solvers.caching import cached_property
 from downslope.solvers.objective import Gradient, Objective
 from downslope.solvers.rules import Rate, State, Update
 from downslope.solvers.theory import Theory

@@ -6,13 +6,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 
 import numpy as np
 
 from downslope.errors import InvalidInputError
 from downslope.schemas.tables import SeparatorName
+from downslope.solvers.caching import cached_property
 from downslope.tables.layout.header import Row, is_comment, is_value, is_word
 from downslope.tables.values.cells import tidy
 

@@ -1,12 +1,13 @@
 """A data set on the service and in memory, with the ways to time a run on it beside a peer."""
 
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 import orjson
 
 from benchmarks import peers
 from benchmarks.harness import Row, agree, timed
+from downslope.solvers.caching import cached_property
 
 PEER_CELLS = 2e8
 """A full-batch peer is timed on as many steps as touch this many numbers, and scaled: all its steps cost the same."""

@@ -3,6 +3,7 @@
 `fit`, `compare` and `analyze` run in this process, and `Client` does the same with a service.
 """
 
+import gc
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -22,7 +23,13 @@ else:
         if name not in __all__:
             raise AttributeError(f"module 'downslope' has no attribute {name!r}")
         home = "client" if name == "Client" else "results" if name.endswith("Result") else "local"
-        return globals().setdefault(name, getattr(import_module(f"downslope.interface.{home}"), name))
+        collecting = gc.isenabled()
+        gc.disable()  # An import leaves little garbage, and looking for it takes a tenth of the time.
+        try:
+            return globals().setdefault(name, getattr(import_module(f"downslope.interface.{home}"), name))
+        finally:
+            if collecting:
+                gc.enable()
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]

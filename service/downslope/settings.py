@@ -3,20 +3,22 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from platformdirs import user_data_path
 from pydantic import (
     AfterValidator,
+    BaseModel,
     BeforeValidator,
+    ConfigDict,
     Field,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     SecretStr,
     ValidationError,
+    model_validator,
 )
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from downslope.errors import InvalidInputError
 
@@ -43,14 +45,19 @@ def _check_database_url(url: SecretStr) -> SecretStr:
     return url
 
 
-CommaSeparated = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+CommaSeparated = Annotated[tuple[str, ...], BeforeValidator(_split)]
 Period = Annotated[float, Field(ge=0, le=1e9)]
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix="DOWNSLOPE_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
-    )
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_environment(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """As pydantic-settings would, whose import takes a fifth of the time of a script that makes one fit."""
+        found = {name.upper(): value for name, value in os.environ.items() if value}
+        return {name: found[key] for name in cls.model_fields if (key := f"DOWNSLOPE_{name.upper()}") in found} | given
 
     # What one request may ask for.
     max_body_bytes: PositiveInt = 64 * MIB
@@ -87,7 +94,7 @@ class Settings(BaseSettings):
     drain_seconds: Period = 8.0
 
     # Access.
-    api_keys: Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(_split_keys)] = ()
+    api_keys: Annotated[tuple[SecretStr, ...], BeforeValidator(_split_keys)] = ()
     cors_origins: CommaSeparated = ()
     root_path: Annotated[str, Field(pattern=f"^{PATH_PREFIX}$")] = ""
 

@@ -4,13 +4,13 @@ import math
 from itertools import groupby
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
 
 from downslope.errors import InvalidInputError
 from downslope.features.powers import carried_degree
 from downslope.fitting.preparation import PreparedData
 from downslope.schemas.replies import Baseline, ClosedForm, DataReport, Notice
 from downslope.solvers.design import Design
+from downslope.solvers.student import both_tails, critical_value
 from downslope.solvers.summary import CONVERGED_GAP, summarize
 from downslope.wording import quoted, quoted_list
 
@@ -25,7 +25,7 @@ def report_baseline(prepared: PreparedData) -> Baseline:
     _check_powers(prepared)
     source, exact, rank = prepared.source, prepared.problem.closed_form, prepared.problem.summary.rank
     errors, freedom = exact.standard_errors, exact.degrees_of_freedom
-    margin = stdtrit(freedom, (1 + CONFIDENCE) / 2) * errors
+    margin = critical_value(1 - CONFIDENCE, freedom) * errors
     closed_form = ClosedForm(
         parameters=exact.parameters,
         cost=exact.cost,
@@ -34,7 +34,7 @@ def report_baseline(prepared: PreparedData) -> Baseline:
         r_squared=defined(exact.r_squared),
         residual_sd=defined(exact.residual_sd),
         standard_errors=errors,
-        p_values=2 * stdtr(freedom, -np.abs(exact.parameters / errors)),
+        p_values=both_tails(exact.parameters / errors, freedom),
         confidence_intervals=exact.parameters[:, None] + margin[:, None] * (-1.0, 1.0),
     )
     if prepared.validation is not None:

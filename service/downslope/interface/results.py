@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self, get_args
 
+from pydantic import ConfigDict
+
 from downslope.errors import InvalidInputError
 from downslope.interface.report import Report, describe_analysis, describe_comparison, describe_fit
 from downslope.plots.spec import Spec, make_spec
@@ -55,6 +57,8 @@ def picture_spec(kind: Any, path: str | os.PathLike[str] | None, options: dict[s
 
 
 class _Shown(Reply):
+    model_config = ConfigDict(defer_build=True, use_attribute_docstrings=False)  # No field is added here.
+
     @classmethod
     def of(cls, reply: Reply) -> Self:
         result = cls.__new__(cls)
@@ -93,21 +97,21 @@ class _Drawn(_Shown):
         return picture
 
 
-class FitResult(_Drawn, FitResponse):
+class FitResult(FitResponse, _Drawn):
     """What `POST /v1/fit` answers."""
 
     def _report(self) -> Report:
         return describe_fit(self)
 
 
-class CompareResult(_Drawn, CompareResponse):
+class CompareResult(CompareResponse, _Drawn):
     """What `POST /v1/compare` answers."""
 
     def _report(self) -> Report:
         return describe_comparison(self)
 
 
-class AnalyzeResult(_Shown, AnalyzeResponse):
+class AnalyzeResult(AnalyzeResponse, _Shown):
     """What `POST /v1/analyze` answers."""
 
     def _report(self) -> Report:

@@ -233,6 +233,16 @@ def test_whole_numbers_that_floats_have_blurred_are_refused(fit, step):
     assert fit(dataset=table(frame.assign(t=frame.t - frame.t[0])))["parameters"][1] == pytest.approx(1 / step)
 
 
+def test_long_identifiers_are_not_merged_into_one_category(client):
+    text = "id,y\n" + "".join(f"{10**18 + (0, 1, 9999)[row % 3]},{row}\n" for row in range(9))
+
+    def fit_with(**query):
+        table = client.post("/v1/datasets", content=text, params=query).json()["id"]
+        return client.post("/v1/fit", json={"dataset": {"id": table, "target": "y", "categorical": ["id"]}}).json()
+
+    assert fit_with(**fit_with()["fix"]["upload"])["closed_form"]["parameters"] == [3, 1, 2]
+
+
 def test_ridge_is_centred_only_where_that_leaves_its_penalty_alone(fit):
     steps = np.arange(9.0)
     near, far = (fit(dataset={"x": steps + offset, "y": steps**2}, model={"l2": 2}) for offset in (0, 1e15))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from downslope.errors import InvalidInputError
 from downslope.features.defaults import is_ones, left_out_by_default
 from downslope.features.encoding import Encoding, Variable
-from downslope.features.terms import check_size
+from downslope.features.terms import WHOLE_NUMBERS, check_size
 from downslope.schemas.datasets import TableFields
 from downslope.settings import Settings
 from downslope.tables.doubts import review
@@ -196,6 +196,14 @@ def _variables(
 
 def _category(source: Variable, values: list[float], *, by_number: bool) -> Variable:
     if source.type != "text":
+        if max(map(abs, values)) >= WHOLE_NUMBERS:
+            raise InvalidInputError(
+                f"Column {quoted(source.name)} has numbers of over 15 digits, and floats may have merged some of them.",
+                "/dataset/categorical",
+                code="too_many_digits",
+                remedy="Send them as text, or read the file with this column in text_columns.",
+                fix={"upload": {"text_columns": [source.name]}},
+            )
         cells = [bool(value) if source.type == "boolean" else value + 0.0 for value in values]  # -0 is 0.
         levels = [write_date(cell) if source.type == "date" else label(cell) for cell in cells]
         return replace(source, levels=tuple(levels), values=tuple(values))

@@ -225,12 +225,21 @@ def test_centring_does_not_turn_rounding_into_a_feature(fit):
     assert reply["closed_form"]["rank"] == 2
 
 
-@pytest.mark.parametrize("step", [1, 1000, 20_001])
+@pytest.mark.parametrize("step", [1, 1000, 20_001, 10**6])
 def test_whole_numbers_that_floats_have_blurred_are_refused(fit, step):
     frame = pd.DataFrame({"t": 1_700_000_000_000_000_000 + step * np.arange(20), "y": np.arange(20)})
     assert refusal(fit, dataset=table(frame, features=["t"])).code == "too_many_digits"
     assert refusal(fit, dataset={"x": frame.y.to_numpy(), "y": frame.t.to_numpy()}).code == "too_many_digits"
     assert fit(dataset=table(frame.assign(t=frame.t - frame.t[0])))["parameters"][1] == pytest.approx(1 / step)
+
+
+@pytest.mark.parametrize(("step", "noise"), [(10**8, 0), (10**6, 1)])
+def test_nanoseconds_are_fitted_where_their_rounding_does_not_matter(fit, step, noise):
+    steps = np.arange(20)
+    y = steps + noise * np.random.default_rng(0).normal(size=20)
+    ours, exact = (fit(dataset={"x": start + step * steps, "y": y})["closed_form"] for start in (17 * 10**17, 0))
+    allowed = 1e-6 / step + 1e-3 * exact["standard_errors"][1]
+    assert ours["parameters"][1] == pytest.approx(exact["parameters"][1], abs=allowed)
 
 
 def test_long_identifiers_are_not_merged_into_one_category(client):

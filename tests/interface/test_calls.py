@@ -86,7 +86,7 @@ def test_what_only_pandas_has(door):
 
 def test_records_columns_and_generated_data(door):
     records = [{"day": date(2024, 1, day), "y": np.int64(2 * day)} for day in (1, 2, 4)]
-    assert door.fit(records, "y", predict=[{"day": date(2024, 1, 9)}]).predictions.closed_form == pytest.approx([18])
+    assert door.fit(records, "y", predict={"day": date(2024, 1, 9)}).predictions.closed_form == pytest.approx([18])
     assert door.fit({"x": [1, 2, 4], "y": [3, 5, 9]}, "y").closed_form.parameters.tolist() == [1, 2]
     assert door.fit(synthetic={"rows": 9}).cost == door.fit(dataset={"synthetic": {"rows": 9}}).cost
 
@@ -125,6 +125,13 @@ def test_arrays_are_checked_like_json(door, x, pointer, words):
     error = refusal(door.fit, x, [1, 2, 3])
     assert (error.status, error.faults[0].pointer) == (422, f"/dataset/x{pointer}")
     assert words in error.detail
+
+
+def test_data_that_do_not_go_together(door):
+    assert "predict itself" in refusal(door.fit, FRAME, FRAME["price"]).detail
+    assert "LazyFrame" in refusal(door.fit, pl.LazyFrame({"a": [1]}), "a").detail
+    for y in [[1], [1, 2]], [1, "a", None], [1, 2]:
+        assert refusal(door.fit, pl.DataFrame({"a": [1, 2, 3]}), y).faults[0].pointer == "/dataset/y"
 
 
 def test_an_error_from_the_fit_itself_has_its_code_and_its_fix(door):

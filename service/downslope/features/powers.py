@@ -19,8 +19,8 @@ SAFE_GROWTH = 1e7
 """Raw terms that can be no more than this many times the size of their sum need no trial."""
 MOST_ROUNDING = 1e-6
 """Of y's spread: how far the last digits of raw parameters may move a prediction."""
-LEAST_STEPS = 1e4
-"""A rounded column must span this many floats. Its rounding then moves a slope by less than 1 part in 10⁴."""
+ENOUGH_STEPS = 1e6
+"""If a rounded column spans this many floats, its rounding moves a slope by less than 1 part in 10⁶."""
 WORST_CONDITION = 1e22
 """A little short of where the closed form loses a direction."""
 
@@ -81,15 +81,16 @@ def count_distinct(values: Array, most: int, *, but_zero: bool = False) -> int:
     return min(len(seen) - but_zero, most)
 
 
-def is_blurred(columns: Columns, position: int, *, date: bool) -> bool:
-    """Whether a column of long whole numbers, or of moments, differs by little more than floats have rounded it."""
+def coarse_steps(columns: Columns, position: int, *, date: bool) -> float | None:
+    """How many floats a column of long whole numbers, or of moments, spans, if so few that its rounding may matter."""
     low, high = columns.glance[0][position], columns.glance[1][position]
-    if not (date or WHOLE_NUMBERS <= abs(low) < 2.0**64) or high - low >= LEAST_STEPS * math.ulp(low):
-        return False
+    if not (date or WHOLE_NUMBERS <= abs(low) < 2.0**64) or high - low >= ENOUGH_STEPS * math.ulp(low):
+        return None
     steps = columns[position] / math.ulp(low)
     if count_distinct(steps, 5) == 5 and not (steps % 4).any():  # Rounding would have used the last two bits.
-        return False
-    return bool(np.ptp(steps) < LEAST_STEPS) and not (date and np.ptp(steps) == 0)
+        return None
+    span = float(np.ptp(steps))
+    return span if span < ENOUGH_STEPS and (span or not date) else None
 
 
 def carried_degree(values: Array, degree: int, constant: bool) -> int:

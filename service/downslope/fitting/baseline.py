@@ -15,6 +15,7 @@ from downslope.solvers.summary import CONVERGED_GAP, summarize
 from downslope.wording import quoted, quoted_list
 
 CONFIDENCE = 0.95
+NOISE_OVER_ROUNDING = 1e3
 
 
 def defined(value: float) -> float | None:
@@ -22,6 +23,7 @@ def defined(value: float) -> float | None:
 
 
 def report_baseline(prepared: PreparedData) -> Baseline:
+    _check_digits(prepared)
     _check_powers(prepared)
     source, exact, rank = prepared.source, prepared.problem.closed_form, prepared.problem.summary.rank
     errors, freedom = exact.standard_errors, exact.degrees_of_freedom
@@ -54,6 +56,20 @@ def report_baseline(prepared: PreparedData) -> Baseline:
     return Baseline(
         parameter_names=source.features.parameter_names, closed_form=closed_form, data=data, warnings=warnings
     )
+
+
+def _check_digits(prepared: PreparedData) -> None:
+    """Refuse a column whose rounding on its way into floats is not dwarfed by the noise in the data."""
+    summary = prepared.problem.summary
+    for name, steps in prepared.source.coarse:
+        if steps * math.sqrt(min(1.0, 2 * summary.optimal_cost / (summary.y_variance or 1.0))) < NOISE_OVER_ROUNDING:
+            raise InvalidInputError(
+                f"The values of {quoted(name)} differ only in their last digits, and a float, which holds about 16, "
+                "has rounded those.",
+                "/dataset",
+                code="too_many_digits",
+                remedy="Subtract the first value from all of them, in whole numbers, before sending them.",
+            )
 
 
 def _check_powers(prepared: PreparedData) -> None:

@@ -11,7 +11,7 @@ from pydantic import InstanceOf
 from downslope.context import Context
 from downslope.errors import InvalidInputError
 from downslope.features.encoding import Encoding
-from downslope.features.powers import TRIAL_ROWS, Columns, carried_degree, is_blurred, needed_centres, powers_about
+from downslope.features.powers import TRIAL_ROWS, Columns, carried_degree, coarse_steps, needed_centres, powers_about
 from downslope.features.selection import select
 from downslope.features.terms import Features, check_size, raw_powers
 from downslope.fitting.synthetic import default_names, generate
@@ -60,6 +60,8 @@ class Source:
     notices: tuple[Notice, ...] = ()
     uncentred: tuple[str, ...] = ()
     """Features that would have been centred, had that not changed the ridge penalty."""
+    coarse: tuple[tuple[str, float], ...] = ()
+    """Columns that floats have rounded coarsely, each with the number of floats that it spans."""
 
 
 def with_table(subject: S, table: Table) -> S:
@@ -116,14 +118,8 @@ def _with_powers(source: Source, arrays: Arrays, subject: Subject, context: Cont
     columns, names = Columns(*arrays, model.fit_intercept), encoding.feature_names
     degrees = dict.fromkeys(encoding.quantities, 1)
     for at in (*degrees, -1):
-        if is_blurred(columns, at, date=encoding.quantities.get(at) == "date"):
-            name = source.target if at < 0 else names[at]
-            raise InvalidInputError(
-                f"The values of {quoted(name)} differ only in digits that a float, which holds about 16, has rounded.",
-                "/dataset",
-                code="too_many_digits",
-                remedy="Subtract the first value from the others, in whole numbers, before sending them.",
-            )
+        if (steps := coarse_steps(columns, at, date=encoding.quantities.get(at) == "date")) is not None:
+            source = replace(source, coarse=(*source.coarse, (source.target if at < 0 else names[at], steps)))
     if model.degree > 1:
         check_size(1, model.degree, context.settings, "/model/degree")
         degrees = {at: carried_degree(columns[at], model.degree, columns.holds_constant) for at in degrees}

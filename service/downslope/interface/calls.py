@@ -80,6 +80,12 @@ def make_call(model: type[S], x: Any, y: Any, fields: dict[str, Any]) -> Call[S]
         dataset["records" if _are_records(x) else "x"] = x
     if y is not None:
         dataset["y"] = y
+    if "x" in dataset and "target" in dataset:
+        raise InvalidInputError(
+            f"A {type(x).__name__} has no named columns. Give y, or give a data frame, records or a file with target.",
+            "/dataset/target",
+            code="conflicting_fields",
+        )
     if source is not None:
         if extra := dataset.keys() - StoredData.model_fields.keys() | dataset.keys() & {"id"}:
             raise InvalidInputError(
@@ -101,6 +107,8 @@ def new_rows(rows: Any) -> dict[str, Any]:
     """`predict` as the request has it, from that, a frame, records or numbers."""
     if isinstance(rows, Mapping) and rows.keys() <= {"x", "records"}:
         return _with_arrays(rows)
+    if isinstance(rows, Mapping) and all(np.ndim(value) == 0 for value in rows.values()):
+        rows = [rows]
     if (frame := frames.as_frame(rows)) is not None:
         return {"records": frames.records_of(frame)}
     return _with_arrays({"records" if _are_records(rows) else "x": rows})

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from downslope.errors import InvalidInputError
+from downslope.wording import quoted
 
 
 def _is_pandas(value: object, kind: str = "DataFrame") -> bool:
@@ -17,7 +18,7 @@ def _is_pandas(value: object, kind: str = "DataFrame") -> bool:
 def as_frame(value: Any) -> Any:
     """A pandas frame or an Arrow table, from a frame, a series or a mapping of columns. Otherwise None."""
     if _is_pandas(value):
-        return value.rename(columns=str)
+        return value.set_axis([str(name) for name in value.columns], axis="columns")
     if hasattr(value, "to_frame"):
         return as_frame(value.to_frame(name=_name(value) or "x1"))
     if not (isinstance(value, Mapping) or (hasattr(value, "__arrow_c_stream__") and not hasattr(value, "chunks"))):
@@ -41,9 +42,20 @@ def with_outside_columns(frame: Any, y: Any, dataset: dict[str, Any]) -> tuple[A
         if values is None or isinstance(values, str):
             continue
         name = _name(values) or usual
+        if values is y and _name(y) and name in dataset["features"]:
+            raise InvalidInputError(
+                f"y is the column {quoted(name)}, which is also in x, and would predict itself.",
+                "/dataset/y",
+                code="conflicting_fields",
+                remedy=f"Give target={quoted(name)} in the place of y, or drop that column from x.",
+            )
         while name in names:
             name += "_"
-        frame, dataset, names = _appended(frame, name, values, usual), dataset | {field: name}, [*names, name]
+        try:
+            frame = _appended(frame, name, values, usual)
+        except (ValueError, TypeError) as error:
+            raise InvalidInputError(f"Give {usual} as one number for each row.", f"/dataset/{usual}") from error
+        dataset, names = dataset | {field: name}, [*names, name]
     return frame, dataset
 
 

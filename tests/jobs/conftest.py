@@ -44,6 +44,14 @@ def idle(serve):
 
 
 @pytest.fixture(scope="session")
+def shared_idle(tmp_path_factory):
+    """A client of one such service with the default settings, and the folder that holds its data directory."""
+    folder = tmp_path_factory.mktemp("idle")
+    with in_thread(create_app(Settings(data_dir=folder / "data", embedded_worker=False))) as client:
+        yield client, folder
+
+
+@pytest.fixture(scope="session")
 def slow_result(fit):
     return fit(**SLOW)
 

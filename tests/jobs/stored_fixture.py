@@ -1,14 +1,14 @@
-"""Write this version's data directory for later versions to open: `python -m tests.jobs.stored_fixture`.
+"""Write this version's data directory for later versions to open: `python -m tests.jobs.stored_fixture NAME`.
 
 Add an archive whenever a stored format changes, and never replace one.
 """
 
 import json
 import sqlite3
+import sys
 import tarfile
 import tempfile
 from contextlib import closing
-from importlib.metadata import version
 from pathlib import Path
 
 from downslope.api.app import create_app
@@ -45,5 +45,5 @@ if __name__ == "__main__":
         (folder / "answers.json").write_text(json.dumps(fill(folder / "data"), indent=1))
         with closing(sqlite3.connect(folder / "data/queue/jobs.sqlite")) as database:
             database.execute("VACUUM")
-        with tarfile.open(ARCHIVES / f"{version('downslope')}.tar.gz", "x:gz") as archive:
+        with tarfile.open(ARCHIVES / f"{sys.argv[1]}.tar.gz", "x:gz") as archive:
             archive.add(folder, ".", filter=anonymous)

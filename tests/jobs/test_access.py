@@ -75,8 +75,8 @@ def test_lists_come_in_pages_that_changes_do_not_shift(fleet, serve):
     assert client.get("/v1/jobs", params={"after": "0" * 32}).json() == {"items": [], "next": None}
 
 
-def test_without_keys_nothing_is_listed(idle):
-    client = idle()
+def test_without_keys_nothing_is_listed(shared_idle):
+    client, _ = shared_idle
     submit(client, QUICK), upload(client)
     for path in ("/v1/jobs", "/v1/datasets"):
         assert "DOWNSLOPE_API_KEYS" in refusal(client.get(path, headers=ANN), 403)

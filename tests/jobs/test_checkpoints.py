@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from downslope.context import Context, Workspace
-from downslope.jobs import child
+from downslope.jobs import child, results
 from downslope.jobs.checkpoints import JobCheckpoints
 from downslope.jobs.service import JobService
 from downslope.settings import Settings
@@ -41,7 +41,7 @@ def test_the_latest_sound_checkpoint_counts_and_a_woken_worker_cannot_replace_it
 
 
 def test_a_lack_of_memory_is_named(job, monkeypatch):
-    monkeypatch.setattr(child, "make_result", lambda *_: bytearray(2**62))
+    monkeypatch.setattr(results, "make_result", lambda *_: bytearray(2**62))
     error = child.outcome(job[1], 1, job[2]).failure.error()
     assert (error.status, error.code) == (503, "out_of_memory")
 

@@ -49,24 +49,24 @@ def test_a_job_is_on_disk_when_it_is_accepted_and_gone_when_it_is_deleted(idle, 
         [],
     ],
 )
-def test_a_bad_request_is_refused_as_a_direct_one_is(idle, tmp_path, request_):
-    client = idle()
+def test_a_bad_request_is_refused_as_a_direct_one_is(shared_idle, request_):
+    client, before = shared_idle[0], stored(shared_idle[1])
     response, direct = client.post("/v1/jobs", json=request_), client.post("/v1/fit", json=request_)
     assert response.is_client_error
     assert (response.status_code, response.json()) == (direct.status_code, direct.json())
-    assert stored(tmp_path) == []
+    assert stored(shared_idle[1]) == before
 
 
-def test_an_unknown_id_is_a_404_everywhere(idle):
-    client = idle()
+def test_an_unknown_id_is_a_404_everywhere(shared_idle):
+    client, _ = shared_idle
     for id in ("0" * 32, "%00", "é" * 500):
         for context in ("GET ", "GET /events", "GET /plots/cost", "POST /cancel", "POST /predict", "DELETE "):
             method, path = context.split(" ")
             assert "no job" in refusal(client.request(method, f"/v1/jobs/{id}{path}", json={"x": [1]}), 404)
 
 
-def test_odd_headers_do_no_harm(idle):
-    client = idle()
+def test_odd_headers_do_no_harm(shared_idle):
+    client, _ = shared_idle
     for prefer in ("wait=-1", "wait=nan", "wait=", "wait=0", "return=minimal", b"wait=\xb2"):
         location = submit(client, QUICK, Prefer=prefer)
     client.post(f"{location}/cancel")
@@ -144,8 +144,8 @@ def test_watchers_are_bounded_and_give_their_places_back(idle):
     assert wait_until(lambda: status_of_a_stream() == 200)
 
 
-def test_a_foreign_page_cannot_change_jobs(idle):
-    client, foreign = idle(), {"Origin": "https://elsewhere.example"}
+def test_a_foreign_page_cannot_change_jobs(shared_idle):
+    client, foreign = shared_idle[0], {"Origin": "https://elsewhere.example"}
     location = submit(client, QUICK)
     for method, path in (("POST", "/v1/jobs"), ("POST", f"{location}/cancel"), ("DELETE", location)):
         refusal(client.request(method, path, json=QUICK, headers=foreign), 403)

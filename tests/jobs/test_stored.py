@@ -12,7 +12,7 @@ from tests.jobs.calls import QUICK, ended, submit
 from tests.jobs.stored_fixture import ARCHIVES, AUTHORIZED, KEY, NEW_ROWS
 
 
-@pytest.mark.parametrize("version", ["0.1.0"])
+@pytest.mark.parametrize("version", ["0.1.0", "format-2"])
 def test_a_directory_of_this_version_still_opens(serve, tmp_path, version):
     with tarfile.open(ARCHIVES / f"{version}.tar.gz") as archive:
         archive.extractall(tmp_path, filter="data")

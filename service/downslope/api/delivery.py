@@ -33,12 +33,13 @@ class Delivery:
             body = message.get("body", b"")
             if "ticket" in scope:
                 scope["ticket"].close(keeping=len(body))
-            elif len(body) > SLICE_BYTES and start and not message.get("more_body"):  # Such as a job's result.
+            elif len(body) > SLICE_BYTES:  # Such as a job's result, whole or as a stream's last event.
                 try:
                     scope["ticket"] = self._scheduler.admit(scope.get("state", {}).get("owner"))
                     scope["ticket"].take(len(body))
                 except DownslopeError as error:
-                    await problem(error)(scope, receive, send)
+                    if start:  # A stream just ends early, and its client connects again.
+                        await problem(error)(scope, receive, send)
                     return
             if start:
                 await send(start.pop())

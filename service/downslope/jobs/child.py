@@ -19,7 +19,6 @@ from downslope.context import Context, Solved, Workspace
 from downslope.errors import DownslopeError, loggable
 from downslope.jobs.checkpoints import JobCheckpoints
 from downslope.jobs.records import Ending, Failure, Ticket
-from downslope.jobs.results import make_result
 from downslope.settings import Settings
 from downslope.solvers.control import Control, Progress
 from downslope.store.jobs import JobStore
@@ -150,6 +149,8 @@ def _main(settings_json: str, ticket: Ticket, attempt: int, line: Connection) ->
 
 
 def outcome(ticket: Ticket, attempt: int, context: Context) -> Ending:
+    from downslope.jobs.results import make_result  # The worker itself starts sooner without the solvers.
+
     try:
         return make_result(JobStore(context.workspace.tables), ticket, attempt, context)
     except DownslopeError as error:

@@ -2,7 +2,8 @@
 
 import gc
 
-import downslope.jobs.child  # noqa: F401
+import downslope.jobs.child
+import downslope.jobs.results  # noqa: F401
 from downslope.context import Context, Workspace
 from downslope.fitting.runs import solve
 from downslope.schemas.decoding import validate

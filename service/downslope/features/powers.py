@@ -33,6 +33,7 @@ class Columns:
     y: Array
     weights: Array | None
     intercept: bool
+    control: Control
 
     @cached_property
     def _rows(self) -> slice | Indices:
@@ -44,6 +45,7 @@ class Columns:
 
     def __getitem__(self, position: int) -> Array:
         """The target comes last."""
+        self.control.check()
         return self._columns[position][self._rows]
 
     @cached_property
@@ -67,7 +69,7 @@ class Columns:
             return True
         columns = (self[at] for at in range(len(self._columns) - 1))
         marks = tuple(column[:, None] for column in columns if count_distinct(column, 2, but_zero=True) == 1)
-        summary = _summary(Design(marks, np.ones(len(marks[0])), intercept=False)) if marks else None
+        summary = _summary(Design(marks, np.ones(len(marks[0])), intercept=False), self.control) if marks else None
         return summary is not None and summary.optimal_cost < 1e-20
 
 
@@ -151,7 +153,7 @@ def _raw_holds(columns: Columns, degrees: dict[int, int], far: dict[int, float],
     def trial(centres: Sequence[float]) -> Summary | None:
         each = enumerate(zip(far, centres, strict=True))
         terms = [term for place, (at, centre) in each for term in powers_about(place, degrees[at], centre, constant)]
-        return _summary(design_of(ones + terms, sample, y, columns.intercept))
+        return _summary(design_of(ones + terms, sample, y, columns.intercept), columns.control)
 
     raw, centred = trial([0.0] * len(far)), trial(list(far.values()))
     if raw is None or centred is None:
@@ -164,9 +166,9 @@ def _raw_holds(columns: Columns, degrees: dict[int, int], far: dict[int, float],
 
 
 @np.errstate(all="ignore")
-def _summary(design: Design) -> Summary | None:
+def _summary(design: Design, control: Control) -> Summary | None:
     """None if it leaves the range of a float."""
     try:
-        return summarize(design, Control())
+        return summarize(design, control)
     except (ArithmeticError, np.linalg.LinAlgError):
         return None

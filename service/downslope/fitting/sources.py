@@ -115,7 +115,7 @@ def _with_powers(source: Source, arrays: Arrays, subject: Subject, context: Cont
     model, encoding = subject.model, source.features.encoding
     if isinstance(model, SettledModel):
         return replace(source, features=model.features)
-    columns, names = Columns(*arrays, model.fit_intercept), encoding.feature_names
+    columns, names = Columns(*arrays, model.fit_intercept, context.control), encoding.feature_names
     degrees = dict.fromkeys(encoding.quantities, 1)
     for at in (*degrees, -1):
         if (steps := coarse_steps(columns, at, date=encoding.quantities.get(at) == "date")) is not None:

@@ -57,7 +57,9 @@ def solve(design: Design, summary: Summary, control: Control) -> tuple[ClosedFor
     freedom = 0 if design.l2 else observations - summary.rank
     squared_error = float(design.mean_errors(parameters[None], unit, control)[0][0]) if design.l2 else 2 * cost
     variance = squared_error / freedom if freedom > 0 else np.nan
+    control.check()
     free, null = _free_directions(summary)
+    control.check()
     spread = np.hypot.reduce(scaling.directions_to_user(summary.inverse.T), axis=0, initial=0.0)
     closed_form = ClosedForm(
         parameters=parameters,

@@ -90,6 +90,7 @@ def summarize(design: Design, control: Control) -> Summary:
     else:
         singular, directions, projected, unexplained = _factor_by_qr(design, control, scaling, penalty_root, balance)
 
+    control.check()
     # A direction is real only if the data vary along it by more than the rounding of their own values.
     sizes = np.hypot(1.0, scaling.centre / scaling.scale)
     if design.offsets is not None:

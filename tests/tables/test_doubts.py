@@ -84,6 +84,36 @@ QUESTIONS = {
     "lost field": ("x,y,w\n1,12,1\n2,14,2\n20,1\n3,16,3\n", "ambiguous_row", [[1, 2, 20, 3], [1, 2, 3]]),
     "long row": ("x,y\n1,2\n3,4,5\n6,7\n", "ambiguous_row", [[1, 6]]),
     "second table": (f"x,y\n{PAIRS}\nAnnual\nx,y\n10,90\n20,30\n", "several_tables", [X, [10, 20], [*X, 10, 20]]),
+    "titled rows": (f"g,x,y\n{LINE}\nAnnual\na,10,90\nb,20,30\n", "several_tables", [X, [10, 20], [*X, 10, 20]]),
+    "side by side": ("a,b,,x,y\n1,2,,10,90\n3,5,,20,30\n4,4,,,\n", "several_tables", [[10, 20]]),
+    "weeks": (
+        column(202052, 202053, 202101),
+        "ambiguous_type",
+        [days((2020, 12, 21), (2020, 12, 28), (2021, 1, 4)), [202052, 202053, 202101]],
+    ),
+    "day first or year": (
+        column("1-Jan", "2-Jan"),
+        "ambiguous_value",
+        [days((NOW, 1, 1), (NOW, 1, 2)), days((2001, 1, 1), (2002, 1, 1))],
+    ),
+    "round thousands": (column("120.000", "950"), "ambiguous_value", [[120, 950], [120_000, 950]]),
+    "reais": (column("R$ 1.200", "R$ 2.500"), "ambiguous_value", [[1.2, 2.5], [1200, 2500]]),
+    "a brand that adds up by chance": (
+        "g,x,y\nShell,1,12\nBP,2,14\nTotal,3,16\nEsso,4,18\nAral,6,22\n",
+        "ambiguous_row",
+        [[1, 2, 3, 4, 6], [1, 2, 4, 6]],
+    ),
+    "totals of more than is shown": (
+        "g,x,y\na,1,12\nb,2,14\nTotal,5,39\na,3,16\nb,4,18\nTotal,9,52\n",
+        "ambiguous_row",
+        [[1, 2, 5, 3, 4, 9], [1, 2, 3, 4]],
+    ),
+    "a lone maximum": (f"g,x,y\n{LINE}Max,9,28\n", "ambiguous_row", [[*X, 9], X]),
+    "two lost fields": (
+        "x,y,w,v,c\n1,12,1,1,p\n2,14,2,5,q\n20,1,4\n3,16,3,2,p\n",
+        "ambiguous_row",
+        [[1, 2, 20, 3], [1, 2, 3]],
+    ),
     "files joined": (f"x,y\n{PAIRS}x,y\n10,90\n20,30\n", "several_tables", [X, [10, 20], [*X, 10, 20]]),
     "wider second table": (f"x,y\n{PAIRS}\nw,x,y\n7,10,90\n8,20,30\n", "several_tables", [X, [10, 20]]),
     "longer second table": (f"x,y\n{PAIRS}\nw,x,y\n" + LINE * 3, "several_tables", [X, X * 3]),
@@ -198,6 +228,10 @@ def test_records_get_a_remedy_that_needs_no_upload(client, x, remedy, followed, 
         (["08:30", "17:05"], [510, 1025], "as minutes if its times are hours and minutes"),
         ([202010, 202011, 202012, 202101, 202102], [18536, 18567, 18597, 18628, 18659], "YYYYMM"),
         (["20140503T000000", "20140504T120000Z"], [16193, 16194.5], None),
+        (["1 year", "2 years", "5 years"], [1, 2, 5], 'numbers of "year"'),
+        (["50 m2", "70 m2", "95 m2"], [50, 70, 95], 'numbers of "m2"'),
+        ([2014050300, 2014050306, 2014050312, 2014050318, 2014050400], [16193 + q / 4 for q in range(5)], "DDHH"),
+        (["20140503 06:00", "20140504_120000"], [16193.25, 16194.5], None),
         (["01", "02", "12"], [1, 2, 12], None),
         (["001", "002", "003", "004"], [1, 2, 3, 4], None),
         (["31/12/99", "15/01/21"], days((1999, 12, 31), (2021, 1, 15)), None),
@@ -221,6 +255,9 @@ def test_values_that_need_no_question_are_read_alike_in_prediction(cells, x, not
         "Std Dev,2.93,5.85\nMean,4.17,18.33",
         "Mean,4.17,18.33\nSD,2.93,5.85",
         "Min,1,12\nMax,9,28\nMedian,3.5,17\nCount,6,6\nSum,25,110",
+        "Variance,8.57,34.27\nRange,8,16",
+        "S.D.,2.93,5.85\nS.E.,1.19,2.39",
+        "mean,4.167,18.333\n25%,2.25,14.5\n75%,5.5,21",
         "Total,25,110\nAverage,4.2,18.3",
     ],
 )
@@ -280,6 +317,26 @@ def test_rows_of_a_format_without_lines_are_counted():
     with pytest.raises(InvalidInputError, match="row 7") as caught:
         choose(read(content)[0], "y")
     assert [read(content, **choice.fix["upload"])[0].rows for choice in caught.value.choices] == [7, 6]
+
+
+def test_weeks_agree_with_the_iso_calendar():
+    mondays = pd.date_range("2014-12-29", periods=400, freq="7D")
+    table, _ = read("week,y\n" + "".join(f"{day:%G%V},1\n" for day in mondays))
+    assert contents(table)["week"] == days(*((day.year, day.month, day.day) for day in mondays))
+
+
+def test_nobody_was_born_in_the_future():
+    table, _ = read(f"born,y\n15-Mar-{(NOW + 1) % 100},1\n20-Jul-{(NOW + 2) % 100},2\n")
+    assert "century" in table.columns[0].doubts[0].reason
+
+
+@pytest.mark.parametrize("years", [["1990", "2000", "2005"], ["2021", "2020", "2019"]])
+def test_years_in_any_steps_are_names(years):
+    assert list(contents(read(f"g,{','.join(years)}\na,1.5,2,3\nb,2,3,4.5\n")[0])) == ["g", *years]
+
+
+def test_values_at_the_ends_of_the_floats_are_not_subtracted():
+    assert choose(read("row,y\n1e308,1\n-1e308,2\n,3\n0,4\n")[0], "y").y.tolist() == [1, 2, 4]
 
 
 def test_prose_is_refused_by_name():

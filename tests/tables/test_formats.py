@@ -155,6 +155,10 @@ def test_other_shapes_of_json(document):
     assert contents(read(json.dumps(document))[0]) == {"x": [1, 2], "g": ["ab", None]}
 
 
+def test_json_with_numbers_both_ways_has_the_default_orient():
+    assert contents(read(pd.DataFrame([[1, 2, 3], [4, 5, 7]]).to_json())[0]) == {"0": [1, 4], "1": [2, 5], "2": [3, 7]}
+
+
 def test_large_round_amounts_are_no_dates():
     amounts = [1.2e12, 1.5e12, 2.7e12, 1.8e12, 2.1e12]
     table, _ = read(json.dumps({"gdp": amounts, "created_at": [1.7e12 + 1] * 5}))

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from downslope.features.terms import WHOLE_NUMBERS
-from downslope.tables.table import Table
+from downslope.tables.table import Floats, Table
 
 SURVIVING_SHARE = 2 / 3
 """Of the rows that have a target, how many the gaps in the features must leave."""
@@ -44,6 +44,10 @@ def is_ones(table: Table, position: int) -> bool:
     return table.columns[position].type == "number" and bool(values[0] == 1 and (values == 1).all())
 
 
+def _is_constant(values: Floats) -> bool:
+    return len(values) > 0 and bool(values.min() == values.max())
+
+
 def _for_gaps(table: Table, reserved: Collection[int], candidates: list[int]) -> dict[int, str]:
     """Take the fullest columns first, and each further one only if enough rows survive it."""
     if not any(table.columns[at].missing for at in (*reserved, *candidates)):
@@ -61,9 +65,7 @@ def _for_gaps(table: Table, reserved: Collection[int], candidates: list[int]) ->
         else:
             rows = present
             kept.append(at)
-    constant = [
-        at for at in kept if rows.any() and np.ptp(table.numbers[:, at][rows]) == 0 and not table.columns[at].doubts
-    ]
+    constant = [at for at in kept if not table.columns[at].doubts and _is_constant(table.numbers[:, at][rows])]
     if gappy := [at for at in constant if table.columns[at].missing]:  # Their rows come back.
         others = [at for at in candidates if at not in gappy]
         return dict.fromkeys(gappy, "it is constant in the rows that it would leave") | _for_gaps(

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from downslope.tables.limits import STRIDE, Meter
 from downslope.tables.table import Floats
-from downslope.tables.values.cells import Cell, Cells, as_cell
+from downslope.tables.values.cells import Cell, Cells, as_cell, tidy
 
 
 def cells_of(column: pa.ChunkedArray, meter: Meter) -> Cells:
@@ -24,7 +24,9 @@ def cells_of(column: pa.ChunkedArray, meter: Meter) -> Cells:
     values: list[Cell] = []
     for start in range(0, len(encoded.dictionary), STRIDE):
         meter.tick()
-        values += map(as_cell, map(plain, encoded.dictionary.slice(start, STRIDE).to_pylist()))
+        words = encoded.dictionary.slice(start, STRIDE)
+        are_texts = pa.types.is_large_string(words.type) and not words.null_count
+        values += map(tidy, words.to_pylist()) if are_texts else map(as_cell, map(plain, words.to_pylist()))
     return Cells([*values, ""], indices_of(encoded.indices, len(values)))
 
 

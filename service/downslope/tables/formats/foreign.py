@@ -9,7 +9,8 @@ _UNPACK = "Unpack it, or compress it once with gzip or zip."
 _CONVERT = "Save it as CSV or Parquet, for example after {}."
 _KINDS = {
     # Times of day have colons too.
-    rb"(#.*\n)*+(?!(\S+( +\d\d?:[0-5]\d\b)+\s+){2})([-+\d.,e]++([ \t]+(qid|\d+):[-+\d.eE]+)+[ \t]*(#.*)?\r?(\n|\Z))": (
+    rb"(#.*\n)*+(?!(?!\S+ 1:\d+ 2:)(\S+( +\d\d?:[0-5]\d\b)+\s+){2})"
+    rb"([-+\d.,e]++([ \t]+(qid|\d+):[-+\d.eE]+)+[ \t]*(#.*)?\r?(\n|\Z))": (
         "in LIBSVM format",
         _CONVERT.format("sklearn.datasets.load_svmlight_file"),
     ),

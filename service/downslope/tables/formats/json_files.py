@@ -190,7 +190,8 @@ def _keyed(outer: dict[str, dict[str, Any]], meter: Meter) -> Grid:
 
 def _like_a_column(keys: Collection[str], values: Iterable[object]) -> tuple[bool, bool, int]:
     types = set(map(type, islice(values, 100))) - {type(None)}
-    return all(map(_ROW_LABEL.fullmatch, islice(keys, 100))), len(types) < 2, len(keys)
+    numbered = all(map(_ROW_LABEL.fullmatch, islice(keys, 100)))
+    return numbered, len(types) < 2, 0 if numbered else len(keys)  # With numbers both ways, the default holds.
 
 
 def _with_index(grid: Grid, labels: Iterable[str]) -> Grid:

@@ -56,6 +56,13 @@ def is_word(cell: Cell) -> bool:
     return not is_missing(cell, "number") and not is_value(cell)
 
 
+def are_years(numbers: Sequence[float]) -> bool:
+    """Several, in rising or falling order."""
+    rising = sorted(set(numbers))
+    in_order = len(rising) > 1 and list(numbers) in (rising, rising[::-1])
+    return in_order and all(number.is_integer() and 1900 <= number <= 2100 for number in numbers)
+
+
 def is_comment(cells: Sequence[Cell]) -> bool:
     """Data may start with "#" too, as in "#12,4.5" and "#N/A,3", but then it has values or is one."""
     first = cells[0] if cells else ""
@@ -205,11 +212,12 @@ class _Body:
         """Whether the row names its columns by a series, such as 0, 1, 2 or 2019, 2020, that the data is unlike."""
         names = self._numbers(row)
         steps = {after - before for before, after in pairwise(names)}
-        if len(steps) != 1 or min(steps) < 1 or not all(name.is_integer() for name in names):
+        evenly = len(steps) == 1 and min(steps) >= 1 and all(name.is_integer() for name in names)
+        if not (evenly or are_years(names)):
             return False
         data = [number for other in self.rows if other is not row for number in self._numbers(other)]
         whole = [number for number in data if number.is_integer()]
-        if names[0] >= 1900 and names[-1] <= 2100:
+        if are_years(names):
             return sum(1800 <= number <= 2200 for number in whole) < len(data) / len(names) / 4
         if self.tally(row)[0]:
             return len(names) > 2

@@ -1,14 +1,16 @@
 """Rows among or under the data that may be no data: footnotes, a second table, totals, and rows that lack a field."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
-from downslope.tables.doubts import Readings, among, second_table, spans
+from downslope.tables.doubts import Readings, among, layout_question, second_table, spans
 from downslope.tables.grid import Grid
 from downslope.tables.layout import totals
-from downslope.tables.layout.header import is_value, is_word
-from downslope.tables.table import ColumnType, Doubt, Floats
+from downslope.tables.layout.header import are_years, is_value, is_word
+from downslope.tables.table import Column, ColumnType, Doubt, Floats
 from downslope.tables.values.cells import label, type_of
 from downslope.wording import counted, listed, quoted
 
@@ -22,23 +24,49 @@ def drop_footnotes(grid: Grid) -> None:
     first = grid.rows
     for row in range(grid.rows - 1, max(0, grid.rows - 1 - _MOST_FOOTNOTES), -1):
         text = label(grid.cell(row, 0))
-        if not is_word(grid.cell(row, 0)) or not len(_filled(grid, row)) == 1 < len(grid.numbers):
+        if not _is_title(grid, row):
             break
         if _is_set_off(grid, row) or ": " in text or not text[0].isalnum() or is_value(grid.cell(0, 0)):
             first = row
     _skip(grid, range(first, grid.rows), "notes under the table")
 
 
-def check_one_table(grid: Grid, types: Sequence[ColumnType], strays: Sequence[int]) -> None:
-    """Refuse a row of names among the data. `strays` are rows that have a word where a value belongs."""
-    for row in strays:
-        filled = _filled(grid, row)
-        if row in (0, grid.rows - 1) or len(filled) < 2 or any(is_value(grid.cell(row, at)) for at in filled):
-            continue
-        start = row - (row > 1 and len(_filled(grid, row - 1)) == 1)  # It may have a title.
-        repeated = [label(grid.cell(row, at)) for at in range(len(types))] == grid.labels
-        if repeated or start < row or _is_set_off(grid, row):
-            raise second_table(grid.options, grid.line(start), grid.line(row), repeated=repeated)
+def check_one_table(grid: Grid, strays: Sequence[int]) -> None:
+    """Refuse a title or a row of names among the data. `strays` are rows that have a word where a value belongs."""
+    set_off = (np.flatnonzero(np.diff(grid.lines) > 1)[:_MOST_SPANS] + 1).tolist()
+    above = [row - 1 for row in strays if row]
+    for row in _not_kept(grid, sorted({*above, *strays, *set_off} - {0, grid.rows - 1})):
+        titled = _is_title(grid, row)
+        names = row + titled
+        repeated = [label(grid.cell(names, at)) for at in range(len(grid.numbers))] == grid.labels
+        if repeated or ((titled or _is_set_off(grid, row)) and _is_names(grid, names, strays)):
+            raise second_table(grid.options, grid.line(row), grid.line(names), repeated=repeated)
+        if titled and _is_set_off(grid, row):
+            reason = f"The title on line {grid.line(row)} may start a second table."
+            readings: Readings = {
+                "the first is meant": {"skip_rows": [f"{grid.line(row)}-"]},
+                "the second is meant": {"skip_rows": [f"{grid.line(0)}-{grid.line(row)}"]},
+                "they are one table": {"skip_rows": [grid.line(at) for at in set_off if _is_title(grid, at)]},
+            }
+            raise layout_question(grid.options, "several_tables", reason, readings)
+
+
+def beside_the_table(grid: Grid, columns: Sequence[Column]) -> list[Column]:
+    """Doubt the columns beyond an empty one, if they repeat the names before it or end on another row."""
+    labels = grid.labels or []
+    used = [at for at, text in enumerate(labels) if text or columns[at].missing < grid.rows]
+    gap = next((after for before, after in pairwise(used) if after > before + 1), None)
+    if gap is None or not _not_kept(grid, [0]):
+        return list(columns)
+    sides = [[at for at in used if at < gap], [at for at in used if at >= gap]]
+    names = [{labels[at] for at in side} - {""} for side in sides]
+    ends = [any(grid.cell(grid.rows - 1, at) != "" for at in side) for side in sides]
+    if min(map(len, names)) < 2 or (names[0].isdisjoint(names[1]) and all(ends)):
+        return list(columns)
+    reason = f"The columns from {quoted(columns[gap].name)} on may be a second table, beside the first."
+    readings = {"each row belongs together": {"keep_rows": [grid.line(0)]}}
+    doubt = grid.doubt("several_tables", reason, None, readings, "Otherwise send each table alone.")
+    return [*columns[:gap], *(replace(column, doubts=(doubt, *column.doubts)) for column in columns[gap:])]
 
 
 def drop_totals(grid: Grid, types: Sequence[ColumnType]) -> list[Doubt]:
@@ -71,14 +99,15 @@ def drop_totals(grid: Grid, types: Sequence[ColumnType]) -> list[Doubt]:
 
 
 def check_short_rows(grid: Grid, types: Sequence[ColumnType]) -> list[Doubt]:
-    """A row that lost a field in the middle would end with a value of the last column's type."""
+    """A row that lost a field in the middle would end with a value of a later column's type."""
     rows = np.flatnonzero(np.isin(grid.lines, list(grid.short_lines))).tolist() if grid.short_lines else []
     if not rows:
         return []
     count = f"Too few fields in {counted(len(rows), 'row')}, first on line {grid.line(rows[0])}."
     grid.notes.append(f"{count} The last columns count as missing there.")
-    ends = {row: grid.cell(row, grid.short_lines[grid.line(row)] - 1) for row in _not_kept(grid, rows)}
-    if not (rows := [row for row, cell in ends.items() if cell == "" or type_of(cell) == types[-1]]):
+    fields = {row: grid.short_lines[grid.line(row)] for row in _not_kept(grid, rows)}
+    ends = {row: grid.cell(row, fields[row] - 1) for row in fields}
+    if not (rows := [row for row, cell in ends.items() if cell == "" or type_of(cell) in types[fields[row] :]]):
         return []
     reason = f"Too few fields in {_named(grid, rows)}, so values may stand in the wrong columns."
     return [_keep_or_skip(grid, rows, reason, "only the last fields are missing", "others may be")]
@@ -120,6 +149,18 @@ def _named(grid: Grid, rows: Sequence[int]) -> str:
 
 def _filled(grid: Grid, row: int) -> list[int]:
     return [column for column in range(len(grid.numbers)) if grid.cell(row, column) != ""]
+
+
+def _is_title(grid: Grid, row: int) -> bool:
+    return is_word(grid.cell(row, 0)) and len(_filled(grid, row)) == 1 < len(grid.numbers)
+
+
+def _is_names(grid: Grid, row: int, strays: Sequence[int]) -> bool:
+    """Words where values belong, or years under numbers that are none."""
+    if values := [at for at in range(len(grid.numbers)) if is_value(grid.cell(row, at))]:
+        names, above = grid.numbers[values, row].tolist(), grid.numbers[values, row - 1]
+        return are_years(names) and not (abs(above - 2000) < 200).any()
+    return row in strays and len(_filled(grid, row)) > 1
 
 
 def _is_set_off(grid: Grid, row: int) -> bool:

@@ -12,12 +12,15 @@ from downslope.tables.values.cells import Cells
 Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
+_CASES = (str.lower, str.upper, str.title, str.capitalize)
 _TOTAL = r"(sub-?|grand-?)?totals?|totale|totaal|sum|summe|gesamt|合计|合計|итого|mean|avg"
 #: A label that claims to be a summary, one that may be, and one that may open a closing block of statistics.
 CLAIM = re.compile(rf"(\w+ ){{0,3}}({_TOTAL})( général| general)?:?", re.IGNORECASE)
 _HINT = re.compile(rf"(\w+ ){{0,3}}({_TOTAL}|average|median)\b.*|all|overall", re.IGNORECASE)
-_OPENER = re.compile(r"min|max|count|n|sd|std.*|st\. ?dev\.?", re.IGNORECASE)
-_BARE = re.compile(r"(grand |sub)?total:?|mean|average", re.IGNORECASE)
+_OPENER = re.compile(
+    r"(min|max)(imum)?|count|n|range|var(iance)?|s\.?[de]\.?|sem|(std|st\. ?dev|standard ).*", re.IGNORECASE
+)
+_BARE = {case(word) for word in ("total", "subtotal", "grand total", "mean", "average") for case in _CASES}
 _MOST_LABELS = 10_000
 _MOST_WEIGHED = 200_000
 _CLOSING_ROWS = 12
@@ -28,8 +31,10 @@ _LABELLED, _UNLABELLED = 3, 4
 
 def summary_labels(cells: Cells) -> dict[int, str]:
     """The rows of a column that are labelled like a summary."""
-    pattern = _HINT if len(cells.values) <= _MOST_LABELS else _BARE  # Which is much quicker to rule out.
-    codes = [code for code, cell in enumerate(cells.values) if isinstance(cell, str) and pattern.fullmatch(cell)]
+    if len(cells.values) <= _MOST_LABELS:
+        codes = [code for code, cell in enumerate(cells.values) if isinstance(cell, str) and _HINT.fullmatch(cell)]
+    else:  # The commonest labels alone are much quicker to rule out.
+        codes = [cells.values.index(word) for word in _BARE.intersection(cells.values)]
     rows = np.flatnonzero(np.isin(cells.codes, codes)).tolist() if codes else []
     return {row: str(cells.values[cells.codes[row]]) for row in rows}
 
@@ -52,16 +57,14 @@ def closing_statistics(columns: list[Floats], labels: list[Cells]) -> tuple[list
         mostly, evidence, _ = stated.weigh(statistics, np.full(statistics.shape, start), sums=1)
         if not mostly[0] or any(row in words for row in block[~mostly]):
             continue
-        # One row that is "All" may be a group, which `subtotals` tells apart.
-        if (
-            start in words
-            and words[start].lower() != "all"
-            and evidence[mostly].sum() >= _LABELLED
-            and evidence[mostly].mean() >= 2
-        ):
-            return block[mostly].tolist(), block[~mostly].tolist()
-        if start not in words and mostly.all() and start >= 4 and evidence.min() >= _UNLABELLED:
-            return [], block.tolist()
+        if start not in words:
+            if mostly.all() and start >= 4 and evidence.min() >= _UNLABELLED:
+                return [], block.tolist()
+        elif words[start].lower() != "all":  # One row that is "All" may be a group, which `subtotals` tells apart.
+            if evidence[mostly].sum() >= _LABELLED and evidence[mostly].mean() >= 2:
+                return block[mostly].tolist(), block[~mostly].tolist()
+            if _OPENER.fullmatch(words[start]) and evidence[0] > 1:
+                return [], block.tolist()
     return [], []
 
 
@@ -86,9 +89,12 @@ def subtotals(columns: list[Floats], labels: dict[int, str]) -> tuple[list[int],
         mostly & (2 * np.bincount(kinds, mostly) > counts)[kinds] & (claims | (usual >= 1.5) | (names == "")[kinds])
     )
     strong = usual >= _LABELLED
-    proven = agreeing & np.where(claims, strong | (whole & (evidence[agreeing].sum() > 0)), strong & whole)
+    proven = agreeing & np.where(claims, strong | (whole & (evidence[agreeing].sum() > 1)), strong & whole)
     alone = (counts == 1)[kinds] & (claims | ((rows == len(columns[0]) - 1) & (names != "")[kinds]))
     partial = np.char.startswith(np.char.lower(names), "sub")[kinds]
+    # A total that also counts rows which the file omits is too large to add up, and a brand is of the usual size.
+    large = ((sizes[0] > 1) & (stated.values >= 0.9 * sums[0]) & (sums[0] > 0)).mean(axis=0) > 0.5
+    partial |= claims & (np.bincount(kinds, large) == counts)[kinds]
     return rows[proven].tolist(), rows[~proven & (agreeing | alone | partial)].tolist()
 
 
@@ -172,9 +178,10 @@ def _units(values: Floats) -> Floats:
 
 def _statistics(values: Floats) -> list[float]:
     if len(values) < 2:
-        return [np.nan] * 9
-    spreads = [values.std(ddof=1), values.std(), values.var(ddof=1)]
-    return [values.sum(), values.mean(), np.median(values), values.min(), values.max(), len(values), *spreads]
+        return [np.nan] * 13
+    quartiles, deviation = np.percentile(values, [0, 25, 50, 75, 100]), values.std(ddof=1)
+    spreads = [deviation, deviation**2, deviation / np.sqrt(len(values)), values.std(), np.ptp(values)]
+    return [values.sum(), values.mean(), len(values), *quartiles, *spreads]
 
 
 def _by_scope(parts: NDArray[np.float64 | np.bool_], rows: Rows) -> Floats:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from downslope.tables.table import ColumnType
 from downslope.tables.values.dates import DATE_ORDERS, days_since_epoch, read_date, write_date
-from downslope.tables.values.numerals import CLOCKS, DECIMAL_MARKS, read_clock, read_number
+from downslope.tables.values.numerals import CLOCKS, DECIMAL_MARKS, read_clock, read_number, singular
 
 #: An empty cell is "".
 Cell = str | float | bool | date
@@ -118,7 +118,9 @@ def read_cell(cell: Cell, kind: ColumnType, convention: str) -> float | None:
         return read_clock(cell, notation)
     if not convention and "," in cell:
         return None
-    return read_number(cell.removesuffix(notation).removeprefix(notation).strip(), convention or ".")
+    if notation:
+        cell = singular(cell).removesuffix(notation).removeprefix(notation).strip()
+    return read_number(cell, convention or ".")
 
 
 def type_of(cell: Cell) -> ColumnType:

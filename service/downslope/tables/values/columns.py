@@ -11,7 +11,13 @@ from downslope.settings import Settings
 from downslope.tables.doubts import among
 from downslope.tables.grid import LONGEST_SHOWN, Grid
 from downslope.tables.layout.header import no_rows
-from downslope.tables.layout.rows import check_one_table, check_short_rows, drop_footnotes, drop_totals
+from downslope.tables.layout.rows import (
+    beside_the_table,
+    check_one_table,
+    check_short_rows,
+    drop_footnotes,
+    drop_totals,
+)
 from downslope.tables.names import NameIndex, unique_names
 from downslope.tables.table import Column, Shown, Table
 from downslope.tables.values.cells import Cells, is_missing, label, read_cell, tidy
@@ -51,7 +57,7 @@ def build_table(grid: Grid, options: ReadOptions, settings: Settings) -> Table:
             _blank_numbers(grid, at, readings.get(at))
     if grid.line_word:
         strays = {row for at in readings for row in stray_rows(grid, at, readings[at])[:_MOST_STRAYS].tolist()}
-        check_one_table(grid, types, sorted(strays)[:_MOST_STRAYS])
+        check_one_table(grid, sorted(strays)[:_MOST_STRAYS])
     doubts = (*drop_totals(grid, types), *check_short_rows(grid, types))
     notes = tuple(grid.notes)
 
@@ -66,6 +72,7 @@ def build_table(grid: Grid, options: ReadOptions, settings: Settings) -> Table:
         if at in grid.units and column.type == "number":
             column = replace(column, notes=(f"Column {quoted(name)} is read as {grid.units[at]}.",))
         columns.append(_surveyed(grid, at, column, forms.get(at)))
+    columns = beside_the_table(grid, columns)
     grid.notes += [note for column in columns for note in column.notes if not column.left_out_because][:LONGEST_LIST]
     if renamed := [name for name, text in zip(names, labels, strict=True) if text and text != name]:
         grid.notes.append(f"Columns that repeat an earlier name are called {quoted_list(renamed)}.")

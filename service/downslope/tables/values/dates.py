@@ -22,9 +22,8 @@ _NAME = r"(?P<m>[a-z]{3,9})\.?"
 _DAY_NUMBER = r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?"
 _YEAR = r"(?P<y>\d{4}|\d\d)"
 
-#: How a spreadsheet shows a month, and in some countries a day.
-MONTH_AND_NUMBER = re.compile(rf"{_NAME}-(?P<y>\d\d)")
-_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.+Z-]*)?|\d{8}T\d{4}[\d.+Z-]*")
+_MONTH_AND_NUMBER = re.compile(r"([a-z]{3,9})\.?[- ](\d\d?)|(\d\d?)[- ]([a-z]{3,9})", re.ASCII)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.+Z-]*)?|\d{8}[T _]\d\d[\d:.+Z-]*")
 _UNAMBIGUOUS = [
     re.compile(_WEEKDAY + pattern + _TIME, re.ASCII)
     for pattern in (
@@ -35,7 +34,6 @@ _UNAMBIGUOUS = [
         r"(?P<y>(?:1[6-9]|2[01])\d\d)[-/](?P<m>\d\d)",
         r"(?P<m>\d\d)/(?P<y>(?:1[6-9]|2[01])\d\d)",
         rf"{_NAME},?[- ](?P<y>\d{{4}})",
-        MONTH_AND_NUMBER.pattern,
     )
 ]
 # The look-ahead keeps version numbers, such as 1.2.10, out.
@@ -70,9 +68,9 @@ def read_date(text: str, order: str, notation: str = "") -> float | None:
             return days_since_epoch(datetime.fromisoformat(text))
     text = text.lower()
     kind, _, year = notation.rpartition("_")
-    if kind == "days_of" and MONTH_AND_NUMBER.fullmatch(text):
-        text += f"-{year}"
     first_year = int(year) if kind == "years_from" else FIRST_YEAR
+    if pair := month_and_number(text):
+        text = f"{pair[0]} {pair[1]} {year}" if kind == "days_of" else f"{pair[0]} 1 {pair[1]:02}"
     for pattern in _UNAMBIGUOUS:
         if match := pattern.fullmatch(text):
             return _days(match.groupdict(), first_year)
@@ -80,6 +78,12 @@ def read_date(text: str, order: str, notation: str = "") -> float | None:
         parts = dict(zip(order, match.group("first", "middle", "last"), strict=True))
         return _days(match.groupdict() | parts, first_year)
     return None
+
+
+def month_and_number(text: str) -> tuple[str, int] | None:
+    """Jan-01 or 01-Jan, which is how a spreadsheet shows a month of some year, and also a day."""
+    match = _MONTH_AND_NUMBER.fullmatch(text.lower())
+    return (match[1] or match[4], int(match[2] or match[3])) if match else None
 
 
 def needs_order(text: str) -> bool:

@@ -1,4 +1,4 @@
-"""Dates that were saved as numbers: a spreadsheet's 43861, 20200131, or 202001 for a month."""
+"""Dates that were saved as numbers: a spreadsheet's 43861, 20200131, or 202001 for a month or a week."""
 
 import re
 from dataclasses import replace
@@ -10,8 +10,9 @@ from downslope.tables.grid import Grid
 from downslope.tables.table import Column, Floats
 from downslope.wording import quoted
 
+_STAMPS = ("yyyymm", "yyyyww", "yyyymmdd", "yyyymmddhh", "yyyymmddhhmm", "yyyymmddhhmmss")
 #: Each convention, in words.
-DAY_NUMBERS = {"serial": "a spreadsheet's serial numbers", "yyyymmdd": "YYYYMMDD", "yyyymm": "YYYYMM"}
+DAY_NUMBERS = {"serial": "a spreadsheet's serial numbers"} | {stamp: stamp.upper() for stamp in _STAMPS}
 
 _SERIAL_OF_1970 = 25_569
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
@@ -37,7 +38,9 @@ def with_dates(grid: Grid, at: int, column: Column, form: str | None, least: flo
     reason = f"Column {name} may hold dates saved as {DAY_NUMBERS[convention]}: {least:.10g} to {greatest:.10g}."
     forms = {"they are dates": convention, "they are amounts": "number"}
     readings = {meaning: {"read_as": [f"{column.name}:{form}"]} for meaning, form in forms.items()}
-    rewrite = "Write dates as YYYY-MM-DD. If they are amounts, divide them by 1000." if grid.pointer else ""
+    rewrite = "In the data, write dates as YYYY-MM-DD."
+    if grid.pointer:
+        rewrite += " If they are amounts, divide them by 1000."
     return replace(column, doubts=(*column.doubts, grid.doubt("ambiguous_type", reason, None, readings, rewrite)))
 
 
@@ -48,12 +51,20 @@ def _day_convention(name: str, values: Floats, least: float, greatest: float) ->
         return "serial", True
     if least >= 36_526 and greatest < 50_000 and _EVENT_NAME.fullmatch(name):  # 2000 to 2036.
         return "serial", False
-    for convention, year in (("yyyymmdd", 10_000), ("yyyymm", 100)):
-        if least >= 1900 * year and greatest < 2101 * year:
-            distinct = np.unique(values[~np.isnan(values)])
-            # Until the last two digits start again, the numbers are as evenly spaced as the dates would be.
-            if (named or least // 100 < greatest // 100) and not np.isnan(days_of(distinct, convention)).any():
-                return convention, named or len(distinct) >= _FEWEST_UNNAMED
+    weekly = re.search("week|wk", name, re.IGNORECASE) is not None
+    for stamp in _STAMPS[weekly:]:
+        year = 10 ** (len(stamp) - 4)
+        if not 1900 * year <= least <= greatest < 2101 * year:
+            continue
+        distinct = np.unique(values[~np.isnan(values)])
+        if np.isnan(days_of(distinct, stamp)).any():
+            continue
+        starts_again = least // 100 < greatest // 100  # Until then, the numbers are as evenly spaced as the dates.
+        if stamp == "yyyyww":  # Half of all numbers are valid weeks, so only a run of them stands out.
+            if weekly or (starts_again and np.mean(np.diff(distinct) == 1) >= 0.5):
+                return stamp, weekly
+        elif named or starts_again:
+            return stamp, named or len(distinct) >= _FEWEST_UNNAMED
     return None, False
 
 
@@ -61,11 +72,15 @@ def days_of(values: Floats, convention: str) -> Floats:
     """Days since 1970-01-01, or NaN for a number that is no date."""
     if convention == "serial":
         return values - _SERIAL_OF_1970
-    if convention == "yyyymm":
-        values = np.where(values == np.floor(values), 100 * values.clip(0, 10**6) + 1, 0)
-    digits = np.where((values >= 1000_00_00) & (values <= 9999_99_99), values, 0).astype(np.int64)
-    year, month, day = digits // 10_000, digits // 100 % 100, digits % 100
-    months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-    days = months.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
-    valid = (digits == values) & (month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == months)
-    return np.where(valid, days.astype(np.float64), np.nan)
+    whole = (values == np.floor(values)) & (values >= 10 ** (len(convention) - 1)) & (values < 10 ** len(convention))
+    digits = np.where(whole, values, 0).astype(np.int64) * 10 ** (14 - len(convention))
+    month, day, hour, minute, second = (digits // 10**place % 100 for place in (8, 6, 4, 2, 0))
+    years = (digits // 10**10 - 1970).astype("datetime64[Y]")
+    if convention == "yyyyww":  # The Monday of the ISO week. The first week is that of January 4.
+        mondays = np.busday_offset(years + np.timedelta64(3, "D"), month - 1, roll="backward", weekmask="Mon")
+        return np.where(whole & (month >= 1) & (month <= 53), mondays.astype(np.float64), np.nan)
+    months = years + (month - 1).astype("timedelta64[M]")
+    days = months + (day - (convention != "yyyymm")).astype("timedelta64[D]")
+    valid = whole & (month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == months)
+    valid &= (hour <= 24) & (minute < 60) & (second < 60)
+    return np.where(valid, days.astype(np.float64) + (3600 * hour + 60 * minute + second) / 86_400, np.nan)

@@ -65,7 +65,7 @@ def read_values(cells: Cells, options: ReadOptions, form: str | None = None) -> 
     if form in CLOCKS or 2 * sum(read_clock(word, "") is not None for word in words) > len(sample):
         return _read(cells, "number", None, form if form in CLOCKS else clock_notation(list(map(label, cells.values))))
     # A word before each number may name a thing, as in "Lot 12", and two values are the same fit as two categories.
-    if unit and (form or (2 < with_unit == len(sample) and (words[0].endswith(unit) or unit.isupper()))):
+    if unit and (form or (2 < with_unit == len(sample) and (not words[0].startswith(unit) or unit.isupper()))):
         return _read(cells, "number", mark, unit)
     # Measurements in several units, such as "12.5 kg" and "80 g", are not a few categories.
     measured = unit and 2 * with_unit > len(sample) > min(_FEW_LEVELS, max(2, len(cells.codes) / 2))

@@ -14,12 +14,15 @@ CLOCKS = {
 }
 
 _INFINITY = re.compile(r"[+-]?(inf|infinity)", re.IGNORECASE)
-_WITH_UNIT = re.compile(r"[+−-]?\d[\d.,\s]*+([^\d\s.,:/_-][^\d]{0,11})|([^\W\d_]{1,3}\.?|[<>~≈≤≥])\s[+−-]?\d[\d.,\s]*")
+_WITH_UNIT = re.compile(
+    r"[+−-]?\d[\d.,\s]*+([^\d\s.,:/_-][^\d]{0,11}(?:(?<=m)[23])?)|([^\W\d_]{1,3}\.?|[<>~≈≤≥])\s[+−-]?\d[\d.,\s]*"
+)
 _CLOCK = re.compile(
     r"(?P<minus>-)?(?:(?P<days>\d{1,9}) days?,? \+?)?(?P<parts>\d{1,9}(?::[0-5]\d){1,2}(?:[.,]\d+)?)"
     r" ?(?:(?P<half>[ap])\.?m\.?)?",
     re.ASCII | re.IGNORECASE,
 )
+_GROUPED_BY_POINTS = re.compile(r"[€₺]|R\$|EUR|kr")
 _PADDED = re.compile(r"\n(0\d{2,20})\n", re.ASCII)
 
 
@@ -67,9 +70,13 @@ def clock_notation(texts: list[str]) -> str:
     return "hours_minutes" if not short or "m" in short else "minutes_seconds" if "." in short else "sixtieths"
 
 
+def singular(text: str) -> str:
+    return text[:-1] if text.endswith(("years", "months", "weeks", "days", "hours", "minutes", "seconds")) else text
+
+
 def unit_of(text: str) -> str | None:
-    """The unit in a cell such as `12 kg` or `EUR 3`."""
-    match = _WITH_UNIT.fullmatch(text)
+    """The unit in a cell such as `12 kg` or `EUR 3`. That of `2 years` is `year`."""
+    match = _WITH_UNIT.fullmatch(singular(text))
     return (match[1] or match[2]) if match else None
 
 
@@ -79,11 +86,15 @@ def first_padded(texts: Iterable[str]) -> str | None:
     return match[1] if match else None
 
 
-def may_group_by_points(texts: list[str]) -> bool:
-    """Whether numbers that all have three digits after any point are in euros, or stand as 1.200 does beside 950."""
-    sizes = [(abs(read_number(text, ".") or 0), "." in text) for text in texts]
-    whole = max((size for size, pointed in sizes if not pointed), default=0)
-    return "€" in "".join(texts) or (whole >= 100 and any(pointed and size < whole / 10 for size, pointed in sizes))
+def may_group_by_points(texts: list[str], unit: str = "") -> bool:
+    """Whether numbers that all have three digits after any point may be thousands.
+
+    They may in a currency that is written so, or beside whole numbers: who writes 1.200 for 1.2 does not write 950.
+    """
+    sizes = {text: abs(read_number(text, ".") or 0) for text in texts}
+    whole = max((size for text, size in sizes.items() if "." not in text), default=0)
+    odd = (text.endswith("0") or sizes[text] < whole / 10 for text in texts if "." in text)
+    return _GROUPED_BY_POINTS.search(unit + "".join(texts)) is not None or (whole >= 50 and any(odd))
 
 
 def _undecorated(text: str) -> str:

@@ -31,7 +31,9 @@ def judge_numbers(label: str | None, position: int, values: Floats) -> str | Non
     if _IDENTIFIER.fullmatch(label):
         return "it is an identifier"
     # An index that a data frame wrote may have been filtered or shuffled; any other must count the rows.
-    counts_rows = len(present) > 0 and np.ptp(present) + 1 == len(present) == len(np.unique(present))
+    counts_rows = len(present) > 0 and float(present.max()) - float(present.min()) + 1 == len(present) == len(
+        np.unique(present)
+    )
     return "it holds row numbers" if written or counts_rows else None
 
 

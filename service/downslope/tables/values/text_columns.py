@@ -17,7 +17,8 @@ def text_column(grid: Grid, position: int, name: str, most_levels: int, *, as_wr
     counts = cells.counts().tolist()
     gaps = {""} if as_written or grid.has_nulls else MISSING
     texts = [
-        label(cell) if count and cell not in gaps else None for cell, count in zip(cells.values, counts, strict=True)
+        None if not count or cell in gaps else cell if isinstance(cell, str) else label(cell)
+        for cell, count in zip(cells.values, counts, strict=True)
     ]
     written: dict[str, int] = {}
     for text, count in zip(texts, counts, strict=True):

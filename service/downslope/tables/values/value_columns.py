@@ -13,7 +13,7 @@ from downslope.tables.doubts import CATEGORIES, Readings
 from downslope.tables.grid import Grid
 from downslope.tables.table import Column, Spot
 from downslope.tables.values.cells import Cell, is_missing, label, read_cell
-from downslope.tables.values.dates import FIRST_YEAR, MONTH_AND_NUMBER
+from downslope.tables.values.dates import FIRST_YEAR, month_and_number
 from downslope.tables.values.inference import Values
 from downslope.tables.values.numerals import CLOCKS, CURRENCY, first_padded, may_group_by_points, unit_of
 from downslope.tables.values.roles import MANY_LEVELS
@@ -28,6 +28,7 @@ _CONVENTIONS = {
 }
 #: Dates this far ahead are ordinary, as those of delivery or expiry.
 _YEARS_AHEAD = 5
+_BIRTH = re.compile(r"born|birth|dob", re.IGNORECASE)
 
 
 def settle(grid: Grid, at: int, found: Values, proven: set[str | None]) -> Values:
@@ -35,7 +36,7 @@ def settle(grid: Grid, at: int, found: Values, proven: set[str | None]) -> Value
     shown = proven & found.by_convention.keys()
     if not shown and found.type == "number" and grid.point_is_usual and found.disputed() is not None:
         texts = [label(cell).replace(found.notation, "").strip() for cell in grid.spelled[at].values]
-        shown = set() if "," in "".join(texts) or may_group_by_points(texts) else {"."}
+        shown = set() if "," in "".join(texts) or may_group_by_points(texts, found.notation) else {"."}
     if len(shown) != 1:
         return found
     return replace(found, by_convention={key: values for key, values in found.by_convention.items() if key in shown})
@@ -149,15 +150,15 @@ def _with_years(grid: Grid, at: int, column: Column, found: Values, used: NDArra
     if _may_be_days([cells[code] for code in used]):
         forms = {f"they are days, here of {now}": f"days_of_{now}", "they are years": f"years_from_{FIRST_YEAR}"}
         return _ask(grid, at, column, used[0], "may end in a day or in a year", _forms(column, forms))
-    if years[-1] > now + _YEARS_AHEAD or gaps.max() > gaps[-1]:
+    of_the_past = years[0] < now - 4 * _YEARS_AHEAD or _BIRTH.search(column.name)
+    if years[-1] > now + (0 if of_the_past else _YEARS_AHEAD) or gaps.max() > gaps[-1]:
         return _ask(grid, at, column, latest, "has a two-digit year of unknown century", _forms(column, forms))
     return column
 
 
 def _may_be_days(cells: Sequence[Cell]) -> bool:
     """Whether values such as Jan-01 keep their month from one to the next, as days do, more often than their number."""
-    parts = [MONTH_AND_NUMBER.fullmatch(label(cell).lower()) for cell in cells]
-    pairs = [(match["m"], match["y"]) for match in parts if match]
+    pairs = [pair for cell in cells if (pair := month_and_number(label(cell)))]
     if len(pairs) < len(cells) or any(read_cell(cell, "date", " days_of_2000") is None for cell in cells):
         return False
     return sum((one[0] == other[0]) - (one[1] == other[1]) for one, other in pairwise(pairs)) >= 0

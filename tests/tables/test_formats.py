@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from downslope.errors import DownslopeError, InvalidInputError
+from downslope.interface.frames import write_parquet
 from downslope.schemas.tables import ReadOptions
 from downslope.settings import Settings
 from downslope.tables.read import table_from_frame
@@ -244,6 +245,15 @@ def test_only_an_index_with_a_name_is_a_column(make):
     dated = make(frame.set_axis(pd.date_range("2024", periods=3)))
     assert contents(dated) == plain
     assert "reset_index" in dated.notes[0]
+
+
+def test_a_frame_is_read_alike_here_and_after_an_upload():
+    frame = pd.DataFrame(
+        {"grade": pd.Categorical([3, 1, None]), "band": pd.cut([1, 5, 9], [0, 4, 10]), "y": [1, "2", 4]}
+    )
+    uploaded, _ = read(saved(lambda file: write_parquet(frame, file)))
+    assert contents(uploaded) == contents(of_frame(frame))
+    assert contents(uploaded)["grade"] == ["3", "1", None]
 
 
 def test_any_arrow_stream_is_a_table():

@@ -89,8 +89,9 @@ def _appended(frame: Any, name: str, values: Any, field: str) -> Any:
 
 
 def records_of(frame: Any) -> list[dict[str, Any]]:
-    rows = _with_index(frame).to_dict("records") if _is_pandas(frame) else frame.to_pylist()
-    return [{name: cell(value) for name, value in row.items()} for row in rows]
+    from downslope.tables.formats.pandas_frames import arrow_of
+
+    return [{name: cell(value) for name, value in row.items()} for row in arrow_of(frame).to_pylist()]
 
 
 def cell(value: Any) -> Any:
@@ -110,27 +111,9 @@ def cell(value: Any) -> Any:
     return value.isoformat() if isinstance(value, date) else str(value)
 
 
-def _with_index(frame: Any) -> Any:
-    """The levels of a pandas index that have a name count as columns."""
-    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    frame = (frame.reset_index(named) if named else frame).rename(columns=str)
-    periods = {
-        name: column.dt.to_timestamp() for name, column in frame.items() if column.dtype.name.startswith("period")
-    }
-    return frame.assign(**periods)
-
-
 def write_parquet(frame: Any, file: BinaryIO) -> None:
-    import pyarrow as pa
     import pyarrow.parquet as pq
 
-    if _is_pandas(frame):
-        columns = list(_with_index(frame).items())
-        arrays = []
-        for _, column in columns:
-            try:
-                arrays.append(pa.array(column, from_pandas=True))
-            except (pa.ArrowException, TypeError, OverflowError):  # Values of several types, which are read as cells.
-                arrays.append(pa.array(column.astype("string")))
-        frame = pa.table(arrays, [name for name, _ in columns])
-    pq.write_table(frame, file, compression="none", use_dictionary=False, write_statistics=False)
+    from downslope.tables.formats.pandas_frames import arrow_of
+
+    pq.write_table(arrow_of(frame), file, compression="none", use_dictionary=False, write_statistics=False)

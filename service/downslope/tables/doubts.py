@@ -58,6 +58,11 @@ def offered(options: ReadOptions, readings: Readings) -> tuple[Choice, ...]:
     return tuple(Choice(meaning, {"upload": fix}) for meaning, fix in fixes.items() if len(str(fix)) < _LONGEST_FIX)
 
 
+def read_as(name: str, forms: Mapping[str, str]) -> dict[str, dict[str, list[str]]]:
+    """Readings of one column, from the form that each meaning stands for."""
+    return {meaning: {"read_as": [f"{name}:{form}"]} for meaning, form in forms.items()}
+
+
 def layout_question(options: ReadOptions, code: str, reason: str, readings: Readings) -> InvalidInputError:
     """Every fit would depend on it, so the upload is refused."""
     return refusal(Doubt(code, reason, offered(options, readings)))

@@ -10,6 +10,7 @@ from downslope.errors import InvalidInputError
 from downslope.schemas.tables import FileFormat, ReadOptions
 from downslope.settings import Settings
 from downslope.solvers.control import Control
+from downslope.tables.build import build_table
 from downslope.tables.formats.archives import DAMAGE, GZIP, WORKBOOKS, ZIP, only_table, open_zip, unpack
 from downslope.tables.formats.delimited import read_delimited
 from downslope.tables.formats.foreign import refuse_foreign
@@ -22,7 +23,6 @@ from downslope.tables.formats.workbook import read_workbook
 from downslope.tables.grid import Grid
 from downslope.tables.layout.header import no_rows
 from downslope.tables.limits import Meter, OnProgress, check_unpacked, damaged
-from downslope.tables.records import table_of
 from downslope.tables.table import Table
 
 _SHEET_OPTIONS = {"sheet", "header_row"}
@@ -82,7 +82,7 @@ def _built(grid: Grid, kind: str, options: ReadOptions, meter: Meter) -> Table:
         )
     if not grid.rows:
         raise no_rows()
-    return table_of(grid, options, meter)
+    return build_table(grid, options, meter)
 
 
 def _read_packed(

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import time, timedelta
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,11 @@ from downslope.errors import InvalidInputError, pointer_token
 from downslope.schemas.tables import ReadOptions
 from downslope.settings import Settings
 from downslope.solvers.control import Control
+from downslope.tables.build import build_table
 from downslope.tables.grid import Grid
 from downslope.tables.limits import STRIDE, Meter, Paced
 from downslope.tables.table import Table
 from downslope.tables.values.cells import Cells, tidy
-from downslope.tables.values.columns import build_table
 
 #: Records may make a table of this many cells, or this many empty rows, and 200 more for each value that they hold.
 _FREE_CELLS, _FREE_ROWS, _FOR_A_VALUE = 10**7, 10**5, 200
@@ -35,16 +36,9 @@ def table_from_records(
         if not keys:
             raise InvalidInputError('There are no values. Send one object for each row, such as {"x": 1, "y": 3}.')
         grid.pointer = lambda row, column: cell_pointer(pointer, row, keys[column], records[row])
-        return table_of(grid, ReadOptions(), meter)
+        return build_table(grid, ReadOptions(), meter)
     except InvalidInputError as error:
         raise InvalidInputError(error.detail, pointer, code=error.code) from None
-
-
-def table_of(grid: Grid, options: ReadOptions, meter: Meter) -> Table:
-    """What remains to be done is mostly passes over the distinct values of each column that is not plain numbers."""
-    meter.reserve(250 * sum(len(cells.values) for cells in grid.spelled.values()))
-    grid.spelled = {at: Cells(Paced(cells.values, meter), cells.codes) for at, cells in grid.spelled.items()}
-    return build_table(grid, options, meter.settings)
 
 
 def grid_of_records(records: Iterable[Mapping[str, object]], meter: Meter) -> tuple[Grid, list[str]]:
@@ -77,15 +71,20 @@ def grid_of_records(records: Iterable[Mapping[str, object]], meter: Meter) -> tu
     return grid, list(columns)
 
 
+def grid_of_rows(labels: list[str] | None, rows: Sequence[Sequence[object]], width: int, meter: Meter) -> Grid:
+    meter.check_table(len(rows), width)
+    return grid_of(labels, len(rows), [map(itemgetter(at), rows) for at in range(width)], meter)
+
+
 def grid_of(labels: list[str] | None, rows: int, columns: Sequence[Iterable[object]], meter: Meter) -> Grid:
     meter.reserve_table(rows, len(columns))
     grid = Grid(labels, np.empty((len(columns), rows)), has_nulls=True)
     for at, column in enumerate(columns):
-        fill(grid, at, column, meter)
+        _fill(grid, at, column, meter)
     return grid
 
 
-def fill(grid: Grid, at: int, column: Iterable[object], meter: Meter) -> None:
+def _fill(grid: Grid, at: int, column: Iterable[object], meter: Meter) -> None:
     """Set one column from its first row on. Durations and times of day become seconds."""
     strides = []
     for stride in meter.strides(column):

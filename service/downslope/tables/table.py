@@ -1,7 +1,7 @@
 """A table of numbers, with all that is known about each column, so that choosing columns needs no pass over them."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,6 +56,9 @@ class Column:
     first_negative: Spot | None = None
     #: The first few cells as they were read; a cell that could not be is given as written.
     preview: tuple[Shown, ...] = ()
+
+    def doubting(self, doubt: Doubt) -> Self:
+        return replace(self, doubts=(*self.doubts, doubt))
 
 
 @dataclass(frozen=True, eq=False)

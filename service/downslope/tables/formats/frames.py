@@ -1,19 +1,17 @@
 """Typed columns as a grid: those of a Parquet file, an Arrow table or a data frame."""
 
 import re
-import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from downslope.errors import InvalidInputError
-from downslope.tables.formats.arrow import cells_of, floats_of, indices_of, plain, text_array
+from downslope.tables.formats.arrow import cells_of, floats_of, indices_of, text_array
+from downslope.tables.formats.pandas_frames import arrow_of
 from downslope.tables.grid import Grid
 from downslope.tables.limits import STRIDE, Meter, check_unpacked
-from downslope.tables.records import fill
 from downslope.tables.values.cells import Cells, as_cell, tidy
 
 ROWS_AT_ONCE = 2 * STRIDE
@@ -27,39 +25,11 @@ _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 
 def read_frame(frame: Any, meter: Meter) -> Grid:
     """`frame` is a pandas frame, or anything with `__arrow_c_stream__`."""
-    if (pandas := sys.modules.get("pandas")) and isinstance(frame, pandas.DataFrame):
-        return _read_pandas(frame, meter)
     try:
-        table = pa.RecordBatchReader.from_stream(frame).read_all()
+        table = pa.RecordBatchReader.from_stream(arrow_of(frame)).read_all()
     except (pa.ArrowException, TypeError) as error:
         raise InvalidInputError(f"The {type(frame).__name__} cannot be read as a table: {error}") from error
     return grid_of_arrays(table.schema, len(table), lambda at, _: table.column(at).chunks, meter)
-
-
-def _read_pandas(frame: Any, meter: Meter) -> Grid:
-    """A column at a time, since one that Arrow refuses would fail the whole frame."""
-    levels = [at for at, name in enumerate(frame.index.names) if name is not None and name not in frame.columns]
-    columns = [(frame.index.names[at], frame.index.get_level_values(at)) for at in levels] + list(frame.items())
-    meter.reserve_table(len(frame), len(columns))
-    grid = Grid([tidy(str(name)) for name, _ in columns], np.empty((len(columns), len(frame))), has_nulls=True)
-    for at, (_, series) in enumerate(columns):
-        values = series.array.to_timestamp() if series.dtype.name.startswith("period") else series
-        if series.dtype.name == "category" and series.dtype.categories.inferred_type == "interval":
-            values = series.array.rename_categories(str)  # As `pandas.cut` makes them.
-        column = None
-        # Arrow would bend a mixed column to one type, and so drop the time of a moment that follows a date.
-        if series.dtype != object or len(set(map(type, series.dropna()))) == 1:
-            with suppress(pa.ArrowException, TypeError, OverflowError, UnicodeError):
-                column = pa.array(values, from_pandas=True)
-        if column is None:
-            fill(grid, at, map(plain, np.where(series.isna(), None, series.to_numpy(object))), meter)
-        else:
-            _fill(grid, at, column.type, column.chunks if isinstance(column, pa.ChunkedArray) else [column], meter)
-        if series.dtype.name == "category":
-            grid.types[at] = "text"
-    if None in frame.index.names and frame.index.dtype.kind not in "iu":
-        grid.notes.append(INDEX_NOTE)
-    return grid
 
 
 def grid_of_arrays(

@@ -5,7 +5,6 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, count, islice
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from downslope.tables.formats.text import Text
 from downslope.tables.grid import Grid
 from downslope.tables.limits import STRIDE, Meter
 from downslope.tables.names import unique_names
-from downslope.tables.records import grid_of, grid_of_records
+from downslope.tables.records import grid_of, grid_of_records, grid_of_rows
 from downslope.tables.table import Floats
 from downslope.tables.values.cells import as_cell, label, type_of
 from downslope.wording import counted, quoted, quoted_list
@@ -154,8 +153,7 @@ def _rows(names: list[Any] | None, rows: list[Any], meter: Meter) -> Grid:
     for number, row in enumerate(chain.from_iterable(meter.strides(rows)), 1):
         if not isinstance(row, list) or len(row) != width:
             raise _no_table(f"Row {number} is not a list of {counted(width, 'value')}")
-    meter.check_table(len(rows), width)
-    return grid_of(names and _labels(names), len(rows), [map(itemgetter(at), rows) for at in range(width)], meter)
+    return grid_of_rows(names and _labels(names), rows, width, meter)
 
 
 def _described(records: list[Any], schema: Any, meter: Meter) -> Grid:

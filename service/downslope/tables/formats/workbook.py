@@ -20,9 +20,9 @@ from downslope.tables.doubts import among
 from downslope.tables.formats import workbook_process
 from downslope.tables.grid import Grid
 from downslope.tables.layout.header import HEAD_ROWS, Row, find_layout, is_value
-from downslope.tables.limits import Meter, check_size, check_unpacked, damaged
+from downslope.tables.limits import Meter, Paced, check_size, check_unpacked, damaged
 from downslope.tables.names import NameIndex
-from downslope.tables.records import grid_of
+from downslope.tables.records import grid_of_rows
 from downslope.tables.values.cells import as_cell
 from downslope.wording import counted, quoted, quoted_list
 
@@ -59,7 +59,8 @@ def read_workbook(
         sheet = _first_table(_sheets(ask, names, cap, meter))
 
     rows = list(compress(sheet.rows, ~among(np.array([line for line, _ in sheet.rows]), options.skip_rows)))
-    head = _head(rows, HEAD_ROWS + min(options.header_row or 0, len(rows)), meter)
+    top = rows[: HEAD_ROWS + min(options.header_row or 0, len(rows))]
+    head = [Row(line, list(map(as_cell, Paced(cells, meter)))) for line, cells in top]
     layout = find_layout(head, options)
     rows = [row for row in rows if row[0] >= layout.first_data_line]
     lines, width = [line for line, _ in rows], len(rows[0][1])
@@ -69,7 +70,7 @@ def read_workbook(
         covered = rows[bisect_left(lines, first) : bisect_right(lines, last)]
         for _, cells in covered:
             cells[at] = covered[0][1][at]
-    grid = grid_of(layout.labels, len(rows), [_column(rows, at) for at in range(width)], meter)
+    grid = grid_of_rows(layout.labels, [cells for _, cells in rows], width, meter)
     grid.lines, grid.line_word, grid.has_nulls = np.array(lines), "sheet row", False
     grid.notes += layout.notes
     if merges:
@@ -145,16 +146,6 @@ def _first_table(sheets: Iterator[_Sheet]) -> _Sheet:
         if score == 5:
             break
     return best
-
-
-def _head(rows: list[tuple[int, list[object]]], count: int, meter: Meter) -> list[Row]:
-    return [
-        Row(line, [as_cell(cell) for stride in meter.strides(cells) for cell in stride]) for line, cells in rows[:count]
-    ]
-
-
-def _column(rows: list[tuple[int, list[object]]], at: int) -> Iterator[object]:
-    return (cells[at] for _, cells in rows)
 
 
 def _too_scattered(cap: int) -> TooLargeError:

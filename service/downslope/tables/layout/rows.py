@@ -1,16 +1,14 @@
-"""Rows among or under the data that may be no data: footnotes, a second table, totals, and rows that lack a field."""
+"""Rows among or under the data that may be no data: footnotes, totals, and rows that lack a field."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
-from downslope.tables.doubts import Readings, among, layout_question, second_table, spans
+from downslope.tables.doubts import Readings, among, spans
 from downslope.tables.grid import Grid
 from downslope.tables.layout import totals
-from downslope.tables.layout.header import are_years, is_value, is_word
-from downslope.tables.table import Column, ColumnType, Doubt, Floats
+from downslope.tables.layout.header import is_value, is_word
+from downslope.tables.table import ColumnType, Doubt, Floats
 from downslope.tables.values.cells import label, type_of
 from downslope.wording import counted, listed, quoted
 
@@ -24,49 +22,11 @@ def drop_footnotes(grid: Grid) -> None:
     first = grid.rows
     for row in range(grid.rows - 1, max(0, grid.rows - 1 - _MOST_FOOTNOTES), -1):
         text = label(grid.cell(row, 0))
-        if not _is_title(grid, row):
+        if not is_title(grid, row):
             break
-        if _is_set_off(grid, row) or ": " in text or not text[0].isalnum() or is_value(grid.cell(0, 0)):
+        if is_set_off(grid, row) or ": " in text or not text[0].isalnum() or is_value(grid.cell(0, 0)):
             first = row
     _skip(grid, range(first, grid.rows), "notes under the table")
-
-
-def check_one_table(grid: Grid, strays: Sequence[int]) -> None:
-    """Refuse a title or a row of names among the data. `strays` are rows that have a word where a value belongs."""
-    set_off = (np.flatnonzero(np.diff(grid.lines) > 1)[:_MOST_SPANS] + 1).tolist()
-    above = [row - 1 for row in strays if row]
-    for row in _not_kept(grid, sorted({*above, *strays, *set_off} - {0, grid.rows - 1})):
-        titled = _is_title(grid, row)
-        names = row + titled
-        repeated = [label(grid.cell(names, at)) for at in range(len(grid.numbers))] == grid.labels
-        if repeated or ((titled or _is_set_off(grid, row)) and _is_names(grid, names, strays)):
-            raise second_table(grid.options, grid.line(row), grid.line(names), repeated=repeated)
-        if titled and _is_set_off(grid, row):
-            reason = f"The title on line {grid.line(row)} may start a second table."
-            readings: Readings = {
-                "the first is meant": {"skip_rows": [f"{grid.line(row)}-"]},
-                "the second is meant": {"skip_rows": [f"{grid.line(0)}-{grid.line(row)}"]},
-                "they are one table": {"skip_rows": [grid.line(at) for at in set_off if _is_title(grid, at)]},
-            }
-            raise layout_question(grid.options, "several_tables", reason, readings)
-
-
-def beside_the_table(grid: Grid, columns: Sequence[Column]) -> list[Column]:
-    """Doubt the columns beyond an empty one, if they repeat the names before it or end on another row."""
-    labels = grid.labels or []
-    used = [at for at, text in enumerate(labels) if text or columns[at].missing < grid.rows]
-    gap = next((after for before, after in pairwise(used) if after > before + 1), None)
-    if gap is None or not _not_kept(grid, [0]):
-        return list(columns)
-    sides = [[at for at in used if at < gap], [at for at in used if at >= gap]]
-    names = [{labels[at] for at in side} - {""} for side in sides]
-    ends = [any(grid.cell(grid.rows - 1, at) != "" for at in side) for side in sides]
-    if min(map(len, names)) < 2 or (names[0].isdisjoint(names[1]) and all(ends)):
-        return list(columns)
-    reason = f"The columns from {quoted(columns[gap].name)} on may be a second table, beside the first."
-    readings = {"each row belongs together": {"keep_rows": [grid.line(0)]}}
-    doubt = grid.doubt("several_tables", reason, None, readings, "Otherwise send each table alone.")
-    return [*columns[:gap], *(replace(column, doubts=(doubt, *column.doubts)) for column in columns[gap:])]
 
 
 def drop_totals(grid: Grid, types: Sequence[ColumnType]) -> list[Doubt]:
@@ -74,7 +34,7 @@ def drop_totals(grid: Grid, types: Sequence[ColumnType]) -> list[Doubt]:
     doubtful: set[int] = set()
 
     def settle(proven: Sequence[int], unproven: Sequence[int]) -> None:
-        doubtful.update(map(grid.line, _not_kept(grid, unproven)))
+        doubtful.update(map(grid.line, not_kept(grid, unproven)))
         _skip(grid, proven, "totals or statistics")
 
     with np.errstate(all="ignore"):
@@ -82,7 +42,7 @@ def drop_totals(grid: Grid, types: Sequence[ColumnType]) -> list[Doubt]:
             settle(*totals.closing_statistics(columns, list(grid.spelled.values())))
         for at in list(grid.spelled):
             labels = totals.summary_labels(grid.spelled[at])
-            labels = {row: labels[row] for row in _not_kept(grid, list(labels))}
+            labels = {row: labels[row] for row in not_kept(grid, list(labels))}
             claims = [row for row in labels if totals.CLAIM.fullmatch(labels[row])]
             if types[at] != "text" and 0 < len(claims) < grid.rows / 2:  # No data has "Total" for a number or a date.
                 settle(claims, [])
@@ -105,7 +65,7 @@ def check_short_rows(grid: Grid, types: Sequence[ColumnType]) -> list[Doubt]:
         return []
     count = f"Too few fields in {counted(len(rows), 'row')}, first on line {grid.line(rows[0])}."
     grid.notes.append(f"{count} The last columns count as missing there.")
-    fields = {row: grid.short_lines[grid.line(row)] for row in _not_kept(grid, rows)}
+    fields = {row: grid.short_lines[grid.line(row)] for row in not_kept(grid, rows)}
     ends = {row: grid.cell(row, fields[row] - 1) for row in fields}
     if not (rows := [row for row, cell in ends.items() if cell == "" or type_of(cell) in types[fields[row] :]]):
         return []
@@ -128,13 +88,13 @@ def _summed(grid: Grid, types: Sequence[ColumnType]) -> list[Floats]:
 
 
 def _skip(grid: Grid, rows: Sequence[int], what: str) -> None:
-    if rows := _not_kept(grid, rows):
+    if rows := not_kept(grid, rows):
         grid.notes.append(f"Skipped as {what}: {_named(grid, rows)}.")
         last = rows[0] == grid.rows - len(rows)  # Cutting off the end copies nothing.
         grid.keep(slice(rows[0]) if last else np.delete(np.arange(grid.rows), rows))
 
 
-def _not_kept(grid: Grid, rows: Sequence[int]) -> list[int]:
+def not_kept(grid: Grid, rows: Sequence[int]) -> list[int]:
     kept = among(grid.lines[list(rows)], grid.options.keep_rows)
     return [row for row, is_kept in zip(rows, kept, strict=True) if not is_kept]
 
@@ -147,22 +107,14 @@ def _named(grid: Grid, rows: Sequence[int]) -> str:
     return listed([name(row) if number < _MOST_SPANS else "" for number, row in enumerate(rows)])
 
 
-def _filled(grid: Grid, row: int) -> list[int]:
+def filled(grid: Grid, row: int) -> list[int]:
     return [column for column in range(len(grid.numbers)) if grid.cell(row, column) != ""]
 
 
-def _is_title(grid: Grid, row: int) -> bool:
-    return is_word(grid.cell(row, 0)) and len(_filled(grid, row)) == 1 < len(grid.numbers)
+def is_title(grid: Grid, row: int) -> bool:
+    return is_word(grid.cell(row, 0)) and len(filled(grid, row)) == 1 < len(grid.numbers)
 
 
-def _is_names(grid: Grid, row: int, strays: Sequence[int]) -> bool:
-    """Words where values belong, or years under numbers that are none."""
-    if values := [at for at in range(len(grid.numbers)) if is_value(grid.cell(row, at))]:
-        names, above = grid.numbers[values, row].tolist(), grid.numbers[values, row - 1]
-        return are_years(names) and not (abs(above - 2000) < 200).any()
-    return row in strays and len(_filled(grid, row)) > 1
-
-
-def _is_set_off(grid: Grid, row: int) -> bool:
+def is_set_off(grid: Grid, row: int) -> bool:
     """Whether more empty lines stand above the row than between the first two."""
     return grid.line(row) - grid.line(row - 1) > (grid.line(1) - grid.line(0) if row > 1 else 1)

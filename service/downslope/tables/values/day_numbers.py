@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from downslope.errors import InvalidInputError
+from downslope.tables.doubts import read_as
 from downslope.tables.grid import Grid
 from downslope.tables.table import Column, Floats
 from downslope.wording import quoted
@@ -36,12 +37,11 @@ def with_dates(grid: Grid, at: int, column: Column, form: str | None, least: flo
         note = f"Column {name} is read as dates that were saved as {DAY_NUMBERS[convention]}."
         return replace(column, type="date", convention=convention, notes=(note,))
     reason = f"Column {name} may hold dates saved as {DAY_NUMBERS[convention]}: {least:.10g} to {greatest:.10g}."
-    forms = {"they are dates": convention, "they are amounts": "number"}
-    readings = {meaning: {"read_as": [f"{column.name}:{form}"]} for meaning, form in forms.items()}
+    readings = read_as(column.name, {"they are dates": convention, "they are amounts": "number"})
     rewrite = "In the data, write dates as YYYY-MM-DD."
     if grid.pointer:
         rewrite += " If they are amounts, divide them by 1000."
-    return replace(column, doubts=(*column.doubts, grid.doubt("ambiguous_type", reason, None, readings, rewrite)))
+    return column.doubting(grid.doubt("ambiguous_type", reason, None, readings, rewrite))
 
 
 def _day_convention(name: str, values: Floats, least: float, greatest: float) -> tuple[str | None, bool]:

@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from downslope.tables.doubts import CATEGORIES, Readings
+from downslope.tables.doubts import CATEGORIES, Readings, read_as
 from downslope.tables.grid import Grid
 from downslope.tables.table import Column, Spot
 from downslope.tables.values.cells import Cell, is_missing, label, read_cell
@@ -84,11 +84,11 @@ def doubt_unreadable(grid: Grid, at: int, column: Column, rows: NDArray[np.intp]
         readings = {"that marks a gap": {"na_values": [label(grid.cell(row, at)) for row in examples]}} | readings
     units = {unit_of(label(grid.cell(row, at))) for row in examples[:LONGEST_LIST]}
     if column.type == "number" and len(units) == 1 and None not in units and " " not in (column.convention or ""):
-        readings = _forms(column, {"all are in that unit": "number"}) | readings
+        readings = read_as(column.name, {"all are in that unit": "number"}) | readings
     rewrite = "In the data, correct the value, or empty it to mark it missing."
     reason += f"which is not a {expected}{others}."
     doubt = grid.doubt("unusable_value", reason, spot, readings, rewrite, rows.tolist())
-    return replace(column, doubts=(*column.doubts, doubt))
+    return column.doubting(doubt)
 
 
 def doubt_codes(grid: Grid, at: int, column: Column) -> Column:
@@ -106,9 +106,9 @@ def doubt_codes(grid: Grid, at: int, column: Column) -> Column:
 
 def _code_or_amount(grid: Grid, column: Column, spot: Spot, sign: str) -> Column:
     reason = f"{quoted(spot.value)} in {spot.row} of column {quoted(column.name)} has {sign}, like a code."
-    readings = {CATEGORIES: {"text_columns": [column.name]}} | _forms(column, {"they are amounts": "number"})
+    readings = {CATEGORIES: {"text_columns": [column.name]}} | read_as(column.name, {"they are amounts": "number"})
     rewrite = "Send amounts as JSON numbers, or name a column of codes in categorical." if grid.pointer else ""
-    return replace(column, doubts=(*column.doubts, grid.doubt("ambiguous_type", reason, spot, readings, rewrite)))
+    return column.doubting(grid.doubt("ambiguous_type", reason, spot, readings, rewrite))
 
 
 def _with_unit(grid: Grid, at: int, column: Column, found: Values, used: NDArray[np.intp]) -> Column:
@@ -118,7 +118,9 @@ def _with_unit(grid: Grid, at: int, column: Column, found: Values, used: NDArray
     percentages = joined.count("%") + joined.count("％")
     example = f"{quoted(texts[0])} is {found.values[used[0]]:.10g}"
     if found.notation == "sixtieths" and joined.count(":") > len(texts):
-        readings = _forms(column, {"it has hours first": "hours_minutes", "it has minutes first": "minutes_seconds"})
+        readings = read_as(
+            column.name, {"it has hours first": "hours_minutes", "it has minutes first": "minutes_seconds"}
+        )
         short = next(code for code, text in zip(used, texts, strict=True) if text.count(":") < 2)
         return _ask(grid, at, column, short, "has fewer parts than other times", readings)
     if found.notation:
@@ -132,7 +134,7 @@ def _with_unit(grid: Grid, at: int, column: Column, found: Values, used: NDArray
         rewrite = "Write them all one way."
     else:
         return replace(column, notes=(f"Column {name} is read as fractions: {example}.",)) if percentages else column
-    return replace(column, doubts=(*column.doubts, grid.doubt("unusable_value", reason, None, {}, rewrite)))
+    return column.doubting(grid.doubt("unusable_value", reason, None, {}, rewrite))
 
 
 def _with_years(grid: Grid, at: int, column: Column, found: Values, used: NDArray[np.intp]) -> Column:
@@ -149,10 +151,10 @@ def _with_years(grid: Grid, at: int, column: Column, found: Values, used: NDArra
     forms = {f"the years are {first} to {first + 99}": f"years_from_{first}" for first in sorted(firsts)}
     if _may_be_days([cells[code] for code in used]):
         forms = {f"they are days, here of {now}": f"days_of_{now}", "they are years": f"years_from_{FIRST_YEAR}"}
-        return _ask(grid, at, column, used[0], "may end in a day or in a year", _forms(column, forms))
+        return _ask(grid, at, column, used[0], "may end in a day or in a year", read_as(column.name, forms))
     of_the_past = years[0] < now - 4 * _YEARS_AHEAD or _BIRTH.search(column.name)
     if years[-1] > now + (0 if of_the_past else _YEARS_AHEAD) or gaps.max() > gaps[-1]:
-        return _ask(grid, at, column, latest, "has a two-digit year of unknown century", _forms(column, forms))
+        return _ask(grid, at, column, latest, "has a two-digit year of unknown century", read_as(column.name, forms))
     return column
 
 
@@ -164,14 +166,10 @@ def _may_be_days(cells: Sequence[Cell]) -> bool:
     return sum((one[0] == other[0]) - (one[1] == other[1]) for one, other in pairwise(pairs)) >= 0
 
 
-def _forms(column: Column, forms: dict[str, str]) -> dict[str, dict[str, list[str]]]:
-    return {meaning: {"read_as": [f"{column.name}:{form}"]} for meaning, form in forms.items()}
-
-
 def _ask(grid: Grid, at: int, column: Column, code: int, question: str, readings: Readings) -> Column:
     """Add a doubt about the whole column, shown by its distinct value `code`."""
     spot = grid.spot(int((grid.spelled[at].codes == code).argmax()), at)
     reason = f"{quoted(spot.value)} in {spot.row} of column {quoted(column.name)} {question}."
     rewrite = "Write dates as YYYY-MM-DD." if column.type == "date" else "Send JSON numbers."
     doubt = grid.doubt("ambiguous_value", reason, spot, readings, rewrite if grid.pointer else "")
-    return replace(column, doubts=(*column.doubts, doubt))
+    return column.doubting(doubt)

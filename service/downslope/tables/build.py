@@ -7,17 +7,12 @@ import numpy as np
 
 from downslope.errors import InvalidInputError
 from downslope.schemas.tables import ReadOptions
-from downslope.settings import Settings
 from downslope.tables.doubts import among
 from downslope.tables.grid import LONGEST_SHOWN, Grid
 from downslope.tables.layout.header import no_rows
-from downslope.tables.layout.rows import (
-    beside_the_table,
-    check_one_table,
-    check_short_rows,
-    drop_footnotes,
-    drop_totals,
-)
+from downslope.tables.layout.rows import check_short_rows, drop_footnotes, drop_totals
+from downslope.tables.layout.second_tables import beside_the_table, check_one_table
+from downslope.tables.limits import Meter, Paced
 from downslope.tables.names import NameIndex, unique_names
 from downslope.tables.table import Column, Shown, Table
 from downslope.tables.values.cells import Cells, is_missing, label, read_cell, tidy
@@ -33,8 +28,11 @@ _PREVIEW_ROWS = 5
 _MOST_STRAYS = 100
 
 
-def build_table(grid: Grid, options: ReadOptions, settings: Settings) -> Table:
+def build_table(grid: Grid, options: ReadOptions, meter: Meter) -> Table:
     """Fills in `grid.numbers`, which becomes the table's."""
+    # What remains to be done is mostly passes over the distinct values of each column that is not plain numbers.
+    meter.reserve(250 * sum(len(cells.values) for cells in grid.spelled.values()))
+    grid.spelled = {at: Cells(Paced(cells.values, meter), cells.codes) for at, cells in grid.spelled.items()}
     labels = grid.labels or [""] * len(grid.numbers)
     names = unique_names(labels)
     index = NameIndex(names)
@@ -66,7 +64,7 @@ def build_table(grid: Grid, options: ReadOptions, settings: Settings) -> Table:
         if at in readings:
             column = value_column(grid, at, name, readings[at], forms.get(at))
         elif at in grid.spelled:
-            column = text_column(grid, at, name, settings.max_columns, as_written=at in as_text)
+            column = text_column(grid, at, name, meter.settings.max_columns, as_written=at in as_text)
         else:
             column = Column(name, types[at])
         if at in grid.units and column.type == "number":

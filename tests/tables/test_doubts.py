@@ -325,6 +325,11 @@ def test_weeks_agree_with_the_iso_calendar():
     assert contents(table)["week"] == days(*((day.year, day.month, day.day) for day in mondays))
 
 
+def test_long_codes_that_never_repeat_are_left_out_without_a_question():
+    table, _ = read("parcel,x,y\n" + "".join(f"0{526_301_100 + 977 * row},{row % 7},{row % 5}\n" for row in range(30)))
+    assert "identifier" in choose(table, "y").left_out["parcel"]
+
+
 def test_nobody_was_born_in_the_future():
     table, _ = read(f"born,y\n15-Mar-{(NOW + 1) % 100},1\n20-Jul-{(NOW + 2) % 100},2\n")
     assert "century" in table.columns[0].doubts[0].reason

@@ -130,10 +130,10 @@ def _surveyed(grid: Grid, at: int, column: Column, form: str | None) -> Column:
         reason = "it is constant"
     elif column.type == "number":
         reason = reason or judge_numbers(text, at, values)
+    column = replace(column, left_out_because=reason)
     if column.type == "number" and form != "number" and not column.notes and (form or not reason):
         column = with_dates(grid, at, column, form, least, greatest) or doubt_codes(grid, at, column)
-    preview = tuple(_shown(grid, row, at, column) for row in range(min(grid.rows, _PREVIEW_ROWS)))
-    return replace(column, left_out_because=reason, preview=preview)
+    return replace(column, preview=tuple(_shown(grid, row, at, column) for row in range(min(grid.rows, _PREVIEW_ROWS))))
 
 
 def _shown(grid: Grid, row: int, at: int, column: Column) -> Shown:

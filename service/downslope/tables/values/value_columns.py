@@ -28,6 +28,7 @@ _CONVENTIONS = {
 }
 #: Dates this far ahead are ordinary, as those of delivery or expiry.
 _YEARS_AHEAD = 5
+_IDENTIFIER_DIGITS = 8
 _BIRTH = re.compile(r"born|birth|dob", re.IGNORECASE)
 
 
@@ -95,12 +96,13 @@ def doubt_codes(grid: Grid, at: int, column: Column) -> Column:
     """Whole numbers with leading zeros may be codes, unless they count up from the start, as 001 to 365 do."""
     padded = first_padded(map(label, grid.spelled[at].values)) if at in grid.spelled else grid.padded.get(at)
     values = grid.numbers[at]
-    if (
-        not padded
-        or not len(rows := np.flatnonzero(values == int(padded)))
-        or np.nanmax(values) <= 2 * len(np.unique(values))
-    ):
+    if not padded or not len(rows := np.flatnonzero(values == int(padded))):
         return column
+    distinct = len(np.unique(values))
+    if np.nanmax(values) <= 2 * distinct:
+        return column
+    if len(padded) >= _IDENTIFIER_DIGITS and distinct == grid.rows > MANY_LEVELS:
+        column = replace(column, left_out_because="it is an identifier, with leading zeros and no value twice")
     return _code_or_amount(grid, column, replace(grid.spot(int(rows[0]), at), value=padded), "a leading zero")
 
 

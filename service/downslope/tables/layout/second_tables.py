@@ -19,7 +19,8 @@ _MOST_BLOCKS = 100
 
 def check_one_table(grid: Grid, strays: Sequence[int]) -> None:
     """Refuse a title or a row of names among the data. `strays` are rows that have a word where a value belongs."""
-    set_off = (np.flatnonzero(np.diff(grid.lines) > 1)[:_MOST_BLOCKS] + 1).tolist()
+    steps = np.diff(grid.lines)
+    set_off = (np.flatnonzero(steps > steps.min(initial=grid.line(-1)))[:_MOST_BLOCKS] + 1).tolist()
     above = [row - 1 for row in strays if row]
     for row in not_kept(grid, sorted({*above, *strays, *set_off} - {0, grid.rows - 1})):
         titled = is_title(grid, row)

@@ -11,7 +11,7 @@ from downslope.tables.grid import Grid
 from downslope.tables.table import Column, Floats
 from downslope.wording import quoted
 
-_STAMPS = ("yyyymm", "yyyyww", "yyyymmdd", "yyyymmddhh", "yyyymmddhhmm", "yyyymmddhhmmss")
+_STAMPS = ("yyyymm", "yyyy.mm", "yyyyww", "yyyymmdd", "yyyymmddhh", "yyyymmddhhmm", "yyyymmddhhmmss")
 #: Each convention, in words.
 DAY_NUMBERS = {"serial": "a spreadsheet's serial numbers"} | {stamp: stamp.upper() for stamp in _STAMPS}
 
@@ -53,13 +53,16 @@ def _day_convention(name: str, values: Floats, least: float, greatest: float) ->
         return "serial", False
     weekly = re.search("week|wk", name, re.IGNORECASE) is not None
     for stamp in _STAMPS[weekly:]:
-        year = 10 ** (len(stamp) - 4)
+        year = 1 if stamp == "yyyy.mm" else 10 ** (len(stamp) - 4)
         if not 1900 * year <= least <= greatest < 2101 * year:
+            continue
+        if year == 1 and not least % 1:  # Plain years are common, and are ruled out without a pass over them.
             continue
         distinct = np.unique(values[~np.isnan(values)])
         if np.isnan(days_of(distinct, stamp)).any():
             continue
-        starts_again = least // 100 < greatest // 100  # Until then, the numbers are as evenly spaced as the dates.
+        # Until the last two digits start again, the numbers are as evenly spaced as the dates would be.
+        starts_again = int(least) < int(greatest) if year == 1 else least // 100 < greatest // 100
         if stamp == "yyyyww":  # Half of all numbers are valid weeks, so only a run of them stands out.
             if weekly or (starts_again and np.mean(np.diff(distinct) == 1) >= 0.5):
                 return stamp, weekly
@@ -72,6 +75,8 @@ def days_of(values: Floats, convention: str) -> Floats:
     """Days since 1970-01-01, or NaN for a number that is no date."""
     if convention == "serial":
         return values - _SERIAL_OF_1970
+    if convention == "yyyy.mm":
+        return days_of(np.round(100 * values.clip(0, 10**4), 6), "yyyymm")
     whole = (values == np.floor(values)) & (values >= 10 ** (len(convention) - 1)) & (values < 10 ** len(convention))
     digits = np.where(whole, values, 0).astype(np.int64) * 10 ** (14 - len(convention))
     month, day, hour, minute, second = (digits // 10**place % 100 for place in (8, 6, 4, 2, 0))

@@ -98,8 +98,9 @@ def doubt_codes(grid: Grid, at: int, column: Column) -> Column:
     values = grid.numbers[at]
     if not padded or not len(rows := np.flatnonzero(values == int(padded))):
         return column
-    distinct = len(np.unique(values))
-    if np.nanmax(values) <= 2 * distinct:
+    distinct, greatest = len(np.unique(values)), np.nanmax(values)
+    few_labels = greatest < 10 ** (len(padded) - 1) and 2 * distinct <= grid.rows  # As stores 001 to 012 are.
+    if greatest <= 2 * distinct and not few_labels:
         return column
     if len(padded) >= _IDENTIFIER_DIGITS and distinct == grid.rows > MANY_LEVELS:
         column = replace(column, left_out_because="it is an identifier, with leading zeros and no value twice")

@@ -17,7 +17,8 @@ FileKind = Literal["delimited", "xlsx", "xlsb", "xls", "ods", "parquet", "json",
 
 _SIGN_NAMES = {",": "comma", ";": "semicolon", "\t": "tab", r"\t": "tab", "|": "pipe", " ": "whitespace", ".": "point"}
 _BY_SIGN = BeforeValidator(lambda value: _SIGN_NAMES.get(value, value) if isinstance(value, str) else value)
-_FORMS = r"number|serial|yyyyww|yyyy\.mm|yyyymm(dd(hh(mm(ss)?)?)?)?|hours_minutes|minutes_seconds|(years_from|days_of)_[12]\d{3}"
+_STAMPS = r"yyyyww|yyyy\.mm|yyyymm(dd(hh(mm(ss)?)?)?)?"
+_FORMS = rf"number|serial|{_STAMPS}|hours_minutes|minutes_seconds|(years_from|days_of)_[12]\d{{3}}"
 
 
 def _lines(value: int | str) -> int | str:

@@ -26,3 +26,34 @@ def regression_sets():
 def rescaled(x, y, seed=0):
     random = np.random.default_rng(seed)
     return x * 10.0 ** random.integers(-6, 7, x.shape[1]), y * 10.0 ** random.integers(-6, 7)
+
+
+def outcome_sets():
+    """name: (loss, x, y), raw, for the sets of classes and of counts. Those with more classes give one or two pairs."""
+    iris, wine, digits = (getattr(sklearn_sets, f"load_{name}")(return_X_y=True) for name in ("iris", "wine", "digits"))
+
+    def pair(data, zero, one):
+        rows = np.isin(data[1], [zero, one])
+        return "logistic", data[0][rows], (data[1][rows] == one).astype(float)
+
+    def table(name, loss, target, without=()):
+        frame = getattr(statsmodels_sets, name).load_pandas().data.select_dtypes("number")
+        y = frame[target].to_numpy(float)
+        return loss, frame.drop(columns=[target, *without]).to_numpy(float), 1.0 * (y > 0) if loss == "logistic" else y
+
+    return {
+        "breast_cancer": pair(sklearn_sets.load_breast_cancer(return_X_y=True), 0, 1),
+        "iris setosa": pair(iris, 0, 1),
+        "iris virginica": pair(iris, 1, 2),
+        "wine": pair(wine, 0, 1),
+        "digits": pair(digits, 3, 8),
+        "spector": table("spector", "logistic", "GRADE"),
+        "fair": table("fair", "logistic", "affairs"),
+        "anes96": table("anes96", "logistic", "vote"),
+        "modechoice": table("modechoice", "logistic", "choice", ["individual"]),
+        "randhie": table("randhie", "poisson", "mdvis"),
+        "cpunish": table("cpunish", "poisson", "EXECUTIONS"),
+        "committee": table("committee", "poisson", "BILLS104"),
+        "cancer": table("cancer", "poisson", "cancer"),
+        "strikes": table("strikes", "poisson", "duration"),
+    }

@@ -2,13 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from downslope.sklearn import Regressor
+from downslope.sklearn import Classifier, Regressor
+from tests.loss_oracles import outcomes
 from tests.oracles import noisy_plane
 
 X, Y = noisy_plane(60, 3)
@@ -17,6 +18,24 @@ X, Y = noisy_plane(60, 3)
 @parametrize_with_checks([Regressor(), Regressor("normal_equation")])
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")  # Many of their data sets are separable.
+@parametrize_with_checks([Classifier(), Classifier("newton", l2=0.01)])
+def test_scikit_learns_checks_of_a_classifier(estimator, check):
+    check(estimator)
+
+
+def test_the_other_losses_agree_with_their_namesakes():
+    x, y = outcomes("logistic", 80, 3)
+    words = np.where(y, "spam", "ham")
+    ours, theirs = Classifier(l2=0.05).fit(x, words), LogisticRegression(C=0.25, tol=1e-12).fit(x, words)
+    assert ours.coef_ == pytest.approx(theirs.coef_, rel=1e-4)
+    assert ours.predict_proba(x) == pytest.approx(theirs.predict_proba(x), rel=1e-4)
+    assert ours.predict(x).tolist() == theirs.predict(x).tolist()
+    x, y = outcomes("poisson", 80, 3)
+    ours, theirs = Regressor(loss="poisson", l2=0.1).fit(x, y), PoissonRegressor(alpha=0.1, tol=1e-12).fit(x, y)
+    assert ours.predict(x) == pytest.approx(theirs.predict(x), rel=1e-4)
 
 
 def test_it_agrees_with_ridge():

@@ -45,6 +45,7 @@ def run(tmp_path, store, features, optimizers, history):
             [{"method": "nadam", "batch_size": 20, "learning_rate": 0.01 * k, "max_steps": 400 * k} for k in (1, 2, 3)],
         ),
         (3, [{}, {"method": "normal_equation"}, {"learning_rate": 9}, {"method": "sgd", "max_steps": 40_000}]),
+        (3, [{"method": method, "max_steps": 150} for method in ("lbfgs", "conjugate_gradient", "fista", "saga")]),
     ],
 )
 def test_every_checkpoint_leads_to_the_same_reply(tmp_path, features, optimizers, history):

@@ -24,6 +24,8 @@ def error_in_flags(error: DownslopeError) -> str:
 
 def warning_in_flags(reply: FitResponse, given: dict[str, Any], notice: Notice) -> str:
     """A warning's fix is laid over the reply's optimizer, so the advice is a whole set of optimizer options."""
+    if notice.model_fix:
+        return f"{notice.reason} Run it {_fix_in_flags({'model': notice.model_fix})}."
     if not (notice.reason and notice.fix):
         return notice.message
     fixed = dict(reply.optimizer) | notice.fix
@@ -39,9 +41,14 @@ def warning_in_flags(reply: FitResponse, given: dict[str, Any], notice: Notice) 
 
 def _fix_in_flags(fix: Fix) -> str | None:
     """None if some of it has no flag."""
-    if not all(part in _PARTS and change.keys() <= _PARTS[part].keys() for part, change in fix.items()):
+    if not fix.keys() <= _PARTS.keys():
         return None
-    changes = {name: value for change in fix.values() for name, value in change.items()}
+    flagged = {name for part in fix for name in _PARTS[part]}
+    changes = {
+        name: value for change in fix.values() for name, value in change.items() if value is not None or name in flagged
+    }
+    if not changes.keys() <= flagged:
+        return None
     added = [_option(name, value) for name, value in changes.items() if value not in (None, [])]
     removed = [flag(name) for name, value in changes.items() if value in (None, [])]
     return " and ".join(f"{word} {' '.join(flags)}" for word, flags in (("with", added), ("without", removed)) if flags)

@@ -19,11 +19,20 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
     "model": {
         "degree": {"type": int, "metavar": "N", "help": "use powers of each numeric feature up to this one"},
         "l2": {"type": float, "metavar": "X", "help": "the ridge penalty"},
+        "l1": {"type": float, "metavar": "X", "help": "the lasso penalty"},
+        "loss": {"choices": ["squared", "logistic", "poisson", "huber"], "help": "(default: squared)"},
+        "huber_delta": {
+            "type": float,
+            "metavar": "X",
+            "help": "where huber turns linear (default: from the residuals)",
+        },
         "fit_intercept": {"action": argparse.BooleanOptionalAction, "help": "(default: with an intercept)"},
     },
     "optimizer": {
-        "method": {"help": "batch (default), sgd, minibatch, momentum, nesterov, adam, normal_equation and others"},
-        "learning_rate": {"metavar": "X", "help": "a positive number, or auto (default)"},
+        "method": {
+            "help": "batch (default), sgd, minibatch, momentum, nesterov, adam, newton, normal_equation and others"
+        },
+        "learning_rate": {"metavar": "X", "help": "a positive number, auto (default), exact or backtracking"},
         "scaling": {"choices": ["auto", "none", "standardize", "whiten"], "help": "auto is none with a numeric rate"},
         "momentum": {"type": float, "metavar": "X", "help": "for momentum and nesterov"},
         "batch_size": {"type": int, "metavar": "N", "help": "rows for each step"},

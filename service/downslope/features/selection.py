@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from downslope.errors import InvalidInputError
 from downslope.features.defaults import is_ones, left_out_by_default
 from downslope.features.encoding import Encoding, Variable
+from downslope.features.targets import check_values, two_classes
 from downslope.features.terms import WHOLE_NUMBERS, check_size
 from downslope.schemas.datasets import TableFields
 from downslope.settings import Settings
+from downslope.solvers.losses import LossName
 from downslope.tables.doubts import review
 from downslope.tables.names import NameIndex
 from downslope.tables.table import Column, Floats, Table
@@ -40,6 +42,8 @@ class Selection:
     encoding: Encoding
     #: How values in the columns used were reinterpreted.
     cautions: tuple[str, ...] = ()
+    #: The words that a y of 0 and 1 stands for.
+    classes: tuple[str, ...] = ()
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -47,7 +51,13 @@ class Selection:
 
 
 def select(
-    table: Table, fields: TableFields, settings: Settings, *, intercept: bool = True, encoding: Encoding | None = None
+    table: Table,
+    fields: TableFields,
+    settings: Settings,
+    *,
+    intercept: bool = True,
+    loss: LossName = "squared",
+    encoding: Encoding | None = None,
 ) -> Selection:
     """Reads no cell unless a column has gaps, levels or weights. `encoding` is that of an earlier fit, to repeat."""
     index = NameIndex([column.name for column in table.columns])
@@ -81,10 +91,10 @@ def select(
 
     used = reserved | chosen
     for position, pointer in used.items():
-        _check_usable(table.columns[position], pointer, fields.missing)
+        _check_usable(table.columns[position], pointer, fields.missing, loss)
     cautions = review(table, used, chosen, categories) if encoding is None else ()
     rows, because = _complete_rows(table, list(used))
-    y = table.numbers[:, y_at][rows]
+    y, classes = _target(table, y_at, rows, loss)
     if encoding is None:
         sources = _variables(table, chosen, rows, categories.keys(), intercept, settings)
     else:
@@ -101,6 +111,7 @@ def select(
         left_out=left_out,
         encoding=Encoding(tuple(sources.values())),
         cautions=cautions,
+        classes=classes,
     )
 
 
@@ -123,15 +134,18 @@ def _named(index: NameIndex, names: Sequence[str], field: str, reserved: dict[in
     return chosen
 
 
-def _check_usable(column: Column, pointer: str, missing: str) -> None:
+def _check_usable(column: Column, pointer: str, missing: str, loss: LossName) -> None:
     name = quoted(column.name)
     allowed = {_TARGET: ("number", "boolean", "date"), _WEIGHTS: ("number", "boolean")}.get(pointer)
-    if allowed and column.type not in allowed:
+    if allowed and column.type not in allowed and not (pointer == _TARGET and loss == "logistic" and column.levels):
+        two = pointer == _TARGET and len(column.levels) == 2
         example = f", such as {quoted(column.levels[0])}" if column.levels else ""
         raise InvalidInputError(
-            f"Column {name} holds {column.type} values{example}. Name a numeric column.",
+            f"Column {name} holds {column.type} values{example}.",
             pointer,
             code="wrong_column_type",
+            remedy='Name a numeric column, or set model.loss to "logistic".' if two else "Name a numeric column.",
+            fix={"model": {"loss": "logistic"}} if two else None,
         )
     if missing == "error" and column.missing and (spot := column.first_missing):
         raise InvalidInputError(
@@ -147,6 +161,18 @@ def _check_usable(column: Column, pointer: str, missing: str) -> None:
             spot.pointer or pointer,
             code="unusable_value",
         )
+
+
+def _target(table: Table, position: int, rows: _Rows, loss: LossName) -> tuple[Floats, tuple[str, ...]]:
+    column, y = table.columns[position], table.numbers[:, position][rows]
+
+    def place(row: int) -> tuple[str, str]:
+        return f"row {np.arange(table.rows)[rows][row] + 1:,} of column {quoted(column.name)}", _TARGET
+
+    if column.levels:
+        return two_classes(y, column.levels, place)
+    check_values(loss, y, place)
+    return y, ()
 
 
 def _complete_rows(table: Table, used: list[int]) -> tuple[_Rows, str]:

@@ -157,7 +157,7 @@ def _name(term: Term, names: Sequence[str]) -> str:
 
 @np.errstate(all="ignore")
 def predict(rows: Design, parameters: Array, pointer: str) -> Array:
-    values = rows.predict(parameters)
+    values = rows.loss.mean(rows.predict(parameters))
     if not np.isfinite(values).all():
         row = int(np.isfinite(values).argmin())
         raise InvalidInputError(

@@ -7,7 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from downslope.schemas.optimizers import Batched, Iterative
+from downslope.fitting.planning import to_method
+from downslope.schemas.optimizers import METHODS, Batched, Iterative, Method
 from downslope.schemas.replies import Cause, Notice
 from downslope.solvers.batches import even_batch_size
 from downslope.solvers.coordinates import Scaling
@@ -43,7 +44,7 @@ class Case:
 
     @property
     def limit(self) -> float:
-        return self.plan.limit or math.inf
+        return self.plan.limit.rate if self.plan.limit else math.inf
 
     @property
     def condition(self) -> float:
@@ -60,6 +61,8 @@ class Case:
 
 
 def advise(case: Case) -> list[Notice]:
+    if case.problem.closed_form.separating is not None:
+        return []  # No run can converge, and the warning about the data says why.
     if _unstable(case):
         reason, fix = _explain_instability(case)
         return [_notice(case, "unstable_learning_rate", "unstable_rate", reason, fix)]
@@ -76,16 +79,28 @@ def advise(case: Case) -> list[Notice]:
 def _notice(
     case: Case, code: Literal["unstable_learning_rate", "not_converged"], cause: Cause, reason: str, fix: Fix
 ) -> Notice:
-    return Notice(code=code, message=f"{reason} {_remedy(case, fix)}", reason=reason, cause=cause, fix=fix)
+    config, plan, l1 = case.config, case.plan, case.problem.design.l1
+    remedy = _remedy(case, fix)
+    if not remedy or (l1 and plan.theory.circles(plan.batching)):  # Its own best settings fall short.
+        method = "batch" if plan.objective.quadratic else "coordinate_descent" if l1 else "newton"
+        if method == config.method:
+            remedy = "Raise max_steps, or take the optimum from closed_form."
+            return Notice(code=code, message=f"{reason} {remedy}", cause=cause)
+        fix = to_method(config, method) | _handed_back(config, METHODS[method])
+        remedy = f'The method "{method}" needs far fewer steps.'
+    return Notice(code=code, message=f"{reason} {remedy}", reason=reason, cause=cause, fix=fix)
 
 
 def _unstable(case: Case) -> bool:
     plan, gaps = case.plan, case.outcome.history.relative_cost_gap
     if case.outcome.stop_reason == "diverged":
         return True
-    if plan.learning_rate < case.limit:
+    if plan.learning_rate < case.limit or (case.outcome.converged and not plan.steady):
         return False
-    return plan.steady or bool(case.gap > max(gaps[0], 1.0))
+    unsettled = (
+        plan.schedule == Constant() and not plan.average and plan.learning_rate >= plan.theory.settling_limit(plan)
+    )
+    return plan.steady or unsettled or bool(case.gap > max(gaps[0], 1.0))
 
 
 def _at_rounding_floor(case: Case) -> bool:
@@ -102,6 +117,11 @@ def _explain_instability(case: Case) -> tuple[str, Fix]:
         best = plan.theory.best_rate(plan)
         safe = _round_down(min(best, 0.9 * case.limit))
         reason = f"{rate} is not below this data set's stability limit of {case.limit:.4g}{with_momentum}."
+        if plan.limit and plan.limit.kind != "exact":
+            where = "everywhere" if plan.limit.kind == "safe_bound" else "near the optimum"
+            reason = (
+                f"{rate} overshoots and cannot settle. Rates below {case.limit:.4g} are safe {where}{with_momentum}."
+            )
         fix = _exact_fix(case, safe)
         if fix is None and plan.steady and not plan.average:
             reason += f" Below it the run is stable but slow, since the condition number is {case.condition:.3g}."
@@ -151,10 +171,11 @@ def _explain_slowness(case: Case) -> tuple[Cause, str, Fix]:
     scaling, of_data = case.scaling, case.problem.summary.condition
     slow = f'so some directions are very slow: with scaling "{scaling}" the condition number is {case.condition:.3g}'
     cause: Cause = "scale"
+    whitened = "" if case.problem.design.l1 else ", against 1 when whitened"
     if of_data > max(SLOW_CONDITION, case.condition**0.5):
-        cause, reason = "collinearity", f"The features are nearly collinear, {slow}, against 1 when whitened."
+        cause, reason = "collinearity", f"The features are nearly collinear, {slow}{whitened}."
     elif case.problem.design.l2:
-        reason = f"The features, or the ridge penalties on them, differ in scale, {slow}, against 1 when whitened."
+        reason = f"The features, or the ridge penalties on them, differ in scale, {slow}{whitened}."
     else:
         reason = f"The features differ in scale or lie far from zero, {slow}, against {of_data:.3g} when standardised."
     return cause, reason + _pace(case), _automatic(case)
@@ -163,6 +184,8 @@ def _explain_slowness(case: Case) -> tuple[Cause, str, Fix]:
 def _is_noisy(case: Case) -> bool:
     """Whether the remaining gap is mostly jitter around the optimum, and not distance still to be covered."""
     plan, history, steps = case.plan, case.outcome.history, max(1, case.outcome.steps)
+    if not plan.theory.circles(plan.batching):
+        return False
     if not plan.affine:
         # A run that is on its way keeps improving, even while it swings; one that circles does not.
         late = history.relative_cost_gap[history.step >= steps // 2]
@@ -171,7 +194,7 @@ def _is_noisy(case: Case) -> bool:
             return False
         return bool(np.mean(np.diff(late) > 0) > 0.2 and np.median(late[-third:]) > np.median(late[:third]) / 2)
     gap = case.gap * plan.objective.denominator
-    if plan.batching.full or gap > 1000 * plan.objective.optimal_cost:
+    if gap > 1000 * plan.objective.optimal_cost:
         return False  # Batches disagree at the optimum only as far as it leaves residuals.
     mean_rate = float(plan.rates(np.linspace(0, steps, 256, dtype=np.int64)).mean())
     return bool(plan.noiseless_modes(mean_rate).gaps(np.array([steps]))[0] < gap / 4)
@@ -215,20 +238,26 @@ def _automatic(case: Case) -> Fix:
         batching = replace(batching, size=batching.rows, order=None)
     elif isinstance(config, Batched) and batching.last_size < batching.size:
         batching = replace(batching, size=even_batch_size(batching.rows, batching.size))
-    scaling = case.problem.mildest_scaling(case.plan.theory.quick_condition(replace(batching, order=None)))
-    fix: Fix = {"learning_rate": "auto", "scaling": scaling, "schedule": None, "max_steps": None, "stop": None}
+    scaling = case.problem.mildest_scaling(config.family.theory.quick_condition(replace(batching, order=None)))
+    fix: Fix = {"learning_rate": "auto", "scaling": scaling, "schedule": None}
     if "momentum" in config.family.settings:
         fix["momentum"] = None  # The reply's optimizer has it filled in, even if the request did not.
     if batching.size != case.plan.batching.size:
         fix["batch_size"] = batching.size
-    for name, field in type(config).model_fields.items():
+    return fix | _handed_back(config, type(config))
+
+
+def _handed_back(config: Iterative, model: type[Method]) -> Fix:
+    """The length, and the defaults of the other fields of this model that stand in the way."""
+    fix: Fix = {"max_steps": None, "stop": None}
+    for name, field in model.model_fields.items():
         if name in (*_HINDRANCES, *config.family.settings) and _differs(getattr(config, name), field.default):
             fix[name] = field.default
     return fix
 
 
 def _remedy(case: Case, fix: Fix) -> str:
-    """The fix in words, as changes to the request that was sent."""
+    """The fix in words, as changes to the request that was sent. Empty if it changes nothing."""
     config = case.config
     changes = {name: value for name, value in fix.items() if _differs(getattr(config, name), value)}
     if "max_steps" in fix and config.epochs is not None:
@@ -241,7 +270,7 @@ def _remedy(case: Case, fix: Fix) -> str:
     to_set = [f"{name} to {json.dumps(value)}" for name, value in changes.items() if value is not None]
     to_drop = [name for name, value in changes.items() if value is None]
     parts = [f"{verb} {_joined(items)}" for verb, items in (("set", to_set), ("leave out", to_drop)) if items]
-    return f"To converge, {', and '.join(parts)}." if parts else 'The method "batch" needs far fewer steps.'
+    return f"To converge, {', and '.join(parts)}." if parts else ""
 
 
 def _differs(given: object, other: object) -> bool:

@@ -21,7 +21,7 @@ def analyze(subject: Subject, context: Context) -> AnalyzeResponse:
     with prepare(subject, open_source(subject, context), context) as prepared:
         baseline = report_baseline(prepared)
         scalings = {}
-        for scaling in get_args(Scaling):
+        for scaling in ("none", "standardize") if subject.model.l1 else get_args(Scaling):
             try:
                 scalings[scaling] = _analyze_scaling(prepared, scaling)
             except OverflowError:
@@ -49,6 +49,10 @@ def _analyze_scaling(prepared: PreparedData, scaling: Scaling) -> ScalingAnalysi
 
 def _default_plans(prepared: PreparedData, scaling: str) -> list[tuple[Iterative, Plan]]:
     problem, names = prepared.problem, prepared.source.features.parameter_names
-    models = {name: model for name, model in METHODS.items() if issubclass(model, Iterative)}
+    models = {
+        name: model
+        for name, model in METHODS.items()
+        if issubclass(model, Iterative) and (model.family.theory.takes_l1 or not problem.design.l1)
+    }
     configs = [model.model_validate({"method": name, "scaling": scaling}) for name, model in models.items()]
     return [(config, make_plan(config, outline(config, problem.design.rows, names, ""), problem)) for config in configs]

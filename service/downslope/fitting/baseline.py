@@ -8,6 +8,7 @@ import numpy as np
 from downslope.errors import InvalidInputError
 from downslope.features.powers import carried_degree
 from downslope.fitting.preparation import PreparedData
+from downslope.fitting.separation import separation_notice
 from downslope.schemas.replies import Baseline, ClosedForm, DataReport, Notice
 from downslope.solvers.design import Design
 from downslope.solvers.student import both_tails, critical_value
@@ -28,19 +29,22 @@ def report_baseline(prepared: PreparedData) -> Baseline:
     source, exact, rank = prepared.source, prepared.problem.closed_form, prepared.problem.summary.rank
     errors, freedom = exact.standard_errors, exact.degrees_of_freedom
     margin = critical_value(1 - CONFIDENCE, freedom) * errors
+    exists = exact.separating is None
     closed_form = ClosedForm(
-        parameters=exact.parameters,
+        parameters=exact.parameters if exists else None,
         cost=exact.cost,
+        found_by=exact.found_by,
+        certified_gap=defined(exact.certified_gap),
         rank=rank,
-        unique=rank == len(exact.parameters),
+        unique=exists and not len(exact.null),
         r_squared=defined(exact.r_squared),
         residual_sd=defined(exact.residual_sd),
         standard_errors=errors,
         p_values=both_tails(exact.parameters / errors, freedom),
         confidence_intervals=exact.parameters[:, None] + margin[:, None] * (-1.0, 1.0),
     )
-    if prepared.validation is not None:
-        closed_form.validation_cost = defined(float(prepared.validation.cost(exact.parameters)))
+    if prepared.validation_cost is not None:
+        closed_form.validation_cost = defined(float(prepared.validation_cost(exact.parameters))) if exists else None
     rows = prepared.problem.design.rows
     data = DataReport(
         target=source.target,
@@ -52,9 +56,19 @@ def report_baseline(prepared: PreparedData) -> Baseline:
             each.name: each.levels[0] for each in source.features.encoding.sources if each.levels and each.baselines
         },
     )
-    warnings = [*source.notices, *([] if closed_form.unique else [_rank_notice(prepared)])]
+    if source.classes:
+        data.classes = list(source.classes)
+    warnings = list(source.notices)
+    if len(exact.null) and rank < len(exact.parameters):
+        warnings.append(_rank_notice(prepared))
+    if not exists:
+        warnings.append(separation_notice(prepared))
     return Baseline(
-        parameter_names=source.features.parameter_names, closed_form=closed_form, data=data, warnings=warnings
+        parameter_names=source.features.parameter_names,
+        model=prepared.model,
+        closed_form=closed_form,
+        data=data,
+        warnings=warnings,
     )
 
 
@@ -78,13 +92,14 @@ def _check_powers(prepared: PreparedData) -> None:
     if source.uncentred and (
         exact.free.any() or prepared.problem.summary.rounding_gap(exact.parameters) > CONVERGED_GAP
     ):
+        penalties = [name for name, value in (("l2", design.l2), ("l1", design.l1)) if value]
         raise InvalidInputError(
-            f"Floats cannot hold a ridge fit to {quoted_list(source.uncentred)}, so far from zero, and centring would "
-            "change what l2 penalises.",
-            "/model/l2",
+            f"Floats cannot hold a penalised fit to {quoted_list(source.uncentred)}, so far from zero, and centring "
+            f"would change what {penalties[0]} penalises.",
+            f"/model/{penalties[0]}",
             code="beyond_floats",
-            remedy="Subtract a typical value first, or set model.l2 to 0.",
-            fix={"model": {"l2": 0}},
+            remedy=f"Subtract a typical value first, or set model.{' and '.join(penalties)} to 0.",
+            fix={"model": dict.fromkeys(penalties, 0)},
         )
     if source.features.plain or not exact.free.any():
         return

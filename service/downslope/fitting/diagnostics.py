@@ -9,16 +9,16 @@ from downslope.solvers.theory import Setup
 
 
 def diagnose(plan: Plan) -> Diagnostics:
-    objective, batching = plan.objective, plan.batching
-    momentum = plan.theory.best_momentum(objective, batching)
+    objective, batching, momentum = plan.objective, plan.batching, plan.theory.best_momentum(plan)
     goal = CONVERGED_GAP if plan.stop is None or plan.stop.relative_cost_gap is None else plan.stop.relative_cost_gap
+    best = Setup(objective, batching, momentum or 0.0, plan.start)
     return Diagnostics(
         scaling=objective.coordinates.scaling,
         condition_number=defined(objective.bowl.spectrum.condition),
         batch_size=batching.size,
-        max_stable_learning_rate=plan.limit,
-        limit_kind=None if plan.limit is None else "exact" if batching.full else "safe_bound",
-        best_learning_rate=plan.theory.best_rate(Setup(objective, batching, momentum or 0.0, plan.start)),
+        max_stable_learning_rate=plan.limit.rate if plan.limit else None,
+        limit_kind=plan.limit.kind if plan.limit else None,
+        best_learning_rate=None if plan.stepper.search else plan.theory.best_rate(best),
         best_momentum=momentum,
         predicted_steps=plan.predicted_steps(goal),
     )

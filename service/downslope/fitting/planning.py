@@ -7,7 +7,7 @@ import numpy as np
 
 from downslope.errors import Fix, InvalidInputError
 from downslope.schemas import schedules as configs
-from downslope.schemas.optimizers import Batched, Iterative, Ordered, StopRules
+from downslope.schemas.optimizers import METHODS, Batched, Iterative, Ordered, StopRules
 from downslope.solvers import schedules
 from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.batches import Batching, even_batch_size
@@ -15,6 +15,7 @@ from downslope.solvers.coordinates import Coordinates
 from downslope.solvers.modes import tightest_gap
 from downslope.solvers.plan import Plan, Stop
 from downslope.solvers.problem import Problem
+from downslope.solvers.steppers import Family
 from downslope.solvers.summary import CONVERGED_GAP
 from downslope.solvers.theory import Setup
 
@@ -94,9 +95,42 @@ def _optimizer_fix(pointer: str, **fields: object) -> Fix | None:
     return {"optimizer": fields} if pointer == "/optimizer" else None
 
 
+def family_of(config: Iterative) -> Family:
+    searched = config.learning_rate in ("exact", "backtracking")
+    return (searched and config.family.searching) or config.family
+
+
+def check_l1(config: Iterative, pointer: str) -> None:
+    """Soft thresholding needs a step that treats each parameter by itself, in the parameters' own directions."""
+    fix: Fix
+    if not family_of(config).theory.takes_l1:
+        field, reason, fix = "method", f"{config.method} cannot take an l1 penalty.", to_method(config, "fista")
+        takers = [
+            name for name, model in METHODS.items() if issubclass(model, Iterative) and model.family.theory.takes_l1
+        ]
+        remedy = f"Use one of {', '.join(takers)}."
+    elif config.learning_rate == "exact":
+        field, reason = "learning_rate", "An exact line search cannot take an l1 penalty."
+        remedy, fix = 'Use "backtracking".', {"learning_rate": "backtracking"}
+    elif config.scaling == "whiten":
+        field, reason = "scaling", "Whitening mixes the parameters, and an l1 penalty acts on each by itself."
+        remedy, fix = 'Use "standardize".', {"scaling": "standardize"}
+    else:
+        return
+    raise InvalidInputError(
+        reason, f"{pointer}/{field}", code="conflicting_fields", remedy=remedy, fix=_optimizer_fix(pointer, **fix)
+    )
+
+
+def to_method(config: Iterative, method: str) -> Fix:
+    """The change to another method at its automatic settings."""
+    foreign = dict.fromkeys(sorted(type(config).model_fields.keys() - METHODS[method].model_fields.keys()))
+    return {"method": method, "learning_rate": "auto", "scaling": "auto", "schedule": None} | foreign
+
+
 def make_plan(config: Iterative, shape: Outline, problem: Problem) -> Plan:
-    automatic, batching, theory = config.learning_rate == "auto", shape.batching, config.family.theory
-    scaling = config.scaling
+    automatic, batching, family = config.learning_rate == "auto", shape.batching, family_of(config)
+    scaling, theory = config.scaling, family.theory
     if scaling == "auto":
         scaling = problem.mildest_scaling(theory.quick_condition(batching)) if automatic else "none"
     objective = problem.objective(scaling)
@@ -110,28 +144,35 @@ def make_plan(config: Iterative, shape: Outline, problem: Problem) -> Plan:
             fix=_optimizer_fix(shape.pointer, initial_parameters=None),
         )
 
-    settings = {name: getattr(config, name) for name in config.family.settings}
+    settings = {name: getattr(config, name) for name in family.settings}
     if settings.get("momentum", 0.0) is None:
-        settings["momentum"] = theory.best_momentum(objective, batching) if automatic else LITERAL_MOMENTUM
-    stepper = config.family.configured(**settings)
-    setup = Setup(objective, batching, stepper.momentum, start)
-    rate = theory.best_rate(setup) if config.learning_rate == "auto" else config.learning_rate
+        settings["momentum"] = (
+            theory.best_momentum(Setup(objective, batching, 0.0, start)) if automatic else LITERAL_MOMENTUM
+        )
+    setup = Setup(objective, batching, settings.get("momentum", 0.0), start)
+    given = config.learning_rate
+    rate = theory.best_rate(setup) if isinstance(given, str) else given
+    search = None if config.scheduled else theory.best_search(objective)
+    if given != "auto":
+        search = given if isinstance(given, str) else None
     if not 0 < rate < np.inf:
         raise OverflowError
 
-    length = shape.length or theory.default_length(batching, automatic=automatic)
+    length = shape.length or theory.default_length(setup, automatic=automatic and objective.optimum.separating is None)
     schedule: schedules.Schedule = schedules.Constant()
     if config.schedule is not None:
         schedule = _schedule(config.schedule, length)
     elif automatic:
         schedule = theory.best_schedule(setup, rate)
 
-    stop = Stop(**config.stop.model_dump()) if config.stop else None
-    plan = Plan(objective, batching, stepper.momentum, start, stepper, rate, length, schedule, stop, config.average)
+    stop, stepper = Stop(**config.stop.model_dump()) if config.stop else None, family.configured(search, **settings)
+    plan = Plan(objective, batching, setup.momentum, start, stepper, rate, length, schedule, stop, config.average)
     if stop is not None or shape.length is not None:
         return plan
-    exact = plan.affine and batching.full and config.rows_per_step == "all" and not config.average
-    return replace(plan, stop=Stop(tightest_gap(objective.bowl, plan.first_state) if exact else CONVERGED_GAP))
+    if config.average or (config.rows_per_step != "all" and batching.full):
+        return replace(plan, stop=Stop(CONVERGED_GAP))
+    exact = plan.affine and batching.full
+    return replace(plan, stop=Stop(tightest_gap(objective.bowl, plan.first_state) if exact else theory.goal(batching)))
 
 
 def _start(config: Iterative, coordinates: Coordinates) -> Array | None:
@@ -158,7 +199,7 @@ def echo(config: Iterative, plan: Plan) -> Iterative:
     fields = {
         **vars(config),
         **dict(plan.stepper.settings),
-        "learning_rate": plan.learning_rate,
+        "learning_rate": plan.stepper.search or plan.learning_rate,
         "scaling": plan.objective.coordinates.scaling,
         "schedule": model.model_construct(type=name, **asdict(plan.schedule)),
         "max_steps": plan.max_steps,

@@ -1,6 +1,6 @@
 """A data set made ready for runs: loaded within the memory budget, split, and examined once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,13 +9,17 @@ import numpy as np
 
 from downslope.context import Context
 from downslope.errors import InvalidInputError
+from downslope.features.targets import check_outcomes
 from downslope.fitting.sources import Source
+from downslope.schemas.datasets import Model
 from downslope.schemas.requests import SplitSubject, Subject
 from downslope.solvers.arrays import Array, Mask
 from downslope.solvers.control import Control
+from downslope.solvers.coordinates import Coordinates
 from downslope.solvers.design import Design
-from downslope.solvers.problem import Problem, examine
-from downslope.solvers.summary import Summary
+from downslope.solvers.losses import Huber, Loss
+from downslope.solvers.problem import Findings, Problem, examine
+from downslope.solvers.samples import Samples
 
 CHOICE_SECONDS = 5e-8
 """For each row that is held out."""
@@ -24,10 +28,12 @@ CHOICE_SECONDS = 5e-8
 @dataclass(frozen=True, eq=False)
 class PreparedData:
     source: Source
+    model: Model
+    """With every choice filled in."""
     problem: Problem
     context: Context
-    validation: Summary | None
-    """Of the rows held out."""
+    validation_cost: Callable[[Array], Array] | None
+    """The mean loss of the rows held out, for parameters (..., parameters)."""
     held_out: Design | None = None
 
 
@@ -51,16 +57,16 @@ def prepare(subject: Subject, source: Source, context: Context) -> Iterator[Prep
     with np.errstate(all="ignore"):
         try:
             blocks, y, weights = source.arrays()
-            design = source.features.design(blocks, y, "/model/degree", subject.model.l2, context.control).weighted(
-                weights
-            )
-            validation, others = None, None
+            model, control = subject.model, context.control
+            design = source.features.design(blocks, y, "/model/degree", model.l2, control).weighted(weights)
+            design, validation, others = replace(design, loss=model.row_loss, l1=model.l1), None, None
             if held_out:
-                design, others = _split(design, held_out, seed, context.control)
-                held_out_key = key and (key, "held out")
-                validation = workspace.findings(held_out_key, partial(examine, others, context.control)).summary
-            findings = workspace.findings(key, lambda: examine(design, context.control))
-            yield PreparedData(source, Problem(design, findings, context.control), context, validation, others)
+                design, others = _split(design, held_out, seed, control)
+            problem = Problem(design, workspace.findings(key, partial(_examine, design, control)), control)
+            if others is not None:
+                others = replace(others, loss=problem.design.loss)
+                validation = _mean_loss(others, key and (key, "held out"), context)
+            yield PreparedData(source, _resolved(model, problem.design.loss), problem, context, validation, others)
         except (ArithmeticError, np.linalg.LinAlgError):
             raise InvalidInputError(
                 "A cost, a parameter or a curvature would leave the range of a float (about 1e-300 to 1e300), and the "
@@ -68,6 +74,23 @@ def prepare(subject: Subject, source: Source, context: Context) -> Iterator[Prep
                 'extreme, it is enough to leave learning_rate and scaling at "auto".',
                 "/dataset",
             ) from None
+
+
+def _resolved(model: Model, loss: Loss) -> Model:
+    fields = {name: getattr(model, name) for name in ("fit_intercept", "degree", "l2", "l1", "loss")}
+    return Model(**fields, huber_delta=loss.delta) if isinstance(loss, Huber) else Model(**fields)
+
+
+def _examine(design: Design, control: Control) -> Findings:
+    check_outcomes(design)
+    return examine(design, control)
+
+
+def _mean_loss(rows: Design, key: Hashable | None, context: Context) -> Callable[[Array], Array]:
+    if rows.least_squares:
+        return context.workspace.findings(key, partial(examine, rows, context.control)).summary.cost
+    samples = Samples(rows, Coordinates(rows.parameters + 1), context.control, keep=True)
+    return lambda parameters: samples.cost(np.insert(parameters, rows.parameters, -1.0, axis=-1))
 
 
 def _split(design: Design, held_out: int, seed: int, control: Control) -> tuple[Design, Design]:
@@ -79,7 +102,7 @@ def _split(design: Design, held_out: int, seed: int, control: Control) -> tuple[
             "Every row on one side of the split has the weight 0. Change validation_fraction or validation_seed.",
             "/validation_fraction",
         )
-    return _part(design, ~chosen, control), replace(_part(design, chosen, control), l2=0.0)
+    return _part(design, ~chosen, control), replace(_part(design, chosen, control), l2=0.0, l1=0.0)
 
 
 def _part(design: Design, wanted: Mask, control: Control) -> Design:

@@ -21,9 +21,11 @@ def unique_labels(configs: list[Optimizer]) -> list[str]:
 
 
 def _describe(config: Optimizer) -> str:
+    rate = vars(config).get("learning_rate")
+    method = f"{config.method}, {rate} search" if rate in ("exact", "backtracking") else config.method
     values = {word: vars(config).get(name) for name, word in _SHOWN.items()}
     return ", ".join(
-        [config.method, *(f"{word} {value:g}" for word, value in values.items() if isinstance(value, int | float))]
+        [method, *(f"{word} {value:g}" for word, value in values.items() if isinstance(value, int | float))]
     )
 
 
@@ -38,6 +40,9 @@ def rank(finished: list[Finished], runs: list[Run]) -> list[Placing]:
                 converged=reply.converged,
                 steps_to_converge=steps,
                 epochs_to_converge=None if steps is None else steps / run.steps_per_epoch,
+                passes_to_converge=None
+                if steps is None
+                else run.outcome.passes_to_converge or steps / run.steps_per_epoch,
                 relative_cost_gap=reply.comparison.relative_cost_gap,
             )
         )
@@ -46,7 +51,7 @@ def rank(finished: list[Finished], runs: list[Run]) -> list[Placing]:
         key=lambda placing: (
             not placing.converged,
             runs[placing.run].stop_reason == "diverged",
-            placing.epochs_to_converge or 0.0,
+            placing.passes_to_converge or 0.0,
             placing.relative_cost_gap,
         ),
     )

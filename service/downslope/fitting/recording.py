@@ -7,6 +7,8 @@ from downslope.solvers.history import Recording
 
 NUMBERS_PER_PARAMETER = 10
 """Outside a run's history: its parameters, its errors, its start, and the closed form's statistics."""
+SCORED_ROWS, FEWEST_STATES = 3 * 10**7, 20
+"""Only least squares knows a state's cost without a pass over the rows, so by default large data keep fewer states."""
 
 
 def plan_recording(
@@ -29,6 +31,8 @@ def plan_recording(
             "/history/include" if fixed < limit else "/predict" if predicted else "",
             code="past_limit",
         )
+    if request.model.loss != "squared" and not options.every and "max_points" not in options.model_fields_set:
+        states = min(states, max(FEWEST_STATES, SCORED_ROWS // sum(shape.batching.rows for shape in shapes)))
     return Recording(states if options.every else min(states, options.max_points), options.every, include)
 
 

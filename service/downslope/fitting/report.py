@@ -5,14 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from downslope.fitting.advice import Case, advise
-from downslope.fitting.baseline import defined
 from downslope.fitting.diagnostics import diagnose, diagnose_closed_form
 from downslope.fitting.planning import echo
 from downslope.fitting.preparation import PreparedData
 from downslope.schemas import replies
 from downslope.schemas.optimizers import Iterative, Optimizer
-from downslope.solvers.arrays import Array, Indices
-from downslope.solvers.closed_form import r_squared
+from downslope.solvers.arrays import Indices
 from downslope.solvers.history import History
 from downslope.solvers.monitor import Outcome
 from downslope.solvers.plan import Plan
@@ -32,28 +30,12 @@ class Finished:
 
 
 def closed_form_outcome(problem: Problem) -> Outcome:
+    """Where there is no optimum, its parameters are where the search for one was given up."""
     exact, zero = problem.closed_form, np.zeros(1)
     cost = np.array([exact.cost])
     flat = np.zeros((1, len(exact.parameters)))
     history = History(np.zeros(1, dtype=np.int64), exact.parameters[None], cost, zero, zero, flat, cost, cost, None)
-    return Outcome("closed_form", history, 0)
-
-
-def measure_errors(problem: Problem, parameters: Array) -> list[replies.Metrics]:
-    """For all runs, (runs, parameters), in one pass."""
-    unit = problem.summary.standardization.y_scale
-    squared, absolute = problem.design.mean_errors(parameters, unit, problem.control)
-    if not np.isfinite(squared * unit * unit).all():
-        raise OverflowError
-    return [
-        replies.Metrics(
-            mse=square * unit * unit,
-            rmse=square**0.5 * unit,
-            mae=size * unit,
-            r_squared=defined(r_squared(problem.summary, square)),
-        )
-        for square, size in zip(squared.tolist(), absolute.tolist(), strict=True)
-    ]
+    return Outcome("closed_form", history, exact.separating is None, 0)
 
 
 def report_run(
@@ -63,7 +45,10 @@ def report_run(
     history = outcome.history
     exact, summary = problem.closed_form, problem.summary
     error = exact.error(history.parameters[-1])
-    exact_fit = summary.optimal_cost**0.5 <= 10 * summary.rounding(exact.parameters).sum()  # But for rounding.
+    exists = exact.separating is None
+    exact_fit = (
+        not problem.design.loss.linked and summary.optimal_cost**0.5 <= 10 * summary.rounding(exact.parameters).sum()
+    )  # But for rounding.
     if plan is not None and isinstance(config, Iterative):
         warnings = advise(Case(problem, config, plan, outcome, prepared.context.direct))
         diagnostics, echoed = diagnose(plan), echo(config, plan)
@@ -76,13 +61,14 @@ def report_run(
         cost=float(history.cost[-1]),
         steps=outcome.steps,
         epochs=outcome.steps / run.steps_per_epoch,
+        passes=outcome.steps / run.steps_per_epoch if history.passes is None else float(history.passes[-1]),
         converged=outcome.converged,
         stop_reason=outcome.stop_reason,
         warnings=warnings,
         comparison=replies.Comparison(
-            parameter_error=error,
+            parameter_error=error if exists else np.full_like(error, np.nan),
             parameter_error_in_standard_errors=error / (np.nan if exact_fit else 1) / exact.standard_errors,
-            parameter_distance=float(np.hypot.reduce(error, initial=0.0)),
+            parameter_distance=float(np.hypot.reduce(error, initial=0.0)) if exists else None,
             cost_gap=float(history.cost_gap[-1]),
             relative_cost_gap=float(history.relative_cost_gap[-1]),
         ),
@@ -98,14 +84,18 @@ def _report_history(prepared: PreparedData, run: Finished, include: frozenset[st
     columns = {"epoch": history.step / run.steps_per_epoch, "cost": history.cost, "parameters": history.parameters}
     for name in include & {"gradient", "cost_gap", "batch_cost", "running_cost"}:
         columns[name] = getattr(history, name)
-    if "learning_rate" in include:
+    if history.passes is not None:
+        columns["passes"] = history.passes
+    if "learning_rate" in include and history.rate is not None:
+        columns["learning_rate"] = history.rate
+    elif "learning_rate" in include:
         columns["learning_rate"] = run.plan.rates(history.step) if run.plan else np.zeros(1)
-    if "distance" in include:
+    if "distance" in include and prepared.problem.closed_form.separating is None:
         columns["distance"] = np.hypot.reduce(
             prepared.problem.closed_form.error(history.parameters), axis=1, initial=0.0
         )
-    if prepared.validation is not None:
-        columns["validation_cost"] = prepared.validation.cost(history.parameters)
+    if prepared.validation_cost is not None:
+        columns["validation_cost"] = prepared.validation_cost(history.parameters)
     if not all(np.isfinite(column).all() for column in columns.values()):
         raise OverflowError
     rows = {"rows": _batches(history, prepared.problem.design.rows)} if "rows" in include else {}

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,11 +11,12 @@ from downslope.context import Context, Solved
 from downslope.errors import InvalidInputError
 from downslope.features.terms import predict
 from downslope.fitting.baseline import report_baseline
-from downslope.fitting.planning import Outline, make_plan, outline
+from downslope.fitting.metrics import measure_errors
+from downslope.fitting.planning import Outline, check_l1, make_plan, outline
 from downslope.fitting.preparation import PreparedData, held_out_count, prepare
 from downslope.fitting.ranking import rank, unique_labels
 from downslope.fitting.recording import plan_recording, too_many_states
-from downslope.fitting.report import Finished, closed_form_outcome, measure_errors, report_run
+from downslope.fitting.report import Finished, closed_form_outcome, report_run
 from downslope.fitting.sources import Source, open_source
 from downslope.schemas.datasets import StoredData
 from downslope.schemas.optimizers import Iterative
@@ -46,6 +47,9 @@ def check(request: FitRequest | CompareRequest, context: Context) -> Checked:
             "/optimizers",
             code="past_limit",
         )
+    for pointer, config in configs.items():
+        if request.model.l1 and isinstance(config, Iterative):
+            check_l1(config, pointer)
     source = open_source(request, context)
     names, rows = source.features.parameter_names, source.rows - held_out_count(request, source.rows)
     shapes = [
@@ -53,6 +57,7 @@ def check(request: FitRequest | CompareRequest, context: Context) -> Checked:
         for pointer, config in configs.items()
     ]
     new_rows = source.features.new_rows(request.predict, "/predict", settings.max_cells) if request.predict else None
+    new_rows = new_rows and replace(new_rows, loss=request.model.row_loss)
     predicted = new_rows.rows if new_rows else 0
     recording = plan_recording(request, shapes, len(names), predicted, settings.max_response_numbers)
     for config, shape in zip(configs.values(), shapes, strict=True):
@@ -109,7 +114,8 @@ def _report(checked: Checked, prepared: PreparedData, finished: list[Finished]) 
         for run, label, errors in zip(finished, labels, metrics, strict=True)
     ]
     if checked.new_rows is not None:
-        exact = predict(checked.new_rows, prepared.problem.closed_form.parameters, "/predict")
+        optimum = prepared.problem.closed_form
+        exact = predict(checked.new_rows, optimum.parameters, "/predict") if optimum.separating is None else None
         for run in runs:
             run.predictions = Predictions(
                 optimizer=predict(checked.new_rows, run.parameters, "/predict"), closed_form=exact

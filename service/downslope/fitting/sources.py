@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import TypeVar
 
+import numpy as np
 from pydantic import InstanceOf
 
 from downslope.context import Context
@@ -13,6 +14,7 @@ from downslope.errors import InvalidInputError
 from downslope.features.encoding import Encoding
 from downslope.features.powers import TRIAL_ROWS, Columns, carried_degree, coarse_steps, needed_centres, powers_about
 from downslope.features.selection import select
+from downslope.features.targets import check_values, two_classes
 from downslope.features.terms import Features, check_size, raw_powers
 from downslope.fitting.synthetic import default_names, generate
 from downslope.schemas.datasets import (
@@ -29,8 +31,10 @@ from downslope.schemas.optimizers import Iterative
 from downslope.schemas.replies import LeftOut, Notice, SyntheticResponse
 from downslope.schemas.requests import CompareRequest, FitRequest, Subject
 from downslope.solvers.arrays import Array
+from downslope.solvers.losses import LossName
 from downslope.tables.records import table_from_records
 from downslope.tables.table import Table
+from downslope.tables.values.cells import label
 from downslope.wording import quoted, quoted_list
 
 S = TypeVar("S", bound=Subject)
@@ -51,6 +55,8 @@ class Source:
     features: Features
     arrays: Callable[[], Arrays]
     target: str = "y"
+    classes: tuple[str, ...] = ()
+    """The words that a y of 0 and 1 stands for."""
     key: Hashable | None = None
     """Equal for equal data, where that can be known without reading them."""
     mapped: bool = False
@@ -59,7 +65,7 @@ class Source:
     left_out: tuple[LeftOut, ...] = ()
     notices: tuple[Notice, ...] = ()
     uncentred: tuple[str, ...] = ()
-    """Features that would have been centred, had that not changed the ridge penalty."""
+    """Features that would have been centred, had that not changed a penalty."""
     coarse: tuple[tuple[str, float], ...] = ()
     """Columns that floats have rounded coarsely, each with the number of floats that it spans."""
 
@@ -127,9 +133,10 @@ def _with_powers(source: Source, arrays: Arrays, subject: Subject, context: Cont
     _check_work(source.rows, width, context, "/model/degree" if model.degree > 1 else "/dataset")
 
     needed = needed_centres(columns, degrees)
-    # Ridge penalises the parameters, and the only one that it spares is the intercept, which a shift moves alone.
+    penalized = "l2" if model.l2 else "l1" if model.l1 else ""
+    # A penalty is on the parameters, and the only one that it spares is the intercept, which a shift moves alone.
     centres = {
-        at: centre for at, centre in needed.items() if not model.l2 or (model.fit_intercept and degrees[at] == 1)
+        at: centre for at, centre in needed.items() if not penalized or (model.fit_intercept and degrees[at] == 1)
     }
     if not needed and width == len(names):
         return source
@@ -143,8 +150,9 @@ def _with_powers(source: Source, arrays: Arrays, subject: Subject, context: Cont
     messages = []
     if uncentred:
         messages.append(
-            f"l2 penalises the raw parameters of {quoted_list(uncentred)}, which must be vast to fit values so far "
-            "from zero, so even a small l2 flattens the fit. Subtract a typical value first, or set model.l2 to 0."
+            f"{penalized} penalises the raw parameters of {quoted_list(uncentred)}, which must be vast to fit "
+            "values so far from zero, so even a small one flattens the fit. "
+            f"Subtract a typical value first, or set model.{penalized} to 0."
         )
     if centres and _sets_coordinates(subject):
         messages.append(
@@ -177,11 +185,39 @@ def _from_arrays(subject: Subject, dataset: ArrayData, context: Context) -> Sour
     _check_work(rows, count, context, "/dataset/x")
     names, intercept = dataset.feature_names, subject.model.fit_intercept
     features = _plain(Encoding.of_numbers(names), intercept) if names else _unnamed(count, intercept)
-    arrays = (x,), dataset.y.ravel(), None if dataset.weights is None else dataset.weights.ravel()
-    return _with_powers(Source(rows, features, lambda: arrays), arrays, subject, context)
+    y, classes = _target(dataset.y, subject.model.loss)
+    arrays = (x,), y, None if dataset.weights is None else dataset.weights.ravel()
+    return _with_powers(Source(rows, features, lambda: arrays, classes=classes), arrays, subject, context)
+
+
+def _target(given: Array | list[str | bool], loss: LossName) -> tuple[Array, tuple[str, ...]]:
+    def place(row: int) -> tuple[str, str]:
+        return f"row {row + 1:,} of y", f"/dataset/y/{row}"
+
+    if isinstance(given, np.ndarray):
+        check_values(loss, given.ravel(), place)
+        return given.ravel(), ()
+    if loss != "logistic":
+        raise InvalidInputError(
+            f"y starts with {quoted(label(given[0]))}, and the {loss} loss needs a number.",
+            "/dataset/y/0",
+            remedy='Give numbers, or set model.loss to "logistic" for two classes.',
+        )
+    levels = {word: code for code, word in enumerate(sorted(set(given), key=label))}
+    return two_classes(np.array([levels[word] for word in given], float), list(map(label, levels)), place)
 
 
 def _from_synthetic(subject: Subject, spec: Synthetic, context: Context) -> Source:
+    loss = subject.model.loss
+    outcome = {"logistic": "binary", "poisson": "count"}.get(loss)
+    if outcome and spec.outcome not in (None, outcome, "binary"):
+        reason = f"The {loss} loss cannot fit a {spec.outcome} outcome."
+        fix = {"dataset": {"synthetic": {"outcome": None}}}
+        raise InvalidInputError(
+            reason, "/dataset/synthetic/outcome", code="unusable_target", remedy="Leave it out.", fix=fix
+        )
+    spec = spec.model_copy(update={"outcome": spec.outcome or outcome})
+
     def arrays(rows: int) -> Arrays:
         data = generate(spec.model_copy(update={"rows": rows}), "/dataset/synthetic", context.control)
         return (data.x,), data.y, None
@@ -206,7 +242,7 @@ def _from_table(subject: Subject, dataset: RecordData | StoredData | TableData, 
     else:
         table, key = context.workspace.tables.open(dataset.id, context.owner), dataset.model_dump_json()
     settled = model.features.encoding if isinstance(model, SettledModel) else None
-    chosen = select(table, dataset, context.settings, intercept=model.fit_intercept, encoding=settled)
+    chosen = select(table, dataset, context.settings, intercept=model.fit_intercept, loss=model.loss, encoding=settled)
     notices = [Notice(code="rows_dropped", message=chosen.dropped_because)] if chosen.rows_dropped else []
     arrays = chosen.blocks, chosen.y, chosen.weights
     source = Source(
@@ -214,6 +250,7 @@ def _from_table(subject: Subject, dataset: RecordData | StoredData | TableData, 
         features=_plain(chosen.encoding, model.fit_intercept),
         arrays=lambda: arrays,
         target=chosen.target,
+        classes=chosen.classes,
         key=key,
         mapped=key is not None and not chosen.rows_dropped and not any(each.levels for each in chosen.encoding.sources),
         rows_dropped=chosen.rows_dropped,

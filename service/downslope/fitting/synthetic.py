@@ -9,9 +9,11 @@ from downslope.schemas.datasets import Synthetic
 from downslope.schemas.replies import SyntheticResponse
 from downslope.solvers.arrays import Array
 from downslope.solvers.control import Control
+from downslope.solvers.losses import Logistic
 from downslope.solvers.summary import CUBE_SECONDS
 
 PART_CELLS = 2**19
+LARGEST_LOG_COUNT = 36
 
 
 def default_names(features: int) -> list[str]:
@@ -21,7 +23,7 @@ def default_names(features: int) -> list[str]:
 @np.errstate(all="ignore")
 def generate(spec: Synthetic, pointer: str, control: Control) -> SyntheticResponse:
     features = spec.feature_count
-    for_x, for_noise, for_coefficients = np.random.Generator(np.random.SFC64(spec.seed)).spawn(3)
+    for_x, for_noise, for_coefficients, for_outliers = np.random.Generator(np.random.SFC64(spec.seed)).spawn(4)
     x, y, finite = np.empty((spec.rows, features)), np.empty(spec.rows), True
     normal = spec.distribution == "normal"
     half_range = 3.0 if normal else 3**0.5
@@ -32,13 +34,18 @@ def generate(spec: Synthetic, pointer: str, control: Control) -> SyntheticRespon
     if spec.condition_number is not None:
         _make_ravine(x, spec.condition_number, control)
     drawn = for_coefficients.uniform(-4, 4, features)
-    coefficients = np.round(drawn + np.sign(drawn), 2) if spec.coefficients is None else np.array(spec.coefficients)
+    size = {"binary": 0.5 / features**0.5, "count": 0.2 / features**0.5}.get(spec.outcome or "", 1.0)
+    coefficients = (
+        np.round(size * (drawn + np.sign(drawn)), 2 if size == 1 else 4)
+        if spec.coefficients is None
+        else np.array(spec.coefficients)
+    )
     for part in _parts(x, control):
         if spec.x_range is not None:
             low, high = spec.x_range
             x[part] *= (high / 2 - low / 2) / half_range
             x[part] += low / 2 + high / 2
-        y[part] = spec.intercept + x[part] @ coefficients + spec.noise * for_noise.standard_normal(len(y[part]))
+        y[part] = _draw(spec, spec.intercept + x[part] @ coefficients, for_noise, for_outliers)
         finite &= bool(np.isfinite(y[part]).all())
     if not finite:
         raise InvalidInputError(
@@ -47,6 +54,17 @@ def generate(spec: Synthetic, pointer: str, control: Control) -> SyntheticRespon
     return SyntheticResponse(
         x=x, y=y, feature_names=default_names(features), intercept=spec.intercept, coefficients=coefficients
     )
+
+
+def _draw(spec: Synthetic, p: Array, for_noise: np.random.Generator, for_outliers: np.random.Generator) -> Array:
+    if spec.outcome == "binary":
+        return (for_noise.random(len(p)) < Logistic().mean(p)).astype(np.float64)
+    if spec.outcome == "count":
+        return for_noise.poisson(np.exp(p)).astype(np.float64) if p.max() < LARGEST_LOG_COUNT else p + np.inf
+    noise = for_noise.standard_normal(len(p))
+    if spec.outliers:
+        noise = np.where(for_outliers.random(len(p)) < spec.outliers, 20 + 4 * noise, noise)
+    return p + spec.noise * noise
 
 
 def _parts(x: Array, control: Control) -> Iterator[slice]:

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, Self, TypeVar
 from urllib.parse import quote
 
 import httpx
+import numpy as np
 import orjson
 from pydantic import BaseModel, ValidationError
 
@@ -231,7 +232,7 @@ def _query(spec: Spec) -> dict[str, Any]:
 def _columns(arrays: ArrayData) -> dict[str, Any] | None:
     """The arrays as named columns, unless two would have one name."""
     x = arrays.x.reshape(len(arrays.x), -1)
-    columns = [*zip(arrays.feature_names or default_names(x.shape[1]), x.T, strict=True), ("y", arrays.y.ravel())]
+    columns = [*zip(arrays.feature_names or default_names(x.shape[1]), x.T, strict=True), ("y", np.ravel(arrays.y))]
     columns += [] if arrays.weights is None else [("weights", arrays.weights.ravel())]
     return dict(columns) if len(dict(columns)) == len(columns) else None
 

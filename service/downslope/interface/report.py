@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from html import escape
 
+from downslope.schemas.datasets import Model
 from downslope.schemas.replies import AnalyzeResponse, CompareResponse, DataReport, FitResponse, Notice, Run
 from downslope.wording import counted, printable, quoted
 
@@ -45,24 +46,35 @@ def describe_fit(reply: FitResponse, word: Callable[[Notice], str] = lambda noti
     """`word` lets the command line give advice in its own terms."""
     exact = reply.closed_form
     rows: list[tuple[str, ...]] = [("", "fitted", "exact", "difference", "std. error")]
-    columns = (reply.parameters, exact.parameters, reply.comparison.parameter_error, exact.standard_errors)
+    best_parameters = reply.comparison.parameter_error if exact.parameters is None else exact.parameters  # All NaN.
+    columns = (reply.parameters, best_parameters, reply.comparison.parameter_error, exact.standard_errors)
     for name, fitted, best, difference, error in zip(reply.parameter_names, *columns, strict=True):
         rows.append((name, _number(fitted, 7), _number(best, 7), _number(difference, 2), _number(error, 3)))
     rows.append(())
     rows.append(("cost", _number(reply.cost, 7), _number(exact.cost, 7), _number(reply.comparison.cost_gap, 2), ""))
     rows.append(("R²", _number(reply.metrics.r_squared, 7), _number(exact.r_squared, 7), "", ""))
-    return Report(_data(reply.data), rows, [_verdict(reply), *(f"Warning: {word(each)}" for each in reply.warnings)])
+    for name, value in (("log loss", reply.metrics.log_loss), ("accuracy", reply.metrics.accuracy)):
+        rows += [] if value is None else [(name, _number(value, 7), "", "", "")]
+    return Report(
+        _data(reply.data) + _model(reply.model),
+        rows,
+        [_verdict(reply), *(f"Warning: {word(each)}" for each in reply.warnings)],
+    )
 
 
 def describe_comparison(reply: CompareResponse) -> Report:
-    rows: list[tuple[str, ...]] = [("", "outcome", "steps", "epochs to converge", "cost", "relative cost gap")]
+    rows: list[tuple[str, ...]] = [("", "outcome", "steps", "passes to converge", "cost", "relative cost gap")]
     for placing in reply.ranking:
         run = reply.runs[placing.run]
-        numbers = _number(placing.epochs_to_converge, 4), _number(run.cost, 7), _number(placing.relative_cost_gap, 2)
+        numbers = _number(placing.passes_to_converge, 4), _number(run.cost, 7), _number(placing.relative_cost_gap, 2)
         rows.append((run.label, _outcome(run).lower(), f"{run.steps:,}", *numbers))
     rows += [(), ("exact", "", "", "", _number(reply.closed_form.cost, 7), "")]
     about_runs = [f"Warning for {run.label}: {notice.message}" for run in reply.runs for notice in run.warnings]
-    return Report(_data(reply.data), rows, [f"Warning: {notice.message}" for notice in reply.warnings] + about_runs)
+    return Report(
+        _data(reply.data) + _model(reply.model),
+        rows,
+        [f"Warning: {notice.message}" for notice in reply.warnings] + about_runs,
+    )
 
 
 def describe_analysis(reply: AnalyzeResponse) -> Report:
@@ -84,6 +96,11 @@ def _data(data: DataReport) -> list[str]:
     aside = f" ({', '.join(others)})" if others else ""
     return [
         f"Target: {quoted(data.target)}, in {counted(data.rows_used, 'row')}{aside}.",
+        *(
+            [f"The fit is the probability of {quoted(data.classes[1])}, against {quoted(data.classes[0])}."]
+            if data.classes
+            else []
+        ),
         *(f"Left out {quoted(column.name)}: {column.reason}." for column in data.columns_left_out),
         *(
             f"The levels of {quoted(name)} are measured from {quoted(level)}."
@@ -92,17 +109,24 @@ def _data(data: DataReport) -> list[str]:
     ]
 
 
+def _model(model: Model | None) -> list[str]:
+    if model is None or model.loss == "squared":
+        return []
+    return [f"Loss: {model.loss}" + (f", with δ {model.huber_delta:g}." if model.huber_delta else ".")]
+
+
 def _outcome(run: Run) -> str:
     return "Diverged" if run.stop_reason == "diverged" else "Converged" if run.converged else "Not converged"
 
 
 def _verdict(run: Run) -> str:
     if run.stop_reason == "closed_form":
-        return "Solved exactly, with no descent."
+        return "Solved exactly, with no descent." if run.converged else "There is no optimum to solve for."
+    rate = vars(run.optimizer)["learning_rate"]
+    pace = f"{rate} line search" if isinstance(rate, str) else f"learning rate {rate:.4g}"
     return (
-        f"{_outcome(run)} after {counted(run.steps, 'step')} of {run.optimizer.method} (learning rate "
-        f"{getattr(run.optimizer, 'learning_rate', math.nan):.4g}, scaling {run.diagnostics.scaling}); "
-        f"relative cost gap {run.comparison.relative_cost_gap:.2g}."
+        f"{_outcome(run)} after {counted(run.steps, 'step')} of {run.optimizer.method} ({pace}, scaling "
+        f"{run.diagnostics.scaling}); relative cost gap {run.comparison.relative_cost_gap:.2g}."
     )
 
 

@@ -1,6 +1,7 @@
 """Making a job's result, and using it afterwards."""
 
 import time
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -21,6 +22,7 @@ from downslope.schemas.jobs import JobPredictions, RunPredictions
 from downslope.schemas.replies import CompareResponse, FitResponse
 from downslope.schemas.requests import CompareRequest, FitOrCompareRequest, FitRequest
 from downslope.solvers.control import Progress
+from downslope.solvers.losses import LOSSES, LossName
 from downslope.store.jobs import JobStore
 
 
@@ -29,12 +31,13 @@ class FittedModel(msgspec.Struct, frozen=True):
 
     encoding: Encoding
     intercept: bool
-    closed_form: list[float]
+    closed_form: list[float] | None
     runs: list[tuple[str, list[float]]]
     """The label and the parameters of each."""
     terms: tuple[Term, ...] = ()
     degrees: tuple[int, ...] = ()
     """Format 1 has these in the place of `terms`: the highest raw power of each feature."""
+    loss: LossName = "squared"
 
     @property
     def features(self) -> Features:
@@ -53,13 +56,14 @@ def make_result(store: JobStore, ticket: Ticket, attempt: int, context: Context)
     checked = check(request, context)
     with solved(checked, context) as (_, reply):
         runs = reply.runs if isinstance(reply, CompareResponse) else [reply]
-    features = checked.source.features
+    features, exact = checked.source.features, reply.closed_form.parameters
     model = FittedModel(
         features.encoding,
         features.intercept,
-        reply.closed_form.parameters.tolist(),
+        None if exact is None else exact.tolist(),
         [(run.label, run.parameters.tolist()) for run in runs],
         features.terms,
+        loss=request.model.loss,
     )
     checksums = store.add_result(ticket.stem, attempt, msgspec.json.encode(model), encode(reply))
     index, run = max(enumerate(runs), key=lambda pair: pair[1].steps)
@@ -90,8 +94,9 @@ def _model(store: JobStore, record: Record) -> FittedModel:
 def predictions(store: JobStore, record: Record, rows: NewRows, context: Context) -> JobPredictions:
     model = _model(store, record)
     most_rows = context.settings.max_response_numbers // (len(model.runs) + 1)
-    design = model.features.new_rows(rows, "", min(context.settings.max_cells, most_rows * len(model.closed_form)))
-    closed_form = predict(design, np.array(model.closed_form), "")
+    design = model.features.new_rows(rows, "", min(context.settings.max_cells, most_rows * len(model.runs[0][1])))
+    design = replace(design, loss=LOSSES[model.loss]())
+    closed_form = None if model.closed_form is None else predict(design, np.array(model.closed_form), "")
     runs = [RunPredictions(label=label, optimizer=predict(design, np.array(found), "")) for label, found in model.runs]
     if record.ticket.kind == "fit":
         return JobPredictions(closed_form=closed_form, optimizer=runs[0].optimizer)

@@ -95,6 +95,8 @@ def _value(part: object, control: Control, key: str = "", depth: int = 0) -> obj
         if text[0] == ord("{"):
             return _value(_one_level.decode(text), control, key, depth)
         if first := _FIRST_ITEM.match(text):
+            if key == "y" and first[1] in b'"tf':  # Classes, as words or booleans.
+                return list(chain.from_iterable(_slices(text, first[1], objects)))
             if key in ARRAYS + INDICES and first[1] != b"]":
                 return _numbers(text, first[1], control, whole=key in INDICES)
             return list(_bounded(chain.from_iterable(_slices(text, first[1], objects)), key))

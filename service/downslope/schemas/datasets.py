@@ -2,32 +2,49 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, GetPydanticSchema, model_validator
+import numpy as np
+from pydantic import BeforeValidator, Field, GetPydanticSchema, model_validator
 from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import core_schema
 
 from downslope.schemas.base import (
     Count,
     Floats,
+    Fraction,
     Index,
     Name,
     NonNegative,
     Numbers,
+    Positive,
     Records,
     Request,
     chosen_by,
     invalid,
     tag,
 )
+from downslope.solvers.losses import LOSSES, Huber, Loss, LossName
 
+Outcome = Literal["normal", "binary", "count"]
 Names = Annotated[list[Name], Field(min_length=1, fail_fast=True)]
+
+
+Classes = Annotated[
+    list[Name | bool],
+    Field(fail_fast=True),
+    BeforeValidator(lambda given: given.tolist() if isinstance(given, np.ndarray) else given),
+]
+
+
+def _kind_of_y(value: Any) -> str:
+    listed = isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim == 1)
+    return "classes" if listed and len(value) and isinstance(value[0], str | bool) else "numbers"
 
 
 class ArrayData(Request):
     x: Numbers
     """One list for each row, or a flat list for a single feature."""
-    y: Numbers
-    """One number for each row."""
+    y: Annotated[Annotated[Numbers, tag("numbers")] | Annotated[Classes, tag("classes")], chosen_by(_kind_of_y)]
+    """One number for each row. For the logistic loss, 0 and 1, booleans, or two words."""
     feature_names: Names | None = None
     """By default `x1`, `x2`, …"""
     weights: Numbers | None = None
@@ -37,7 +54,7 @@ class ArrayData(Request):
     def _check_shapes(self) -> Self:
         rows = len(self.x)
         for name, values in (("y", self.y), ("weights", self.weights)):
-            if values is not None and values.size != len(values):
+            if isinstance(values, np.ndarray) and values.size != len(values):
                 raise invalid(f"{name} has {values.shape[1]} numbers in each row; give one for each row of x", name)
             if values is not None and len(values) != rows:
                 raise invalid(
@@ -56,16 +73,21 @@ class ArrayData(Request):
 
 
 class Synthetic(Request):
-    """y = intercept + x · coefficients + normal noise."""
+    """p = intercept + x · coefficients, and y is drawn about it."""
 
     rows: Count = 100
     """How many to generate."""
     features: Count | None = None
     """By default as many as `coefficients`, or 1."""
     noise: NonNegative = 1.0
-    """The standard deviation of the noise."""
+    """The standard deviation of a `normal` outcome."""
+    outcome: Outcome | None = None
+    """`normal` is p plus noise, `binary` is 1 with the probability 1 / (1 + e⁻ᵖ), and `count` is Poisson with the mean
+    eᵖ. By default the one that suits the model's loss."""
+    outliers: Fraction = 0.0
+    """The share of a `normal` outcome's rows that lie some twenty standard deviations above the others."""
     coefficients: Floats | None = None
-    """By default drawn from the seed, between 1 and 5 in size."""
+    """By default drawn from the seed, between 1 and 5 in size. Smaller for the other outcomes, to keep p moderate."""
     intercept: float = 0.0
     """The planted value of y where x is zero."""
     seed: Index = 0
@@ -157,6 +179,24 @@ class Model(Request):
     """Use each numeric feature's powers up to this one, as far as its distinct values can carry them."""
     l2: NonNegative = 0.0
     """Ridge: adds (l2 / 2)‖θ‖², without the intercept and in the data's own units, to the cost."""
+    l1: NonNegative = 0.0
+    """Lasso: adds l1‖θ‖₁ in the same way, which makes some parameters exactly zero."""
+    loss: LossName = "squared"
+    """`logistic` is for two classes, `poisson` for counts, and `huber` for a target with outliers."""
+    huber_delta: Positive | None = None
+    """The residual, in the target's units, past which `huber` grows linearly. By default from the residuals' spread."""
+
+    @property
+    def row_loss(self) -> Loss:
+        return Huber(self.huber_delta) if self.huber_delta else LOSSES[self.loss]()
+
+    @model_validator(mode="after")
+    def _check_delta(self) -> Self:
+        if self.huber_delta is not None and self.loss != "huber":
+            raise invalid(
+                f'The {self.loss} loss has no δ. Set loss to "huber", or leave huber_delta out', "huber_delta"
+            )
+        return self
 
 
 class NewRows(Request):

@@ -95,8 +95,8 @@ class RunPredictions(Reply):
 
 
 class JobPredictions(Reply):
-    closed_form: Vector
-    """With the closed form's parameters, for each new row."""
+    closed_form: Vector | None
+    """With the closed form's parameters, for each new row. Null if there is no optimum."""
     optimizer: Vector | None = None
     """For a fit."""
     runs: list[RunPredictions] | None = None

@@ -26,6 +26,12 @@ from downslope.solvers.steppers import Family
 _word_or_value = chosen_by(lambda value: "word" if isinstance(value, str) else "value")
 
 
+SearchedRate = Annotated[
+    Annotated[Positive, tag("value")] | Annotated[Literal["auto", "exact", "backtracking"], tag("word")], _word_or_value
+]
+PlainRate = Annotated[Annotated[Positive, tag("value")] | Annotated[Literal["auto"], tag("word")], _word_or_value]
+
+
 class StopRules(Request):
     """Tested on the whole data set at the end of each epoch. The first that holds ends the run."""
 
@@ -48,6 +54,15 @@ class Method(Request):
     label: Annotated[str, Field(max_length=200)] | None = None
     """A name for this run in comparisons and plots."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _without_foreign_nulls(cls, given: object) -> object:
+        """A fix that changes the method sets the old one's fields to null."""
+        if not isinstance(given, dict) or all(value is not None for value in given.values()):
+            return given
+        foreign = {name for model in METHODS.values() for name in model.model_fields} - cls.model_fields.keys()
+        return {key: value for key, value in given.items() if value is not None or key not in foreign}
+
 
 class NormalEquation(Method):
     """The closed form alone."""
@@ -63,10 +78,8 @@ class Iterative(Method):
     title: ClassVar[str] = ""
     """What the playground calls it, if not by the name of its class."""
 
-    learning_rate: Annotated[
-        Annotated[Positive, tag("value")] | Annotated[Literal["auto"], tag("word")], _word_or_value
-    ] = "auto"
-    """A number is taken literally. `auto` chooses one that converges on these data."""
+    learning_rate: SearchedRate = "auto"
+    """The share of its step that the method takes, or a line search for it. `auto` is the method's usual search."""
     scaling: Literal["auto", "none", "standardize", "whiten"] = "auto"
     """The coordinates that the run moves in. `auto` is `none` with a numeric rate, and otherwise the mildest of the
     other two that converges quickly."""
@@ -87,8 +100,21 @@ class Iterative(Method):
     average: bool = False
     """Report the running (Polyak) average of the iterates."""
 
+    @property
+    def scheduled(self) -> bool:
+        kind = self.schedule if isinstance(self.schedule, str) else self.schedule and self.schedule.type
+        return kind not in (None, "constant")
+
+    @model_validator(mode="after")
+    def _check_search(self) -> Self:
+        if self.scheduled and self.learning_rate in ("exact", "backtracking"):
+            raise invalid("A line search sets each step's rate. Leave schedule out, or give a numeric rate", "schedule")
+        return self
+
 
 class Ordered(Iterative):
+    learning_rate: PlainRate = "auto"
+    """A number is taken literally. `auto` chooses one that converges on these data."""
     shuffle: bool = True
     """Reshuffle the rows every epoch."""
     row_order: RowIndices | None = None
@@ -112,6 +138,8 @@ class Batch(Iterative):
     title = "Batch descent"
     family = families.DESCENT
     method: Literal["batch"] = "batch"
+    learning_rate: SearchedRate = "auto"
+    """A number is taken literally, and `auto` chooses one. `exact` and `backtracking` search for one in each step."""
 
 
 class Sgd(Ordered):
@@ -227,9 +255,62 @@ class Amsgrad(WithMoments):
     method: Literal["amsgrad"]
 
 
+class Newton(Iterative):
+    """Steps to the least of the parabola that the gradient and the Hessian describe."""
+
+    family = families.NEWTON
+    method: Literal["newton"]
+
+
+class ConjugateGradient(Iterative):
+    """Each direction spoils none of the earlier ones, so least squares takes one step for each parameter."""
+
+    title = "Conjugate gradient"
+    family = families.CONJUGATE_GRADIENT
+    method: Literal["conjugate_gradient"]
+
+
+class Lbfgs(Iterative):
+    """Newton's method with a Hessian that is inferred from the last few steps."""
+
+    title = "L-BFGS"
+    family = families.LBFGS
+    method: Literal["lbfgs"]
+    memory: Annotated[Count, Field(le=100)] = 10
+    """How many steps it remembers."""
+
+
+class CoordinateDescent(Iterative):
+    """Minimises over one parameter after another. A step is one sweep over all of them."""
+
+    title = "Coordinate descent"
+    family = families.COORDINATE_DESCENT
+    method: Literal["coordinate_descent"]
+
+
+class Fista(Iterative):
+    """Nesterov's acceleration with a momentum that grows, which also takes an l1 penalty."""
+
+    title = "FISTA"
+    family = families.FISTA
+    method: Literal["fista"]
+    learning_rate: PlainRate = "auto"
+    """A number is taken literally. `auto` is one over the greatest curvature."""
+
+
+class Saga(Ordered):
+    """SGD that remembers each row's last gradient, and so has no noise floor at a constant rate."""
+
+    title = "SAGA"
+    family = families.SAGA
+    rows_per_step = "one"
+    method: Literal["saga"]
+
+
 AnyMethod = (
     Batch | Sgd | Minibatch | Momentum | Nesterov | NormalEquation
     | Adagrad | Rmsprop | Adadelta | Adam | Adamax | Nadam | Amsgrad
+    | Newton | ConjugateGradient | Lbfgs | CoordinateDescent | Fista | Saga
 )  # fmt: skip
 
 METHODS: dict[str, type[AnyMethod]] = {

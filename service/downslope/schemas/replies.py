@@ -5,9 +5,12 @@ from typing import Any, Literal
 from pydantic import Field
 
 from downslope.schemas.base import Integers, Matrix, OptionalMatrix, OptionalVector, Ragged, Reply, Vector
+from downslope.schemas.datasets import Model
 from downslope.schemas.optimizers import ResolvedOptimizer
+from downslope.solvers.closed_form import FoundBy
 from downslope.solvers.coordinates import Scaling
 from downslope.solvers.monitor import StopReason
+from downslope.solvers.theory import LimitKind
 
 Cause = Literal[
     "unstable_rate",
@@ -25,7 +28,13 @@ Cause = Literal[
 
 class Notice(Reply):
     code: Literal[
-        "unstable_learning_rate", "not_converged", "rank_deficient", "far_from_zero", "rows_dropped", "doubtful_values"
+        "unstable_learning_rate",
+        "not_converged",
+        "separable",
+        "rank_deficient",
+        "far_from_zero",
+        "rows_dropped",
+        "doubtful_values",
     ]
     """What kind of warning this is. It stays the same between releases, while the wording may change."""
     message: str
@@ -36,6 +45,8 @@ class Notice(Reply):
     """Why a run did not converge."""
     fix: dict[str, Any] | None = None
     """Lay these fields over the reply's `optimizer` to get a run that converges. Absent if none can."""
+    model_fix: dict[str, Any] | None = None
+    """In the place of `fix`, where no optimizer would help: lay these fields over `model`."""
 
 
 class History(Reply):
@@ -44,7 +55,9 @@ class History(Reply):
     step: Integers
     """How many updates had been made."""
     epoch: Vector
-    """The same in passes over the data."""
+    """The same in turns through all the rows."""
+    passes: Vector | None = None
+    """The work so far, for the methods that take more than one pass over the data in an epoch."""
     cost: Vector
     """Over the whole data set."""
     parameters: Matrix
@@ -64,40 +77,44 @@ class History(Reply):
     running_cost: Vector | None = None
     """The mean of `batch_cost` over all steps so far."""
     validation_cost: Vector | None = None
-    """Half the mean squared error on the rows held out."""
+    """The mean loss on the rows held out."""
 
 
 class ClosedForm(Reply):
-    parameters: Vector
-    """If not unique, the optimum of least norm in standardised coordinates."""
+    parameters: Vector | None
+    """If not unique, the optimum of least norm in standardised coordinates. Null if no finite optimum exists."""
     cost: float
-    """The least that any parameters can reach."""
+    """The least that any parameters can reach or approach."""
+    found_by: FoundBy | None = None
+    """How the optimum was found, apart from any run. Results stored by the first release lack it."""
+    certified_gap: float | None = None
+    """A proven bound on the relative cost gap of `parameters`. Null if there is no optimum, or no proof."""
     rank: int
     """How many independent combinations of the parameters the data determine."""
     unique: bool
-    """Whether `rank` equals the number of parameters, so that there is one optimum."""
+    """Whether there is exactly one optimum."""
     r_squared: float | None
-    """The share of the target's variation that the fit explains. Null if the target does not vary."""
+    """The share of a constant prediction's loss that the fit removes. Null if the target does not vary."""
     residual_sd: float | None
-    """The estimated standard deviation of the noise. Null with no degrees of freedom."""
+    """The estimated standard deviation of the noise. Null with no degrees of freedom, or without least squares."""
     standard_errors: OptionalVector
-    """Null with ridge, with no degrees of freedom, and for a parameter that the data do not determine."""
+    """Null with a penalty, for `huber`, with no degrees of freedom, and where the data leave a parameter free."""
     p_values: OptionalVector
-    """Two-sided, from the t test that each parameter is zero. Null where the standard error is."""
+    """Two-sided, of the t test (z for `logistic` and `poisson`) that each is zero. Null with no standard error."""
     confidence_intervals: OptionalMatrix
     """95%, as [low, high]."""
     validation_cost: float | None = None
-    """With `validation_fraction`: half the mean squared error on the rows held out."""
+    """With `validation_fraction`: the mean loss on the rows held out."""
 
 
 class Comparison(Reply):
     """The end of the run against the nearest optimum."""
 
-    parameter_error: Vector
-    """The run's parameters less the optimum's."""
+    parameter_error: OptionalVector
+    """The run's parameters less the optimum's. Null if there is no optimum."""
     parameter_error_in_standard_errors: OptionalVector
     """Each error over its standard error. Null where there is none, or the fit is exact."""
-    parameter_distance: float
+    parameter_distance: float | None
     """The Euclidean length of `parameter_error`."""
     cost_gap: float
     """The run's cost less the optimum's."""
@@ -113,7 +130,13 @@ class Metrics(Reply):
     mae: float
     """The mean absolute error."""
     r_squared: float | None
-    """The share of the target's variation that the run explains. Null if the target does not vary."""
+    """The share of a constant prediction's loss that the run removes. Null if the target does not vary."""
+    deviance: float | None = None
+    """For `logistic` and `poisson`: the mean deviance, which is twice the mean loss."""
+    log_loss: float | None = None
+    """For `logistic`: the mean loss."""
+    accuracy: float | None = None
+    """For `logistic`: the share of rows whose class has a probability above a half."""
 
 
 class Diagnostics(Reply):
@@ -122,13 +145,14 @@ class Diagnostics(Reply):
     scaling: Scaling
     """The coordinates that these figures hold in."""
     condition_number: float | None
-    """Of the Hessian, without the directions in which the cost is flat."""
+    """Of the Hessian at the optimum, without the directions in which the cost is flat."""
     batch_size: int | None
     """The rows in each step. Null for the closed form."""
     max_stable_learning_rate: float | None
     """At this run's momentum. Adaptive methods have none."""
-    limit_kind: Literal["exact", "safe_bound"] | None
-    """With partial batches only a safe bound is known, and somewhat higher rates may work."""
+    limit_kind: LimitKind | None
+    """Above an `exact` limit the run diverges. A `safe_bound` holds everywhere, and higher rates may work. A limit
+    that is `near_optimum` holds only there."""
     best_learning_rate: float | None
     """Goes with `best_momentum`. With partial batches or an adaptive method, the rate to start a decay from."""
     best_momentum: float | None
@@ -158,13 +182,15 @@ class DataReport(Reply):
     """The columns that were not taken as default features."""
     baseline_levels: dict[str, str] = Field(default={})
     """For each category, the level that has no parameter, and that its other levels are measured from."""
+    classes: list[str] | None = None
+    """For a target of two words: the one that is 0, and the one whose probability is predicted."""
 
 
 class Predictions(Reply):
     optimizer: Vector
     """For each new row, from the parameters that the run ended at."""
-    closed_form: Vector
-    """For each new row, from the closed form."""
+    closed_form: Vector | None
+    """For each new row, from the closed form. Null if there is no optimum."""
 
 
 class Run(Reply):
@@ -179,7 +205,9 @@ class Run(Reply):
     steps: int
     """How many updates were made."""
     epochs: float
-    """The same in passes over the data."""
+    """The same in turns through all the rows."""
+    passes: float | None = None
+    """The work done, in passes over the data, with line searches and Hessians. The first release did not store it."""
     converged: bool
     """Whether the relative cost gap is at most 1e-6, whatever stopped the run."""
     stop_reason: StopReason
@@ -203,6 +231,8 @@ class Run(Reply):
 class Baseline(Reply):
     parameter_names: list[str]
     """The order of every list of parameters, intercept first."""
+    model: Model | None = None
+    """With every choice filled in, such as `huber_delta`. Results stored by the first release lack it."""
     closed_form: ClosedForm
     """The exact optimum and its statistics."""
     data: DataReport
@@ -226,7 +256,9 @@ class Placing(Reply):
     steps_to_converge: int | None
     """The updates that it needed to converge. Null if it did not."""
     epochs_to_converge: float | None
-    """The work needed, in passes over the data."""
+    """The same in turns through all the rows."""
+    passes_to_converge: float | None = None
+    """The work that it needed, in passes over the data, with line searches and Hessians."""
     relative_cost_gap: float
     """At its end."""
 
@@ -242,7 +274,7 @@ class ScalingAnalysis(Reply):
     eigenvalues: Vector
     """Of the Hessian, greatest first."""
     condition_number: float | None
-    """Of the Hessian, without the directions in which the cost is flat."""
+    """Of the Hessian at the optimum, without the directions in which the cost is flat."""
     methods: dict[str, Diagnostics]
     """Each at its default batch size and its best settings."""
 

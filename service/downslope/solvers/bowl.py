@@ -1,4 +1,4 @@
-"""The quadratic cost in the coordinates of a run, and its curvatures. None of it grows with the rows."""
+"""The quadratic cost in the coordinates of a run: that of least squares, or the shape of another at its optimum."""
 
 from dataclasses import dataclass
 
@@ -46,8 +46,8 @@ class Bowl:
     optimal_cost: float
     denominator: float
     """Of the relative cost gap."""
-    longest_row: float | None = None
-    """The greatest curvature of any one row's cost, once a run has needed it."""
+    curvatures: tuple[float, float] | None = None
+    """The greatest curvature of the whole cost and of any one row's, once a run has needed them."""
 
     @cached_property
     def spectrum(self) -> Spectrum:

@@ -76,3 +76,13 @@ class Coordinates:
                 chunk[: white.rank] = white.basis[: white.rank] @ chunk[:-1]
                 chunk[white.rank : -1] = 0.0
             yield chunk
+
+    def joined(self, chunks: Iterator[Array], count: int, control: Control) -> Array:
+        """Such pieces as (count + 1, width). The last row is zero, and pads short batches."""
+        control.reserve(8 * count * self.width)
+        rows, offset = np.empty((count + 1, self.width)), 0
+        for chunk in chunks:
+            rows[offset : offset + chunk.shape[1]] = chunk.T
+            offset += chunk.shape[1]
+        rows[-1] = 0.0
+        return rows

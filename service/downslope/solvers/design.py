@@ -1,13 +1,14 @@
-"""The least squares problem as given: features, target, weights and penalty, in the user's units."""
+"""The problem as given: features, target, weights, loss and penalties, in the user's units."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.caching import cached_property
 from downslope.solvers.control import Control
+from downslope.solvers.losses import Loss
 
 CHUNK_CELLS = 2**16
 MIN_CHUNK_ROWS = 2048
@@ -26,6 +27,14 @@ class Design:
     """For a polynomial design, each feature's exponent. The powers of one column are adjacent and ascending."""
     offsets: Array | None = None
     """(features,): what was subtracted from each, in its own spreads, after it had been rounded at that size."""
+    loss: Loss = field(default_factory=Loss)
+    l1: float = 0.0
+    mean_weight: float = 1.0
+    """Of the weights as they were given."""
+
+    @property
+    def least_squares(self) -> bool:
+        return self.loss.name == "squared" and not self.l1
 
     @property
     def rows(self) -> int:
@@ -39,11 +48,20 @@ class Design:
     def parameters(self) -> int:
         return self.features + self.intercept
 
+    @property
+    def chunk_rows(self) -> int:
+        return max(MIN_CHUNK_ROWS, CHUNK_CELLS // (self.features + 2))
+
     def weighted(self, weights: Array | None) -> "Design":
         if weights is None:
             return self
         relative = weights / weights.max()
-        return replace(self, weights=relative / relative.mean())
+        mean = relative.mean()
+        return replace(self, weights=relative / mean, mean_weight=self.mean_weight * float(weights.max() * mean))
+
+    def mean(self, terms: Array) -> float:
+        """Weighted, over the rows. A row of weight 0 does not count even if its term has overflowed."""
+        return float(np.mean(terms if self.weights is None else np.where(self.weights > 0, terms * self.weights, 0.0)))
 
     def take(self, rows: Indices) -> "Design":
         subset = replace(self, blocks=tuple(block[rows] for block in self.blocks), y=self.y[rows])
@@ -62,7 +80,7 @@ class Design:
         return out
 
     def spans(self, control: Control, size: int | None = None) -> Iterator[slice]:
-        size = size or max(MIN_CHUNK_ROWS, CHUNK_CELLS // (self.features + 2))
+        size = size or self.chunk_rows
         for start in range(0, self.rows, size):
             control.check()
             yield slice(start, min(start + size, self.rows))

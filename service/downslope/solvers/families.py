@@ -1,10 +1,11 @@
-"""The register of update rules, each with the size of its state and its `theory`."""
+"""The register of methods, each with the size of its state and its `theory`."""
 
 from math import sqrt
 
-from downslope.solvers import rules
+from downslope.solvers import directions, proximal, rules
+from downslope.solvers.searching import DirectionStepper, GradientSearch, NewtonStepper, SweepStepper
 from downslope.solvers.steppers import Family
-from downslope.solvers.theory import Adaptive, Linear
+from downslope.solvers.theory import Adaptive, Guaranteed, Linear, Searching
 
 
 def _balanced_rate(least: float, greatest: float, momentum: float) -> float:
@@ -12,7 +13,8 @@ def _balanced_rate(least: float, greatest: float, momentum: float) -> float:
     return 2 * (1 + momentum) / (least + greatest)
 
 
-DESCENT = Family(rules.descent, 0, Linear(lambda momentum: 2.0, _balanced_rate))
+STEEPEST = Family(directions.steepest, 0, Searching(2e3, takes_l1=True), GradientSearch)
+DESCENT = Family(rules.descent, 0, Linear(lambda momentum: 2.0, _balanced_rate, takes_l1=True), searching=STEEPEST)
 HEAVY_BALL = Family(
     rules.heavy_ball,
     1,
@@ -40,3 +42,11 @@ ADAM = Family(rules.adam, 2, Adaptive(lambda distance, greatest: distance / 10, 
 AMSGRAD = Family(rules.amsgrad, 3, Adaptive(lambda distance, greatest: distance / 10, None))
 ADAMAX = Family(rules.adamax, 2, Adaptive(lambda distance, greatest: distance / 5, 300.0))
 NADAM = Family(rules.nadam, 3, Adaptive(lambda distance, greatest: distance / 10, 300.0))
+NEWTON = Family(directions.newton, 0, Searching(1e6), NewtonStepper)
+CONJUGATE_GRADIENT = Family(directions.conjugate_gradient, 2, Searching(1e4, "exact"), DirectionStepper)
+LBFGS = Family(directions.lbfgs, 4, Searching(1e4), DirectionStepper)
+COORDINATE_DESCENT = Family(
+    directions.coordinate_descent, 0, Searching(100, takes_l1=True, exact_on_squares=True), SweepStepper
+)
+FISTA = Family(proximal.fista, 2, Guaranteed(1.0, 2e3), proximal.FistaStepper)
+SAGA = Family(proximal.saga, 2, Guaranteed(1 / 3, 10.0), proximal.SagaStepper)

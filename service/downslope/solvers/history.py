@@ -43,6 +43,10 @@ class History:
     running_cost: Array | None
     batches: Indices | None
     """Padded like a `Stretch`'s; None if `rows` was not asked for or every step uses all rows."""
+    passes: Array | None = None
+    """Over the data so far, where that is not the number of epochs."""
+    rate: Array | None = None
+    """Of the next step, where the stepper may choose it."""
 
 
 class Recorder:
@@ -57,7 +61,7 @@ class Recorder:
         """Keep what is wanted of a stretch, up to step `last`. `reported` differs when iterates are averaged."""
         steps = self._wanted(iterates.start, last, final)
         include = self._recording.include
-        part: Columns = {"step": steps, "state": reported.states(steps)}
+        part: Columns = {"step": steps, "state": reported.states(steps), **iterates.report(steps)}
         if include & {"gradient", "batch_cost"}:
             states = part["state"] if reported is iterates else iterates.states(steps)
             if "gradient" in include:
@@ -91,6 +95,8 @@ class Recorder:
             batch_cost=coordinates.cost_to_user(columns["batch_cost"]) if "batch_cost" in include else None,
             running_cost=coordinates.cost_to_user(columns["running_cost"]) if "running_cost" in include else None,
             batches=columns.get("rows"),
+            passes=columns.get("passes"),
+            rate=columns.get("rate"),
         )
 
     def saved(self) -> Columns:

@@ -22,16 +22,15 @@ DIVERGED_GROWTH = 1e12
 class Outcome:
     stop_reason: StopReason
     history: History
+    converged: bool
     first_converged: int | None = None
     """The first end of an epoch at which the run had converged, if that was watched for."""
+    passes_to_converge: float = 0.0
+    """Up to that step."""
 
     @property
     def steps(self) -> int:
         return int(self.history.step[-1])
-
-    @property
-    def converged(self) -> bool:
-        return self.stop_reason != "diverged" and bool(self.history.relative_cost_gap[-1] <= CONVERGED_GAP)
 
 
 class Monitor:
@@ -41,6 +40,7 @@ class Monitor:
         self._recorder = Recorder(plan, recording)
         self._watching = plan.stop is not None or (watch_convergence and (plan.average or not plan.steady))
         self._first_converged: int | None = None
+        self._passes_to_converge = 0.0
         self._previous_gap = float(self.objective.gap(plan.first_state))
         self._travel = np.zeros(self.objective.width)
 
@@ -67,12 +67,18 @@ class Monitor:
             last, reason = self._test_epoch_ends(reported, last) or (last, reason)
         self._recorder.record(iterates, reported, last, final=reason is not None)
         if reason is not None:
-            self.outcome = Outcome(reason, self._recorder.history(), self._first_converged)
+            self._end(reason)
+
+    def _end(self, reason: StopReason) -> None:
+        history, exists = self._recorder.history(), self.objective.optimum.separating is None
+        converged = exists and reason != "diverged" and bool(history.relative_cost_gap[-1] <= CONVERGED_GAP)
+        self.outcome = Outcome(reason, history, converged, self._first_converged, self._passes_to_converge)
 
     def saved(self) -> Columns:
         return self._recorder.saved() | {
             "stop_reason": np.array(self.outcome.stop_reason if self.outcome else ""),
             "first_converged": np.array(self._first_converged or 0),
+            "passes_to_converge": np.array(self._passes_to_converge),
             "previous_gap": np.array(self._previous_gap),
             "travel": self._travel,
         }
@@ -80,9 +86,10 @@ class Monitor:
     def restore(self, saved: Columns) -> None:
         reason, self._first_converged = saved.pop("stop_reason").item(), int(saved.pop("first_converged")) or None
         self._previous_gap, self._travel = float(saved.pop("previous_gap")), saved.pop("travel")
+        self._passes_to_converge = float(saved.pop("passes_to_converge"))
         self._recorder.restore(saved)
         if reason:
-            self.outcome = Outcome(reason, self._recorder.history(), self._first_converged)
+            self._end(reason)
 
     def _find_divergence(self, stretch: Stretch, last: int) -> tuple[int, StopReason] | None:
         """The first state past the ceiling ends the run, or the one before it if that cannot be shown."""
@@ -121,12 +128,14 @@ class Monitor:
             tests["cost_change"] = objective.coordinates.cost_to_user(changes) <= stop.cost_change
         if stop.gradient_norm is not None:
             unit = stop.gradient_norm or 1.0  # So that squares neither overflow nor vanish near the threshold.
-            gradients = objective.coordinates.gradient_to_user(objective.gradient(stretch.states(steps))) / unit
+            gradients = objective.coordinates.gradient_to_user(objective.steepest_slope(stretch.states(steps))) / unit
             tests["gradient_norm"] = np.vecdot(gradients, gradients) <= stop.gradient_norm / unit
         self._previous_gap = float(gaps[-1])
 
         converged = gaps <= CONVERGED_GAP * objective.denominator
         if self._first_converged is None and converged.any():
-            self._first_converged = int(steps[converged.argmax()])
+            first = steps[converged][:1]
+            self._first_converged = int(first[0])
+            self._passes_to_converge = float(stretch.report(first).get("passes", first / period)[0])
         fired = [(int(steps[met.argmax()]), reason) for reason, met in tests.items() if met.any()]
         return min(fired, key=lambda hit: hit[0], default=None)

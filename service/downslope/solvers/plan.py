@@ -7,7 +7,7 @@ from downslope.solvers.caching import cached_property
 from downslope.solvers.modes import Modes
 from downslope.solvers.schedules import Constant, Schedule
 from downslope.solvers.steppers import Stepper
-from downslope.solvers.theory import Setup, Theory
+from downslope.solvers.theory import Limit, Setup, Theory
 
 KEPT_WIDTH = 32
 """A plan this narrow keeps its modes for the diagnostics and the ranking. Hundreds of wider ones would fill memory."""
@@ -46,12 +46,12 @@ class Plan(Setup):
         return self.affine and self.batching.full and self.schedule == Constant()
 
     @cached_property
-    def limit(self) -> float | None:
+    def limit(self) -> Limit | None:
         return self.theory.limit(self)
 
     @property
     def provably_stable(self) -> bool:
-        return self.steady and self.limit is not None and self.learning_rate < self.limit
+        return self.steady and self.limit is not None and self.learning_rate < self.limit.rate
 
     @cached_property
     def first_state(self) -> Array:

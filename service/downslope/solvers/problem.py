@@ -5,14 +5,18 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from downslope.solvers import optimum
 from downslope.solvers.bowl import Bowl, make_bowl
 from downslope.solvers.closed_form import ClosedForm, solve
 from downslope.solvers.control import Control
 from downslope.solvers.coordinates import Scaling
 from downslope.solvers.design import Design
+from downslope.solvers.losses import Huber, Loss
 from downslope.solvers.objective import Objective
-from downslope.solvers.quadratic import Quadratic
+from downslope.solvers.pointwise import Pointwise
+from downslope.solvers.quadratic import Lasso, Quadratic
 from downslope.solvers.summary import Summary, summarize
+from downslope.solvers.theory import QUICK_NOISY_CONDITION
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +25,8 @@ class Findings:
 
     summary: Summary
     closed_form: ClosedForm
+    loss: Loss
+    """With its settings chosen."""
     bowls: dict[Scaling, Bowl] = field(default_factory=dict)
 
 
@@ -28,15 +34,21 @@ def examine(design: Design, control: Control) -> Findings:
     """Raises OverflowError if the answer is outside float64's range."""
     with np.errstate(all="ignore"):
         summary = summarize(design, control)
-        closed_form, optimal_cost = solve(design, summary, control)
+        if isinstance(design.loss, Huber) and np.isnan(design.loss.delta):
+            design = replace(design, loss=Huber(optimum.robust_delta(design, control)))
+        if design.least_squares:
+            closed_form, optimal_cost = solve(design, summary, control)
+            summary = replace(summary, optimal_cost=optimal_cost)
+        else:
+            summary, closed_form = optimum.find(design, summary, control)
     if not np.isfinite(closed_form.cost):
         raise OverflowError
-    return Findings(replace(summary, optimal_cost=optimal_cost), closed_form)
+    return Findings(summary, closed_form, design.loss)
 
 
 class Problem:
     def __init__(self, design: Design, findings: Findings, control: Control) -> None:
-        self.design = design
+        self.design = design if design.loss == findings.loss else replace(design, loss=findings.loss)
         self.findings = findings
         self.summary = findings.summary
         self.closed_form = findings.closed_form
@@ -48,11 +60,16 @@ class Problem:
         if scaling not in self.findings.bowls:
             self.findings.bowls[scaling] = make_bowl(self.summary, scaling)
         if scaling not in self._objectives:
-            self._objectives[scaling] = Quadratic(self.findings.bowls[scaling], self.design, self.control)
+            kind = Pointwise if self.design.loss.name != "squared" else Lasso if self.design.l1 else Quadratic
+            self._objectives[scaling] = kind(self.findings.bowls[scaling], self.design, self.control, self.closed_form)
         return self._objectives[scaling]
 
     def mildest_scaling(self, quick_condition: float) -> Scaling:
         """`standardize`, unless that leaves a condition number above this one."""
+        if self.design.l1:
+            return "standardize"
+        if self.design.loss.name != "squared":  # Each step is a pass over the data, so few must do.
+            quick_condition = min(quick_condition, QUICK_NOISY_CONDITION)
         with suppress(OverflowError):
             if self.objective("standardize").bowl.spectrum.condition <= quick_condition:
                 return "standardize"

@@ -17,7 +17,7 @@ LONG_EPSILON = float(np.finfo(np.longdouble).eps)
 """1e-19 on x86. Where a long double is a plain one, `polish` declines."""
 
 
-def polish(design: Design, summary: Summary, parameters: Array) -> tuple[Array, float] | None:
+def polish(design: Design, summary: Summary, parameters: Array) -> tuple[Array, float, float] | None:
     """What `refine` gives, from one Newton step in long doubles, or None unless that reaches every last digit.
 
     It does for most small fits with noise, and takes a fifth of the time.
@@ -37,11 +37,12 @@ def polish(design: Design, summary: Summary, parameters: Array) -> tuple[Array, 
     gradient = (sums / (design.rows * unit)).astype(np.float64)
     newton = (gradient - gradient[0] * scaling.centre) / scaling.scale @ summary.inverse
     cost = float(np.dot(residual, residual) / (2 * design.rows * unit * unit))
-    return parameters - scaling.directions_to_user(summary.inverse @ newton), cost
+    return parameters - scaling.directions_to_user(summary.inverse @ newton), cost, float(newton @ newton)
 
 
-def refine(design: Design, summary: Summary, control: Control, accuracy: float) -> tuple[Array, float]:
-    """The optimum in the user's units, to this relative accuracy, and the optimal cost in standardised units.
+def refine(design: Design, summary: Summary, control: Control, accuracy: float) -> tuple[Array, float, float]:
+    """The optimum in the user's units, to this relative accuracy; and in standardised units the optimal cost, and a
+    bound on how far the cost of that optimum is above it.
 
     The unknowns β belong to columns that are centred and divided by a power of two, both without rounding. Each pass
     takes a Newton step with the float64 factor, which shrinks the error by about ε times the condition number.
@@ -72,7 +73,7 @@ def refine(design: Design, summary: Summary, control: Control, accuracy: float) 
     remaining = twice_cost - float(newton @ newton)
     exact_fit = remaining <= max(min(contraction, 1e-3) * twice_cost, (1e-27 * size) ** 2)
     parameters = _to_user(design, summary, (high, low), unit, float(units[-1]), error)
-    return parameters, 0.0 if exact_fit else remaining / 2 / y_ratio**2
+    return parameters, 0.0 if exact_fit else remaining / 2 / y_ratio**2, float(newton @ newton) / y_ratio**2
 
 
 def _gradient_and_cost(design: Design, control: Control, centres: Array, units: Array, at: Pair) -> tuple[Array, float]:

@@ -1,14 +1,16 @@
 """A stepper takes a run from one state to the next, given the objective. A pure rule sees only a gradient."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from inspect import getfullargspec
-from typing import Any
+from typing import Any, ClassVar
 
-from downslope.solvers.arrays import Array
+from downslope.solvers.arrays import Array, Indices
+from downslope.solvers.batches import Batching
 from downslope.solvers.caching import cached_property
+from downslope.solvers.line_search import Search
 from downslope.solvers.objective import Gradient, Objective
 from downslope.solvers.rules import Rate, State, Update
 from downslope.solvers.theory import Theory
@@ -23,13 +25,30 @@ class Stepper(ABC):
 
     family: "Family"
     settings: tuple[tuple[str, float], ...] = ()
+    search: Search | None = None
 
-    @abstractmethod
-    def init(self, objective: Objective, position: Array) -> State: ...
+    stacks: ClassVar[bool] = False
+    """Whether its step takes the positions of several runs at once."""
+    by_rows: ClassVar[bool] = False
+    """Whether it needs its batch even if that is the only row."""
+
+    def init(self, objective: Objective, position: Array) -> State:
+        return (0.0,) * self.family.slots
 
     @abstractmethod
     def step(self, objective: Objective, *, full: bool, stacked: bool) -> Step:
         """The function for steps on all rows if `full`, and of several runs at once if `stacked`."""
+
+    def feed(self, objective: Objective, batches: Indices) -> Iterator[Any]:
+        """What each step gets as its batch."""
+        return objective.gather_each(batches)
+
+    def step_work(self, objective: Objective, batching: Batching) -> int:
+        return objective.step_work(batching)
+
+    def report(self, before: Sequence[State], after: Sequence[State]) -> dict[str, Array]:
+        """Columns of the history that only its states know, from those before and after some steps."""
+        return {}
 
     @property
     def function(self) -> Callable[..., Update]:
@@ -43,11 +62,16 @@ class Stepper(ABC):
 class RuleStepper(Stepper):
     """For the functions in `rules`."""
 
-    def init(self, objective: Objective, position: Array) -> State:
-        return (0.0,) * self.family.slots
+    stacks = True
 
     def step(self, objective: Objective, *, full: bool, stacked: bool) -> Step:
-        return descending(self.function, objective.batch_gradient(full=full, stacked=stacked))
+        descend = descending(self.function, objective.batch_gradient(full=full, stacked=stacked))
+
+        def proximal(position: Array, state: State, rate: Rate, number: int, batch: Any) -> Update:
+            position, state = descend(position, state, rate, number, batch)
+            return objective.prox(position, rate), state
+
+        return proximal if objective.design.l1 else descend
 
 
 def descending(rule: Callable[..., Update], gradient: Gradient) -> Step:
@@ -65,11 +89,13 @@ class Family:
     """How many values its state holds."""
     theory: Theory
     stepper: type[Stepper] = RuleStepper
+    searching: "Family | None" = None
+    """The family that takes its place under a line search."""
 
     @cached_property
     def settings(self) -> tuple[str, ...]:
         """The names of the function's keyword arguments."""
         return tuple(getfullargspec(self.function).kwonlyargs)
 
-    def configured(self, **settings: float) -> Stepper:
-        return self.stepper(self, tuple(settings.items()))
+    def configured(self, search: Search | None, **settings: float) -> Stepper:
+        return self.stepper(self, tuple(settings.items()), search)

@@ -26,6 +26,8 @@ class Stretch:
     """(end - start, batch size), unless every step uses all rows."""
     carry: State = ()
     """All that the engine needs to go on from step `end`."""
+    report: Callable[[Indices], dict[str, Array]] = lambda steps: {}
+    """Of ascending steps: the columns that the stepper adds to the history."""
 
 
 @dataclass(frozen=True)

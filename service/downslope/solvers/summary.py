@@ -37,6 +37,7 @@ class Summary:
     """(parameters,): the ridge term is ½‖penalty_root · φ‖²."""
     optimal_cost: float
     y_variance: float
+    """Twice the cost of the best constant prediction."""
     y_total: float
     """The mean squared error that R² is measured against: about the mean, or about zero with no constant."""
     condition: float
@@ -50,6 +51,10 @@ class Summary:
     def denominator(self) -> float:
         """Of the relative cost gap. A constant y has no variance to go by, and its own size stands in."""
         return max(self.optimal_cost, CONVERGED_GAP * (self.y_variance or 1.0) / 2)
+
+    def explained(self, twice_loss: float) -> float:
+        """R², from twice a mean loss in standardised units. Without a constant it is uncentred, as in statsmodels."""
+        return 1 - twice_loss / self.y_total if self.y_total else np.nan
 
     def rounding(self, parameters: Array) -> Array:
         """How far the last bit of each parameter, in the user's units, moves a typical prediction, in y's spreads."""

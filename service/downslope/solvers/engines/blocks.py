@@ -61,9 +61,9 @@ def _response(rule: Stepper, length: int, batch_size: int) -> _Response:
     order = 1 + rule.family.slots
     basis = np.eye(order + length)
     step = descending(rule.function, lambda impulse, _: impulse)
-    positions, state = loop.iterate(step, basis[0], tuple(basis[1:order]), 0, [1.0] * length, -basis[order:])
+    positions, states = loop.iterate(step, basis[0], tuple(basis[1:order]), 0, [1.0] * length, -basis[order:])
     path = np.repeat(positions[:-1], batch_size, axis=0)
-    end = np.array([positions[-1], *state])
+    end = np.array([positions[-1], *states[-1]])
     coupling = np.repeat(path[:, order:], batch_size if length > 1 else 0, axis=1)
     carry = np.repeat(end[:, order:], batch_size, axis=1)
     return _Response(end[:, :order], path[:, :order], coupling, carry)

@@ -31,7 +31,7 @@ def assign(plans: Sequence[Plan], *, dense: bool) -> list[Assignment]:
     """`dense` says that every state will be needed."""
     alike: dict[object, list[int]] = defaultdict(list)
     for index, plan in enumerate(plans):
-        alike[plan.objective, plan.stepper, plan.batching.key].append(index)
+        alike[plan.objective, plan.stepper, plan.batching.key if plan.stepper.stacks else index].append(index)
     assigned: list[Assignment] = []
     for indices in alike.values():
         crowded = len(indices) >= max(STACKED_RUNS, STACKED_ROWS / plans[indices[0]].batching.size)

@@ -8,7 +8,6 @@ import numpy as np
 
 from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.batches import BatchStream
-from downslope.solvers.objective import Objective
 from downslope.solvers.plan import Plan
 from downslope.solvers.rules import Rate, State
 from downslope.solvers.steppers import Step
@@ -17,13 +16,14 @@ from downslope.solvers.stretch import STRETCH_CELLS, Resumption, Stretch, spans
 
 def iterate(
     step: Step, position: Array, state: State, first_step: int, rates: Iterable[Rate], batches: Iterable[Any]
-) -> tuple[list[Array], State]:
-    """One step for each rate. Returns every position, the first and the last included, and the stepper's last state."""
-    positions = [position]
+) -> tuple[list[Array], list[State]]:
+    """One step for each rate. Returns every position and state, the first and the last included."""
+    positions, states = [position], [state]
     for number, (rate, batch) in enumerate(zip(rates, batches, strict=False), first_step + 1):
         position, state = step(position, state, rate, number, batch)
         positions.append(position)
-    return positions, state
+        states.append(state)
+    return positions, states
 
 
 def run(plans: Sequence[Plan], resumed: Resumption) -> Iterator[list[Stretch]]:
@@ -31,23 +31,32 @@ def run(plans: Sequence[Plan], resumed: Resumption) -> Iterator[list[Stretch]]:
     objective, stepper, batching, stacked = plans[0].objective, plans[0].stepper, plans[0].batching, len(plans) > 1
     position = np.array([plan.first_state for plan in plans]) if stacked else plans[0].first_state
     carry = resumed.carry or (position, *stepper.init(objective, position))
-    step = stepper.step(objective, full=batching.full, stacked=stacked)
+    full = batching.full and not stepper.by_rows
+    step = stepper.step(objective, full=full, stacked=stacked)
     stream = BatchStream(batching)
     stream.skip_to(resumed.step, objective.control)
-    largest = min(4096, STRETCH_CELLS // (len(plans) * objective.step_work(batching)))
+    largest = min(4096, STRETCH_CELLS // (len(plans) * stepper.step_work(objective, batching)))
     for start, end in spans(max(plan.max_steps for plan in plans), 32, largest, since=resumed.step):
         rates = np.stack([plan.rates(np.arange(start, end)) for plan in plans], axis=1)[..., None]
-        batches = None if batching.full else stream.take(end - start)
-        data = repeat(None) if batches is None else objective.gather_each(batches)
-        positions, state = iterate(step, carry[0], carry[1:], start, rates if stacked else rates.ravel().tolist(), data)
-        carry = (positions[-1], *state)
+        batches = None if full else stream.take(end - start)
+        data = repeat(None) if batches is None else stepper.feed(objective, batches)
+        positions, states = iterate(
+            step, carry[0], carry[1:], start, rates if stacked else rates.ravel().tolist(), data
+        )
+        carry = (positions[-1], *states[-1])
         paths = np.array(positions).reshape(len(positions), len(plans), -1).swapaxes(0, 1)
-        yield [_stretch(objective, start, path, batches, carry) for path in paths]
+        yield [_stretch(plans[0], start, path, batches, carry, states) for path in paths]
 
 
-def _stretch(objective: Objective, start: int, path: Array, batches: Indices | None, carry: State) -> Stretch:
+def _stretch(plan: Plan, start: int, path: Array, batches: Indices | None, carry: State, inner: list[State]) -> Stretch:
     def states(steps: Indices) -> Array:
         return path[steps - start]
 
+    def report(steps: Indices) -> dict[str, Array]:
+        places = (steps - start).tolist()
+        return plan.stepper.report([inner[at] for at in places], [inner[at + 1] for at in places])
+
     end = start + len(path) - 1
-    return Stretch(start, end, states, lambda steps: objective.gap(states(steps)), path[-1], batches, carry)
+    return Stretch(
+        start, end, states, lambda steps: plan.objective.gap(states(steps)), path[-1], batches, carry, report
+    )

@@ -105,7 +105,7 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        method: str = "lbfgs",
+        method: str = "newton",
         *,
         learning_rate: float | str | None = None,
         batch_size: int | None = None,

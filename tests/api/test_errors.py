@@ -41,7 +41,7 @@ def send(client, body, path="/v1/fit"):
         ({"dataset": LINE | {"x": [1, 2, 1e200]}, "model": {"degree": 2}}, "/model/degree", "overflows"),
         ({"optimizer": {"lr": 0.1}}, "/optimizer/lr", "Did you mean learning_rate?"),
         ({"optimizer": {"a/b~": 1}}, "/optimizer/a~1b~0", "means nothing"),
-        ({"optimizer": {"method": "newton"}}, "/optimizer/method", "amsgrad"),
+        ({"optimizer": {"method": "nonesuch"}}, "/optimizer/method", "amsgrad"),
         ({"optimizer": {"method": ["sgd"]}}, "/optimizer/method", "amsgrad"),
         ({"optimizer": {"method": "sgd", "batch_size": 4}}, "/optimizer/batch_size", "means nothing"),
         ({"optimizer": {"method": "normal_equation", "max_steps": 4}}, "/optimizer/max_steps", "means nothing"),

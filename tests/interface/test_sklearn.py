@@ -21,7 +21,7 @@ def test_scikit_learns_own_checks(estimator, check):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")  # Many of their data sets are separable.
-@parametrize_with_checks([Classifier(), Classifier("newton", l2=0.01)])
+@parametrize_with_checks([Classifier(), Classifier("coordinate_descent", l2=0.01)])
 def test_scikit_learns_checks_of_a_classifier(estimator, check):
     check(estimator)
 

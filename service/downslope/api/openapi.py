@@ -20,7 +20,6 @@ BODY_ERRORS = documented(StalledError, TooLargeError, UnsupportedMediaError, Inv
 EXAMPLE_REPLIES = Path(__file__).with_name("example_replies.json")
 """Recorded from a live service by `make openapi`: by operation and status, and errors by status alone."""
 
-WORDS = {"const", "enum"}
 AS_GIVEN = ("NormalEquation", "StopRules")
 OF_SOME_RUNS = ("label", "stop", "initial_parameters", "shuffle", "row_order")
 """The fields that a reply's optimizer can lack. Its length is always `max_steps`, and never `epochs`."""
@@ -77,7 +76,7 @@ def _resolved(schema: Schema, schemas: dict[str, Schema]) -> Schema:
     """
     schema = {key: value for key, value in schema.items() if key != "default"}
     if forms := schema.pop("oneOf", None) or schema.pop("anyOf", None):
-        kept = [_resolved(form, schemas) for form in forms if not (form.get("type") == "null" or WORDS & form.keys())]
+        kept = [_resolved(form, schemas) for form in forms if not _is_open(form)]
         return (kept[0] if len(kept) == 1 else {"oneOf": kept}) | schema
     if "enum" in schema:
         schema["enum"] = [word for word in schema["enum"] if word != "auto"]
@@ -88,6 +87,12 @@ def _resolved(schema: Schema, schemas: dict[str, Schema]) -> Schema:
         schemas[title] = model | {"title": title, "properties": fields, "required": required}
         schema["$ref"] = REFERENCE.format(model=title)
     return schema
+
+
+def _is_open(form: Schema) -> bool:
+    """Whether it is null, or a word that a reply replaces by what it stands for. A line search stays a word."""
+    words = form.get("enum", [form["const"]] if "const" in form else [])
+    return form.get("type") == "null" or bool(words and "backtracking" not in words)
 
 
 def _add_example_replies(document: Schema) -> None:

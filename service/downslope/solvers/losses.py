@@ -69,6 +69,12 @@ class Logistic(Loss):
     def value(self, p: Array, y: Array) -> Array:
         return np.log1p(np.exp(-np.abs(p))) + (np.maximum(p, 0.0) - y * p)
 
+    def slope(self, p: Array, y: Array) -> Array:
+        """The probability less y, in a form that keeps its digits when both are near 1."""
+        sign = 1.0 - 2.0 * y
+        slope: Array = sign / (1.0 + np.exp(-sign * p))
+        return slope
+
     def curvature(self, p: Array, y: Array) -> Array:
         odds = np.exp(-np.abs(p))
         curvature: Array = odds / (1 + odds) ** 2

@@ -75,10 +75,10 @@ class Newton:
         bowl = make_bowl(
             summary, "whiten" if summary.condition > WHITENED_CONDITION and not l1.any() else "standardize"
         )
-        self._coordinates, self._ridge = bowl.coordinates, bowl.penalty[:-1]
         self._samples = Samples(design, bowl.coordinates, control, keep=False)
         white = bowl.coordinates.whitening
         self._basis = white.basis if white else np.eye(len(l1))
+        self._ridge_root = self._basis * summary.penalty_root  # The bowl's own diagonal form has fewer digits.
         self._to_white = white.inverse.T @ summary.inverse if white else summary.inverse
 
     def solve(self, most_steps: int | None = None, settled: float = SETTLED_MOVE) -> Optimum:
@@ -87,7 +87,9 @@ class Newton:
         x, bound, last_fall, direction = self._start(), np.nan, np.inf, None
         for _ in range(most_steps or 200 + 20 * len(x)):
             p, gradient, hessian = samples.derivatives(np.append(x, -1.0))
-            gradient, hessian = gradient[:-1] + self._ridge * x, hessian + np.diag(self._ridge)
+            gradient = gradient[:-1]
+            if design.l2:
+                gradient, hessian = gradient + self._ridge(x), hessian + self._ridge_root @ self._ridge_root.T
             if escape is not None and self._separates_all(p, escape):
                 return self._optimum(x, 0.0, gradient, hessian, np.nan, x)
             end, solved = self._model_least(x, gradient, hessian)
@@ -141,7 +143,7 @@ class Newton:
     def _length(self, x: Array, end: Array, p: Array, move: Array, fall: float) -> float:
         """Up to the model's least, the l1 penalty lies under its chord."""
         step, of_loss = end - x, partial(self._samples.along, p, move)
-        chord, ridge = float(self._l1 @ (np.abs(end) - np.abs(x))), self._ridge * step
+        chord, ridge = float(self._l1 @ (np.abs(end) - np.abs(x))), self._ridge(step)
 
         def derivatives(t: float) -> tuple[float, float]:
             slope, curvature = of_loss(t)
@@ -161,7 +163,11 @@ class Newton:
         return bool(np.abs(move).max() > 0.1 and vanishing and -self._design.mean(slopes * move) > fall / 2)
 
     def _penalties(self, x: Array) -> float:
-        return float(self._ridge @ x**2 / 2 + self._l1 @ np.abs(x))
+        return float(np.sum((x @ self._ridge_root) ** 2) / 2 + self._l1 @ np.abs(x))
+
+    def _ridge(self, x: Array) -> Array:
+        """The ridge term's gradient."""
+        return self._ridge_root @ (x @ self._ridge_root)
 
     def _optimum(
         self, x: Array, cost: float, gradient: Array, hessian: Array, bound: float, escape: Array | None

@@ -8,7 +8,7 @@ from downslope.fitting.planning import row_indices
 from downslope.fitting.preparation import held_out_count, prepare
 from downslope.fitting.sources import Source, open_source
 from downslope.landscape.sample import take_sample
-from downslope.landscape.slices import CostSlice, batch_slice, choose_parameters, whole_slice
+from downslope.landscape.slices import batch_slice, choose_parameters, local_shape, whole_slice
 from downslope.schemas.landscape import LandscapeRequest, LandscapeResponse
 from downslope.settings import Settings
 from downslope.solvers.arrays import Array
@@ -16,6 +16,8 @@ from downslope.solvers.problem import Problem
 from downslope.wording import counted
 
 MARGIN = 1.25
+USUAL_LOSSES, LOSSES_PER_SECOND = 10**8, 2.5e7
+"""Rows times points: at most by default, and at most for each second of the time limit."""
 
 
 def cost_grid(request: LandscapeRequest, context: Context) -> LandscapeResponse:
@@ -25,13 +27,15 @@ def cost_grid(request: LandscapeRequest, context: Context) -> LandscapeResponse:
     _check_ranges(request, len(indices))
     _check_rows(request, source, context.settings)
     _check_reply_size(request, source, len(indices), context.settings)
+    resolution = _resolution(request, source, len(indices), context.settings)
     with prepare(request, source, context) as prepared:
         problem, exact = prepared.problem, prepared.problem.closed_form
-        cost_slice = whole_slice(problem, indices, exact.parameters)
-        ranges = request.ranges or default_ranges(problem, cost_slice).tolist()
-        if request.rows is not None:
+        ranges = request.ranges or default_ranges(problem, indices, exact.parameters).tolist()
+        if request.rows is None:
+            cost_slice = whole_slice(problem, indices, exact.parameters)
+        else:
             cost_slice = batch_slice(problem, indices, exact.parameters, np.array(request.rows))
-        axes = np.array([np.linspace(low, high, request.resolution) for low, high in ranges])
+        axes = np.array([np.linspace(low, high, resolution) for low, high in ranges])
         cost = np.atleast_2d(cost_slice.cost(*np.meshgrid(*axes, sparse=True)))
         if not (np.isfinite(cost).all() and np.isfinite(axes).all()):
             raise InvalidInputError(
@@ -47,22 +51,43 @@ def cost_grid(request: LandscapeRequest, context: Context) -> LandscapeResponse:
             indices=indices,
             axes=axes,
             cost=cost,
-            optimum=cost_slice.origin,
+            quadratic=cost_slice.quadratic,
+            through=exact.parameters,
+            optimum=cost_slice.origin if exact.separating is None else None,
             optimal_cost=exact.cost,
-            unique=not len(exact.null),
+            unique=exact.separating is None and not len(exact.null),
         )
         if request.sample:
             reply.sample = take_sample(prepared, request.sample)
         return reply
 
 
-def default_ranges(problem: Problem, cost_slice: CostSlice) -> Array:
+def default_ranges(problem: Problem, indices: list[int], point: Array) -> Array:
     """(k, 2): about the optimum, out to zero and to where each parameter alone moves predictions by y's spread."""
-    slopes = np.hypot.reduce(cost_slice.triangle[:, :-1], axis=0)
+    origin, slopes = point[indices], np.hypot.reduce(local_shape(problem, indices)[:, :-1], axis=0)
     reach = np.where(slopes > 0, problem.summary.standardization.y_scale / slopes, 1.0)
-    return np.asarray(
-        cost_slice.origin[:, None] + np.outer(np.maximum(np.abs(cost_slice.origin), reach), [-MARGIN, MARGIN])
-    )
+    return np.asarray(origin[:, None] + np.outer(np.maximum(np.abs(origin), reach), [-MARGIN, MARGIN]))
+
+
+def _resolution(request: LandscapeRequest, source: Source, count: int, settings: Settings) -> int:
+    """Only the squared loss knows a point's cost without a pass over the rows."""
+    if request.model.loss == "squared":
+        return request.resolution
+    rows = source.rows if request.rows is None else len(request.rows)
+    allowed = LOSSES_PER_SECOND * settings.time_limit
+    usual, most = (max(3, int((losses / rows) ** (1 / count))) for losses in (USUAL_LOSSES, allowed))
+    if "resolution" not in request.model_fields_set:
+        return min(request.resolution, usual, most)
+    if request.resolution > most:
+        raise InvalidInputError(
+            f"Under the {request.model.loss} loss each point takes a pass over {counted(rows, 'row')}, and "
+            f"{request.resolution**count:,} of them would not end within the time limit.",
+            "/resolution",
+            code="past_limit",
+            remedy=f"Lower resolution to {min(usual, most):,}, or leave it out.",
+            fix={"resolution": min(usual, most)},
+        )
+    return request.resolution
 
 
 def _check_ranges(request: LandscapeRequest, count: int) -> None:

@@ -29,7 +29,8 @@ def take_sample(prepared: PreparedData, count: int) -> Sample:
 def _points(design: Design, count: int, parameters: Array) -> Points:
     rows = np.sort(np.random.default_rng(0).choice(design.rows, min(count, design.rows), replace=False))
     chosen = replace(design, weights=None).take(rows)
-    points = Points(rows=rows, x=np.hstack(chosen.blocks), y=np.array(chosen.y), prediction=chosen.predict(parameters))
+    prediction = design.loss.mean(chosen.predict(parameters))
+    points = Points(rows=rows, x=np.hstack(chosen.blocks), y=np.array(chosen.y), prediction=prediction)
     if not np.isfinite(points.prediction).all():
         raise OverflowError
     if design.weights is not None:

@@ -1,7 +1,8 @@
 """The cost as a function of one or two parameters, with the others held still.
 
-The residuals are then [u, v, r] · [a, b, 1] for offsets a and b from a fixed point. The triangular factor of those
-three columns has the same norms, so a point costs a few operations whatever the size of the data, and nothing cancels.
+For offsets a and b from a fixed point, each row has p + ua + vb. Under the squared loss the residuals are then
+[u, v, r] · [a, b, 1], and the triangular factor of those three columns has the same norms: a point costs a few
+operations whatever the size of the data, and nothing cancels. Any other loss takes a pass over u, v and p.
 """
 
 from collections.abc import Sequence
@@ -11,7 +12,9 @@ from difflib import get_close_matches
 import numpy as np
 
 from downslope.errors import InvalidInputError
+from downslope.landscape.rows import RowLosses, row_losses
 from downslope.solvers.arrays import Array, Indices
+from downslope.solvers.design import Design
 from downslope.solvers.problem import Problem
 from downslope.wording import quoted, quoted_list
 
@@ -20,44 +23,83 @@ CHUNK_CELLS = 2**20
 
 @dataclass(frozen=True, eq=False)
 class CostSlice:
+    """floor + ½‖triangle @ [*offsets, 1]‖² + l1 · |values| - tilt · values + the losses of `rows`."""
+
     origin: Array
     """(k,): the values, at the fixed point, of the k parameters that vary."""
     triangle: Array
-    """(k + 1, k + 1): the cost is floor + ½‖triangle @ [*offsets, 1]‖²."""
+    """(k + 1, k + 1)."""
     floor: float
+    l1: Array
+    tilt: Array
+    rows: RowLosses | None = None
+
+    @property
+    def quadratic(self) -> bool:
+        return self.rows is None and not self.l1.any()
 
     def excess(self, *values: Array) -> Array:
         """The cost above `floor`, given one array for each parameter. The arrays broadcast."""
         offsets = [value - origin for value, origin in zip(values, self.origin, strict=True)]
-        squares = ((sum(map(np.multiply, row, offsets)) + row[-1]) ** 2 for row in self.triangle)
-        return np.asarray(sum(squares) / 2)
+        total = sum((sum(map(np.multiply, row, offsets)) + row[-1]) ** 2 for row in self.triangle) / 2
+        if self.l1.any():
+            total = total + sum(
+                l1 * abs(at) - tilt * at for at, l1, tilt in zip(values, self.l1, self.tilt, strict=True)
+            )
+        return np.asarray(total + self.rows(*offsets) if self.rows else total)
 
     def cost(self, *values: Array) -> Array:
         return self.floor + self.excess(*values)
 
+    def thinned(self, count: int) -> "CostSlice":
+        """An estimate from about this many rows, if there are more."""
+        return replace(self, rows=self.rows.thinned(count)) if self.rows else self
 
-def whole_slice(problem: Problem, indices: list[int], optimum: Array) -> CostSlice:
-    """Through `optimum`, which must be one, since the residuals there count only towards the floor."""
+
+def local_shape(problem: Problem, indices: list[int]) -> Array:
+    """(k + 1, k + 1): the triangle of the bowl that the cost has at its optimum."""
     summary = problem.summary
     columns = summary.standardization.rows_to_user(summary.root)[:, indices]
-    triangle = _factor(np.column_stack([columns, np.zeros(len(columns))]))
-    return CostSlice(optimum[indices], triangle, problem.closed_form.cost)
+    return _factor(np.column_stack([columns, np.zeros(len(columns))]))
+
+
+def whole_slice(problem: Problem, indices: list[int], point: Array) -> CostSlice:
+    """Under the squared loss `point` must be an optimum, since the residuals there count only towards the floor."""
+    design, exact = problem.design, problem.closed_form
+    penalties = _penalties(design, indices, point)
+    if design.loss.name != "squared":
+        rows = row_losses(design, indices, point, design.weights, problem.control)
+        return replace(penalties, floor=exact.cost, rows=replace(rows, constant=penalties.floor - exact.cost))
+    # At lasso's optimum, least squares has the slope -l1 · subgradient.
+    tilt = penalties.tilt if exact.subgradient is None else penalties.l1 * exact.subgradient[indices]
+    return replace(penalties, triangle=local_shape(problem, indices), floor=exact.cost, tilt=tilt)
 
 
 def batch_slice(problem: Problem, indices: list[int], point: Array, rows: Indices) -> CostSlice:
     """The cost that a step on these rows descends: their mean, with the weights as scaled over all rows."""
     design, size = problem.design, max(1, CHUNK_CELLS // problem.design.parameters)
-    penalty = np.sqrt(design.l2) * (np.arange(design.parameters) >= design.intercept)
-    units = np.arange(design.parameters)[:, None] == indices
-    triangle = _factor(penalty[:, None] * np.column_stack([units, point]))
+    penalties, weights = _penalties(design, indices, point), None if design.weights is None else design.weights[rows]
+    if design.loss.name != "squared":
+        problem.control.reserve(8 * len(rows) * (design.parameters + 1))
+        batch = replace(design, weights=None).take(rows)
+        return replace(penalties, rows=row_losses(batch, indices, point, weights, problem.control))
+    triangle = penalties.triangle
     for start in range(0, len(rows), size):
         problem.control.check()
-        chosen = rows[start : start + size]
-        batch = replace(design, weights=None).take(chosen)
+        batch = replace(design, weights=None).take(rows[start : start + size])
         columns = batch.columns(slice(None))[1 - design.intercept :][indices]
-        shares = (1.0 if design.weights is None else design.weights[chosen]) / len(rows)
+        shares = (1.0 if weights is None else weights[start : start + size]) / len(rows)
         triangle = _factor(triangle, (np.vstack([columns, batch.predict(point) - batch.y]) * np.sqrt(shares)).T)
-    return CostSlice(point[indices], triangle, 0.0)
+    return replace(penalties, triangle=triangle)
+
+
+def _penalties(design: Design, indices: list[int], point: Array) -> CostSlice:
+    penalized = np.arange(design.parameters) >= design.intercept
+    units = np.arange(design.parameters)[:, None] == indices
+    triangle = _factor((np.sqrt(design.l2) * penalized)[:, None] * np.column_stack([units, point]))
+    l1 = np.where(penalized, design.l1, 0.0)
+    held = float(np.delete(l1 * np.abs(point), indices).sum())
+    return CostSlice(point[indices], triangle, held, l1[indices], np.zeros(len(indices)))
 
 
 def _factor(*parts: Array) -> Array:

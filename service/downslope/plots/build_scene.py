@@ -62,7 +62,7 @@ class SceneBuilder:
             free=exact.free,
             chosen=self._parameters,
             cost_slice=cost_slice,
-            reach=default_ranges(problem, cost_slice)[:, 1] - cost_slice.origin,
+            reach=default_ranges(problem, plane, optimum)[:, 1] - cost_slice.origin,
             data=_data(prepared),
         )
         if self._spec.kind != "batch_surface":

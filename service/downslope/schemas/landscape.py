@@ -21,7 +21,7 @@ class LandscapeRequest(SplitSubject):
     ranges: Annotated[list[Range], Field(min_length=1, max_length=2)] | None = None
     """[low, high] for each of `parameters`. By default centred on the optimum, and wide enough to hold zero."""
     resolution: Annotated[Count, Field(ge=2, le=1000)] = 50
-    """Points along each axis."""
+    """Points along each axis. If it is left out, large data get fewer under any loss but the squared one."""
     rows: RowIndices | None = None
     """Give the cost of this batch, as `history.batch_cost` does, with the indices of `history.rows`."""
     sample: Annotated[Index, Field(le=10_000)] = 0
@@ -34,11 +34,11 @@ class Points(Reply):
     rows: Integers
     """Ascending indices into the rows used, or into those held out."""
     x: Matrix
-    """One number for each parameter but the intercept, so that a prediction is intercept + x · the others."""
+    """One number for each parameter but the intercept, so that a row's p is intercept + x · the others."""
     y: Vector
     """The target of each row."""
     prediction: Vector
-    """The closed form's."""
+    """At `through`: a probability under the logistic loss, and a mean count under Poisson."""
     weights: Vector | None = None
     """Scaled to mean 1 over all the rows. Left out if the data have none."""
 
@@ -67,10 +67,14 @@ class LandscapeResponse(Reply):
     """The values that each of them takes."""
     cost: Matrix
     """`cost[j][i]` is at `axes[0][i]` and `axes[1][j]`, as contour plots expect. One parameter gives one row."""
-    optimum: Vector
-    """The closed form on the whole data set, for the parameters that vary."""
+    quadratic: bool
+    """Whether this cost is a quadratic, so that a 3×3 grid gives all of it."""
+    through: Vector
+    """All the parameters of the point that the grid passes through: the optimum, or with none, a point on the way."""
+    optimum: Vector | None
+    """The closed form on the whole data set, for the parameters that vary. Null if no finite optimum exists."""
     optimal_cost: float
-    """On the whole data set."""
+    """On the whole data set. With no optimum, the limit that the cost approaches."""
     unique: bool
     """Whether there is only one optimum. If not, `optimum` is one of many."""
     sample: Sample | None = None

@@ -52,7 +52,7 @@ def shuffled(rows, size, epochs):
     return np.concatenate([random.permutation(rows) for _ in range(epochs)]).reshape(-1, size)
 
 
-def torch_run(x, y, method, rate, batches):
+def torch_run(x, y, method, rate, batches, loss=lambda p, y: torch.mean((p - y) ** 2) / 2):
     """The parameters after each step. A batch of None is all rows."""
     matrix, target = torch.from_numpy(with_ones(x)), torch.from_numpy(y)
     theta = torch.zeros(matrix.shape[1], requires_grad=True)
@@ -60,8 +60,7 @@ def torch_run(x, y, method, rate, batches):
     path, costs = [], []
     for rows in batches:
         optimizer.zero_grad()
-        residual = matrix @ theta - target if rows is None else matrix[rows] @ theta - target[rows]
-        cost = torch.mean(residual**2) / 2
+        cost = loss(matrix @ theta, target) if rows is None else loss(matrix[rows] @ theta, target[rows])
         cost.backward()
         optimizer.step()
         path.append(theta.detach().numpy().copy())

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from threadpoolctl import threadpool_limits
 
 from downslope.api import bodies
-from downslope.api.scheduler import Scheduler, Ticket
+from downslope.api.scheduler import Scheduler, Admission
 from downslope.context import Context, Workspace
 from downslope.schemas.decoding import decode
 from downslope.schemas.encoding import encode
@@ -52,37 +52,37 @@ class Gate:
         self.settings = workspace.settings
         self.scheduler = Scheduler(self.settings)
 
-    def admit(self, request: Request) -> Ticket:
-        """The request's ticket, which `Delivery` closes once the reply is sent."""
-        if "ticket" not in request.scope:
+    def admit(self, request: Request) -> Admission:
+        """The request's admission, which `Delivery` closes once the reply is sent."""
+        if "admission" not in request.scope:
             owner, route = getattr(request.state, "owner", None), request.scope["route"].name
-            request.scope["ticket"] = self.scheduler.admit(owner, could_be_job=route in TAKEN_BY_JOBS)
-        ticket: Ticket = request.scope["ticket"]
-        return ticket
+            request.scope["admission"] = self.scheduler.admit(owner, could_be_job=route in TAKEN_BY_JOBS)
+        admission: Admission = request.scope["admission"]
+        return admission
 
     async def run(self, request: Request, work: Callable[[Context], T], file_bytes: int = 0) -> T:
         """Do the work on a thread. The body must have been read: what is received next is the client leaving."""
-        ticket = self.admit(request)
-        context = Context(self.workspace, ticket, ticket.owner, direct=True)
-        watching = asyncio.ensure_future(_cancel_on_leaving(request, ticket))
+        admission = self.admit(request)
+        context = Context(self.workspace, admission, admission.owner, direct=True)
+        watching = asyncio.ensure_future(_cancel_on_leaving(request, admission))
         try:
-            await ticket.queue(self.settings.time_limit * max(1, file_bytes / FILE_BYTES_PER_LIMIT))
+            await admission.queue(self.settings.time_limit * max(1, file_bytes / FILE_BYTES_PER_LIMIT))
             # The scheduler bounds the threads, so this limiter need not.
-            result = await to_thread.run_sync(ticket.work, lambda: work(context), limiter=CapacityLimiter(1))
-            ticket.close(keeping=len(result) if isinstance(result, bytes) else 0)
+            result = await to_thread.run_sync(admission.work, lambda: work(context), limiter=CapacityLimiter(1))
+            admission.close(keeping=len(result) if isinstance(result, bytes) else 0)
             return result
         except Exception as error:
-            raise ticket.refusal or error from None
+            raise admission.refusal or error from None
         finally:
             watching.cancel()
 
     async def with_json(self, request: Request, work: Callable[[bytearray, Context], T]) -> T:
         """Receive a JSON body and hand it, unparsed, to work on a thread."""
         bodies.require_json(request)
-        settings, ticket, body = self.settings, self.admit(request), bytearray()
+        settings, admission, body = self.settings, self.admit(request), bytearray()
         remedy = "Upload large data as a file to /v1/datasets."
         async for chunk in bodies.receive(request, settings.max_body_bytes, settings.stall_seconds, remedy):
-            ticket.take(len(chunk))
+            admission.take(len(chunk))
             body += chunk
         return await self.run(request, lambda context: work(body, context))
 
@@ -96,10 +96,10 @@ class Gate:
         return Response(reply, media_type="application/json")
 
 
-async def _cancel_on_leaving(request: Request, ticket: Ticket) -> None:
+async def _cancel_on_leaving(request: Request, admission: Admission) -> None:
     while (await request.receive())["type"] != "http.disconnect":
         pass
-    ticket.stop(CancelledError())
+    admission.stop(CancelledError())
 
 
 async def _gate(request: Request) -> Gate:

@@ -1,6 +1,6 @@
 """How the requests of one process share its cores and its memory.
 
-A request holds a ticket from its first byte to the last of its reply. It computes only during a turn, of which there
+A request holds an admission from its first byte to the last of its reply. It computes only during a turn, of which there
 are `concurrency`. To get memory or a shared lock, or because it has had its share, it gives up its turn and queues.
 A free turn goes to the API key that has the fewest, and there to the request that has computed least. So nobody has
 to guess what a request will cost: short ones pass long ones because they are done first.
@@ -50,34 +50,38 @@ class Scheduler:
         self.mutex = threading.RLock()
         self.held: Counter[str | None] = Counter()
         """Bytes, by owner."""
-        self.running: set[Ticket] = set()
-        self.queued: dict[Ticket, Future[None]] = {}
+        self.running: set[Admission] = set()
+        self.queued: dict[Admission, Future[None]] = {}
         self._last_turn: dict[str | None, float] = {}
 
-    def admit(self, owner: str | None, could_be_job: bool = False) -> Ticket:
+    def admit(self, owner: str | None, could_be_job: bool = False) -> Admission:
         """Refuses at once if the owner's queue is already so slow that this request would wait in vain."""
-        ticket = Ticket(self, owner, could_be_job)
+        admission = Admission(self, owner, could_be_job)
         with self.mutex:
             oldest = next((other for other in self.queued if other.owner == owner and not other.thread), None)
             if oldest and time.monotonic() - oldest.since > oldest.patience / 2:
                 raise _busy()
-            ticket.take(PLACE_BYTES)
-        return ticket
+            admission.take(PLACE_BYTES)
+        return admission
 
-    def has_room(self, ticket: Ticket, nbytes: int, held: Counter[str | None]) -> bool:
+    def has_room(self, admission: Admission, nbytes: int, held: Counter[str | None]) -> bool:
         """A request leaves free as much as its owner's others hold, up to a margin that the next to come will need."""
-        budget, others = self.settings.memory_budget_bytes, held[ticket.owner] - ticket.held
+        budget, others = self.settings.memory_budget_bytes, held[admission.owner] - admission.held
         large_margin = 1 / 2 if len(self.settings.api_keys) > 1 else 1 / 8
-        margin = 1 / 32 if ticket.held + nbytes <= SMALL_BYTES else large_margin
+        margin = 1 / 32 if admission.held + nbytes <= SMALL_BYTES else large_margin
         return not nbytes or budget - held.total() - nbytes >= min(others, margin * budget)
 
     def dispatch(self) -> None:
         """Hand out the free turns. The caller holds the mutex."""
         while self.queued and len(self.running) < self.settings.concurrency:
-            turns, now = Counter(ticket.owner for ticket in self.running), time.monotonic()
+            turns, now = Counter(admission.owner for admission in self.running), time.monotonic()
             ranked = sorted(
                 self.queued,
-                key=lambda ticket: (turns[ticket.owner], self._last_turn.get(ticket.owner, 0), ticket.rank(now)),
+                key=lambda admission: (
+                    turns[admission.owner],
+                    self._last_turn.get(admission.owner, 0),
+                    admission.rank(now),
+                ),
             )
             chosen = next(filter(self._can_go, ranked), None)
             if chosen is None:
@@ -87,24 +91,26 @@ class Scheduler:
             chosen.hold(chosen.held + chosen.wanted_bytes)
             self.queued.pop(chosen).set_result(None)
 
-    def _can_go(self, ticket: Ticket) -> bool:
+    def _can_go(self, admission: Admission) -> bool:
         """If so, it has the lock that it wants."""
-        lock = ticket.wanted_lock
-        return self.has_room(ticket, ticket.wanted_bytes, self.held) and (lock is None or lock.acquire(blocking=False))
+        lock = admission.wanted_lock
+        return self.has_room(admission, admission.wanted_bytes, self.held) and (
+            lock is None or lock.acquire(blocking=False)
+        )
 
     def break_deadlock(self) -> None:
         """If those who wait for memory hold what each other needs, the last of them to have asked is refused."""
-        needy = [ticket for ticket in self.queued if ticket.wanted_bytes]
-        if not (started := [ticket for ticket in needy if ticket.thread]):
+        needy = [admission for admission in self.queued if admission.wanted_bytes]
+        if not (started := [admission for admission in needy if admission.thread]):
             return
-        locks, stuck = {ticket.lock for ticket in started if ticket.lock}, Counter[str | None]()
-        for ticket in self.queued:
-            stuck[ticket.owner] += ticket.held if ticket.wanted_bytes or ticket.wanted_lock in locks else 0
-        if not any(self.has_room(ticket, ticket.wanted_bytes, stuck) for ticket in needy):
+        locks, stuck = {admission.lock for admission in started if admission.lock}, Counter[str | None]()
+        for admission in self.queued:
+            stuck[admission.owner] += admission.held if admission.wanted_bytes or admission.wanted_lock in locks else 0
+        if not any(self.has_room(admission, admission.wanted_bytes, stuck) for admission in needy):
             started[-1].stop(_busy())
 
 
-class Ticket(Control):
+class Admission(Control):
     """The control of one request. The stages only ever see `CancelledError`; the user is told the `refusal`."""
 
     def __init__(self, scheduler: Scheduler, owner: str | None, could_be_job: bool) -> None:

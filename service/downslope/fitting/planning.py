@@ -169,7 +169,7 @@ def make_plan(config: Iterative, shape: Outline, problem: Problem) -> Plan:
     plan = Plan(objective, batching, setup.momentum, start, stepper, rate, length, schedule, stop, config.average)
     if stop is not None or shape.length is not None:
         return plan
-    if config.average or (config.rows_per_step != "all" and batching.full):
+    if config.average or objective.optimum.separating is not None or (config.rows_per_step != "all" and batching.full):
         return replace(plan, stop=Stop(CONVERGED_GAP))
     exact = plan.affine and batching.full
     return replace(plan, stop=Stop(tightest_gap(objective.bowl, plan.first_state) if exact else theory.goal(batching)))

@@ -18,8 +18,13 @@ def steepest(objective: Objective, position: Array, gradient: Array, state: Stat
 
 
 def newton(objective: Objective, position: Array, gradient: Array, state: State) -> Update:
-    """d = -H⁻¹g"""
-    return np.append(-damped_solve(objective.hessian(position), gradient[:-1]), 0.0), state
+    """d = -H⁻¹g. If the data leave some directions free, within the others."""
+    hessian, slopes = objective.hessian(position), gradient[:-1]
+    objective.control.check()
+    if len(objective.bowl.root) == len(slopes):
+        return np.append(-damped_solve(hessian, slopes), 0.0), state
+    axes = objective.bowl.spectrum.right
+    return np.append(-damped_solve(axes @ hessian @ axes.T, axes @ slopes) @ axes, 0.0), state
 
 
 def conjugate_gradient(objective: Objective, position: Array, gradient: Array, state: State) -> Update:

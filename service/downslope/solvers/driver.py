@@ -10,7 +10,7 @@ from downslope.solvers.engines import choice
 from downslope.solvers.history import Recording
 from downslope.solvers.monitor import Monitor, Outcome
 from downslope.solvers.plan import Plan
-from downslope.solvers.stretch import Resumption, Stretch
+from downslope.solvers.stretch import STRETCH_CELLS, Resumption, Stretch
 
 LIVE_ROWS, ENGINE_ROWS = 2**25, 2**19
 """An engine that has started holds an order of all rows and about this much more, so only so many start at once."""
@@ -26,6 +26,7 @@ def descend(plans: Sequence[Plan], recording: Recording, store: CheckpointStore 
     assigned = choice.assign(plans, dense="running_cost" in recording.include)
     assigned.sort(key=lambda each: not plans[each.runs[0]].steady)
     turns = max(1, LIVE_ROWS // (rows + ENGINE_ROWS))
+    control.reserve(sum(sorted(_working_bytes(plans, each.runs) for each in assigned)[-turns - 1 :]))
     if shuffling := sum(plans[each.runs[0]].batching.shuffled for each in assigned):
         control.reserve(8 * rows * (min(turns + 1, shuffling) + 2))  # Making the next order takes two more.
 
@@ -49,6 +50,12 @@ def descend(plans: Sequence[Plan], recording: Recording, store: CheckpointStore 
         if any(monitors[index].outcome is None for index in indices):
             engines.insert(turns, (indices, engine))
     return [monitor.outcome for monitor in monitors if monitor.outcome]
+
+
+def _working_bytes(plans: Sequence[Plan], runs: list[int]) -> int:
+    """An engine keeps its last stretch while others take their turn."""
+    cells = sum(min(plans[run].max_steps, 2**17) * (plans[run].objective.width + 8) for run in runs)
+    return 8 * min(cells * (1 if plans[runs[0]].batching.full else plans[runs[0]].batching.size), STRETCH_CELLS // 2)
 
 
 def _progress(run: int, plan: Plan, stretch: Stretch) -> Progress:

@@ -67,12 +67,13 @@ class Logistic(Loss):
     greatest_curvature = 0.25
 
     def value(self, p: Array, y: Array) -> Array:
-        return np.log1p(np.exp(-np.abs(p))) + (np.maximum(p, 0.0) - y * p)
+        against = (1.0 - 2.0 * y) * p
+        return np.log1p(np.exp(-np.abs(against))) + np.maximum(against, 0.0)
 
     def slope(self, p: Array, y: Array) -> Array:
         """The probability less y, in a form that keeps its digits when both are near 1."""
-        sign = 1.0 - 2.0 * y
-        slope: Array = sign / (1.0 + np.exp(-sign * p))
+        sign = y + y - 1.0
+        slope: Array = sign / (-1.0 - np.exp(sign * p))
         return slope
 
     def curvature(self, p: Array, y: Array) -> Array:

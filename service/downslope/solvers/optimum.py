@@ -11,7 +11,7 @@ from downslope.solvers.control import Control
 from downslope.solvers.design import Design
 from downslope.solvers.losses import Huber
 from downslope.solvers.reference import Optimum
-from downslope.solvers.summary import NEARLY_EXACT, Summary, summarize
+from downslope.solvers.summary import CUBE_SECONDS, NEARLY_EXACT, Summary, summarize
 
 HUBER_SPREADS = 1.345 / 0.6744897501960817
 """δ over the median absolute residual. With normal noise, the fit is then 95% as efficient as least squares."""
@@ -42,6 +42,7 @@ def find(design: Design, summary: Summary, control: Control) -> tuple[Summary, C
     penalties = float(np.sum((summary.penalty_root * found.parameters) ** 2) / 2 + l1 @ np.abs(found.parameters))
     if loss.name == "squared" and found.cost < NEARLY_EXACT:  # The summary's rounding would show in so small a cost.
         found = replace(found, cost=float(design.mean_errors(parameters[None], unit, control)[0][0]) / 2 + penalties)
+    control.check(2 * CUBE_SECONDS * len(l1) ** 3)
     local, flat = _bowl_at(found, summary, rotate=not design.l2)
     free, null = free_directions(replace(summary, null=_ties(local, flat, l1, subgradient)))
     errors = np.full(len(l1), np.nan)

@@ -15,8 +15,8 @@ from downslope.solvers.design import Design
 from downslope.solvers.objective import Gradient, Objective
 from downslope.solvers.samples import Samples
 
-REMEMBERED_ROWS = 4096
-"""From this many rows on, looking a state's cost up is far cheaper than a second pass for it."""
+REMEMBERED_STATES = 64
+"""A line search, the monitor and the next search all ask for the cost of the same state."""
 
 
 class Pointwise(Objective):
@@ -24,7 +24,7 @@ class Pointwise(Objective):
         super().__init__(bowl, design, control, optimum)
         self.bounded = design.loss.greatest_curvature is not None
         self._samples = samples = Samples(design, self.coordinates, control, keep=True)
-        self._remembered = lru_cache(2**18 // self.width)(lambda state: samples.cost(np.frombuffer(state)))
+        self._remembered = lru_cache(REMEMBERED_STATES)(lambda state: samples.cost(np.frombuffer(state)))
 
     @property
     def largest_gap(self) -> float:
@@ -38,10 +38,8 @@ class Pointwise(Objective):
         return float(self._cost(self.coordinates.state(self.optimum.parameters))) if exists else self.optimal_cost
 
     def _cost(self, states: Array) -> Array:
-        if self.design.rows < REMEMBERED_ROWS:
-            return self._samples.cost(states) + self.penalties(states)
-        costs = [self._remembered(state.tobytes()) for state in states.reshape(-1, self.width)]
-        return np.reshape(costs, states.shape[:-1]) + self.penalties(states)
+        alone = states.size == self.width
+        return (self._remembered(states.tobytes()) if alone else self._samples.cost(states)) + self.penalties(states)
 
     def gap(self, states: Array) -> Array:
         return np.maximum(self._cost(states) - self._least, 0.0)
@@ -55,7 +53,7 @@ class Pointwise(Objective):
         return self._samples.derivatives(state)[2] + np.diag((self.bowl.penalty + least)[:-1])
 
     def along(self, state: Array, direction: Array) -> Callable[[float], tuple[float, float]]:
-        p, move = np.array([state, direction]) @ self._samples.rows[:-1].T
+        p, move = self._samples.predictions(np.array([state, direction]))
         of_loss, ridge = partial(self._samples.along, p, move), self.bowl.penalty * direction
 
         def derivatives(t: float) -> tuple[float, float]:
@@ -113,4 +111,4 @@ class Pointwise(Objective):
         return found
 
     def step_work(self, batching: Batching) -> int:
-        return (self.width + 8) * batching.size // (8 if batching.full else 1) + self.width
+        return (self.width + 8) * batching.size // (64 if batching.full else 1) + self.width

@@ -15,7 +15,7 @@ from downslope.solvers.losses import Huber, Loss
 from downslope.solvers.objective import Objective
 from downslope.solvers.pointwise import Pointwise
 from downslope.solvers.quadratic import Lasso, Quadratic
-from downslope.solvers.summary import Summary, summarize
+from downslope.solvers.summary import CUBE_SECONDS, Summary, summarize
 from downslope.solvers.theory import QUICK_NOISY_CONDITION
 
 
@@ -58,6 +58,7 @@ class Problem:
     def objective(self, scaling: Scaling) -> Objective:
         """Raises OverflowError if a run in these coordinates would leave float64's range."""
         if scaling not in self.findings.bowls:
+            self.control.check(CUBE_SECONDS * self.design.parameters**3)  # For its spectrum.
             self.findings.bowls[scaling] = make_bowl(self.summary, scaling)
         if scaling not in self._objectives:
             kind = Pointwise if self.design.loss.name != "squared" else Lasso if self.design.l1 else Quadratic

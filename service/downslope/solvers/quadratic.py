@@ -23,7 +23,10 @@ class Quadratic(Objective):
     def columns(self) -> Array:
         """The same, transposed."""
         self.control.reserve(8 * self.design.rows * self.width)
-        return np.ascontiguousarray(self.rows.T)
+        columns = np.zeros(self.rows.shape[::-1])
+        for span in self.design.spans(self.control):
+            columns[:, span] = self.rows[span].T
+        return columns
 
     def gap(self, states: Array) -> Array:
         return self.bowl.gap(states)

@@ -18,7 +18,7 @@ from downslope.solvers.bowl import make_bowl
 from downslope.solvers.control import Control
 from downslope.solvers.design import Design
 from downslope.solvers.samples import Samples
-from downslope.solvers.summary import Summary
+from downslope.solvers.summary import CUBE_SECONDS, Summary
 
 WHITENED_CONDITION = 1e4
 """Beyond this, the rows are whitened before their Hessian is summed, which costs time and keeps its digits."""
@@ -103,12 +103,27 @@ class Newton:
                 x, p, bound = end, p + move, fall if solved else np.nan
                 if reach <= settled or last_fall / 2 <= fall < UNSEEN_FALL * constant_cost:
                     break
+                if design.rows * design.parameters >= SAMPLED_CELLS and not most_steps:
+                    x, bound = self._with_the_same_hessian(x, p, hessian, reach), np.nan
             else:
                 t = self._length(x, end, p, move, fall)
                 x, p, bound = end if t == 1 else x + t * step, p + t * move, np.nan
             last_fall = fall
-        cost = samples.weighted(samples.loss.value(p, samples.y)).mean() + self._penalties(x)
+        cost = samples.mean_loss(p) + self._penalties(x)
         return self._optimum(x, float(cost), gradient, hessian, bound, direction)
+
+    def _with_the_same_hessian(self, x: Array, p: Array, hessian: Array, reach: float) -> Array:
+        """Further steps, for as long as they shrink quickly. They take a fraction of a pass that sums a Hessian."""
+        scaling = self._summary.standardization
+        while reach > 3 * SETTLED_MOVE:
+            raw = self._samples.mean_slopes(p)
+            gradient = self._basis @ ((raw - raw[0] * scaling.centre) / scaling.scale) + self._ridge(x)
+            end = self._model_least(x, gradient, hessian)[0]
+            move, last = self._move(end - x), reach
+            if not (reach := max(move.max(), -move.min())) < last / 4:
+                break
+            x, p = end, np.add(p, move, out=move)
+        return x
 
     def _start(self) -> Array:
         """Large data start from the fit of a sample, if that beats the origin. They then need about three passes."""
@@ -122,10 +137,11 @@ class Newton:
         found = Newton(design.take(rows), self._summary, self._l1, self._control).solve(SAMPLE_STEPS, 0.05)
         start = np.asarray(np.linalg.solve(self._basis.T, found.parameters), np.float64)
         p = self._move(start) + self._samples.origin
-        cost = self._samples.weighted(self._samples.loss.value(p, self._samples.y)).mean() + self._penalties(start)
+        cost = self._samples.mean_loss(p) + self._penalties(start)
         return start if cost < self._summary.y_variance / 2 else origin
 
     def _model_least(self, x: Array, gradient: Array, hessian: Array) -> tuple[Array, bool]:
+        self._control.check(CUBE_SECONDS * len(x) ** 3)
         if self._l1.any():
             return active_set.minimize(hessian + FLATTEST * np.eye(len(x)), gradient, x, self._l1, self._control)
         curvatures, axes = np.linalg.eigh(self._to_white.T @ hessian @ self._to_white)

@@ -9,9 +9,9 @@ from downslope.solvers.arrays import Array
 from downslope.solvers.caching import cached_property
 from downslope.solvers.control import Control
 from downslope.solvers.coordinates import Coordinates
-from downslope.solvers.design import CHUNK_CELLS, Design
+from downslope.solvers.design import Design
 
-STATES_AT_ONCE = 128
+TERMS_AT_ONCE = 2**15
 
 
 class Samples:
@@ -35,14 +35,19 @@ class Samples:
             chunk[-1] = -self.origin
             yield chunk
 
-    def pieces(self, states: int = 1) -> Iterator[tuple[Array, slice]]:
-        """The rows, transposed to (width, some), with their span. They and this many p for each stay in the cache."""
-        design = self._design
-        if not self._keep:
-            yield from zip(self._converted(), design.spans(self._control), strict=True)
-            return
-        for span in design.spans(self._control, max(64, CHUNK_CELLS // max(self._coordinates.width, 4 * states))):
-            yield self.rows[span].T, span
+    @cached_property
+    def _kept(self) -> list[tuple[Array, slice]]:
+        self._control.reserve(8 * self._design.rows * self._coordinates.width)
+        return [(chunk.copy(), span) for chunk, span in self._fresh()]
+
+    def _fresh(self) -> Iterator[tuple[Array, slice]]:
+        return zip(self._converted(), self._design.spans(self._control), strict=True)
+
+    def pieces(self) -> Iterator[tuple[Array, slice]]:
+        """The rows, transposed to (width, some) and few enough to stay in the cache, each with its span."""
+        for piece in self._kept if self._keep else self._fresh():
+            self._control.check()
+            yield piece
 
     def weighted(self, terms: Array, span: slice = slice(None)) -> Array:
         """A row of weight 0 gives 0 even if its term has overflowed."""
@@ -50,21 +55,36 @@ class Samples:
         return terms if weights is None else np.where(weights[span] > 0, terms * weights[span], 0.0)
 
     def cost(self, states: Array) -> Array:
-        if states.ndim > 1 and len(states) > STATES_AT_ONCE:
-            return np.concatenate(
-                [self.cost(part) for part in np.array_split(states, len(states) // STATES_AT_ONCE + 1)]
-            )
+        most = 1 + TERMS_AT_ONCE // min(len(self.y), self._design.chunk_rows)
+        if states.ndim > 1 and len(states) > most:
+            return np.concatenate([self.cost(states[at : at + most]) for at in range(0, len(states), most)])
         total: Array = np.zeros(states.shape[:-1])
-        for piece, span in self.pieces(total.size):
+        for piece, span in self.pieces():
             total = total + self.weighted(self.loss.value(states @ piece, self.y[span]), span).sum(axis=-1)
         return total / len(self.y)
 
     def gradient(self, states: Array) -> Array:
         total = np.zeros(states.shape)
-        for piece, span in self.pieces(states.size // states.shape[-1]):
+        for piece, span in self.pieces():
             total += self.weighted(self.loss.slope(states @ piece, self.y[span]), span) @ piece.T
         total[..., -1] = 0.0
         return total / len(self.y)
+
+    def predictions(self, states: Array) -> Array:
+        """Each row's p: (..., rows)."""
+        return np.concatenate([states @ piece for piece, _ in self.pieces()], axis=-1)
+
+    def mean_loss(self, p: Array) -> float:
+        spans = self._design.spans(self._control, TERMS_AT_ONCE)
+        return sum(float(self.weighted(self.loss.value(p[at], self.y[at]), at).sum()) for at in spans) / len(p)
+
+    def mean_slopes(self, p: Array) -> Array:
+        """For each column of the design as it is, the mean of its products with the slopes. Nothing is converted."""
+        design, total = self._design, np.zeros(self._design.features + 1)
+        for span in design.spans(self._control, TERMS_AT_ONCE):
+            slopes = self.weighted(self.loss.slope(p[span], self.y[span]), span)
+            total += np.concatenate([[slopes.sum()], *(slopes @ block[span] for block in design.blocks)])
+        return total[1 - design.intercept :] / len(p)
 
     def derivatives(self, state: Array) -> tuple[Array, Array, Array]:
         """In one pass: each row's p, the gradient, and the Hessian without the state's last place."""
@@ -80,7 +100,7 @@ class Samples:
     def along(self, p: Array, move: Array, t: float) -> tuple[float, float]:
         """The slope and the curvature in t of the cost at p + t · move."""
         slope = curvature = 0.0
-        for span in self._design.spans(self._control, CHUNK_CELLS // 4):
+        for span in self._design.spans(self._control, TERMS_AT_ONCE):
             here, y = p[span] + t * move[span], self.y[span]
             slope += float(self.weighted(self.loss.slope(here, y), span) @ move[span])
             curvature += float(self.weighted(self.loss.curvature(here, y), span) @ move[span] ** 2)

@@ -65,7 +65,7 @@ class DirectionStepper(Stepper):
         return 1
 
     def step_work(self, objective: Objective, batching: Batching) -> int:
-        return 4 * (self._passes(objective) + 3) * objective.step_work(batching) + 2**15
+        return 16 * (self._passes(objective) + 3) * objective.step_work(batching) + 2**15
 
     def report(self, before: Sequence[State], after: Sequence[State]) -> dict[str, Array]:
         return {"passes": np.array([state[0] for state in before]), "rate": np.array([state[1] for state in after])}

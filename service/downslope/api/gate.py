@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from threadpoolctl import threadpool_limits
 
 from downslope.api import bodies
-from downslope.api.scheduler import Scheduler, Admission
+from downslope.api.scheduler import Admission, Scheduler
 from downslope.context import Context, Workspace
 from downslope.schemas.decoding import decode
 from downslope.schemas.encoding import encode

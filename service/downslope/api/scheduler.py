@@ -1,7 +1,7 @@
 """How the requests of one process share its cores and its memory.
 
-A request holds an admission from its first byte to the last of its reply. It computes only during a turn, of which there
-are `concurrency`. To get memory or a shared lock, or because it has had its share, it gives up its turn and queues.
+A request holds an admission from its first byte to the last of its reply. It computes only during a turn, of which
+there are `concurrency`. For memory or a shared lock, or because it has had its share, it gives up its turn and queues.
 A free turn goes to the API key that has the fewest, and there to the request that has computed least. So nobody has
 to guess what a request will cost: short ones pass long ones because they are done first.
 """

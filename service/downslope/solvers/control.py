@@ -26,7 +26,7 @@ class Control:
     """What every stage of a request answers to, from reading a file to drawing a picture.
 
     Call `check` between chunks of work that take some tens of milliseconds at most, and `reserve` before building
-    anything large. This one stands alone, so it never waits. The service passes an `Admission`, which shares the machine.
+    anything large. This one stands alone, so it never waits. The service passes an `Admission`, which takes turns.
     """
 
     deadline: float = math.inf

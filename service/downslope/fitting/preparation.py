@@ -17,7 +17,7 @@ from downslope.solvers.arrays import Array, Mask
 from downslope.solvers.control import Control
 from downslope.solvers.coordinates import Coordinates
 from downslope.solvers.design import Design
-from downslope.solvers.losses import Huber, Loss
+from downslope.solvers.losses import Huber
 from downslope.solvers.problem import Findings, Problem, examine
 from downslope.solvers.samples import Samples
 
@@ -66,7 +66,7 @@ def prepare(subject: Subject, source: Source, context: Context) -> Iterator[Prep
             if others is not None:
                 others = replace(others, loss=problem.design.loss)
                 validation = _mean_loss(others, key and (key, "held out"), context)
-            yield PreparedData(source, _resolved(model, problem.design.loss), problem, context, validation, others)
+            yield PreparedData(source, _resolved(model, problem.design), problem, context, validation, others)
         except (ArithmeticError, np.linalg.LinAlgError):
             raise InvalidInputError(
                 "A cost, a parameter or a curvature would leave the range of a float (about 1e-300 to 1e300), and the "
@@ -76,8 +76,9 @@ def prepare(subject: Subject, source: Source, context: Context) -> Iterator[Prep
             ) from None
 
 
-def _resolved(model: Model, loss: Loss) -> Model:
-    fields = {name: getattr(model, name) for name in ("fit_intercept", "degree", "l2", "l1", "loss")}
+def _resolved(model: Model, design: Design) -> Model:
+    fields = {name: getattr(model, name) for name in ("degree", "l2", "l1", "loss")}
+    fields["fit_intercept"], loss = design.intercept, design.loss
     return Model(**fields, huber_delta=loss.delta) if isinstance(loss, Huber) else Model(**fields)
 
 

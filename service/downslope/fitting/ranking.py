@@ -1,6 +1,10 @@
 """Naming and ordering the runs of a comparison."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+from pydantic import BaseModel
 
 from downslope.fitting.report import Finished
 from downslope.schemas.optimizers import Optimizer
@@ -8,11 +12,27 @@ from downslope.schemas.replies import Placing, Run
 from downslope.solvers.summary import CONVERGED_GAP
 
 _SHOWN = {"learning_rate": "rate", "momentum": "momentum", "batch_size": "batch"}
+_WORDS = _SHOWN | {"initial_parameters": "from", "max_steps": "steps"}
+_LENGTHS = ("max_steps", "epochs", "stop")
 
 
 def unique_labels(configs: list[Optimizer]) -> list[str]:
-    """A run without a label is named by its method and its main settings."""
+    """A run without a label is named by its method, its main settings, and those that its method's runs differ in."""
     labels = [config.label or _describe(config) for config in configs]
+    if len(configs) == 1:
+        return labels
+    settings = [dict(_phrases(config)) for config in configs]
+    for lengths in (False, True):  # A length is named only where nothing else tells two runs apart.
+        groups = defaultdict(list)
+        for run, config in enumerate(configs):
+            if not config.label:
+                groups[labels[run] if lengths else config.method].append(run)
+        for runs in groups.values():
+            for name in dict.fromkeys(name for run in runs for name in settings[run]):
+                phrases = [settings[run].get(name) for run in runs]
+                if name.startswith(_LENGTHS) == lengths and len(set(phrases)) > 1:
+                    for run, phrase in zip(runs, phrases, strict=True):
+                        labels[run] += f", {phrase}" if phrase else ""
     counts = Counter(labels)
     return [
         label if config.label or counts[label] == 1 else f"{label} ({number})"
@@ -25,8 +45,28 @@ def _describe(config: Optimizer) -> str:
     method = f"{config.method}, {rate} search" if rate in ("exact", "backtracking") else config.method
     values = {word: vars(config).get(name) for name, word in _SHOWN.items()}
     return ", ".join(
-        [method, *(f"{word} {value:g}" for word, value in values.items() if isinstance(value, int | float))]
+        [method, *(f"{word} {value:.10g}" for word, value in values.items() if isinstance(value, int | float))]
     )
+
+
+def _phrases(settings: BaseModel, prefix: str = "") -> Iterator[tuple[str, str]]:
+    """The settings that `_describe` leaves out, each by its path and in words."""
+    for name, value in settings:
+        path, word = prefix + name, _WORDS.get(name, name)
+        if isinstance(value, BaseModel):
+            yield from _phrases(value, f"{path}.")
+        elif isinstance(value, list | np.ndarray):
+            flat = np.ndim(value[0]) == 0
+            shown = [f"{item:.10g}" if flat else "…" for item in value[: 3 if flat else 1]]
+            yield path, f"{word} ({', '.join(shown + ['…'] * (flat and len(value) > 3))})"
+        elif value is None or name in _SHOWN:
+            continue
+        elif path in ("schedule", "schedule.type"):
+            yield "schedule", f"{value} schedule"
+        elif isinstance(value, bool):
+            yield path, word if value else f"no {word}"
+        else:
+            yield path, f"{word} {value:.10g}" if isinstance(value, float) else f"{word} {value}"
 
 
 def rank(finished: list[Finished], runs: list[Run]) -> list[Placing]:

@@ -16,11 +16,14 @@ from downslope.features.powers import TRIAL_ROWS, Columns, carried_degree, coars
 from downslope.features.selection import select
 from downslope.features.targets import check_values, two_classes
 from downslope.features.terms import Features, check_size, raw_powers
+from downslope.fitting.given_bowl import bowl_rows, check_model
 from downslope.fitting.synthetic import default_names, generate
 from downslope.schemas.datasets import (
     ArrayData,
     GeneratedData,
     Model,
+    Quadratic,
+    QuadraticData,
     RecordData,
     StoredData,
     Synthetic,
@@ -82,6 +85,8 @@ def open_source(subject: Subject, context: Context) -> Source:
         source = _from_arrays(subject, dataset, context)
     elif isinstance(dataset, GeneratedData):
         source = _from_synthetic(subject, dataset.synthetic, context)
+    elif isinstance(dataset, QuadraticData):
+        source = _from_quadratic(subject, dataset.quadratic, context)
     else:
         source = _from_table(subject, dataset, context)
     names = source.features.parameter_names
@@ -231,6 +236,15 @@ def _from_synthetic(subject: Subject, spec: Synthetic, context: Context) -> Sour
     # The rows are alike, so a few of them choose the terms, and the others wait for their memory.
     enough = max(TRIAL_ROWS, 2 * count, 2 * min(subject.model.degree, context.settings.max_columns))
     return _with_powers(source, arrays(min(spec.rows, enough)), subject, context)
+
+
+def _from_quadratic(subject: Subject, bowl: Quadratic, context: Context) -> Source:
+    size = len(bowl.hessian)
+    if not isinstance(subject.model, SettledModel):
+        check_model(subject)
+    _check_work(size, size, context, "/dataset/quadratic/hessian")
+    x, y = bowl_rows(bowl, context.control)
+    return Source(size, _unnamed(size, False), lambda: ((x,), y, None))
 
 
 def _from_table(subject: Subject, dataset: RecordData | StoredData | TableData, context: Context) -> Source:

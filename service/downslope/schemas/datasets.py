@@ -120,6 +120,29 @@ class GeneratedData(Request):
     """How to generate the rows."""
 
 
+class Quadratic(Request):
+    """The cost ½ (θ − optimum)ᵀ hessian (θ − optimum), with no intercept."""
+
+    hessian: Numbers
+    """A symmetric matrix with no negative eigenvalue, as a list of rows."""
+    optimum: Floats | None = None
+    """By default zero, which is also where a run starts unless it has `initial_parameters`."""
+
+    @model_validator(mode="after")
+    def _check_shapes(self) -> Self:
+        size = len(self.hessian)
+        if self.hessian.size != size * size:
+            raise invalid(f"Give a square matrix: {size:,} rows need {size:,} numbers each", "hessian")
+        if self.optimum is not None and len(self.optimum) != size:
+            raise invalid(f"Give {size:,} numbers, one for each row of hessian", "optimum")
+        return self
+
+
+class QuadraticData(Request):
+    quadratic: Quadratic
+    """A bowl, given directly."""
+
+
 class TableFields(Request):
     target: Name
     """The column to predict."""
@@ -156,7 +179,9 @@ def _form(value: Any) -> str | None:
     keys = value if isinstance(value, dict) else getattr(value, "__dict__", {})
     if hasattr(keys.get("table"), "numbers"):
         return "table"
-    return next((key for key in ("x", "synthetic", "records", "id") if key in keys), "x" if "y" in keys else None)
+    return next(
+        (key for key in ("x", "synthetic", "quadratic", "records", "id") if key in keys), "x" if "y" in keys else None
+    )
 
 
 # Behind a function, or the model would still be among the OpenAPI document's schemas.
@@ -165,10 +190,14 @@ _UNDOCUMENTED = GetPydanticSchema(lambda model, _: core_schema.no_info_plain_val
 Dataset = Annotated[
     Annotated[ArrayData, tag("x")]
     | Annotated[GeneratedData, tag("synthetic")]
+    | Annotated[QuadraticData, tag("quadratic")]
     | Annotated[RecordData, tag("records")]
     | Annotated[StoredData, tag("id")]
     | Annotated[TableData, _UNDOCUMENTED, SkipJsonSchema(), tag("table")],
-    chosen_by(_form, "Give an object with x and y, with synthetic, with records and target, or with id and target"),
+    chosen_by(
+        _form,
+        "Give an object with x and y, with synthetic or quadratic, with records and target, or with id and target",
+    ),
 ]
 
 

@@ -117,7 +117,7 @@ class Recorder:
         else:
             grid = self._grid.coarsened(last, points)
             if grid != self._grid and self._parts:
-                self._keep(np.searchsorted(self._joined()["step"], grid.between(0, first - 1)))
+                self._keep(np.flatnonzero(np.isin(self._joined()["step"], grid.between(0, first - 1))))
             self._grid = grid
             steps = grid.between(first, last)
         if final and last not in steps[-1:]:

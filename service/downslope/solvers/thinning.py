@@ -9,25 +9,27 @@ from downslope.solvers.arrays import Indices
 
 @dataclass(frozen=True)
 class StepGrid:
-    """The steps with at most `bits` significant binary digits: all at first, then equally many in each doubling.
+    """The pairs of steps 2j and 2j + 1, where j has at most `bits` significant binary digits: all at first, then
+    equally many in each doubling. Even steps alone would show one side of an oscillation.
 
     A grid contains every coarser one, so a growing history is thinned by dropping states and never lacks one.
 
-    >>> StepGrid(2).between(0, 32).tolist()
-    [0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32]
+    >>> StepGrid(1).between(0, 32).tolist()
+    [0, 1, 2, 3, 4, 5, 8, 9, 16, 17, 32]
     """
 
     bits: int
 
     def count(self, last: int) -> int:
         """How many of its steps are at most `last`."""
-        shift = max(0, last.bit_length() - self.bits)
-        return (shift << (self.bits - 1)) + (last >> shift) + 1
+        shift = max(0, (last >> 1).bit_length() - self.bits)
+        pairs = (shift << (self.bits - 1)) + (last >> (shift + 1)) + 1
+        return 2 * pairs - (last % (2 << shift) == 0)
 
     def between(self, first: int, last: int) -> Indices:
-        ranks: Indices = np.arange(self.count(first - 1) if first else 0, self.count(last))
-        shift = np.maximum((ranks >> (self.bits - 1)) - 1, 0)
-        return np.asarray((ranks - (shift << (self.bits - 1))) << shift, dtype=np.int64)
+        pairs, odd = np.divmod(np.arange(self.count(first - 1) if first else 0, self.count(last)), 2)
+        shift = np.maximum((pairs >> (self.bits - 1)) - 1, 0)
+        return np.asarray(((pairs - (shift << (self.bits - 1))) << (shift + 1)) + odd, dtype=np.int64)
 
     def coarsened(self, last: int, points: int) -> "StepGrid":
         """The coarsest grid that still has this many points up to step `last`."""
@@ -38,9 +40,14 @@ class StepGrid:
 
 
 def spread(available: int, points: int) -> Indices:
-    """At most `points` of the positions up to `available`: the first quarter unbroken, the rest evenly to the last."""
+    """At most `points` of the positions up to `available`: the first quarter unbroken, the rest evenly to the last.
+
+    Until the last they are even and odd in turn, so that an oscillation keeps both of its sides.
+    """
     if available <= points:
         return np.arange(available)
     head = max(1, points // 4)
     tail = points - head
-    return np.concatenate([np.arange(head), head - 1 + np.arange(1, tail + 1) * (available - head) // tail])
+    chosen = np.concatenate([np.arange(head), head - 1 + np.arange(1, tail + 1) * (available - head) // tail])
+    chosen[:-1] -= (chosen[:-1] - np.arange(points - 1)) % 2
+    return chosen

@@ -47,7 +47,7 @@ def followed(client, path, body, code):
         ),
         ("fit", {"optimizer": {"method": "adam", "beta": 0.5}}, None),
         ("fit", {"optimizer": {"method": "rmsprop", "alpha": 0.99}}, None),
-        ("fit", {"optimizer": {"method": "nadam", "weight_decay": 0.1}}, None),
+        ("fit", {"optimizer": {"method": "nadam", "lr_decay": 0.1}}, None),
         ("fit", {"optimizer": {"lr": 0.1, "learning_rate": 0.2}}, None),
         ("fit", {"optimizer": {"lr": "fast"}}, None),
         ("fit", {"optimizer": {"lr": 10**30}}, None),

@@ -33,7 +33,7 @@ def run(tmp_path, store, features, optimizers, history):
     return encode(solve(decode(json.dumps(body).encode(), FitOrCompareRequest).root, context))
 
 
-@pytest.mark.parametrize("history", [{"max_points": 50}, {"every": 997, "include": ["running_cost", "rows"]}])
+@pytest.mark.parametrize("history", [{"max_points": 50}, {"every": 997, "include": ["running_cost", "rows", "state"]}])
 @pytest.mark.parametrize(
     ("features", "optimizers"),
     [
@@ -46,6 +46,7 @@ def run(tmp_path, store, features, optimizers, history):
         ),
         (3, [{}, {"method": "normal_equation"}, {"learning_rate": 9}, {"method": "sgd", "max_steps": 40_000}]),
         (3, [{"method": method, "max_steps": 150} for method in ("lbfgs", "conjugate_gradient", "fista", "saga")]),
+        (3, [{"method": "adamw", "batch_size": 20, "learning_rate": [0.1, 0.01] * 200, "clip_norm": 1}]),
     ],
 )
 def test_every_checkpoint_leads_to_the_same_reply(tmp_path, features, optimizers, history):

@@ -12,6 +12,7 @@ from pydantic.json_schema import models_json_schema
 from downslope.api.keys import add_security_scheme
 from downslope.api.problems import documented
 from downslope.errors import InvalidInputError, StalledError, TooLargeError, UnavailableError, UnsupportedMediaError
+from downslope.schemas.optimizers import LOOP_FIELDS
 from downslope.schemas.problems import Problem
 
 REFERENCE = "#/components/schemas/{model}"
@@ -21,7 +22,7 @@ EXAMPLE_REPLIES = Path(__file__).with_name("example_replies.json")
 """Recorded from a live service by `make openapi`: by operation and status, and errors by status alone."""
 
 AS_GIVEN = ("NormalEquation", "StopRules")
-OF_SOME_RUNS = ("label", "stop", "initial_parameters", "shuffle", "row_order")
+OF_SOME_RUNS = ("label", "stop", "initial_parameters", "shuffle", "row_order", "batches", "warmup_steps", *LOOP_FIELDS)
 """The fields that a reply's optimizer can lack. Its length is always `max_steps`, and never `epochs`."""
 
 Schema = dict[str, Any]

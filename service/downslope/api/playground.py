@@ -9,7 +9,7 @@ from typing import Any
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.staticfiles import StaticFiles
 
-from downslope.schemas.optimizers import METHODS, Iterative, Ordered
+from downslope.schemas.optimizers import LOOP_FIELDS, METHODS, Iterative, Ordered
 
 WEB = Path(__file__).parents[1] / "web"
 BUNDLE = "plotly.min.js"
@@ -64,5 +64,7 @@ def _offer(model: type[Iterative]) -> dict[str, Any]:
         "name": model.title or model.__name__,
         "stochastic": model.rows_per_step != "all",
         "linear": model.family.theory.linear,
-        "settings": {name: schema for name, schema in fields.items() if name not in Ordered.model_fields},
+        "settings": {
+            name: schema for name, schema in fields.items() if name not in (*Ordered.model_fields, *LOOP_FIELDS)
+        },
     }

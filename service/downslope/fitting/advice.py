@@ -8,14 +8,13 @@ from typing import Any, Literal
 import numpy as np
 
 from downslope.fitting.planning import to_method
-from downslope.schemas.optimizers import METHODS, Batched, Iterative, Method
+from downslope.schemas.optimizers import LOOP_FIELDS, METHODS, Batched, Iterative, Method
 from downslope.schemas.replies import Cause, Notice
-from downslope.solvers.batches import even_batch_size
+from downslope.solvers.batches import Batching, even_batch_size
 from downslope.solvers.coordinates import Scaling
 from downslope.solvers.monitor import Outcome
 from downslope.solvers.plan import Plan
 from downslope.solvers.problem import Problem
-from downslope.solvers.schedules import Constant
 from downslope.solvers.summary import CONVERGED_GAP
 
 Fix = dict[str, Any]
@@ -26,7 +25,7 @@ SETTLING_STEPS = 100
 ROUNDING_GROWTH = 1e4
 """How much of the rounding in one step a run can heap up."""
 _ROUNDING = "That is about as close as floats get on data that lie this far from zero."
-_HINDRANCES = ("average", "shuffle", "row_order", "initial_parameters")
+_HINDRANCES = ("average", "shuffle", "row_order", "batches", "initial_parameters", *LOOP_FIELDS)
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,19 @@ class Case:
         return batching.order is None and 4 * batching.last_size <= batching.size
 
 
+def note_recut(batching: Batching) -> list[Notice]:
+    if not batching.recut:
+        return []
+    message = (
+        f"row_order goes through all {batching.rows:,} rows in each epoch, so it was also cut at the end of each, "
+        f"which leaves a batch of {batching.last_size:,}. If your batches run on across epochs, give them as batches."
+    )
+    return [Notice(code="row_order_recut", message=message)]
+
+
 def advise(case: Case) -> list[Notice]:
+    if not case.plan.max_steps:
+        return []  # Parameters were scored, and nothing was run.
     if case.problem.closed_form.separating is not None:
         return []  # No run can converge, and the warning about the data says why.
     if _unstable(case):
@@ -86,7 +97,7 @@ def _notice(
         if method == config.method:
             remedy = "Raise max_steps, or take the optimum from closed_form."
             return Notice(code=code, message=f"{reason} {remedy}", cause=cause)
-        fix = to_method(config, method) | _handed_back(config, METHODS[method])
+        fix = to_method(config, method) | _handed_back(case, METHODS[method])
         remedy = f'The method "{method}" needs far fewer steps.'
     return Notice(code=code, message=f"{reason} {remedy}", reason=reason, cause=cause, fix=fix)
 
@@ -97,9 +108,7 @@ def _unstable(case: Case) -> bool:
         return True
     if plan.learning_rate < case.limit or (case.outcome.converged and not plan.steady):
         return False
-    unsettled = (
-        plan.schedule == Constant() and not plan.average and plan.learning_rate >= plan.theory.settling_limit(plan)
-    )
+    unsettled = plan.constant_rate and not plan.average and plan.learning_rate >= plan.theory.settling_limit(plan)
     return plan.steady or unsettled or bool(case.gap > max(gaps[0], 1.0))
 
 
@@ -113,6 +122,8 @@ def _explain_instability(case: Case) -> tuple[str, Fix]:
     if case.limit == math.inf:
         return f"{rate} throws the cost out of the range of a float.", _automatic(case)
     with_momentum = f" at momentum {plan.momentum:.3g}" if plan.momentum else ""
+    if plan.transforms.gradient_scale != 1:
+        with_momentum += f" with gradient_scale {plan.transforms.gradient_scale:g}"
     if plan.batching.full:
         best = plan.theory.best_rate(plan)
         safe = _round_down(min(best, 0.9 * case.limit))
@@ -138,6 +149,12 @@ def _explain(case: Case) -> tuple[Cause, str, Fix]:
     if stop_reason == "time_limit":
         jobs = " Post the same request to /v1/jobs to give it longer." if case.direct else ""
         return "time_limit", f"The run met the time limit.{jobs}", _automatic(case)
+    if _held_by_decay(case):
+        reason = (
+            f"weight_decay {plan.transforms.weight_decay:g} pulls every parameter towards zero, so the run ends away "
+            "from the optimum. For a penalty that the optimum shares, use model.l2."
+        )
+        return "weight_decay", reason, _automatic(case)
     if case.scaling == "none" and _at_rounding_floor(case):
         return "rounding", _ROUNDING, _automatic(case)
     exact = _exact_fix(case, plan.learning_rate)
@@ -147,7 +164,7 @@ def _explain(case: Case) -> tuple[Cause, str, Fix]:
     noisy = _is_noisy(case)
     if noisy and case.short_last_batch:
         return "short_last_batch", _last_batch_note(case).strip(), _automatic(case)
-    if noisy and plan.schedule == Constant() and not plan.average:
+    if noisy and plan.constant_rate and not plan.average:
         reason = (
             f"At the constant learning_rate {plan.learning_rate:.6g} the run has reached its noise floor: it keeps "
             "circling the optimum, at a distance that only a smaller or decaying rate (schedule) reduces."
@@ -158,13 +175,30 @@ def _explain(case: Case) -> tuple[Cause, str, Fix]:
         return "noise_floor", reason, _automatic(case)
     if not noisy and case.condition > SLOW_CONDITION:
         return _explain_slowness(case)
-    last_rate = float(plan.rates(case.outcome.history.step[-1:])[0])
-    if not noisy and case.config.schedule is not None and last_rate < plan.learning_rate / 1000:
+    last_rate = _last_rate(case)
+    if not noisy and (case.config.schedule or plan.listed_rates is not None) and last_rate < plan.learning_rate / 1000:
         reason = (
             f"The schedule brought the rate down from {plan.learning_rate:.3g} to {last_rate:.3g} before it arrived."
         )
         return "decayed_rate", reason, _automatic(case)
     return "too_few_steps", f"It needs more steps than max_steps allowed.{_pace(case)}", exact or _automatic(case)
+
+
+def _last_rate(case: Case) -> float:
+    return float(case.plan.rates(case.outcome.history.step[-1:])[0])
+
+
+def _held_by_decay(case: Case) -> bool:
+    """Whether the decay accounts for a good part of the gap, judged by the ridge penalty that it resembles."""
+    transforms = case.plan.transforms
+    if not transforms.weight_decay:
+        return False
+    if transforms.decoupled and transforms.weight_decay * np.abs(case.outcome.history.parameters[-1]).max() > 0.9:
+        return True  # An adaptive step is about as long as the rate, and the decay takes all of that back.
+    bowl, ridge = case.problem.objective("none").bowl, transforms.weight_decay / transforms.gradient_scale
+    curvatures, optimum = bowl.spectrum.singular**2, bowl.spectrum.right @ case.problem.closed_form.parameters
+    shift = optimum * ridge / (curvatures + ridge)
+    return bool(curvatures @ shift**2 / 2 / bowl.denominator > case.gap / 10)
 
 
 def _explain_slowness(case: Case) -> tuple[Cause, str, Fix]:
@@ -187,6 +221,8 @@ def _is_noisy(case: Case) -> bool:
     if not plan.theory.circles(plan.batching):
         return False
     if not plan.affine:
+        if case.gap * plan.objective.denominator < plan.theory.noise_floor(plan, _last_rate(case)) / 4:
+            return True
         # A run that is on its way keeps improving, even while it swings; one that circles does not.
         late = history.relative_cost_gap[history.step >= steps // 2]
         third = len(late) // 3
@@ -242,16 +278,19 @@ def _automatic(case: Case) -> Fix:
     fix: Fix = {"learning_rate": "auto", "scaling": scaling, "schedule": None}
     if "momentum" in config.family.settings:
         fix["momentum"] = None  # The reply's optimizer has it filled in, even if the request did not.
-    if batching.size != case.plan.batching.size:
+    if isinstance(config, Batched) and (batching.size != case.plan.batching.size or config.batches is not None):
         fix["batch_size"] = batching.size
-    return fix | _handed_back(config, type(config))
+    return fix | _handed_back(case, type(config))
 
 
-def _handed_back(config: Iterative, model: type[Method]) -> Fix:
+def _handed_back(case: Case, model: type[Method]) -> Fix:
     """The length, and the defaults of the other fields of this model that stand in the way."""
     fix: Fix = {"max_steps": None, "stop": None}
+    config, given = case.config, vars(case.config)
+    if case.plan.transforms.weight_decay:
+        fix["weight_decay"] = None  # The reply's optimizer has it filled in, even if the request did not.
     for name, field in model.model_fields.items():
-        if name in (*_HINDRANCES, *config.family.settings) and _differs(getattr(config, name), field.default):
+        if name in (*_HINDRANCES, *config.family.settings) and _differs(given.get(name, field.default), field.default):
             fix[name] = field.default
     return fix
 

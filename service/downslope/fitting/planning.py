@@ -1,13 +1,13 @@
 """From an optimizer's config to a plan with every choice made, and back to the config that repeats it."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from downslope.errors import Fix, InvalidInputError
 from downslope.schemas import schedules as configs
-from downslope.schemas.optimizers import METHODS, Batched, Iterative, Ordered, StopRules
+from downslope.schemas.optimizers import METHODS, Batched, Iterative, Ordered, StopRules, Transformed
 from downslope.solvers import schedules
 from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.batches import Batching, even_batch_size
@@ -15,12 +15,14 @@ from downslope.solvers.coordinates import Coordinates
 from downslope.solvers.modes import tightest_gap
 from downslope.solvers.plan import Plan, Stop
 from downslope.solvers.problem import Problem
-from downslope.solvers.steppers import Family
+from downslope.solvers.steppers import ChainStepper, Family, RuleStepper
 from downslope.solvers.summary import CONVERGED_GAP
 from downslope.solvers.theory import Setup
+from downslope.solvers.transforms import NO_TRANSFORMS, Transforms
 
 LITERAL_MOMENTUM = 0.5
 LONGEST_RUN = 10**12
+_BY_STEP = ("learning_rate", "momentum_by_step")
 
 _SCHEDULES: dict[str, tuple[Any, Any]] = {
     "constant": (configs.ConstantSchedule, schedules.Constant),
@@ -40,6 +42,10 @@ class Outline:
     """In steps, if the request sets it."""
     pointer: str = ""
     """To the config in the request."""
+    lists: dict[str, int] = field(default_factory=dict)
+    """How many numbers each of the config's long lists holds."""
+    slots: int = 0
+    """Of the rule's state, as a history shows it."""
 
 
 def outline(config: Iterative, rows: int, names: list[str], pointer: str) -> Outline:
@@ -53,11 +59,16 @@ def outline(config: Iterative, rows: int, names: list[str], pointer: str) -> Out
             code="wrong_shape",
         )
     batching = _batching(config, rows, pointer)
+    lists = {name: len(given) for name in _BY_STEP if isinstance(given := vars(config).get(name), list)}
+    lasting = dict(lists)
+    if batching.order is not None:
+        name = "row_order" if batching.cuts is None else "batches"
+        lists[name], lasting[name] = len(batching.order), batching.order_steps
+    most, shortest = min(((steps, name) for name, steps in lasting.items()), default=(LONGEST_RUN, ""))
     lengths = {"max_steps": config.max_steps, "epochs": config.epochs and config.epochs * batching.steps_per_epoch}
-    length, name = min(((steps, name) for name, steps in lengths.items() if steps), default=(None, ""))
-    most = LONGEST_RUN if batching.order is None else batching.order_steps
+    length, name = min(((steps, name) for name, steps in lengths.items() if steps is not None), default=(None, ""))
     if length is not None and length > most:
-        limit = "a run can take" if batching.order is None else "row_order lasts for"
+        limit = f"{shortest} lasts for" if shortest else "a run can take"
         raise InvalidInputError(
             f"{name} asks for {length:,} steps, and {limit} {most:,}.",
             f"{pointer}/{name}",
@@ -65,10 +76,13 @@ def outline(config: Iterative, rows: int, names: list[str], pointer: str) -> Out
             remedy="Lower it.",
             fix=_optimizer_fix(pointer, max_steps=most, epochs=None),
         )
-    return Outline(batching, length if batching.order is None else length or most, pointer)
+    length = most if length is None and lasting else length
+    return Outline(batching, length, pointer, lists, len(config.family.state_names))
 
 
 def _batching(config: Iterative, rows: int, pointer: str) -> Batching:
+    if isinstance(config, Ordered) and config.batches is not None:
+        return _given_batches(config, config.batches, rows, pointer)
     size = config.batch_size if isinstance(config, Batched) else None
     size = size or {"all": rows, "one": 1, "some": None}[config.rows_per_step] or even_batch_size(rows)
     size = min(size, rows)
@@ -77,6 +91,24 @@ def _batching(config: Iterative, rows: int, pointer: str) -> Batching:
     if config.row_order is None:
         return Batching(rows, size, config.shuffle, config.seed)
     return Batching(rows, size, order=row_indices(config.row_order, rows, f"{pointer}/row_order"))
+
+
+def _given_batches(config: Ordered, batches: list[Any], rows: int, pointer: str) -> Batching:
+    sizes = np.fromiter(map(len, batches), np.int64)
+    order, cuts, longest = np.concatenate(batches), np.append(0, sizes.cumsum()), int(sizes.max())
+    allowed = (config.batch_size or longest) if isinstance(config, Batched) else 1
+    if longest > allowed:
+        batched = isinstance(config, Batched)
+        raise InvalidInputError(
+            f"This batch has {longest:,} rows, and {'batch_size' if batched else config.method} allows {allowed:,}.",
+            f"{pointer}/batches/{sizes.argmax()}",
+            code="conflicting_fields",
+            remedy="Leave batch_size out." if batched else "Use method minibatch.",
+            fix=_optimizer_fix(pointer, batch_size=None) if batched else _optimizer_fix(pointer, method="minibatch"),
+        )
+    highest = int(np.searchsorted(cuts, order.argmax(), "right")) - 1
+    row_indices(batches[highest], rows, f"{pointer}/batches/{highest}")
+    return Batching(rows, longest, order=order, cuts=cuts)
 
 
 def row_indices(given: list[int] | Indices, rows: int, pointer: str) -> Indices:
@@ -104,21 +136,24 @@ def check_l1(config: Iterative, pointer: str) -> None:
     """Soft thresholding needs a step that treats each parameter by itself, in the parameters' own directions."""
     fix: Fix
     if not family_of(config).theory.takes_l1:
-        field, reason, fix = "method", f"{config.method} cannot take an l1 penalty.", to_method(config, "fista")
+        name, reason, fix = "method", f"{config.method} cannot take an l1 penalty.", to_method(config, "fista")
         takers = [
-            name for name, model in METHODS.items() if issubclass(model, Iterative) and model.family.theory.takes_l1
+            method for method, model in METHODS.items() if issubclass(model, Iterative) and model.family.theory.takes_l1
         ]
         remedy = f"Use one of {', '.join(takers)}."
     elif config.learning_rate == "exact":
-        field, reason = "learning_rate", "An exact line search cannot take an l1 penalty."
+        name, reason = "learning_rate", "An exact line search cannot take an l1 penalty."
         remedy, fix = 'Use "backtracking".', {"learning_rate": "backtracking"}
     elif config.scaling == "whiten":
-        field, reason = "scaling", "Whitening mixes the parameters, and an l1 penalty acts on each by itself."
+        name, reason = "scaling", "Whitening mixes the parameters, and an l1 penalty acts on each by itself."
         remedy, fix = 'Use "standardize".', {"scaling": "standardize"}
+    elif isinstance(config, Transformed) and config.clip_norm:
+        name, reason = "clip_norm", "An l1 penalty is no part of the gradient, so clipping would move the optimum."
+        remedy, fix = "Leave clip_norm out.", {"clip_norm": None}
     else:
         return
     raise InvalidInputError(
-        reason, f"{pointer}/{field}", code="conflicting_fields", remedy=remedy, fix=_optimizer_fix(pointer, **fix)
+        reason, f"{pointer}/{name}", code="conflicting_fields", remedy=remedy, fix=_optimizer_fix(pointer, **fix)
     )
 
 
@@ -128,7 +163,26 @@ def to_method(config: Iterative, method: str) -> Fix:
     return {"method": method, "learning_rate": "auto", "scaling": "auto", "schedule": None} | foreign
 
 
-def make_plan(config: Iterative, shape: Outline, problem: Problem) -> Plan:
+def _transforms(config: Iterative) -> Transforms:
+    if not isinstance(config, Transformed):
+        return NO_TRANSFORMS
+    given, usual = vars(config), 0.0 if config.learning_rate == "auto" else config.usual_decay
+    decay = usual if config.weight_decay is None else config.weight_decay
+    decoupled, momenta = given.get("decoupled_weight_decay"), tuple(given.get("momentum_by_step") or ())
+    has_velocity = bool(momenta) or given.get("momentum") != 0  # Without one, torch ignores dampening.
+    return Transforms(
+        gradient_scale=config.gradient_scale or 1.0,
+        clip_norm=config.clip_norm,
+        weight_decay=decay,
+        decoupled=bool(decay) and (config.decouples if decoupled is None else decoupled),
+        rate_outside=given.get("momentum_convention") == "torch",
+        dampening=(given.get("dampening") or 0.0) if has_velocity else 0.0,
+        momenta=momenta,
+    )
+
+
+def make_plan(config: Iterative, shape: Outline, problem: Problem, include: frozenset[str] = frozenset()) -> Plan:
+    """`include` is what the history will hold."""
     automatic, batching, family = config.learning_rate == "auto", shape.batching, family_of(config)
     scaling, theory = config.scaling, family.theory
     if scaling == "auto":
@@ -145,20 +199,24 @@ def make_plan(config: Iterative, shape: Outline, problem: Problem) -> Plan:
         )
 
     settings = {name: getattr(config, name) for name in family.settings}
+    transforms = _transforms(config)
+    if transforms.momenta and "momentum" in settings:
+        settings["momentum"] = max(transforms.momenta)
     if settings.get("momentum", 0.0) is None:
-        settings["momentum"] = (
-            theory.best_momentum(Setup(objective, batching, 0.0, start)) if automatic else LITERAL_MOMENTUM
-        )
-    setup = Setup(objective, batching, settings.get("momentum", 0.0), start)
+        bare = Setup(objective, batching, 0.0, start, transforms=transforms)
+        settings["momentum"] = theory.best_momentum(bare) if automatic else LITERAL_MOMENTUM
+    setup = Setup(objective, batching, settings.get("momentum", 0.0), start, transforms=transforms)
     given = config.learning_rate
-    rate = theory.best_rate(setup) if isinstance(given, str) else given
+    listed = np.array(given) if isinstance(given, list) else None
+    rate = theory.best_rate(setup) if isinstance(given, str) else max(given) if isinstance(given, list) else given
     search = None if config.scheduled else theory.best_search(objective)
     if given != "auto":
         search = given if isinstance(given, str) else None
-    if not 0 < rate < np.inf:
+    if listed is None and not 0 < rate < np.inf:
         raise OverflowError
 
-    length = shape.length or theory.default_length(setup, automatic=automatic and objective.optimum.separating is None)
+    arrives = automatic and objective.optimum.separating is None and not transforms.weight_decay
+    length = theory.default_length(setup, automatic=arrives) if shape.length is None else shape.length
     schedule: schedules.Schedule = schedules.Constant()
     if config.schedule is not None:
         schedule = _schedule(config.schedule, length)
@@ -166,7 +224,23 @@ def make_plan(config: Iterative, shape: Outline, problem: Problem) -> Plan:
         schedule = theory.best_schedule(setup, rate)
 
     stop, stepper = Stop(**config.stop.model_dump()) if config.stop else None, family.configured(search, **settings)
-    plan = Plan(objective, batching, setup.momentum, start, stepper, rate, length, schedule, stop, config.average)
+    shows_state = "state" in include and bool(family.state_names)
+    if family.stepper is RuleStepper and (transforms != NO_TRANSFORMS or shows_state):
+        stepper = ChainStepper(family, stepper.settings, None, transforms, shows_state)
+    plan = Plan(
+        objective,
+        batching,
+        setup.momentum,
+        start,
+        stepper,
+        rate,
+        length,
+        schedule,
+        stop,
+        config.average,
+        listed,
+        transforms=transforms,
+    )
     if stop is not None or shape.length is not None:
         return plan
     if config.average or objective.optimum.separating is not None or (config.rows_per_step != "all" and batching.full):
@@ -185,29 +259,38 @@ def _schedule(config: configs.ScheduleConfig, length: int) -> schedules.Schedule
     name = config if isinstance(config, str) else config.type
     model, build = _SCHEDULES[name]
     fields = (model(type=name) if isinstance(config, str) else config).model_dump(exclude={"type"})
+    warmup = fields.pop("warmup_steps") or 0
+    length = max(1, length - warmup)
     by_length = {"every": max(1, length // 10), "factor": 0.01 ** (1 / length), "decay": 99 / length, "steps": length}
     schedule: schedules.Schedule = build(
         **{key: by_length[key] if value is None else value for key, value in fields.items()}
     )
-    return schedule
+    return schedules.Warmup(warmup, schedule) if warmup else schedule
 
 
 def echo(config: Iterative, plan: Plan) -> Iterative:
     """The config that gives this plan with no choice left to make."""
-    name, model = next((name, model) for name, (model, kind) in _SCHEDULES.items() if isinstance(plan.schedule, kind))
+    schedule, warmup = plan.schedule, dict[str, int]()
+    if isinstance(schedule, schedules.Warmup):
+        warmup, schedule = {"warmup_steps": schedule.steps}, schedule.then
+    name, model = next((name, model) for name, (model, kind) in _SCHEDULES.items() if isinstance(schedule, kind))
     rules = plan.stop and {key: value for key, value in vars(plan.stop).items() if value is not None}
     fields = {
         **vars(config),
         **dict(plan.stepper.settings),
         "learning_rate": plan.stepper.search or plan.learning_rate,
         "scaling": plan.objective.coordinates.scaling,
-        "schedule": model.model_construct(type=name, **asdict(plan.schedule)),
+        "schedule": model.model_construct(type=name, **asdict(schedule), **warmup),
         "max_steps": plan.max_steps,
         "epochs": None,
         "stop": rules and StopRules.model_validate(rules),
         "initial_parameters": None if plan.start is None else plan.start.tolist(),
         "batch_size": plan.batching.size,
     }
+    if plan.listed_rates is not None:
+        fields["learning_rate"] = config.learning_rate
+    if isinstance(config, Transformed) and config.usual_decay:
+        fields["weight_decay"] = plan.transforms.weight_decay
     if plan.batching.order is not None:
         del fields["shuffle"]
     known = type(config).model_fields

@@ -16,17 +16,28 @@ def plan_recording(
 ) -> Recording:
     """Histories get what the rest of the reply leaves, with the same number of states for every run."""
     options, include = request.history, frozenset(request.history.include)
-    scalars = 3 + len(include - {"gradient", "rows"}) + bool(request.validation_fraction)
+    scalars = 3 + len(include - {"gradient", "rows", "state"}) + bool(request.validation_fraction)
     per_state = sum(
-        scalars + parameters * (1 + ("gradient" in include)) + shape.batching.size * ("rows" in include)
+        scalars
+        + parameters * (1 + ("gradient" in include) + shape.slots * ("state" in include))
+        + shape.batching.size * ("rows" in include)
         for shape in shapes
     )
     fixed = len(shapes) * (64 + NUMBERS_PER_PARAMETER * parameters + 2 * predicted)
-    fixed += sum(len(shape.batching.order) for shape in shapes if shape.batching.order is not None)
-    states = (limit - fixed) // per_state
+    echoed = sum(sum(shape.lists.values()) for shape in shapes)
+    states = (limit - fixed - echoed) // per_state
+    least = fixed + echoed + 2 * per_state
+    if states < 2 <= (limit - fixed) // per_state and echoed > 2 * per_state:
+        _, name, pointer = max((size, name, shape.pointer) for shape in shapes for name, size in shape.lists.items())
+        raise InvalidInputError(
+            f"The reply repeats {name}, and would hold {least:,} numbers; the limit is {limit:,}.",
+            f"{pointer}/{name}",
+            code="past_limit",
+            remedy=f"Shorten {name}, or raise DOWNSLOPE_MAX_RESPONSE_NUMBERS.",
+        )
     if states < 2:
         raise InvalidInputError(
-            f"Even with only the first and the last state, the reply would hold {fixed + 2 * per_state:,} numbers, and "
+            f"Even with only the first and the last state, the reply would hold {least:,} numbers, and "
             f"the limit is {limit:,}. Use fewer runs, fewer rows to predict, or less in history.include.",
             "/history/include" if fixed < limit else "/predict" if predicted else "",
             code="past_limit",

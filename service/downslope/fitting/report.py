@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from downslope.fitting.advice import Case, advise
+from downslope.fitting.advice import Case, advise, note_recut
 from downslope.fitting.diagnostics import diagnose, diagnose_closed_form
 from downslope.fitting.planning import echo
 from downslope.fitting.preparation import PreparedData
@@ -50,7 +50,7 @@ def report_run(
         not problem.design.loss.linked and summary.optimal_cost**0.5 <= 10 * summary.rounding(exact.parameters).sum()
     )  # But for rounding.
     if plan is not None and isinstance(config, Iterative):
-        warnings = advise(Case(problem, config, plan, outcome, prepared.context.direct))
+        warnings = note_recut(plan.batching) + advise(Case(problem, config, plan, outcome, prepared.context.direct))
         diagnostics, echoed = diagnose(plan), echo(config, plan)
     else:
         warnings, diagnostics = [], diagnose_closed_form(problem)
@@ -99,7 +99,10 @@ def _report_history(prepared: PreparedData, run: Finished, include: frozenset[st
     if not all(np.isfinite(column).all() for column in columns.values()):
         raise OverflowError
     rows = {"rows": _batches(history, prepared.problem.design.rows)} if "rows" in include else {}
-    return replies.History.model_validate({"step": history.step, **columns, **rows})
+    state = {name: np.nan_to_num(values) for name, values in history.rule_state.items()}
+    return replies.History.model_validate(
+        {"step": history.step, **columns, **rows} | ({"state": state} if "state" in include else {})
+    )
 
 
 def _batches(history: History, rows: int) -> list[Indices] | Indices:

@@ -92,7 +92,7 @@ def solve(request: FitRequest | CompareRequest, context: Context) -> FitResponse
 def _run(checked: Checked, prepared: PreparedData) -> list[Finished]:
     configs, problem = list(checked.request.configs.values()), prepared.problem
     plans = [
-        make_plan(config, shape, problem) if isinstance(config, Iterative) else None
+        make_plan(config, shape, problem, checked.recording.include) if isinstance(config, Iterative) else None
         for config, shape in zip(configs, checked.shapes, strict=True)
     ]
     iterative = [plan for plan in plans if plan]

@@ -123,7 +123,10 @@ def _verdict(run: Run) -> str:
     if run.stop_reason == "closed_form":
         return "Solved exactly, with no descent." if run.converged else "There is no optimum to solve for."
     rate = vars(run.optimizer)["learning_rate"]
-    pace = f"{rate} line search" if isinstance(rate, str) else f"learning rate {rate:.4g}"
+    if isinstance(rate, list):
+        pace = "listed learning rates"
+    else:
+        pace = f"{rate} line search" if isinstance(rate, str) else f"learning rate {rate:.4g}"
     return (
         f"{_outcome(run)} after {counted(run.steps, 'step')} of {run.optimizer.method} ({pace}, scaling "
         f"{run.diagnostics.scaling}); relative cost gap {run.comparison.relative_cost_gap:.2g}."

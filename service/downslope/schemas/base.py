@@ -170,6 +170,28 @@ RowIndices = Annotated[list[int] | Indices, GetPydanticSchema(lambda _, build: b
 """A list of row indices. A long one is held as an array."""
 
 
+MOST_LISTED_STEPS = 10**6
+"""Of a list with an item for each step."""
+
+
+def _to_batches(value: object, validate: ValidatorFunctionWrapHandler) -> Any:
+    return value if isinstance(value, ParsedBatches) else _listed(value, validate)
+
+
+class ParsedBatches(list[Indices]):
+    """A long list of batches, each of which the parser has found sound."""
+
+
+_BatchList = Annotated[
+    list[Annotated[list[Index], Field(min_length=1, fail_fast=True)]],
+    Field(min_length=1, max_length=MOST_LISTED_STEPS, fail_fast=True),
+    WrapValidator(_to_batches),
+    WrapSerializer(lambda batches, dump: dump([np.asarray(batch).tolist() for batch in batches])),
+]
+Batches = Annotated[list[list[int]] | ParsedBatches, GetPydanticSchema(lambda _, build: build(_BatchList))]
+"""Lists of row indices. In a long list each is held as an array."""
+
+
 def _reply_array(item: str | list[str], dimensions: int) -> GetPydanticSchema:
     """An array passes untouched, so that building a reply costs nothing. Lists become one, with null as NaN."""
     dtype = np.int64 if item == "integer" else np.float64

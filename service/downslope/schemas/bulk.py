@@ -8,7 +8,7 @@ import struct
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext, suppress
-from itertools import chain, islice, starmap
+from itertools import accumulate, chain, islice, pairwise, starmap
 from secrets import randbits
 from typing import Any
 
@@ -18,7 +18,7 @@ from msgspec import Raw
 from pydantic_core import from_json
 
 from downslope.errors import InvalidInputError
-from downslope.schemas.base import Excerpt
+from downslope.schemas.base import MOST_LISTED_STEPS, Excerpt, ParsedBatches
 from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.control import Control
 from downslope.wording import quoted
@@ -26,7 +26,8 @@ from downslope.wording import quoted
 SLICE_BYTES = 2**17
 SLICE_ROWS = 400
 """With 700 new lists alive the garbage collector starts, and on short rows it takes longer than the parsing."""
-ARRAYS, INDICES = ("x", "y", "weights"), ("row_order", "rows")
+ARRAYS, INDICES = ("x", "y", "weights", "trajectory"), ("row_order", "rows")
+BY_STEP = ("batches", "learning_rate", "momentum_by_step")
 MOST_ITEMS = 50_000
 """Of any other list but `records`. Such lists hold runs or columns, and are validated in one go."""
 OBJECT_BYTES = 80
@@ -97,6 +98,8 @@ def _value(part: object, control: Control, key: str = "", depth: int = 0) -> obj
         if first := _FIRST_ITEM.match(text):
             if key == "y" and first[1] in b'"tf':  # Classes, as words or booleans.
                 return list(chain.from_iterable(_slices(text, first[1], objects)))
+            if key == "batches" and first[1] == b"[":
+                return _batches(text, control)
             if key in ARRAYS + INDICES and first[1] != b"]":
                 return _numbers(text, first[1], control, whole=key in INDICES)
             return list(_bounded(chain.from_iterable(_slices(text, first[1], objects)), key))
@@ -104,10 +107,10 @@ def _value(part: object, control: Control, key: str = "", depth: int = 0) -> obj
 
 
 def _bounded(items: Iterable[Any], key: str) -> Iterator[Any]:
-    rest = iter(items)
-    yield from rest if key == "records" else islice(rest, MOST_ITEMS)
+    rest, most = iter(items), MOST_LISTED_STEPS if key in BY_STEP else MOST_ITEMS
+    yield from rest if key == "records" else islice(rest, most)
     for _ in rest:
-        reason = f"The list {quoted(key)} has more than {MOST_ITEMS:,} items, which no request can use."
+        reason = f"The list {quoted(key)} has more than {most:,} items, which no request can use."
         raise InvalidInputError(reason, "", code="past_limit", remedy="Shorten it.")
 
 
@@ -136,6 +139,25 @@ def _numbers(text: memoryview, opening: bytes, control: Control, whole: bool) ->
     if whole:
         return np.frombuffer(packed, np.int64)
     return np.frombuffer(packed).reshape(count, -1) if nested else np.frombuffer(packed)
+
+
+def _batches(text: memoryview, control: Control) -> ParsedBatches | Excerpt:
+    batches = ParsedBatches()
+
+    def read(piece: bytes) -> list[Indices] | list[Excerpt]:
+        control.check()
+        with suppress(msgspec.ValidationError, struct.error):
+            if all(items := _rows.decode(piece)):
+                flat = np.frombuffer(_as_indices(np.fromiter(chain.from_iterable(items), float).tobytes()), np.int64)
+                control.reserve(flat.nbytes + 2 * OBJECT_BYTES * len(items))
+                return [flat[start:end] for start, end in pairwise(accumulate(map(len, items), initial=0))]
+        return [Excerpt(_plain(piece), len(batches))]
+
+    for batch in _bounded(chain.from_iterable(_slices(text, b"[", read)), "batches"):
+        if isinstance(batch, Excerpt):
+            return batch
+        batches.append(batch)
+    return batches
 
 
 def _as_indices(doubles: bytes) -> bytes:

@@ -75,7 +75,8 @@ def _descent_with(given: dict[str, Any]) -> Fix | None:
     if method in ("batch", "sgd", "minibatch") and "momentum" in given:
         size = None if "batch_size" in given else {"sgd": 1, "minibatch": USUAL_BATCH_SIZE}.get(method)
         return {"method": "momentum"} | ({"batch_size": size} if size else {})
-    return {"method": "minibatch"} if method in ("batch", "sgd") and "batch_size" in given else None
+    batched = "batch_size" in given or (method == "batch" and "batches" in given)
+    return {"method": "minibatch"} if method in ("batch", "sgd") and batched else None
 
 
 def correct_at(place: Path, document: Any, model: type[BaseModel]) -> Correction:

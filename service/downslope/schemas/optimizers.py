@@ -6,6 +6,8 @@ from pydantic import Field, model_validator
 from typing_extensions import TypeAliasType
 
 from downslope.schemas.base import (
+    MOST_LISTED_STEPS,
+    Batches,
     Count,
     Floats,
     Fraction,
@@ -26,10 +28,29 @@ from downslope.solvers.steppers import Family
 _word_or_value = chosen_by(lambda value: "word" if isinstance(value, str) else "value")
 
 
-SearchedRate = Annotated[
-    Annotated[Positive, tag("value")] | Annotated[Literal["auto", "exact", "backtracking"], tag("word")], _word_or_value
+_BY_STEP = Field(min_length=1, max_length=MOST_LISTED_STEPS, fail_fast=True)
+_Listed = Annotated[list[NonNegative], _BY_STEP, tag("list")]
+_list_or_one = chosen_by(
+    lambda value: "list" if isinstance(value, list) else "word" if isinstance(value, str) else "value"
+)
+ListedRate = Annotated[
+    Annotated[Positive, tag("value")] | _Listed | Annotated[Literal["auto"], tag("word")], _list_or_one
 ]
-PlainRate = Annotated[Annotated[Positive, tag("value")] | Annotated[Literal["auto"], tag("word")], _word_or_value]
+AnyRate = Annotated[
+    Annotated[Positive, tag("value")] | _Listed | Annotated[Literal["auto", "exact", "backtracking"], tag("word")],
+    _list_or_one,
+]
+
+LOOP_FIELDS = (
+    "gradient_scale",
+    "clip_norm",
+    "weight_decay",
+    "decoupled_weight_decay",
+    "momentum_convention",
+    "dampening",
+    "momentum_by_step",
+)
+"""The settings that act around a rule."""
 
 
 class StopRules(Request):
@@ -78,15 +99,15 @@ class Iterative(Method):
     title: ClassVar[str] = ""
     """What the playground calls it, if not by the name of its class."""
 
-    learning_rate: SearchedRate = "auto"
-    """The share of its step that the method takes, or a line search for it. `auto` is the method's usual search."""
+    learning_rate: AnyRate = "auto"
+    """The share of its step that the method takes, a list of them, or a line search. `auto` is its usual search."""
     scaling: Literal["auto", "none", "standardize", "whiten"] = "auto"
     """The coordinates that the run moves in. `auto` is `none` with a numeric rate, and otherwise the mildest of the
     other two that converges quickly."""
     schedule: ScheduleConfig | None = None
     """How the rate changes. By default constant with a numeric rate, and whatever converges with an automatic one."""
-    max_steps: Count | None = None
-    """The most updates to make. Without `stop`, exactly this many are made."""
+    max_steps: Annotated[Index, Field(le=10**12)] | None = None
+    """The most updates to make. Without `stop`, exactly this many are made. 0 scores `initial_parameters`."""
     epochs: Count | None = None
     """The same in passes over the data. With both, the shorter holds."""
     stop: StopRules | None = None
@@ -103,46 +124,77 @@ class Iterative(Method):
     @property
     def scheduled(self) -> bool:
         kind = self.schedule if isinstance(self.schedule, str) else self.schedule and self.schedule.type
-        return kind not in (None, "constant")
+        return kind not in (None, "constant") or bool(member(self.schedule, "warmup_steps"))
 
     @model_validator(mode="after")
     def _check_search(self) -> Self:
         if self.scheduled and self.learning_rate in ("exact", "backtracking"):
             raise invalid("A line search sets each step's rate. Leave schedule out, or give a numeric rate", "schedule")
+        if self.scheduled and isinstance(self.learning_rate, list):
+            raise invalid("The list in learning_rate sets each step's rate, so leave schedule out", "schedule")
+        return self
+
+
+class Transformed(Iterative):
+    """A method whose rule sees only a gradient. These fields mean what they do in torch, and act in this order."""
+
+    usual_decay: ClassVar[float] = 0.0
+    """With a numeric rate."""
+    decouples: ClassVar[bool] = False
+    """Whether its weight decay is decoupled by default."""
+
+    gradient_scale: Positive | None = None
+    """Multiplies the gradient. 2 is torch's `MSELoss`."""
+    clip_norm: Positive | None = None
+    """A longer gradient is shortened to this length, as by `clip_grad_norm_`."""
+    weight_decay: NonNegative | None = None
+    """On every parameter, the intercept too. By default none, or 0.01 for `adamw` with a numeric rate."""
+
+    @model_validator(mode="after")
+    def _check_unsearched(self) -> Self:
+        for name in LOOP_FIELDS if self.learning_rate in ("exact", "backtracking") else ():
+            if vars(self).get(name):
+                raise invalid(f"A line search follows the cost itself. Leave {name} out, or give a numeric rate", name)
         return self
 
 
 class Ordered(Iterative):
-    learning_rate: PlainRate = "auto"
-    """A number is taken literally. `auto` chooses one that converges on these data."""
+    learning_rate: ListedRate = "auto"
+    """A number is taken literally, and a list has one for each step. `auto` chooses one that converges."""
     shuffle: bool = True
     """Reshuffle the rows every epoch."""
     row_order: RowIndices | None = None
     """The row indices to consume, batch after batch. It sets the length of the run."""
+    batches: Batches | None = None
+    """The row indices of each step. It sets the length of the run."""
 
     @model_validator(mode="after")
     def _check_order(self) -> Self:
-        if self.row_order is not None and self.shuffle and "shuffle" in self.model_fields_set:
-            raise invalid("row_order fixes the order of the rows, so leave shuffle out", "shuffle")
+        given = [name for name in ("row_order", "batches") if getattr(self, name) is not None]
+        if len(given) > 1:
+            raise invalid("Give either batches or row_order", "row_order")
+        if given and self.shuffle and "shuffle" in self.model_fields_set:
+            raise invalid(f"{given[0]} fixes the order of the rows, so leave shuffle out", "shuffle")
         return self
 
 
-class Batched(Ordered):
+class Batched(Ordered, Transformed):
     batch_size: Count | None = None
     """The rows in each step, or all if there are fewer. By default all rows, or about 64 for `minibatch`."""
 
 
-class Batch(Iterative):
+class Batch(Transformed):
     """Gradient descent on all rows."""
 
     title = "Batch descent"
     family = families.DESCENT
     method: Literal["batch"] = "batch"
-    learning_rate: SearchedRate = "auto"
-    """A number is taken literally, and `auto` chooses one. `exact` and `backtracking` search for one in each step."""
+    learning_rate: AnyRate = "auto"
+    """A number is taken literally, a list has one for each step, and `auto` chooses one. `exact` and `backtracking`
+    search for one in each step."""
 
 
-class Sgd(Ordered):
+class Sgd(Ordered, Transformed):
     """Gradient descent on one row at a time."""
 
     title = "SGD"
@@ -163,6 +215,10 @@ class Minibatch(Batched):
 class WithMomentum(Batched):
     momentum: Fraction | None = None
     """The share of the velocity that each step keeps. By default 0.5, or the best with an automatic rate."""
+    momentum_convention: Literal["classical", "torch"] | None = None
+    """`torch` keeps the rate outside the velocity. By default it is inside, which differs once the rate changes."""
+    momentum_by_step: Annotated[list[Fraction], _BY_STEP] | None = None
+    """In the place of `momentum`, one for each step, as `OneCycleLR` sets it. It sets the length of the run."""
 
 
 class Momentum(WithMomentum):
@@ -170,6 +226,14 @@ class Momentum(WithMomentum):
 
     family = families.HEAVY_BALL
     method: Literal["momentum"]
+    dampening: Fraction | None = None
+    """The share of each gradient after the first that is kept out of the velocity. Needs torch's convention."""
+
+    @model_validator(mode="after")
+    def _check_dampening(self) -> Self:
+        if self.dampening and self.momentum_convention != "torch":
+            raise invalid('dampening belongs to torch\'s momentum, so set momentum_convention to "torch"', "dampening")
+        return self
 
 
 class Nesterov(WithMomentum):
@@ -220,6 +284,10 @@ class WithMoments(Batched):
     """The same for the measure of the gradient's size."""
     epsilon: Positive = 1e-8
     """Keeps the divisor above zero."""
+    decoupled_weight_decay: bool | None = None
+    """Shrink the parameters by rate · `weight_decay`, and add nothing to the gradient. By default only for `adamw`."""
+    momentum_by_step: Annotated[list[Fraction], _BY_STEP] | None = None
+    """In the place of `beta1`, one for each step, as `OneCycleLR` sets it. It sets the length of the run."""
 
 
 class Adam(WithMoments):
@@ -227,6 +295,36 @@ class Adam(WithMoments):
 
     family = families.ADAM
     method: Literal["adam"]
+
+
+class Adamw(WithMoments):
+    """Adam with a weight decay that the mean square does not divide."""
+
+    title = "AdamW"
+    family = families.ADAM
+    usual_decay = 0.01
+    decouples = True
+    method: Literal["adamw"]
+
+
+class Radam(WithMoments):
+    """Adam that holds its rate back while the mean square is still uncertain."""
+
+    title = "RAdam"
+    family = families.RADAM
+    method: Literal["radam"]
+
+
+class Lion(Batched):
+    """Moves every parameter by the rate, in the direction of a mean gradient. Its weight decay is decoupled."""
+
+    family = families.LION
+    decouples = True
+    method: Literal["lion"]
+    beta1: Fraction = 0.9
+    """The mean gradient's share in the direction of a step."""
+    beta2: Fraction = 0.99
+    """The share of the mean gradient that each step keeps."""
 
 
 class Adamax(WithMoments):
@@ -294,8 +392,8 @@ class Fista(Iterative):
     title = "FISTA"
     family = families.FISTA
     method: Literal["fista"]
-    learning_rate: PlainRate = "auto"
-    """A number is taken literally. `auto` is one over the greatest curvature."""
+    learning_rate: ListedRate = "auto"
+    """A number is taken literally, and a list has one for each step. `auto` is one over the greatest curvature."""
 
 
 class Saga(Ordered):
@@ -309,7 +407,7 @@ class Saga(Ordered):
 
 AnyMethod = (
     Batch | Sgd | Minibatch | Momentum | Nesterov | NormalEquation
-    | Adagrad | Rmsprop | Adadelta | Adam | Adamax | Nadam | Amsgrad
+    | Adagrad | Rmsprop | Adadelta | Adam | Adamax | Nadam | Amsgrad | Adamw | Radam | Lion
     | Newton | ConjugateGradient | Lbfgs | CoordinateDescent | Fista | Saga
 )  # fmt: skip
 

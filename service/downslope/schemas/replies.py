@@ -23,6 +23,7 @@ Cause = Literal[
     "decayed_rate",
     "rounding",
     "time_limit",
+    "weight_decay",
 ]
 
 
@@ -35,6 +36,7 @@ class Notice(Reply):
         "far_from_zero",
         "rows_dropped",
         "doubtful_values",
+        "row_order_recut",
     ]
     """What kind of warning this is. It stays the same between releases, while the wording may change."""
     message: str
@@ -76,6 +78,8 @@ class History(Reply):
     """Of the batch that the next update uses."""
     running_cost: Vector | None = None
     """The mean of `batch_cost` over all steps so far."""
+    state: dict[str, Matrix] | None = None
+    """What the rule remembers, such as Adam's `m` and `v`, in the coordinates that the run moves in."""
     validation_cost: Vector | None = None
     """The mean loss on the rows held out."""
 

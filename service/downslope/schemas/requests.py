@@ -8,7 +8,7 @@ from downslope.schemas.base import Count, Index, Request, chosen_by, invalid, me
 from downslope.schemas.datasets import Dataset, Model, NewRows
 from downslope.schemas.optimizers import Batch, Optimizer
 
-Extra = Literal["gradient", "learning_rate", "cost_gap", "distance", "rows", "batch_cost", "running_cost"]
+Extra = Literal["gradient", "learning_rate", "cost_gap", "distance", "rows", "batch_cost", "running_cost", "state"]
 
 
 class HistoryOptions(Request):

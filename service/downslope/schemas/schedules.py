@@ -4,19 +4,24 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from downslope.schemas.base import Count, NonNegative, Request, chosen_by, member, tag
+from downslope.schemas.base import Count, Index, NonNegative, Request, chosen_by, member, tag
 
 Factor = Annotated[float, Field(gt=0, le=1)]
 ScheduleName = Literal["constant", "step", "exponential", "inverse_time", "cosine"]
 
 
-class ConstantSchedule(Request):
+class Warmed(Request):
+    warmup_steps: Index | None = None
+    """With w of them, step k < w has the rate · (k + 1) / w. The schedule then starts from its own step 0."""
+
+
+class ConstantSchedule(Warmed):
     """The same rate at every step."""
 
     type: Literal["constant"]
 
 
-class StepSchedule(Request):
+class StepSchedule(Warmed):
     """rate · factor ^ ⌊k / every⌋"""
 
     type: Literal["step"]
@@ -26,7 +31,7 @@ class StepSchedule(Request):
     """Multiplies the rate at each cut."""
 
 
-class ExponentialSchedule(Request):
+class ExponentialSchedule(Warmed):
     """rate · factor ^ k"""
 
     type: Literal["exponential"]
@@ -34,7 +39,7 @@ class ExponentialSchedule(Request):
     """Multiplies the rate at each step. By default such that the run ends at a hundredth of the rate."""
 
 
-class InverseTimeSchedule(Request):
+class InverseTimeSchedule(Warmed):
     """rate / (1 + decay · k)"""
 
     type: Literal["inverse_time"]
@@ -42,7 +47,7 @@ class InverseTimeSchedule(Request):
     """How quickly the rate falls. By default such that the run ends at a hundredth of the rate."""
 
 
-class CosineSchedule(Request):
+class CosineSchedule(Warmed):
     """Half a cosine wave from the rate down to `final` times the rate."""
 
     type: Literal["cosine"]

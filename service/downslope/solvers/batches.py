@@ -22,6 +22,8 @@ class Batching:
     seed: int = 0
     order: Indices | None = None
     """Row indices to consume in the place of shuffled epochs."""
+    cuts: Indices | None = None
+    """Where in `order` each batch starts, and where the last ends, if that is given. `size` is then the longest."""
 
     @property
     def full(self) -> bool:
@@ -34,7 +36,8 @@ class Batching:
     @property
     def key(self) -> Hashable:
         """Equal for runs that use the same batches."""
-        return self.size, self.shuffle, self.seed, None if self.order is None else self.order.tobytes()
+        given = (indices.tobytes() for indices in (self.order, self.cuts) if indices is not None)
+        return self.size, self.shuffle, self.seed, *given
 
     @property
     def steps_per_epoch(self) -> int:
@@ -49,6 +52,11 @@ class Batching:
         """How long `order` lasts."""
         return len(self._bounds) - 1
 
+    @property
+    def recut(self) -> bool:
+        """Whether `order` was cut at the ends of epochs, and so not every `size` rows."""
+        return self.order is not None and self.cuts is None and bool((self._bounds[:-1] % self.size).any())
+
     @cached_property
     def _bounds(self) -> Indices:
         """Where in `order` each batch starts, and where the last ends.
@@ -57,6 +65,8 @@ class Batching:
         epochs ends with a short batch. Any other order is cut every `size` rows.
         """
         assert self.order is not None
+        if self.cuts is not None:
+            return self.cuts
         length = len(self.order)
         by_epoch = np.sort(np.arange(length) // self.rows * self.rows + self.order)
         period = length if (by_epoch[1:] == by_epoch[:-1]).any() else min(self.rows, length)

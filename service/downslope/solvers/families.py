@@ -24,6 +24,7 @@ HEAVY_BALL = Family(
         momentum=lambda condition: ((sqrt(condition) - 1) / (sqrt(condition) + 1)) ** 2,
         quick=1e6,
     ),
+    state_names=("velocity",),
 )
 NESTEROV = Family(
     rules.nesterov,
@@ -34,14 +35,25 @@ NESTEROV = Family(
         momentum=lambda condition: (sqrt(3 * condition + 1) - 2) / (sqrt(3 * condition + 1) + 2),
         quick=1e6,
     ),
+    state_names=("velocity",),
 )
-ADAGRAD = Family(rules.adagrad, 1, Adaptive(lambda distance, greatest: distance / 2, None, 1000.0))
-RMSPROP = Family(rules.rmsprop, 1, Adaptive(lambda distance, greatest: distance / 20, 60.0))
-ADADELTA = Family(rules.adadelta, 2, Adaptive(lambda distance, greatest: 1 / greatest, None, 500.0))
-ADAM = Family(rules.adam, 2, Adaptive(lambda distance, greatest: distance / 10, 300.0))
-AMSGRAD = Family(rules.amsgrad, 3, Adaptive(lambda distance, greatest: distance / 10, None))
-ADAMAX = Family(rules.adamax, 2, Adaptive(lambda distance, greatest: distance / 5, 300.0))
-NADAM = Family(rules.nadam, 3, Adaptive(lambda distance, greatest: distance / 10, 300.0))
+ADAGRAD = Family(rules.adagrad, 1, Adaptive(lambda distance, greatest: distance / 2, None, 1000.0), state_names=("v",))
+RMSPROP = Family(rules.rmsprop, 1, Adaptive(lambda distance, greatest: distance / 20, 60.0), state_names=("v",))
+ADADELTA = Family(
+    rules.adadelta, 2, Adaptive(lambda distance, greatest: 1 / greatest, None, 500.0), state_names=("v", "d")
+)
+ADAM = Family(rules.adam, 2, Adaptive(lambda distance, greatest: distance / 10, 300.0), state_names=("m", "v"))
+AMSGRAD = Family(
+    rules.amsgrad, 3, Adaptive(lambda distance, greatest: distance / 10, None), state_names=("m", "v", "v_max")
+)
+ADAMAX = Family(rules.adamax, 2, Adaptive(lambda distance, greatest: distance / 5, 300.0), state_names=("m", "p"))
+NADAM = Family(rules.nadam, 3, Adaptive(lambda distance, greatest: distance / 10, 300.0), state_names=("m", "v"))
+RADAM = Family(
+    rules.radam, 2, Adaptive(lambda distance, greatest: min(distance, 1 / greatest), 1000.0), state_names=("m", "v")
+)
+LION = Family(
+    rules.lion, 1, Adaptive(lambda distance, greatest: distance / 20, 100.0, retraces=True), state_names=("m",)
+)
 NEWTON = Family(directions.newton, 0, Searching(1e6), NewtonStepper)
 CONJUGATE_GRADIENT = Family(directions.conjugate_gradient, 2, Searching(1e4, "exact"), DirectionStepper)
 LBFGS = Family(directions.lbfgs, 4, Searching(1e4), DirectionStepper)

@@ -1,6 +1,6 @@
 """Recording a bounded history of a run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,8 @@ class History:
     """Over the data so far, where that is not the number of epochs."""
     rate: Array | None = None
     """Of the next step, where the stepper may choose it."""
+    rule_state: Columns = field(default_factory=dict)
+    """By name, in the run's coordinates."""
 
 
 class Recorder:
@@ -97,6 +99,7 @@ class Recorder:
             batches=columns.get("rows"),
             passes=columns.get("passes"),
             rate=columns.get("rate"),
+            rule_state={name.removeprefix("rule."): columns[name] for name in columns if name.startswith("rule.")},
         )
 
     def saved(self) -> Columns:

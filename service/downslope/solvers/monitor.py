@@ -60,7 +60,7 @@ class Monitor:
         reason: StopReason | None = (
             "max_steps" if last == self.plan.max_steps else "time_limit" if out_of_time else None
         )
-        if not self.objective.gap(iterates.following) <= self._ceiling:
+        if not self.objective.gap(self._farthest(iterates)) <= self._ceiling:
             last, reason = self._find_divergence(iterates, last) or (last, reason)
         reported = self._averaged(iterates) if self.plan.average else iterates
         if self._watching:
@@ -68,6 +68,13 @@ class Monitor:
         self._recorder.record(iterates, reported, last, final=reason is not None)
         if reason is not None:
             self._end(reason)
+
+    def _farthest(self, stretch: Stretch) -> Array:
+        if not self.plan.theory.retraces:
+            return stretch.following
+        states = np.vstack([stretch.states(np.arange(stretch.start, stretch.end)), stretch.following])
+        farthest: Array = states[np.abs(states).max(axis=1).argmax()]
+        return farthest
 
     def _end(self, reason: StopReason) -> None:
         history, exists = self._recorder.history(), self.objective.optimum.separating is None

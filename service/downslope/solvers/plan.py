@@ -6,7 +6,7 @@ from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.caching import cached_property
 from downslope.solvers.modes import Modes
 from downslope.solvers.schedules import Constant, Schedule
-from downslope.solvers.steppers import Stepper
+from downslope.solvers.steppers import ChainStepper, Stepper
 from downslope.solvers.theory import Limit, Setup, Theory
 
 KEPT_WIDTH = 32
@@ -30,6 +30,8 @@ class Plan(Setup):
     schedule: Schedule = field(default_factory=Constant)
     stop: Stop | None = None
     average: bool = False
+    listed_rates: Array | None = None
+    """One for each step, in the place of a schedule. `learning_rate` is then the greatest."""
 
     @property
     def theory(self) -> Theory:
@@ -37,8 +39,15 @@ class Plan(Setup):
 
     @property
     def affine(self) -> bool:
-        """Whether every step is an affine map of the state. The fast engines and the exact theory hold only then."""
-        return self.objective.quadratic and self.theory.linear
+        """Whether every step is the bare rule's affine map. The fast engines and the exact theory hold only then."""
+        bare = not isinstance(self.stepper, ChainStepper) and self.listed_rates is None
+        return self.objective.quadratic and self.theory.linear and bare
+
+    @property
+    def constant_rate(self) -> bool:
+        if self.listed_rates is not None:
+            return bool(self.listed_rates.min() == self.learning_rate)
+        return self.schedule == Constant()
 
     @property
     def steady(self) -> bool:
@@ -58,6 +67,8 @@ class Plan(Setup):
         return self.objective.coordinates.state(self.start)
 
     def rates(self, steps: Indices) -> Array:
+        if self.listed_rates is not None:
+            return self.listed_rates.take(steps, mode="clip")
         return self.learning_rate * self.schedule(steps)
 
     def modes(self) -> Modes:

@@ -2,7 +2,7 @@
 
 A rule takes the gradient g, its own state (all zero at first), the rate α and the step number t (from 1). It returns
 the update, which is subtracted from the parameters, and its new state. It is pure, and broadcasts over any axes.
-At a constant rate each gives the iterates of its namesake in `torch.optim`.
+At a constant rate each gives the iterates of its namesake in `torch.optim`, if it has one.
 """
 
 from typing import Any
@@ -105,6 +105,24 @@ def nadam(
     bias = _blend(state[2], 1.0, now)  # 1 - μ₁…μₜ
     corrected = ahead / _blend(bias, 1.0, ahead) * mean + (1 - now) / bias * gradient
     return _adam_update(corrected, square, rate, 1 - beta2**step, epsilon), (mean, square, bias)
+
+
+def radam(
+    gradient: Array, state: State, rate: Rate, step: int, *, beta1: float, beta2: float, epsilon: float
+) -> Update:
+    """θ ← θ - αm̂ while s rests on ρₜ ≤ 5 gradients, then Adam at a rate that rises towards α  (Liu et al., 2020)"""
+    mean, square = _blend(state[0], gradient, beta1), _blend(state[1], gradient * gradient, beta2)
+    rate, bias, most = rate / (1 - beta1**step), 1 - beta2**step, 2 / (1 - beta2) - 1
+    length = most - 2 * step * beta2**step / bias
+    if length <= 5:
+        return rate * mean, (mean, square)
+    share = ((length - 4) * (length - 2) * most / ((most - 4) * (most - 2) * length)) ** 0.5
+    return _adam_update(mean, square, rate * share * bias**0.5, 1.0, epsilon), (mean, square)
+
+
+def lion(gradient: Array, state: State, rate: Rate, step: int, *, beta1: float, beta2: float) -> Update:
+    """θ ← θ - α sign(β₁m + (1 - β₁)g);  m ← β₂m + (1 - β₂)g  (Chen et al., 2023)"""
+    return rate * np.sign(_blend(state[0], gradient, beta1)), (_blend(state[0], gradient, beta2),)
 
 
 def _blend(average: Any, value: Any, memory: float) -> Any:

@@ -60,4 +60,19 @@ class Cosine:
         return self.final + (1 - self.final) * wave
 
 
-Schedule = Constant | Step | Exponential | InverseTime | Cosine
+@dataclass(frozen=True)
+class Warmup:
+    """(k + 1) / steps at first, and then another schedule from its own start.
+
+    >>> Warmup(2, Exponential(0.5))(np.arange(4)).tolist()
+    [0.5, 1.0, 1.0, 0.5]
+    """
+
+    steps: int
+    then: "Schedule"
+
+    def __call__(self, steps: Indices) -> Array:
+        return np.where(steps < self.steps, (steps + 1) / self.steps, self.then(np.maximum(steps - self.steps, 0)))
+
+
+Schedule = Constant | Step | Exponential | InverseTime | Cosine | Warmup

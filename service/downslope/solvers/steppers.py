@@ -7,6 +7,8 @@ from functools import partial
 from inspect import getfullargspec
 from typing import Any, ClassVar
 
+import numpy as np
+
 from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.batches import Batching
 from downslope.solvers.caching import cached_property
@@ -14,6 +16,7 @@ from downslope.solvers.line_search import Search
 from downslope.solvers.objective import Gradient, Objective
 from downslope.solvers.rules import Rate, State, Update
 from downslope.solvers.theory import Theory
+from downslope.solvers.transforms import NO_TRANSFORMS, Chain, Transforms
 
 Step = Callable[[Array, State, Rate, int, Any], Update]
 """From the position, the stepper's state, the rate, the step number and the batch, to the next position and state."""
@@ -74,6 +77,32 @@ class RuleStepper(Stepper):
         return proximal if objective.design.l1 else descend
 
 
+@dataclass(frozen=True)
+class ChainStepper(Stepper):
+    """For a rule with transforms around it, or whose state is asked for. Other runs pay for neither."""
+
+    transforms: Transforms = NO_TRANSFORMS
+    shows_state: bool = False
+
+    def init(self, objective: Objective, position: Array) -> State:
+        named = len(self.family.state_names)
+        return (np.zeros(len(position)),) * named + (0.0,) * (self.family.slots - named)
+
+    def step(self, objective: Objective, *, full: bool, stacked: bool) -> Step:
+        chain = Chain(self.function, self.family.momentum_name, self.transforms, objective)
+        scale = self.transforms.gradient_scale
+        gradient = objective.batch_gradient(full=full, stacked=stacked)
+
+        def step(position: Array, state: State, rate: Any, number: int, batch: Any) -> Update:
+            return chain.move(position, chain.clipped(scale * gradient(batch, position)), state, rate, number, number)
+
+        return step
+
+    def report(self, before: Sequence[State], after: Sequence[State]) -> dict[str, Array]:
+        names = self.family.state_names if self.shows_state and before else ()
+        return {f"rule.{name}": np.array([state[slot][:-1] for state in before]) for slot, name in enumerate(names)}
+
+
 def descending(rule: Callable[..., Update], gradient: Gradient) -> Step:
     def step(position: Array, state: State, rate: Rate, number: int, batch: Any) -> Update:
         change, state = rule(gradient(batch, position), state, rate, number)
@@ -91,11 +120,17 @@ class Family:
     stepper: type[Stepper] = RuleStepper
     searching: "Family | None" = None
     """The family that takes its place under a line search."""
+    state_names: tuple[str, ...] = ()
+    """What a history calls the first values of a rule's state, which have a number for each parameter."""
 
     @cached_property
     def settings(self) -> tuple[str, ...]:
         """The names of the function's keyword arguments."""
         return tuple(getfullargspec(self.function).kwonlyargs)
+
+    @property
+    def momentum_name(self) -> str:
+        return "momentum" if "momentum" in self.settings else "beta1"
 
     def configured(self, search: Search | None, **settings: float) -> Stepper:
         return self.stepper(self, tuple(settings.items()), search)

@@ -5,7 +5,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import exp, inf, log
 from typing import Literal, NamedTuple
 
@@ -15,6 +15,7 @@ from downslope.solvers.line_search import Search
 from downslope.solvers.objective import Objective
 from downslope.solvers.schedules import Constant, Exponential, InverseTime, Schedule
 from downslope.solvers.summary import CONVERGED_GAP
+from downslope.solvers.transforms import NO_TRANSFORMS, Transforms
 
 LimitKind = Literal["exact", "safe_bound", "near_optimum"]
 
@@ -32,6 +33,7 @@ class Setup:
     batching: Batching
     momentum: float
     start: Array | None
+    transforms: Transforms = field(default=NO_TRANSFORMS, kw_only=True)
 
     @property
     def whole(self) -> "Setup":
@@ -40,7 +42,15 @@ class Setup:
 
     @property
     def smoothness(self) -> float:
-        return self.objective.smoothness(self.batching, self.start)
+        return self.felt(self.objective.smoothness(self.batching, self.start))
+
+    def felt(self, curvature: float) -> float:
+        """A curvature of the cost, as the rule meets it."""
+        return self.transforms.curvature(curvature, self.objective.coordinates)
+
+    @property
+    def least_curvature(self) -> float:
+        return self.felt(self.objective.bowl.spectrum.bounds[0])
 
 
 class Limit(NamedTuple):
@@ -55,6 +65,8 @@ class Theory(ABC):
     settles_under_noise = False
     """Whether a decaying rate is enough for it to converge on partial batches."""
     takes_l1 = False
+    retraces = False
+    """Whether all its steps are equally long, so that it can come back exactly from however far."""
 
     @abstractmethod
     def best_rate(self, setup: Setup) -> float: ...
@@ -79,6 +91,10 @@ class Theory(ABC):
     def circles(self, batching: Batching) -> bool:
         """Whether a run at a constant rate has a noise floor."""
         return False
+
+    def noise_floor(self, setup: Setup, rate: float) -> float:
+        """Roughly, the cost gap at which independent batches keep a run, where that is known."""
+        return 0.0
 
     def goal(self, batching: Batching) -> float:
         """The relative cost gap at which a run ends by default."""
@@ -110,24 +126,27 @@ class Linear(Theory):
     def limit(self, setup: Setup) -> Limit:
         """With partial batches, or a loss that curves less in places, somewhat higher rates may work."""
         objective, full = setup.objective, setup.batching.full
+        transforms = setup.transforms
         if full and objective.quadratic:
-            return Limit(self.settling_limit(setup), "exact")
+            loose = transforms.weight_decay and objective.coordinates.standardization
+            steady = transforms.clip_norm is None and not transforms.momenta
+            return Limit(self.settling_limit(setup), "safe_bound" if loose else "exact" if steady else "near_optimum")
         if full and (setup.momentum or not objective.bounded):
             return Limit(self.settling_limit(setup), "near_optimum")
         return Limit(2 * (1 - setup.momentum) / setup.smoothness, "safe_bound" if objective.bounded else "near_optimum")
 
     def settling_limit(self, setup: Setup) -> float:
         known = setup.batching.full and (not setup.objective.design.l1 or not setup.objective.bounded)
-        return self.reach(setup.momentum) / setup.objective.bowl.spectrum.bounds[1] if known else inf
+        return self.reach(setup.momentum) / setup.felt(setup.objective.bowl.spectrum.bounds[1]) if known else inf
 
     def best_momentum(self, setup: Setup) -> float | None:
         if self.momentum is None:
             return None
-        best = max(0.0, self.momentum(min(setup.whole.smoothness / setup.objective.bowl.spectrum.bounds[0], 1e10)))
+        best = max(0.0, self.momentum(min(setup.whole.smoothness / setup.least_curvature, 1e10)))
         return best if setup.batching.full else min(best, 0.5)  # Under noise, more only delays the effect of the decay.
 
     def best_rate(self, setup: Setup) -> float:
-        least, greatest = setup.objective.bowl.spectrum.bounds[0], setup.smoothness
+        least, greatest = setup.least_curvature, setup.smoothness
         if not setup.batching.full:
             return (1 - setup.momentum) / greatest
         if not setup.objective.quadratic:
@@ -143,13 +162,17 @@ class Linear(Theory):
             return Constant()
         # With the rate α₀ / (1 + α₀μk / c), the first error falls like k⁻ᶜ and the noise grows with c.
         power = max(2.0, log(max(1.0, setup.objective.relative_gap(setup.start)) / CONVERGED_GAP) / 5)
-        return InverseTime(rate / (1 - setup.momentum) * setup.objective.bowl.spectrum.bounds[0] / power)
+        return InverseTime(rate / (1 - setup.momentum) * setup.least_curvature / power)
 
     def quick_condition(self, batching: Batching) -> float:
         return self.quick if batching.full else QUICK_NOISY_CONDITION
 
     def default_length(self, setup: Setup, *, automatic: bool) -> int:
         batching, quadratic = setup.batching, setup.objective.quadratic
+        if setup.transforms != NO_TRANSFORMS:  # No fast engine will take the run.
+            return super().default_length(
+                setup, automatic=automatic or (batching.full and not setup.transforms.weight_decay)
+            )
         if batching.full and (quadratic or automatic):
             return 10**6
         if automatic and quadratic:
@@ -169,6 +192,7 @@ class Adaptive(Theory):
     """For rules that circle the optimum at a constant rate: the steps per unit of κ in which it should fall by e."""
     noisy_decay_steps: float = 50.0
     """With partial batches: the steps per unit of κ after which the rate should have halved."""
+    retraces: bool = False
 
     def best_rate(self, setup: Setup) -> float:
         objective, greatest = setup.objective, setup.objective.bowl.spectrum.bounds[1]
@@ -178,11 +202,20 @@ class Adaptive(Theory):
     def circles(self, batching: Batching) -> bool:
         return True
 
+    def noise_floor(self, setup: Setup, rate: float) -> float:
+        """Descent at the rate a on gradients that scatter by σ stays aσ² / 4 above the optimum, and here a = α / σ."""
+        objective, batching = setup.objective, setup.batching
+        if self.decay_steps is None or batching.size >= batching.rows:
+            return 0.0
+        dispersion = 1.0 if objective.design.loss.linked else 2 * objective.optimal_cost
+        variances = objective.bowl.gradient_matrix.diagonal() * dispersion * (1 / batching.size - 1 / batching.rows)
+        return rate * float((variances**0.5).sum()) / 4
+
     def best_schedule(self, setup: Setup, rate: float) -> Schedule:
         objective = setup.objective
         slowness = objective.bowl.spectrum.condition
         if not objective.quadratic:  # On its way the run meets more curvature than at the optimum.
-            slowness *= (setup.whole.smoothness / objective.bowl.spectrum.bounds[1]) ** 0.5
+            slowness *= (setup.whole.smoothness / setup.felt(objective.bowl.spectrum.bounds[1])) ** 0.5
         slowness = min(slowness, 1e3)
         if not setup.batching.full:
             return InverseTime(1 / (self.noisy_decay_steps * slowness))

@@ -1,0 +1,86 @@
+"""What a training loop does around its rule, in torch's order: scale, clip, decay, and then the rule itself.
+
+Norms and decay are those of the user's own parameters, whatever coordinates the run moves in.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from downslope.solvers.arrays import Array
+from downslope.solvers.coordinates import Coordinates
+from downslope.solvers.objective import Objective
+from downslope.solvers.rules import State, Update
+
+CLIP_GUARD = 1e-6
+"""`clip_grad_norm_` adds it to the norm."""
+
+
+@dataclass(frozen=True)
+class Transforms:
+    gradient_scale: float = 1.0
+    clip_norm: float | None = None
+    weight_decay: float = 0.0
+    decoupled: bool = False
+    """Whether the decay shrinks the parameters itself, and is no part of the gradient."""
+    rate_outside: bool = False
+    """Whether the rate multiplies the velocity, and not what is added to it."""
+    dampening: float = 0.0
+    momenta: tuple[float, ...] = ()
+    """The momentum, or β₁, of each step."""
+
+    def curvature(self, of_cost: float, coordinates: Coordinates) -> float:
+        """The greatest that a linear rule feels. With decay it is exact in the user's coordinates, and else a bound."""
+        decay = self.weight_decay
+        if decay and coordinates.standardization:
+            decay *= float(np.linalg.norm(_pull(coordinates), 2) * coordinates.unit) ** 2
+        return (1 - self.dampening) * (self.gradient_scale * of_cost + decay)
+
+
+NO_TRANSFORMS = Transforms()
+
+
+class Chain:
+    """A rule inside its transforms. Like a rule, it broadcasts over leading axes."""
+
+    def __init__(self, rule: Callable[..., Update], varying: str, transforms: Transforms, objective: Objective) -> None:
+        """`varying` is the rule's keyword that `momenta` are for."""
+        self._rule, self._varying, self._transforms, self._objective = rule, varying, transforms, objective
+        self._coordinates = coordinates = objective.coordinates
+        self._zero = coordinates.state(np.zeros(objective.width - 1))
+        coupled = transforms.weight_decay and not transforms.decoupled
+        self._pull = _pull(coordinates) if coupled and coordinates.standardization else None
+
+    def clipped(self, gradient: Array) -> Array:
+        if self._transforms.clip_norm is None:
+            return gradient
+        own = self._coordinates.gradient_to_user(gradient)
+        share: Array = np.minimum(1.0, self._transforms.clip_norm / (np.sqrt(np.vecdot(own, own)) + CLIP_GUARD))
+        return gradient * share[..., None]
+
+    def move(self, position: Array, gradient: Array, state: State, rate: float, number: int, age: int) -> Update:
+        """Step `number`, from a gradient that is scaled and clipped. It is step `age` in the life of the state."""
+        transforms = self._transforms
+        if transforms.weight_decay:
+            decay = transforms.weight_decay * (position - self._zero)  # The state's last place cancels, and stays.
+            if transforms.decoupled:
+                position = position - rate * decay
+            elif self._pull is None:
+                gradient = gradient + decay
+            else:
+                gradient = gradient + transforms.weight_decay * self._coordinates.to_user(position) @ self._pull
+        if transforms.dampening and age > 1:
+            gradient = (1 - transforms.dampening) * gradient
+        momenta = transforms.momenta
+        now = {self._varying: momenta[min(number, len(momenta)) - 1]} if momenta else {}
+        change, state = self._rule(gradient, state, 1.0 if transforms.rate_outside else rate, age, **now)
+        position = position - (rate * change if transforms.rate_outside else change)
+        return self._objective.prox(position, rate * transforms.gradient_scale), state
+
+
+def _pull(coordinates: Coordinates) -> Array:
+    """(parameters, width): the user's parameters times this is the gradient of half their squared length."""
+    points = coordinates.to_user(np.eye(coordinates.width))  # The last is the origin.
+    pull: Array = (points - points[-1]).T / coordinates.unit**2
+    return pull

@@ -77,7 +77,8 @@ def _resolved(schema: Schema, schemas: dict[str, Schema]) -> Schema:
     """
     schema = {key: value for key, value in schema.items() if key != "default"}
     if forms := schema.pop("oneOf", None) or schema.pop("anyOf", None):
-        kept = [_resolved(form, schemas) for form in forms if not _is_open(form)]
+        settled = [form for form in forms if not _is_open(form)] or forms[:1]  # Some fields are nothing but a word.
+        kept = [_resolved(form, schemas) for form in settled]
         return (kept[0] if len(kept) == 1 else {"oneOf": kept}) | schema
     if "enum" in schema:
         schema["enum"] = [word for word in schema["enum"] if word != "auto"]

@@ -112,6 +112,7 @@ def any_subject(chance):
     synthetic = any_synthetic(chance, 2 * 10**8)
     powers = min(2000, 2 * 10**8 // synthetic["rows"]) // synthetic["features"]
     model = some(chance, 0.2, degree=[min(powers, 3) or 1, powers or 1], l2=[1e-12, 1e6], fit_intercept=[False])
+    model |= some(chance, 0.35, loss=["logistic", "poisson", "huber"]) | some(chance, 0.1, l1=[1e-9, 0.1])
     if chance.random() < 0.1:
         levels = chance.choice([2, 500, 1990])
         records = [{"g": f"g{n % levels}", "y": n % 7} for n in range(3000)]

@@ -27,23 +27,23 @@ class Hall:
 
     def __init__(self, **settings):
         self.scheduler = Scheduler(Settings(**{"memory_budget_bytes": 1024 * MIB, "concurrency": 1} | settings))
-        self.pool, self.tickets = ThreadPoolExecutor(50), []
+        self.pool, self.admissions = ThreadPoolExecutor(50), []
 
     def send(self, work, owner=None, limit=30):
         """Returns once the request has queued."""
-        ticket, queued = self.scheduler.admit(owner), threading.Event()
-        self.tickets.append(ticket)
+        admission, queued = self.scheduler.admit(owner), threading.Event()
+        self.admissions.append(admission)
 
         async def serve():
             asyncio.get_running_loop().call_soon(queued.set)
             try:
-                await ticket.queue(limit)
+                await admission.queue(limit)
                 queued.set()
-                return ticket.work(lambda: work(ticket))
+                return admission.work(lambda: work(admission))
             except CancelledError:
-                return getattr(ticket.refusal, "code", "left")
+                return getattr(admission.refusal, "code", "left")
             finally:
-                ticket.close()
+                admission.close()
 
         outcome = self.pool.submit(asyncio.run, serve())
         queued.wait(30)
@@ -62,8 +62,8 @@ def hall():
     halls = []
     yield lambda **settings: halls.append(Hall(**settings)) or halls[-1]
     for each in halls:
-        for ticket in each.tickets:
-            ticket.stop(CancelledError())
+        for admission in each.admissions:
+            admission.stop(CancelledError())
         each.pool.shutdown()
         assert (each.scheduler.held.total(), each.scheduler.running, each.scheduler.queued) == (0, set(), {})
 
@@ -99,8 +99,8 @@ def test_a_key_leaves_places_and_memory_to_another(hall):
         flood.extend(hall.scheduler.admit("a") for _ in range(10**5))
     outcomes.append(hall.send(lambda _: "done", "b").result())
     release.set()
-    for ticket in flood:
-        ticket.close()
+    for admission in flood:
+        admission.close()
     assert outcomes == ["unavailable", None, "done"]
     assert len(flood) > 500
 
@@ -131,8 +131,8 @@ def test_a_request_that_waits_ends_when_its_client_leaves(hall):
     hall, lock = hall(), threading.Lock()
     with lock:
         waiting = hall.send(lambda control: control.holding(lock).__enter__())
-        wait_until(lambda: hall.tickets[0].wanted_lock)
-        hall.tickets[0].stop(CancelledError())
+        wait_until(lambda: hall.admissions[0].wanted_lock)
+        hall.admissions[0].stop(CancelledError())
         assert waiting.result() == "left"
 
 
@@ -144,7 +144,7 @@ def test_a_queue_that_stands_still_refuses_at_once(hall):
     hall = hall(max_wait_seconds=100)
     release = hall.hold()
     waiting = hall.send(lambda _: "done", limit=100)
-    hall.tickets[-1].since -= 60
+    hall.admissions[-1].since -= 60
     with pytest.raises(UnavailableError):
         hall.scheduler.admit(None)
     release.set()
@@ -164,7 +164,7 @@ def test_any_mix_of_requests_keeps_to_the_turns_the_budget_and_the_lock(hall, se
                 time.sleep(0.001)
                 assert holder == [control]
             if chance.random() < 0.1:
-                chance.choice(hall.tickets).stop(CancelledError())
+                chance.choice(hall.admissions).stop(CancelledError())
             with hall.scheduler.mutex:
                 assert len(hall.scheduler.running) <= 3
                 assert hall.scheduler.held.total() <= 1024 * MIB

@@ -11,7 +11,7 @@ from downslope.api.app import create_app
 from downslope.fitting import runs
 from downslope.settings import Settings
 from downslope.solvers.control import CancelledError
-from tests.servers import raw_post, wait_until
+from tests.servers import in_thread, raw_post, wait_until
 
 LINE = {"dataset": {"x": [1, 2, 3], "y": [3, 5, 7.5]}}
 ENDLESS = LINE | {"optimizer": {"method": "adam", "learning_rate": 0.1, "max_steps": 10**12}}
@@ -162,3 +162,12 @@ def test_the_app_can_be_embedded_without_a_server(tmp_path):
             return await client.post("/v1/fit", json=LINE)
 
     assert asyncio.run(post()).json()["converged"]
+
+
+def test_every_request_gives_its_memory_back(tmp_path):
+    app = create_app(Settings(data_dir=tmp_path))
+    with in_thread(app) as client:
+        line = {"x": [1, 2, 3], "y": [3, 5, 7]}
+        bodies = [{"dataset": line}, {"dataset": line, "model": {"loss": "logistic"}}]
+        assert [client.post("/v1/fit", json=body).status_code for body in bodies] == [200, 422]
+        wait_until(lambda: app.state.gate.scheduler.held.total() == 0, seconds=5)

@@ -16,7 +16,7 @@ LAST_SECONDS = 3
 
 
 class Delivery:
-    """Closes the request's ticket, which to the end holds the reply's bytes."""
+    """Closes the request's admission, which to the end holds the reply's bytes."""
 
     def __init__(self, app: ASGIApp, scheduler: Scheduler) -> None:
         self.app, self._scheduler = app, scheduler
@@ -31,12 +31,12 @@ class Delivery:
                 start.append(message)
                 return
             body = message.get("body", b"")
-            if "ticket" in scope:
-                scope["ticket"].close(keeping=len(body))
+            if "admission" in scope:
+                scope["admission"].close(keeping=len(body))
             elif len(body) > SLICE_BYTES:  # Such as a job's result, whole or as a stream's last event.
                 try:
-                    scope["ticket"] = self._scheduler.admit(scope.get("state", {}).get("owner"))
-                    scope["ticket"].take(len(body))
+                    scope["admission"] = self._scheduler.admit(scope.get("state", {}).get("owner"))
+                    scope["admission"].take(len(body))
                 except DownslopeError as error:
                     if start:  # A stream just ends early, and its client connects again.
                         await problem(error)(scope, receive, send)
@@ -53,8 +53,8 @@ class Delivery:
         try:
             await self.app(scope, receive, send_in_slices)
         finally:
-            if "ticket" in scope:
-                scope["ticket"].close()
+            if "admission" in scope:
+                scope["admission"].close()
 
 
 def reader_patience(settings: Settings) -> float:

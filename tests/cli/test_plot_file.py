@@ -29,7 +29,7 @@ def test_a_gif_of_a_chosen_kind(run):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (["--plot", "a.pdf"], ".png, .svg or .gif"),
+        (["--plot", "a.jpg"], ".png, .svg, .pdf or .gif"),
         (["--plot", "missing/a.png"], "no folder"),
         (["--plot", "a.png", "--plot-kind", "pie"], "contour"),
         (["--plot", "a.gif", "--plot-kind", "cost"], "png or svg"),

@@ -62,6 +62,22 @@ CASES = {
     "timestamps": {"dataset": {"x": (1.7e9 + 3600 * _X).tolist(), "y": LINE["y"]}},
     "extreme": {"dataset": {"x": (1e-150 * _X).tolist(), "y": (1e140 * _Y).tolist()}},
     "many runs": {"dataset": LINE, "optimizers": rates(*np.geomspace(0.002, 0.4, 30).tolist())},
+    "logistic": {"dataset": {"x": LINE["x"], "y": (np.sin(9 * _X) + _X > 2).tolist()}, "model": {"loss": "logistic"}},
+    "separable": {
+        "dataset": {"x": np.column_stack([_X, np.cos(5 * _X)]).tolist(), "y": np.where(_X > 2, "yes", "no").tolist()},
+        "model": {"loss": "logistic"},
+        "optimizers": [{"learning_rate": "backtracking", "max_steps": 50}, {"method": "normal_equation"}],
+    },
+    "poisson": {
+        "dataset": {"x": (10 * _X).tolist(), "y": np.round(_Y**2).tolist()},
+        "model": {"loss": "poisson"},
+        "optimizers": [{"method": "lbfgs"}, {"learning_rate": 1e-3}],
+    },
+    "huber": {
+        "dataset": {"synthetic": {"rows": 4000, "features": 3, "outliers": 0.1}},
+        "model": {"loss": "huber", "l1": 0.1},
+        "optimizer": {"method": "minibatch", "learning_rate": 0.1, "epochs": 3},
+    },
     "odd names": {
         "dataset": {"x": np.column_stack([_X, _X**2]).tolist(), "y": LINE["y"], "feature_names": ODD_NAMES},
         "optimizers": [{"label": name[:200], "max_steps": 30} for name in ODD_NAMES],

@@ -102,7 +102,7 @@ def test_parameters_has_a_panel_for_each_with_its_exact_value(laid_out):
 
 def test_contours_are_level_sets_at_the_heights_that_their_scale_gives(laid_out):
     with laid_out({"dataset": LINE, "optimizers": rates(0.05)}, "contour") as (figure, _):
-        axes, scale = figure.axes
+        (axes,), (scale,) = figure.axes, figure.axes[0].child_axes
         heights = {label.get_text(): at for label, at in zip(scale.get_yticklabels(), scale.get_yticks(), strict=True)}
         rings = axes.collections[1]
         assert len(rings.levels) > 8

@@ -42,6 +42,12 @@ def test_awkward_requests_are_drawn_without_a_warning(draw, case):
         assert (np.ptp(last, axis=2) > 50).sum() > 10, "a run is drawn in colour"
 
 
+@pytest.mark.parametrize("case", CASES)
+def test_the_lessons_cope_with_awkward_requests(draw, case):
+    for kind, options in [("schedule", {}), ("modes", {}), ("stability", {}), ("surface", {"coordinates": "run"})]:
+        assert np.ptp(frames(draw(CASES[case], kind, width=300, **options))[0]) > 50
+
+
 @pytest.mark.parametrize("kind", ["summary", "surface"])
 def test_names_stay_text_in_an_svg_and_out_of_the_logs(draw, caplog, recwarn, kind):
     caplog.set_level(logging.DEBUG)
@@ -54,7 +60,7 @@ def test_names_stay_text_in_an_svg_and_out_of_the_logs(draw, caplog, recwarn, ki
 
 
 def test_a_matplotlibrc_has_no_say_and_the_bytes_repeat(draw):
-    for format in ("png", "svg"):
+    for format in ("png", "svg", "pdf"):
         image = draw(CASES["line"], "fit", format=format)
         with matplotlib.rc_context({"text.usetex": True, "figure.facecolor": "red", "savefig.bbox": "tight"}):
             assert draw(CASES["line"], "fit", format=format) == image

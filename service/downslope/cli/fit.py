@@ -15,11 +15,19 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     )
     parser.add_argument("file", metavar="FILE", help="delimited text, a workbook, Parquet, JSON or .npy; - for stdin")
     parser.add_argument("--json", action="store_true", help="print the reply of POST /v1/fit")
-    parser.add_argument("--plot", metavar="FILE", help="save a picture of the fit, as .png, .svg or .gif")
+    parser.add_argument("--plot", metavar="FILE", help="save a picture of the fit, as .png, .svg, .pdf or .gif")
     parser.add_argument(
         "--plot-kind",
         metavar="KIND",
-        help="summary (default), fit, cost, parameters, contour, surface; as GIF fit (default), contour, batch_surface",
+        help="summary (default), fit, cost, parameters, contour, surface, schedule, modes, stability; "
+        "as GIF fit (default), contour, batch_surface",
+    )
+    parser.add_argument(
+        "--plot-option",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="as in the query of /v1/plots, such as title=Penguins or coordinates=run; may be repeated",
     )
     for part, options in OPTIONS.items():
         group = parser.add_argument_group(part)

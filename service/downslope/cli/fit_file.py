@@ -57,17 +57,19 @@ def _fit(options: argparse.Namespace) -> tuple[FitResult, FileFormat]:
         given["optimizer"]["learning_rate"] = float(given["optimizer"]["learning_rate"])
     file = sys.stdin.buffer if options.file == "-" else options.file
     call = make_call(FitRequest, file, None, given.pop("reading") | given.pop("dataset") | given)
+    drawing = dict(option.partition("=")[::2] for option in options.plot_option)
     if options.plot is not None:
-        picture_spec(options.plot_kind, options.plot, {})  # A mistake should not wait for the fit.
-    elif options.plot_kind is not None:
-        raise InvalidInputError("--plot-kind needs --plot FILE, which says where to save the picture.")
+        picture_spec(options.plot_kind, options.plot, drawing)  # A mistake should not wait for the fit.
+    elif options.plot_kind is not None or drawing:
+        flag = "--plot-option" if drawing else "--plot-kind"
+        raise InvalidInputError(f"{flag} needs --plot FILE, which says where to save the picture.")
 
     with ProgressBar() as bar, threadpool_limits(1):
         local = Local(bar.show)
         request, found = local.load(call)
         result = local.answer("fit", Call(_split_at_commas(request)), FitResult)
         if options.plot is not None:
-            result.plot(options.plot_kind, options.plot)
+            result.plot(options.plot_kind, options.plot, **drawing)
     assert found is not None
     return result, found
 

@@ -59,7 +59,7 @@ def _phrases(settings: BaseModel, prefix: str = "") -> Iterator[tuple[str, str]]
             flat = np.ndim(value[0]) == 0
             shown = [f"{item:.10g}" if flat else "…" for item in value[: 3 if flat else 1]]
             yield path, f"{word} ({', '.join(shown + ['…'] * (flat and len(value) > 3))})"
-        elif value is None or name in _SHOWN:
+        elif value in (None, "auto") or name in _SHOWN:
             continue
         elif path in ("schedule", "schedule.type"):
             yield "schedule", f"{value} schedule"

@@ -44,15 +44,15 @@ def picture_spec(kind: Any, path: str | os.PathLike[str] | None, options: dict[s
     if path is not None:
         format = Path(path).suffix[1:].lower()
         if format not in MEDIA_TYPES or options.get("format", format) != format:
-            raise InvalidInputError(f'"{path}" does not say its format. End the name with .png, .svg or .gif.')
+            raise InvalidInputError(f'"{path}" does not say its format. End the name with .png, .svg, .pdf or .gif.')
         if not Path(path).parent.is_dir():
             raise InvalidInputError(f'Cannot write "{path}": there is no folder "{Path(path).parent}".')
         options = options | {"format": format}
     kind = kind or ("fit" if options.get("format") == "gif" else "summary")
     if kind not in get_args(Kind):
         raise InvalidInputError(f"There is no plot {quoted(str(kind))}. Use one of: {', '.join(get_args(Kind))}.")
-    if isinstance(parameters := options.get("parameters"), list | tuple):
-        options = options | {"parameters": list(map(str, parameters))}
+    if isinstance(parameters := options.get("parameters"), list | tuple | str):
+        options = options | {"parameters": [parameters] if isinstance(parameters, str) else list(map(str, parameters))}
     return make_spec(kind, validate(options, PlotOptions))
 
 

@@ -8,7 +8,7 @@ from downslope.fitting.planning import row_indices
 from downslope.fitting.preparation import held_out_count, prepare
 from downslope.fitting.sources import Source, open_source
 from downslope.landscape.sample import take_sample
-from downslope.landscape.slices import batch_slice, choose_parameters, local_shape, whole_slice
+from downslope.landscape.slices import Plane, batch_slice, choose_parameters, local_shape, whole_slice
 from downslope.schemas.landscape import LandscapeRequest, LandscapeResponse
 from downslope.settings import Settings
 from downslope.solvers.arrays import Array
@@ -30,11 +30,12 @@ def cost_grid(request: LandscapeRequest, context: Context) -> LandscapeResponse:
     resolution = _resolution(request, source, len(indices), context.settings)
     with prepare(request, source, context) as prepared:
         problem, exact = prepared.problem, prepared.problem.closed_form
-        ranges = request.ranges or default_ranges(problem, indices, exact.parameters).tolist()
+        plane = Plane.over(indices, exact.parameters)
+        ranges = request.ranges or default_ranges(problem, plane).tolist()
         if request.rows is None:
-            cost_slice = whole_slice(problem, indices, exact.parameters)
+            cost_slice = whole_slice(problem, plane)
         else:
-            cost_slice = batch_slice(problem, indices, exact.parameters, np.array(request.rows))
+            cost_slice = batch_slice(problem, plane, np.array(request.rows))
         axes = np.array([np.linspace(low, high, resolution) for low, high in ranges])
         cost = np.atleast_2d(cost_slice.cost(*np.meshgrid(*axes, sparse=True)))
         if not (np.isfinite(cost).all() and np.isfinite(axes).all()):
@@ -62,9 +63,9 @@ def cost_grid(request: LandscapeRequest, context: Context) -> LandscapeResponse:
         return reply
 
 
-def default_ranges(problem: Problem, indices: list[int], point: Array) -> Array:
+def default_ranges(problem: Problem, plane: Plane) -> Array:
     """(k, 2): about the optimum, out to zero and to where each parameter alone moves predictions by y's spread."""
-    origin, slopes = point[indices], np.hypot.reduce(local_shape(problem, indices)[:, :-1], axis=0)
+    origin, slopes = plane.origin, np.hypot.reduce(local_shape(problem, plane)[:, :-1], axis=0)
     reach = np.where(slopes > 0, problem.summary.standardization.y_scale / slopes, 1.0)
     return np.asarray(origin[:, None] + np.outer(np.maximum(np.abs(origin), reach), [-MARGIN, MARGIN]))
 

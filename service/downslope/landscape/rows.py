@@ -66,13 +66,13 @@ class RowLosses:
         return float(self.loss.value(self.p, self.y) @ self.shares), self.columns @ slopes
 
 
-def row_losses(design: Design, indices: list[int], point: Array, weights: Array | None, control: Control) -> RowLosses:
+def row_losses(design: Design, directions: Array, point: Array, weights: Array | None, control: Control) -> RowLosses:
     control.reserve(ROW_BYTES * design.rows)
-    columns, p = np.empty((len(indices), design.rows)), np.empty(design.rows)
+    columns, p = np.empty((len(directions), design.rows)), np.empty(design.rows)
     for span in design.spans(control):
-        columns[:, span], p[span] = design.columns(span)[1 - design.intercept :][indices], design.predict(point, span)
+        columns[:, span], p[span] = design.predict(directions, span), design.predict(point, span)
     shares = (np.ones(design.rows) if weights is None else weights) / design.rows
     kept = slice(None) if shares.all() else shares > 0  # A row of weight 0 does not count even if its loss overflows.
     return RowLosses(
-        design.loss, columns[:, kept], p[kept], design.y[kept], shares[kept], control, np.zeros(len(indices))
+        design.loss, columns[:, kept], p[kept], design.y[kept], shares[kept], control, np.zeros(len(directions))
     )

@@ -14,6 +14,7 @@ import numpy as np
 from downslope.errors import InvalidInputError
 from downslope.landscape.rows import RowLosses, row_losses
 from downslope.solvers.arrays import Array, Indices
+from downslope.solvers.coordinates import Coordinates
 from downslope.solvers.design import Design
 from downslope.solvers.problem import Problem
 from downslope.wording import quoted, quoted_list
@@ -56,50 +57,71 @@ class CostSlice:
         return replace(self, rows=self.rows.thinned(count)) if self.rows else self
 
 
-def local_shape(problem: Problem, indices: list[int]) -> Array:
+@dataclass(frozen=True, eq=False)
+class Plane:
+    point: Array
+    """(parameters,), in the user's units. The plane passes through it."""
+    directions: Array
+    """(k, parameters): how the parameters change with each of the plane's k values."""
+    origin: Array
+    """(k,): those values at `point`."""
+
+    @classmethod
+    def over(cls, indices: list[int], point: Array) -> "Plane":
+        return cls(point, np.equal.outer(indices, range(len(point))).astype(float), point[indices])
+
+    def in_run(self, coordinates: Coordinates) -> "Plane":
+        """Over the same indices, in the coordinates that a run moves in."""
+        scaling, white = coordinates.standardization, coordinates.whitening
+        directions = self.directions @ white.basis if white else self.directions
+        origin = self.directions @ coordinates.state(self.point)[:-1]
+        return Plane(self.point, scaling.directions_to_user(directions) if scaling else directions, origin)
+
+
+def local_shape(problem: Problem, plane: Plane) -> Array:
     """(k + 1, k + 1): the triangle of the bowl that the cost has at its optimum."""
     summary = problem.summary
-    columns = summary.standardization.rows_to_user(summary.root)[:, indices]
+    columns = summary.standardization.rows_to_user(summary.root) @ plane.directions.T
     return _factor(np.column_stack([columns, np.zeros(len(columns))]))
 
 
-def whole_slice(problem: Problem, indices: list[int], point: Array) -> CostSlice:
-    """Under the squared loss `point` must be an optimum, since the residuals there count only towards the floor."""
+def whole_slice(problem: Problem, plane: Plane) -> CostSlice:
+    """Under the squared loss the plane's point must be an optimum, since its residuals count only towards the floor."""
     design, exact = problem.design, problem.closed_form
-    penalties = _penalties(design, indices, point)
+    penalties = _penalties(design, plane)
     if design.loss.name != "squared":
-        rows = row_losses(design, indices, point, design.weights, problem.control)
+        rows = row_losses(design, plane.directions, plane.point, design.weights, problem.control)
         return replace(penalties, floor=exact.cost, rows=replace(rows, constant=penalties.floor - exact.cost))
     # At lasso's optimum, least squares has the slope -l1 · subgradient.
-    tilt = penalties.tilt if exact.subgradient is None else penalties.l1 * exact.subgradient[indices]
-    return replace(penalties, triangle=local_shape(problem, indices), floor=exact.cost, tilt=tilt)
+    tilt = penalties.tilt if exact.subgradient is None else design.l1 * plane.directions @ exact.subgradient
+    return replace(penalties, triangle=local_shape(problem, plane), floor=exact.cost, tilt=tilt)
 
 
-def batch_slice(problem: Problem, indices: list[int], point: Array, rows: Indices) -> CostSlice:
+def batch_slice(problem: Problem, plane: Plane, rows: Indices) -> CostSlice:
     """The cost that a step on these rows descends: their mean, with the weights as scaled over all rows."""
     design, size = problem.design, max(1, CHUNK_CELLS // problem.design.parameters)
-    penalties, weights = _penalties(design, indices, point), None if design.weights is None else design.weights[rows]
+    penalties, weights = _penalties(design, plane), None if design.weights is None else design.weights[rows]
     if design.loss.name != "squared":
         problem.control.reserve(8 * len(rows) * (design.parameters + 1))
         batch = replace(design, weights=None).take(rows)
-        return replace(penalties, rows=row_losses(batch, indices, point, weights, problem.control))
+        return replace(penalties, rows=row_losses(batch, plane.directions, plane.point, weights, problem.control))
     triangle = penalties.triangle
     for start in range(0, len(rows), size):
         problem.control.check()
         batch = replace(design, weights=None).take(rows[start : start + size])
-        columns = batch.columns(slice(None))[1 - design.intercept :][indices]
+        columns = np.vstack([batch.predict(plane.directions), batch.predict(plane.point) - batch.y])
         shares = (1.0 if weights is None else weights[start : start + size]) / len(rows)
-        triangle = _factor(triangle, (np.vstack([columns, batch.predict(point) - batch.y]) * np.sqrt(shares)).T)
+        triangle = _factor(triangle, (columns * np.sqrt(shares)).T)
     return replace(penalties, triangle=triangle)
 
 
-def _penalties(design: Design, indices: list[int], point: Array) -> CostSlice:
-    penalized = np.arange(design.parameters) >= design.intercept
-    units = np.arange(design.parameters)[:, None] == indices
-    triangle = _factor((np.sqrt(design.l2) * penalized)[:, None] * np.column_stack([units, point]))
-    l1 = np.where(penalized, design.l1, 0.0)
-    held = float(np.delete(l1 * np.abs(point), indices).sum())
-    return CostSlice(point[indices], triangle, held, l1[indices], np.zeros(len(indices)))
+def _penalties(design: Design, plane: Plane) -> CostSlice:
+    """With l1 no run is whitened, so each value is a multiple of one penalised parameter at most."""
+    directions, point = plane.directions[:, design.intercept :], plane.point[design.intercept :]
+    triangle = _factor(np.sqrt(design.l2) * np.vstack([directions, point]).T)
+    held = design.l1 * float(np.abs(point[~directions.any(axis=0)]).sum())
+    l1: Array = design.l1 * np.abs(directions).sum(axis=1)
+    return CostSlice(plane.origin, triangle, held, l1, np.zeros(len(l1)))
 
 
 def _factor(*parts: Array) -> Array:

@@ -2,24 +2,29 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from downslope.errors import InvalidInputError
+from downslope.fitting.planning import make_plan
 from downslope.fitting.preparation import PreparedData
+from downslope.fitting.ranking import unique_labels
 from downslope.fitting.runs import Checked
 from downslope.landscape.grid import default_ranges
 from downslope.landscape.sample import take_sample
-from downslope.landscape.slices import batch_slice, choose_parameters, whole_slice
+from downslope.landscape.slices import Plane, batch_slice, choose_parameters, local_shape, whole_slice
 from downslope.plots.scene import Cloud, Data, Frame, Scene, Trace
 from downslope.plots.spec import Spec
 from downslope.plots.timing import frame_steps, landmarks, nearest
 from downslope.schemas.landscape import Points
+from downslope.schemas.optimizers import Iterative, Optimizer
 from downslope.schemas.plots import MAX_PARAMETERS
 from downslope.schemas.replies import CompareResponse, FitResponse, Run
-from downslope.solvers.arrays import Indices
+from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.batches import Batching, BatchStream
 from downslope.solvers.control import Control
+from downslope.solvers.coordinates import Scaling
 from downslope.solvers.problem import Problem
 from downslope.solvers.thinning import spread
 
@@ -28,6 +33,12 @@ STATES_PER_RUN = 2000
 STATES_IN_ALL = 40_000
 MAX_REPLAYED_ROWS = 2 * 10**7
 """A shuffle cannot be skipped ahead, so `batch_surface` follows a run only this far."""
+SCORED_ROWS = 3000
+"""Past this many, the cost that needs a pass over the rows for each of its points is estimated."""
+BAND_RUNS = 5
+BOUNCES = 40
+THEORY = ("schedule", "modes", "stability")
+SCALED: dict[Scaling, str] = {"none": "unscaled", "standardize": "standardized", "whiten": "whitened"}
 OTHER_COSTS = ("batch_cost", "running_cost", "validation_cost")
 
 
@@ -35,7 +46,7 @@ class SceneBuilder:
     """Made before the data are read, which is when options that do not suit the request are refused."""
 
     def __init__(self, checked: Checked, spec: Spec) -> None:
-        self._spec = spec
+        self._spec, self._configs, self._shapes = spec, list(checked.request.configs.values()), checked.shapes
         self._parameters = _parameters(checked, spec)
         self._runs = list(dict.fromkeys(spec.options.runs or range(len(checked.shapes))))
         if (highest := max(self._runs)) >= len(checked.shapes):
@@ -47,43 +58,59 @@ class SceneBuilder:
         self._batching = checked.shapes[self._runs[0]].batching
 
     def scene(self, prepared: PreparedData, reply: FitResponse | CompareResponse) -> Scene:
-        problem, exact, plane = prepared.problem, prepared.problem.closed_form, self._parameters[:2]
+        problem, exact, design = prepared.problem, prepared.problem.closed_form, prepared.problem.design
         runs = reply.runs if isinstance(reply, CompareResponse) else [reply]
-        traces = [self._trace(problem, runs[index]) for index in self._runs]
+        groups = _groups([self._configs[index] for index in self._runs])
+        traces = [
+            self._trace(problem, runs[index], index, group, label)
+            for index, (group, label) in zip(self._runs, groups, strict=True)
+        ]
         # Of many optima, a path is seen to arrive only in the plane through the one that it was heading for.
         end = next((trace.parameters[-1] for trace in traces if not trace.runs_away), traces[0].parameters[0])
-        optimum = end - exact.error(end) if len(exact.null) else exact.parameters
-        cost_slice = whole_slice(problem, plane, optimum)
+        endless = len(exact.null) and not design.l1 and design.loss.name != "huber"
+        optimum = end if exact.separating is not None else end - exact.error(end) if endless else exact.parameters
+        chosen = self._parameters or _weightiest(prepared, optimum, self._spec)
+        plane = Plane.over(chosen[:2], optimum)
         scene = Scene(
             traces=traces,
             names=prepared.source.features.parameter_names,
             exact=exact.parameters,
             optimum=optimum,
             free=exact.free,
-            chosen=self._parameters,
-            cost_slice=cost_slice,
-            reach=default_ranges(problem, plane, optimum)[:, 1] - cost_slice.origin,
+            chosen=chosen,
+            **_over(problem, plane),
             data=_data(prepared),
+            options=self._spec.options,
+            groups=len({trace.group for trace in traces}),
+            exists=exact.separating is None,
         )
+        if self._spec.options.coordinates == "run":
+            scalings = [runs[index].diagnostics.scaling for index in self._runs]
+            panels = [_in_run(problem, scene, plane, scalings, scaling) for scaling in dict.fromkeys(scalings)]
+            if len(panels) > 1 and self._spec.format == "gif":
+                message = "These runs move in different coordinates, and a GIF has one panel. Choose some with runs."
+                raise InvalidInputError(message, code="conflicting_fields")
+            return replace(scene, panels=tuple(panels))
         if self._spec.kind != "batch_surface":
             return scene
         return replace(scene, frames=tuple(self._frames(problem, scene)))
 
-    def _trace(self, problem: Problem, run: Run) -> Trace:
+    def _trace(self, problem: Problem, run: Run, index: int, group: int, label: str | None) -> Trace:
         problem.control.check()
         history, step, diverged = run.history, run.history.step, run.stop_reason == "diverged"
         usual = [int(step[-1])] if len(self._runs) > 1 else [0, 1, 2, 3, 4] if diverged else landmarks(int(step[-1]))
+        best = [] if history.validation_cost is None else [int(history.validation_cost.argmin())]
         marked = nearest(step, self._spec.options.steps or usual)
-        kept = np.union1d(spread(len(step), min(STATES_PER_RUN, max(100, STATES_IN_ALL // len(self._runs)))), marked)
+        kept = spread(len(step), min(STATES_PER_RUN, max(100, STATES_IN_ALL // len(self._runs))))
+        kept = np.union1d(kept, [*marked, *best])
 
-        # The cost less the optimum would cancel, so the gap is measured from the parameters.
-        summary, parameters = problem.summary, history.parameters[kept]
-        residual = (parameters - problem.closed_form.parameters) @ summary.standardization.rows_to_user(summary.root).T
-        gap = np.nan_to_num(np.vecdot(residual, residual) / 2)
+        parameters, gap = history.parameters[kept], _gap(problem, history.parameters[kept], history.cost[kept])
         unstable = any(warning.code == "unstable_learning_rate" for warning in run.warnings)
         rising = gap[-1] > (gap[0] if unstable else 10 * max(gap[0], problem.closed_form.cost))
-        return Trace(
-            label=run.label,
+        config = self._configs[index]
+        automatic = isinstance(config, Iterative) and isinstance(config.learning_rate, str)
+        trace = Trace(
+            label=label or run.label,
             step=step[kept],
             epoch=history.epoch[kept],
             parameters=parameters,
@@ -93,7 +120,22 @@ class SceneBuilder:
             marked=np.searchsorted(kept, marked),
             stop_reason=run.stop_reason,
             runs_away=diverged or bool(rising and not run.converged),
+            group=group,
+            bounces=automatic and self._shapes[index].batching.full and _bounces(problem, parameters),
         )
+        if trace.early_stop is not None and len(self._runs) == 1 and not self._spec.options.steps:
+            trace = replace(trace, marked=np.union1d(trace.marked[[0, -1]], [trace.early_stop]))
+        if self._spec.kind not in THEORY or not isinstance(run.optimizer, Iterative):
+            return trace
+        plan = make_plan(run.optimizer, self._shapes[index], problem)
+        if history.learning_rate is None and plan.stepper.search and self._spec.kind == "schedule":
+            raise InvalidInputError(
+                "A line search chose this run's rates, and its history did not keep them.",
+                code="not_recorded",
+                remedy='Fit again with "learning_rate" in history.include.',
+            )
+        rates = plan.rates(trace.step) if history.learning_rate is None else history.learning_rate[kept]
+        return replace(trace, plan=plan, rates=rates)
 
     def _frames(self, problem: Problem, scene: Scene) -> Iterator[Frame]:
         batching, kept = self._batching, scene.watched_steps
@@ -103,7 +145,9 @@ class SceneBuilder:
             return
         steps = frame_steps(kept[kept <= MAX_REPLAYED_ROWS // batching.size], self._spec.frames)
         for step, rows in zip(steps.tolist(), _replay(batching, steps, problem.control), strict=True):
-            yield Frame(step, batch_slice(problem, scene.plane, scene.optimum, rows), len(rows))
+            yield Frame(
+                step, batch_slice(problem, Plane.over(scene.plane, scene.optimum), rows).thinned(SCORED_ROWS), len(rows)
+            )
             if step and problem.control.expired:
                 return
 
@@ -126,9 +170,67 @@ def _parameters(checked: Checked, spec: Spec) -> list[int]:
         raise InvalidInputError(
             f"{spec.kind} shows at most {most} parameters, not {len(given):,}. Name fewer.", code="past_limit"
         )
-    if spec.kind == "parameters" and not given:
-        return list(range(len(names)))[:most]
-    return choose_parameters(given or None, names, features.intercept, None)
+    return choose_parameters(given, names, features.intercept, None)
+
+
+def _weightiest(prepared: PreparedData, optimum: Array, spec: Spec) -> list[int]:
+    """The parameters whose columns move the predictions most, and a quantity's before an indicator's."""
+    features, most = prepared.source.features, MAX_PARAMETERS if spec.kind == "parameters" else 2
+    first, quantities = int(features.intercept), features.encoding.quantities
+    if len(optimum) <= most:
+        return list(range(len(optimum)))
+    sizes = np.abs(optimum * prepared.problem.summary.standardization.scale)[first:]
+    numeric = np.array([all(factor.feature in quantities for factor in term) for term in features.terms])
+    ranked = (first + np.lexsort([-sizes, ~(numeric & (sizes > 0))])).tolist()
+    return sorted((list(range(first)) * (spec.kind == "parameters") + ranked)[:most])
+
+
+def _groups(configs: list[Optimizer]) -> list[tuple[int, str | None]]:
+    """Each run's group, and its label if there are bands. A band is enough runs that differ in their seed alone."""
+    if len({vars(config).get("seed") for config in configs}) < BAND_RUNS:
+        return [(run, None) for run in range(len(configs))]
+    settings = [config.model_dump_json(exclude={"seed"}) for config in configs]
+    firsts = [settings.index(each) if settings.count(each) >= BAND_RUNS else run for run, each in enumerate(settings)]
+    leaders = sorted(set(firsts))
+    labels = unique_labels([configs[run] for run in leaders])
+    return [(leaders.index(first), labels[leaders.index(first)]) for first in firsts]
+
+
+def _gap(problem: Problem, parameters: Array, cost: Array) -> Array:
+    """The cost less the optimum cancels, so under least squares the gap is measured from the parameters."""
+    summary, exact = problem.summary, problem.closed_form
+    if not problem.design.least_squares:
+        return np.maximum(cost - exact.cost, 0.0)
+    residual = (parameters - exact.parameters) @ summary.standardization.rows_to_user(summary.root).T
+    return np.asarray(np.nan_to_num(np.vecdot(residual, residual) / 2))
+
+
+def _bounces(problem: Problem, parameters: Array) -> bool:
+    """Whether the run turns back on itself, by more than a right angle, in nearly all of its early steps."""
+    moves = np.diff(problem.summary.standardization.from_user(parameters[: BOUNCES + 1]), axis=0)
+    return len(moves) == BOUNCES and bool(np.mean(np.vecdot(moves[1:], moves[:-1]) < 0) > 0.6)
+
+
+def _over(problem: Problem, plane: Plane) -> dict[str, Any]:
+    """The fields of a scene that depend on its plane."""
+    return {
+        "cost_slice": whole_slice(problem, plane).thinned(SCORED_ROWS),
+        "reach": default_ranges(problem, plane)[:, 1] - plane.origin,
+        "shape": local_shape(problem, plane)[:-1, :-1],
+    }
+
+
+def _in_run(problem: Problem, scene: Scene, plane: Plane, scalings: list[Scaling], scaling: Scaling) -> Scene:
+    coordinates, word = problem.objective(scaling).coordinates, SCALED[scaling]
+    traces = [
+        replace(trace, parameters=np.array([coordinates.state(state)[:-1] for state in trace.parameters]))
+        for trace, its_scaling in zip(scene.traces, scalings, strict=True)
+        if its_scaling == scaling
+    ]
+    names = [f"direction {at + 1}" for at in range(len(scene.names))] if coordinates.whitening else scene.names
+    return replace(
+        scene, traces=traces, names=names, heading=f"Cost, {word}", **_over(problem, plane.in_run(coordinates))
+    )
 
 
 def _data(prepared: PreparedData) -> Data:
@@ -143,7 +245,9 @@ def _data(prepared: PreparedData) -> Data:
         held_out=cloud(sample.held_out) if sample.held_out else None,
         rows=prepared.source.rows,
         target=sample.target,
-        feature=sample.feature_names[0] if len(sample.feature_names) == 1 else None,
+        classes=prepared.source.classes or ("0", "1"),
+        loss=prepared.problem.design.loss,
+        features=sample.feature_names,
         dated=all(source.type == "date" for source in features.encoding.sources),
-        centres=[[]] * features.intercept + sample.centres,
+        terms=[()] * features.intercept + list(features.terms),
     )

@@ -8,10 +8,11 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.ticker import MaxNLocator
 
-from downslope.plots.lettering import plain, power_of_ten
+from downslope.errors import InvalidInputError
+from downslope.plots.lettering import log_ticks, plain
 from downslope.plots.scene import Scene
 from downslope.plots.spans import Span
-from downslope.plots.style import EXACT, Key, add_line, add_note, entry, run_styles
+from downslope.plots.style import BOUNCE, EXACT, Key, add_line, add_note, entry, gap_name, midline, run_styles
 from downslope.schemas.plots import PlotOptions
 from downslope.solvers.arrays import Array
 
@@ -21,6 +22,7 @@ DOTTED_STATES = 40
 NOISY_TURNS = 100
 MANY_RUNS = 32
 
+_EARLY_STOP: dict[str, Any] = {"marker": "D", "markersize": 8, "mec": "white", "linestyle": "", "zorder": 5}
 _OTHER_COSTS: dict[str, tuple[str, dict[str, Any]]] = {
     "batch_cost": ("batch cost", {"linestyle": "", "marker": ".", "markersize": 3, "alpha": 0.3, "zorder": 1.8}),
     "running_cost": ("running mean of batch cost", {"linestyle": "-.", "linewidth": 1.3}),
@@ -38,58 +40,84 @@ def draw_cost(axes: Axes, scene: Scene, options: PlotOptions) -> Key:
     ]
     costs = scene.viewed([trace.cost for trace in traces])
     span = Span.around(costs, scene.optimal_cost, *(np.minimum(values, 3 * costs.max()) for values in means))
+    span = span.unless(options.ranges, 1)
     span.fit(axes, "y", "cost")
-    times = _time_axis(axes, scene, options, linear=True)
-    _draw_runs(axes, scene, times, [span.place(trace.cost) for trace in traces])
+    times = time_axis(axes, scene, options, linear=True)
+    draw_runs(axes, scene, times, [span.place(trace.cost) for trace in traces])
+    key: Key = []
     for trace, time, style in zip(traces, times, run_styles(scene), strict=True):
         for name, values in trace.other_costs.items():
             axes.plot(time, span.place(values), **style | _OTHER_COSTS[name][1])
+        if (best := trace.early_stop) is not None:
+            axes.plot(time[best], span.place(trace.other_costs["validation_cost"][best]), **style | _EARLY_STOP)
+            where = f"step {trace.step[best]:,}" if len(traces) == 1 else "the least of it"
+            key = entry(f"early stopping: {where}", **_EARLY_STOP | {"color": "grey"})
     axes.axhline(float(span.place(scene.optimal_cost)), zorder=4, **EXACT)
     axes.set_title("Cost")
-    add_note(axes, f"optimum {scene.optimal_cost:.4g}")
+    add_note(axes, f"{'optimum' if scene.exists else 'no optimum; limit'} {scene.optimal_cost:.4g}")
     recorded = [_OTHER_COSTS[name] for name in traces[0].other_costs]
-    return [item for label, style in recorded for item in entry(label, **style | {"color": "grey", "alpha": 1})]
+    others = [item for label, style in recorded for item in entry(label, **style | {"color": "grey", "alpha": 1})]
+    return others + key + entry("optimum" if scene.exists else "limit", **EXACT)
 
 
 def draw_gap(axes: Axes, scene: Scene, options: PlotOptions) -> None:
-    """The logarithms go on a linear axis, which has no trouble with 1e305. A gap of zero gets a row of its own."""
     logs = [np.log10(trace.gap) for trace in scene.traces]
-    shown = scene.viewed(logs) if scene.steady else np.concatenate(logs)
-    zeros, shown = np.isneginf(shown).any(), shown[np.isfinite(shown)]
+    escapes = bool(scene.steady) and any(trace.runs_away for trace in scene.traces)
+    low = log_axis(axes, scene.viewed(logs) if scene.steady else np.concatenate(logs), options, headroom=escapes)
+    draw_runs(axes, scene, time_axis(axes, scene, options, linear=False), [np.maximum(values, low) for values in logs])
+    axes.set_ylabel(gap_name(scene))
+    axes.set_title(f"Cost above {'the optimum' if scene.exists else 'its limit'}")
+    add_note(axes, "log scale")
+
+
+def log_axis(axes: Axes, logs: Array, options: PlotOptions, *, headroom: bool = False) -> float:
+    """The logarithms go on a linear axis, which has no trouble with 1e305. Returns the height at which to draw zero."""
+    if ends := options.ranges[2:]:
+        if ends[0] <= 0:
+            raise InvalidInputError(
+                "The vertical axis is logarithmic. In ranges, start it above 0.", code="wrong_ranges"
+            )
+        low, high = np.log10(ends)
+        ticks = log_ticks(low, high)
+        axes.set_yticks(list(ticks), list(ticks.values()))
+        axes.set_ylim(low, high)
+        return float(2 * low - high)
+    zeros, shown = np.isneginf(logs).any(), logs[np.isfinite(logs)]
     high = np.ceil(shown.max()) if shown.size else 0.0
     low = min(np.floor(shown.min(initial=high)), high - 2)
-    if scene.steady and any(trace.runs_away for trace in scene.traces):
+    if headroom:
         high += np.ceil((high - low) / 5)
-    exponents = MaxNLocator(7, integer=True, steps=[1, 2, 3, 4, 5, 10]).tick_values(low, high)
-    ticks = {
-        float(exponent): power_of_ten(exponent) for exponent in exponents if shown.size and low <= exponent <= high
-    }
+    ticks = log_ticks(low, high) if shown.size else {}
     if zeros:
         low -= (high - low) / 8
         ticks[low] = "0"
-    times = _time_axis(axes, scene, options, linear=False)
-    _draw_runs(axes, scene, times, [np.maximum(values, low) for values in logs])
     axes.set_yticks(list(ticks), list(ticks.values()))
-    axes.set(ylim=(low - (high - low) / 50, high + (high - low) / 50), ylabel="cost − optimum")
-    axes.set_title("Cost above the optimum")
-    add_note(axes, "log scale")
+    axes.set_ylim(low - (high - low) / 50, high + (high - low) / 50)
+    return float(low)
 
 
 def draw_parameter(axes: Axes, scene: Scene, options: PlotOptions, index: int, longest: int) -> None:
     values = [trace.parameters[:, index] for trace in scene.traces]
     span = Span.around(scene.viewed(values), scene.optimum[index], margin=0.08)
+    span = span.unless(options.ranges, 1)
     span.fit(axes, "y", "")
-    times = _time_axis(axes, scene, options, linear=True)
-    _draw_runs(axes, scene, times, [span.place(part[:end]) for part, end in zip(values, scene.lengths, strict=True)])
-    axes.axhline(float(span.place(scene.optimum[index])), zorder=4, **EXACT)
+    times = time_axis(axes, scene, options, linear=True)
+    parts = [span.place(part[:end]) for part, end in zip(values, scene.lengths, strict=True)]
+    for run, (trace, style) in enumerate(zip(scene.traces, run_styles(scene), strict=True)):
+        if trace.bounces:
+            add_line(axes, (times[run][: len(parts[run])], parts[run]), style | BOUNCE)
+            parts[run] = midline(parts[run])
+    draw_runs(axes, scene, times, parts)
     axes.set_title(plain(scene.names[index], longest), fontsize=11)
-    add_note(axes, "not unique" if scene.free[index] else f"exact {scene.optimum[index]:.5g}".replace("-", "−"))
+    if scene.exists:
+        axes.axhline(float(span.place(scene.optimum[index])), zorder=4, **EXACT)
+        add_note(axes, "not unique" if scene.free[index] else f"exact {scene.optimum[index]:.5g}".replace("-", "−"))
 
 
-def _draw_runs(axes: Axes, scene: Scene, times: list[Array], values: list[Array]) -> None:
+def draw_runs(axes: Axes, scene: Scene, times: list[Array], values: list[Array]) -> None:
     """The states of a short run are dots, and a dot marks where a longer one ends."""
     styles = run_styles(scene)
-    if len(styles) > MANY_RUNS:  # One artist for all, since each costs more to make and lay out than to draw.
+    if len(scene.bands) > MANY_RUNS:  # One artist for all, since each costs more to make and lay out than to draw.
         order = np.argsort([style["zorder"] for style in styles], kind="stable")
         paths = [np.column_stack([times[run][: len(values[run])], values[run]]) for run in order]
         colours = np.array([styles[run]["color"] for run in order])
@@ -98,11 +126,24 @@ def _draw_runs(axes: Axes, scene: Scene, times: list[Array], values: list[Array]
         x, y = np.array([path[-1] for path in paths])[ended].T
         axes.scatter(x, y, s=16, c=to_rgba_array(colours[ended].tolist()), zorder=3)
         return
-    for time, part, style in zip(times, values, styles, strict=True):
+    for band in scene.bands:
+        time, part, style = times[band[0]], values[band[0]], styles[band[0]]
+        if len(band) > 1:
+            _draw_band(axes, [times[run] for run in band], [values[run] for run in band], style["color"])
+            continue
         dots = None if max(map(len, times)) <= DOTTED_STATES else [len(part) - 1] * (len(part) == len(time))
         marks = {"marker": "o", "markersize": 4 if len(part) > 1 else 8, "markevery": dots}
         noisy = np.count_nonzero(np.diff(np.diff(part) > 0)) > NOISY_TURNS
         add_line(axes, (time[: len(part)], part), style | marks | ({"linewidth": 0.9} if noisy else {}))
+
+
+def _draw_band(axes: Axes, times: list[Array], values: list[Array], colour: str) -> None:
+    """From the least to the greatest, and the median. A run that has ended stays where it is."""
+    time = max((time[: len(part)] for time, part in zip(times, values, strict=True)), key=lambda time: time[-1])
+    parts = [np.interp(time, own[: len(part)], part) for own, part in zip(times, values, strict=True)]
+    least, median, greatest = np.quantile(parts, [0, 0.5, 1], axis=0)
+    axes.fill_between(time, least, greatest, color=colour, alpha=0.22, linewidth=0, zorder=2)
+    add_line(axes, (time, median), {"color": colour, "linewidth": 1.3, "zorder": 3})
 
 
 def _times(scene: Scene, options: PlotOptions) -> list[Array]:
@@ -120,7 +161,7 @@ def _settles_early(scene: Scene, options: PlotOptions) -> bool:
     return bool(min(ends, default=np.inf) < NARROW * max(time[-1] for time in times))
 
 
-def _time_axis(axes: Axes, scene: Scene, options: PlotOptions, *, linear: bool) -> list[Array]:
+def time_axis(axes: Axes, scene: Scene, options: PlotOptions, *, linear: bool) -> list[Array]:
     """Beside `linear` values the start matters most. A run that has left the view does not lengthen the axis."""
     times, early = _times(scene, options), linear and _settles_early(scene, options)
     seen = [
@@ -128,18 +169,22 @@ def _time_axis(axes: Axes, scene: Scene, options: PlotOptions, *, linear: bool) 
     ]
     moving = [time for time in seen if len(time) > 1] or [np.array([0.0, 1.0])]
     first, last = min(time[1] for time in moving), max(time[-1] for time in moving)
-    crowded = last > 100 * first and (early or min(time[-1] for time in moving) < NARROW * last)
+    last = max(first, min(options.ranges[1], 1e15)) if options.ranges else last
+    crowded = not options.ranges and last > 100 * first and (early or min(time[-1] for time in moving) < NARROW * last)
     if (options.x_scale or ("log" if crowded else "linear")) == "log":
         unit = 10 ** np.floor(np.log10(first))
         axes.set_xscale("symlog", linthresh=unit, linscale=0.4)  # Linear up to the first step, so that 0 has a place.
         axes.set_xlim(-0.15 * unit, last * 1.2)
-        exponents = np.arange(round(np.log10(unit)), np.floor(np.log10(last)) + 1)
-        exponents = exponents[:: -(-len(exponents) // 7)]
-        labels = [f"{10**exponent:g}" if -2 <= exponent <= 3 else power_of_ten(exponent) for exponent in exponents]
-        axes.set_xticks([0, *10**exponents], ["0", *labels])
+        ticks = {
+            10.0**at: f"{10.0**at:g}" if -2 <= at <= 3 else text
+            for at, text in log_ticks(*np.log10([unit, last])).items()
+        }
+        axes.set_xticks([0, *ticks], ["0", *ticks.values()])
         axes.set_xticks([], minor=True)
     else:
         axes.set_xlim(-0.02 * last, 1.02 * last)
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=options.x_axis != "epoch", steps=[1, 2, 5, 10]))
+    if options.ranges:
+        axes.set_xlim(*np.clip(options.ranges[:2], -1e15, 1e15))
     axes.set_xlabel(options.x_axis or "step")
     return times

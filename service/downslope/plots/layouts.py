@@ -1,7 +1,7 @@
 """Each kind of picture, laid out from the panels."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -10,11 +10,13 @@ from matplotlib.figure import Figure
 from downslope.plots.contour import draw_contour, valley_key
 from downslope.plots.fit import animate_fit, draw_fit
 from downslope.plots.histories import draw_cost, draw_gap, draw_parameter
+from downslope.plots.lettering import plain
 from downslope.plots.motion import Motion
 from downslope.plots.scene import Scene
 from downslope.plots.spec import Spec
-from downslope.plots.style import EXACT, Key, add_legend, entry, optimum_key, run_key, run_name
+from downslope.plots.style import EXACT, Key, add_legend, entry, midline_key, optimum_key, run_key, run_name
 from downslope.plots.surface import animate_batches, draw_surface
+from downslope.plots.theory import lay_out_modes, lay_out_schedule, lay_out_stability
 from downslope.plots.timing import frame_steps
 from downslope.schemas.plots import Kind, PlotOptions
 from downslope.wording import counted
@@ -27,14 +29,18 @@ class Film:
 
 
 def lay_out_still(figure: Figure, scene: Scene, spec: Spec) -> None:
-    add_legend(figure, _STILLS[spec.kind](figure, scene, spec.options))
+    if key := _STILLS[spec.kind](figure, scene, spec.options):
+        add_legend(figure, key)
+    if spec.options.title:
+        figure.suptitle(plain(spec.options.title, int(7.5 * figure.get_figwidth())), fontsize=14)
 
 
 def lay_out_film(figure: Figure, scene: Scene, spec: Spec) -> Film:
+    scene = scene.panels[0] if scene.panels else scene
     axes = _room(figure, scene) if spec.kind == "batch_surface" else figure.add_subplot()
     move, key = _FILMS[spec.kind](axes, scene)
     add_legend(figure, run_key(scene) + key)
-    axes.set_title("", loc="left")
+    axes.set_title(plain(spec.options.title or ("" if scene.heading == "Cost" else scene.heading), 45), loc="left")
     caption = figure.suptitle("", x=0.02, ha="left", fontsize=12)
     batches = {frame.step: frame.rows for frame in scene.frames}
     last = max(trace.step[-1] for trace in scene.traces)
@@ -52,10 +58,13 @@ def lay_out_film(figure: Figure, scene: Scene, spec: Spec) -> Film:
 
 
 def _cost(figure: Figure, scene: Scene, options: PlotOptions) -> Key:
-    left, right = figure.subplots(1, 2)
-    others = draw_cost(left, scene, options)
-    draw_gap(right, scene, options)
-    return run_key(scene) + others + entry("optimum", **EXACT)
+    key, columns = run_key(scene), 1 if options.panel else 2
+    if options.panel != "gap":
+        key += draw_cost(figure.add_subplot(1, columns, 1), scene, options)
+        options = options.model_copy(update={"ranges": options.ranges[:2]})
+    if options.panel != "cost":
+        draw_gap(figure.add_subplot(1, columns, columns), scene, options)
+    return key
 
 
 def _fit(figure: Figure, scene: Scene, options: PlotOptions) -> Key:
@@ -78,23 +87,30 @@ def _parameters(figure: Figure, scene: Scene, options: PlotOptions) -> Key:
             _share_time(axes)
     if count < len(scene.names):
         figure.suptitle(f"{count} of {len(scene.names):,} parameters", fontsize=12)
-    return run_key(scene) + _level_key(scene)
+    return run_key(scene) + midline_key(scene) + _level_key(scene)
 
 
 def _contour(figure: Figure, scene: Scene, options: PlotOptions) -> Key:
-    draw_contour(figure.add_subplot(), scene)
-    return run_key(scene) + optimum_key(scene) + valley_key(scene)
+    panels, (width, height) = scene.panels or (scene,), figure.get_size_inches()
+    for position, panel in enumerate(panels, 1):
+        shape = (width / len(panels) - 1.6) / (height - 1.3)
+        draw_contour(figure.add_subplot(1, len(panels), position), panel, shape)
+    return run_key(scene) + midline_key(scene) + optimum_key(scene) + valley_key(panels[0])
 
 
 def _surface(figure: Figure, scene: Scene, options: PlotOptions) -> Key:
-    (draw_surface if len(scene.plane) == 2 else draw_contour)(_room(figure, scene), scene)
-    return run_key(scene) + optimum_key(scene)
+    if len(scene.plane) == 1:
+        return _contour(figure, scene, options)
+    panels = scene.panels or (scene,)
+    keys = [draw_surface(_room(figure, panel, len(panels), at), panel) for at, panel in enumerate(panels, 1)]
+    return run_key(scene) + midline_key(scene) + keys[0] + optimum_key(scene)
 
 
 def _summary(figure: Figure, scene: Scene, options: PlotOptions) -> Key:
     grid = figure.add_gridspec(4, 2)
     fit = figure.add_subplot(grid[:2, 0])
-    labels, handles = zip(*draw_fit(fit, scene), strict=True)
+    options = options.model_copy(update={"ranges": []})  # They are for the contours alone.
+    labels, handles = zip(*draw_fit(fit, replace(scene, options=options)) or entry("", linestyle=""), strict=True)
     fit.legend(handles, labels, loc="best", frameon=True, edgecolor="none", fontsize=8.5).set_in_layout(False)
     draw_gap(figure.add_subplot(grid[:2, 1]), scene, options)
     draw_contour(figure.add_subplot(grid[2:, 0]), scene)
@@ -104,15 +120,17 @@ def _summary(figure: Figure, scene: Scene, options: PlotOptions) -> Key:
         draw_parameter(axes, scene, options, index, 32)
     for axes in panels[:-1]:
         _share_time(axes)
-    return run_key(scene) + optimum_key(scene) + _level_key(scene)
+    return run_key(scene) + midline_key(scene) + optimum_key(scene) + _level_key(scene)
 
 
 def _level_key(scene: Scene) -> Key:
-    return entry("closed form" if scene.unique else "optimal (not unique)", **EXACT)
+    return entry("closed form" if scene.unique else "optimal (not unique)", **EXACT) if scene.exists else []
 
 
-def _room(figure: Figure, scene: Scene) -> Axes:
-    return figure.add_subplot(projection="3d", computed_zorder=False) if len(scene.plane) == 2 else figure.add_subplot()
+def _room(figure: Figure, scene: Scene, columns: int = 1, column: int = 1) -> Axes:
+    depth = {"projection": "3d", "computed_zorder": False} if len(scene.plane) == 2 else {}
+    axes: Axes = figure.add_subplot(1, columns, column, **depth)
+    return axes
 
 
 def _share_time(axes: Axes) -> None:
@@ -127,9 +145,15 @@ _STILLS: dict[Kind, Callable[[Figure, Scene, PlotOptions], Key]] = {
     "contour": _contour,
     "surface": _surface,
     "summary": _summary,
+    "schedule": lay_out_schedule,
+    "modes": lay_out_modes,
+    "stability": lay_out_stability,
 }
 _FILMS: dict[Kind, Callable[[Axes, Scene], tuple[Motion, Key]]] = {
     "fit": animate_fit,
-    "contour": lambda axes, scene: (draw_contour(axes, scene), optimum_key(scene) + valley_key(scene)),
+    "contour": lambda axes, scene: (
+        draw_contour(axes, scene),
+        midline_key(scene) + optimum_key(scene) + valley_key(scene),
+    ),
     "batch_surface": animate_batches,
 }

@@ -1,5 +1,6 @@
 """Users' names as text that the fonts can show."""
 
+import math
 import unicodedata
 import warnings
 from functools import cache
@@ -63,3 +64,16 @@ def ems(text: str) -> float:
 def power_of_ten(exponent: float) -> str:
     whole = round(exponent)
     return {0: "1", 1: "10"}.get(whole, "10" + str(whole).translate(_SUPERSCRIPTS))
+
+
+def log_ticks(low: float, high: float) -> dict[float, str]:
+    """For an axis between these logarithms. Under two decades, powers of ten would be too few to read it by."""
+    powers = range(math.floor(low), math.ceil(high) + 1)
+    if high - low < 2:
+        digits = (1, 2, 5) if high - low > 0.7 else range(1, 10)
+        ticks = {power + math.log10(digit): f"{digit * 10.0**power:g}" for power in powers[:-1] for digit in digits}
+        ticks[powers[-1]] = f"{10.0 ** min(powers[-1], 308):g}"
+    else:
+        stride = math.ceil((high - low) / 7)
+        ticks = {power: power_of_ten(power) for power in powers if power % stride == 0}
+    return {at: text for at, text in ticks.items() if low <= at <= high}

@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 
 from downslope.plots.motion import Motion
 from downslope.plots.scene import Scene
-from downslope.plots.style import HEAD, STAR, START, add_line, run_styles
+from downslope.plots.style import BOUNCE, HEAD, STAR, START, add_line, midline, run_styles
 from downslope.solvers.arrays import Array
 
 DOTTED_STATES = 30
@@ -30,8 +30,11 @@ def subdivided(points: Array, pieces: int) -> Array:
 
 def add_paths(axes: Axes, scene: Scene, place: Placing, pieces: int = 1) -> Motion:
     """Each path with dots on its first states, a ring where it starts, a disc where it has got to, and the star."""
-    styles, few = run_styles(scene), len(scene.traces) <= 12
+    styles, few = run_styles(scene), len(scene.traces) <= 12 and len(scene.traces) == len(scene.bands)
     points = [trace.parameters[:length, scene.plane] for trace, length in zip(scene.traces, scene.lengths, strict=True)]
+    steps = {run: place(path) for run, path in enumerate(points) if scene.traces[run].bounces}
+    bounces = {run: add_line(axes, route, styles[run] | BOUNCE) for run, route in steps.items()}
+    points = [midline(path) if run in bounces else path for run, path in enumerate(points)]
     routes = [place(subdivided(path, pieces)) for path in points]
     travels = [np.nansum(np.abs(np.diff(route[0]))) for route in routes]
     for rank, index in enumerate(np.argsort(travels)):  # A zigzag would hide the shorter paths, so it lies under them.
@@ -43,7 +46,8 @@ def add_paths(axes: Axes, scene: Scene, place: Placing, pieces: int = 1) -> Moti
     ]
     starts = np.array([path[0] for path in points if len(path) > 1]).reshape(-1, len(scene.plane))
     marks = [add_line(axes, place(starts), START | {"zorder": 4})]
-    marks.append(add_line(axes, place(scene.cost_slice.origin[None]), STAR | {"zorder": 5}))
+    if scene.exists:
+        marks.append(add_line(axes, place(scene.cost_slice.origin[None]), STAR | {"zorder": 5}))
     heads = [
         add_line(
             axes, route, HEAD | {"color": style["color"], "zorder": 4.5} | ({} if few else {"mew": 0, "markersize": 4})
@@ -56,7 +60,9 @@ def add_paths(axes: Axes, scene: Scene, place: Placing, pieces: int = 1) -> Moti
             end = trace.position(step) * pieces + 1
             put(line, [values[:end] for values in route])
             put(head, [values[end - 1 : end] for values in route])
-        return sorted([*lines, *marks, *heads], key=Line2D.get_zorder)
+        for run, line in bounces.items():
+            put(line, [values[: scene.traces[run].position(step) + 1] for values in steps[run]])
+        return sorted([*bounces.values(), *lines, *marks, *heads], key=Line2D.get_zorder)
 
     show(max(int(trace.step[-1]) for trace in scene.traces))
     return show

@@ -5,13 +5,15 @@ import time
 from dataclasses import replace
 
 from downslope.context import Context
+from downslope.errors import InvalidInputError
 from downslope.fitting import runs
 from downslope.fitting.preparation import prepare
 from downslope.plots.build_scene import SceneBuilder
 from downslope.plots.scene import Scene
 from downslope.plots.spec import Spec
+from downslope.schemas.optimizers import Batched, Iterative, Optimizer, Ordered
 from downslope.schemas.replies import CompareResponse, FitResponse
-from downslope.schemas.requests import CompareRequest, FitRequest
+from downslope.schemas.requests import CompareRequest, FitRequest, RunOptions
 
 RECORDED_STATES = 20_000
 """Shared by the runs. More than are drawn, so that a chosen step is usually among them."""
@@ -24,11 +26,15 @@ _easel = threading.Lock()
 
 def plot(request: FitRequest | CompareRequest, spec: Spec, context: Context) -> bytes:
     """Run the request and draw it."""
+    request = _with_seeds(request, spec.options.seeds) if spec.options.seeds else request
     history = request.history
+    if spec.kind == "schedule":
+        history = history.model_copy(update={"include": [*history.include, "learning_rate"]})
     if history.every is None and "max_points" not in history.model_fields_set:
         points = max(history.max_points, RECORDED_STATES // len(request.configs))
-        request = request.model_copy(update={"history": history.model_copy(update={"max_points": points})})
-    checked = runs.check(request, context)
+        if request.model.loss == "squared":  # Otherwise each state takes a pass over the rows.
+            history = history.model_copy(update={"max_points": points})
+    checked = runs.check(request.model_copy(update={"history": history}), context)
     builder, spared = SceneBuilder(checked, spec), DRAWING_SHARE * context.settings.time_limit
     context.control.extend(-spared)
     with runs.solved(checked, context) as (prepared, reply):
@@ -40,13 +46,34 @@ def plot(request: FitRequest | CompareRequest, spec: Spec, context: Context) -> 
 def plot_result(
     request: FitRequest | CompareRequest, result: FitResponse | CompareResponse, spec: Spec, context: Context
 ) -> bytes:
-    """Draw the reply that this request already got. The data are read again, but no optimizer runs."""
+    """Draw the reply that this request already got. The data are read again, but only `seeds` makes new runs."""
     context = replace(context, direct=False)  # Data of this size have been accepted once.
+    if spec.options.seeds:
+        return plot(request, spec, context)
     checked = runs.check(request, context)
     builder = SceneBuilder(checked, spec)
     with prepare(request, checked.source, context) as prepared:
         scene = builder.scene(prepared, result)
     return _draw(scene, spec, context)
+
+
+def _with_seeds(request: FitRequest | CompareRequest, count: int) -> CompareRequest:
+    configs: list[Optimizer] = []
+    for config in request.configs.values():
+        if isinstance(config, Iterative) and _draws_at_random(config):
+            configs += [config.model_copy(update={"seed": config.seed + offset}) for offset in range(count)]
+        else:
+            configs.append(config)
+    if len(configs) == len(request.configs):
+        raise InvalidInputError("No run draws at random, so every seed gives the same path. Use sgd, or remove seeds.")
+    fields = {name: getattr(request, name) for name in RunOptions.model_fields}
+    return CompareRequest.model_construct(**fields, optimizers=configs)
+
+
+def _draws_at_random(config: Iterative) -> bool:
+    partial = config.rows_per_step != "all" or (isinstance(config, Batched) and config.batch_size is not None)
+    shuffled = isinstance(config, Ordered) and config.shuffle and config.row_order is None
+    return (partial and shuffled) or config.initial_parameters == "random"
 
 
 def _draw(scene: Scene, spec: Spec, context: Context) -> bytes:

@@ -26,6 +26,7 @@ PIXEL_BYTES, FILM_PIXEL_BYTES = 12, 48
 _NO_METADATA: dict[str, dict[str, Any]] = {
     "png": {"Software": None},
     "svg": dict.fromkeys(("Creator", "Date", "Format", "Type")),
+    "pdf": dict.fromkeys(("Creator", "Producer", "CreationDate")),
 }
 
 

@@ -4,9 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from downslope.features.terms import Term
 from downslope.landscape.slices import CostSlice
+from downslope.schemas.plots import PlotOptions
 from downslope.solvers.arrays import Array, Indices, Mask
 from downslope.solvers.caching import cached_property
+from downslope.solvers.losses import Loss
+from downslope.solvers.plan import Plan
 
 WIDEST_SWING = 1e3
 """A run whose cost gap peaks this many times higher than every other's is framed like one that runs away."""
@@ -29,6 +33,20 @@ class Trace:
     stop_reason: str
     runs_away: bool
     """It diverged, or was on its way to when it ended."""
+    group: int
+    """Runs of one group differ in their seed alone, and share a colour."""
+    bounces: bool
+    """Its automatic rate throws it from wall to wall so often that its steps would be a blot."""
+    plan: Plan | None = None
+    """For the kinds that draw a run's theory. The closed form has none."""
+    rates: Array | None = None
+    """For `schedule`."""
+
+    @property
+    def early_stop(self) -> int | None:
+        """The position of the least cost on the rows held out, if the run went on and lost by it."""
+        held_out = self.other_costs.get("validation_cost")
+        return int(held_out.argmin()) if held_out is not None and held_out[-1] > 1.001 * held_out.min() else None
 
     def position(self, step: int) -> int:
         """Of the last state at or before this step."""
@@ -51,12 +69,13 @@ class Data:
     rows: int
     """In the data set, held out or not."""
     target: str
-    feature: str | None
-    """Its name, if there is only one."""
+    classes: tuple[str, ...]
+    loss: Loss
+    features: list[str]
     dated: bool
-    """Whether that feature is days since 1970."""
-    centres: list[list[float]]
-    """Each parameter multiplies the product of (feature − c) over its list, which is empty for the intercept."""
+    """Whether every feature is days since 1970."""
+    terms: list[Term]
+    """Each parameter multiplies the product of its factors, of which the intercept has none."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +100,17 @@ class Scene:
     cost_slice: CostSlice
     reach: Array
     """For the parameters of `cost_slice`, how far from the optimum to look when no path says."""
+    shape: Array
+    """(k, k): the Hessian of `cost_slice` at the optimum is this matrix's transpose times itself."""
     data: Data
+    options: PlotOptions
+    groups: int
+    """Of all the runs that are drawn, also in other `panels`."""
+    exists: bool
+    """Whether there is an optimum. If not, `optimum` is where the first stable run ended."""
+    heading: str = "Cost"
+    panels: tuple["Scene", ...] = ()
+    """With `coordinates=run`, one for each scaling. They are good only for drawing the cost over the plane."""
     frames: tuple[Frame, ...] = ()
     """Of `batch_surface`."""
 
@@ -96,6 +125,12 @@ class Scene:
     @property
     def optimal_cost(self) -> float:
         return self.cost_slice.floor
+
+    @cached_property
+    def bands(self) -> list[list[int]]:
+        """The positions of the runs of each group."""
+        groups = dict.fromkeys(trace.group for trace in self.traces)
+        return [[run for run, trace in enumerate(self.traces) if trace.group == group] for group in groups]
 
     @cached_property
     def steady(self) -> list[Trace]:

@@ -1,6 +1,6 @@
 """The ranges of axes, for numbers of any size."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -40,6 +40,11 @@ class Span:
         else:
             room = size / 10 if size > _SMALLEST else 1.0
         return cls(max(low - room, -_LARGEST), min(high + room, _LARGEST))
+
+    def unless(self, ranges: list[float], axis: int) -> Self:
+        """The range that the user gave for this axis, if any."""
+        ends = ranges[2 * axis : 2 * axis + 2]
+        return replace(self, low=ends[0], high=ends[1]) if ends else self
 
     @property
     def half(self) -> float:

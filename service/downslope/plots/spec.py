@@ -7,7 +7,7 @@ from downslope.schemas.plots import MEDIA_TYPES, Format, Kind, PlotOptions
 
 FRAMES = 60
 MAX_ANIMATED_PIXELS = 10**8
-_PIXELS_PER_INCH: dict[Format, int] = {"png": 120, "svg": 120, "gif": 96}
+_PIXELS_PER_INCH: dict[Format, int] = {"png": 120, "svg": 120, "pdf": 120, "gif": 96}
 
 
 @dataclass(frozen=True)
@@ -17,14 +17,19 @@ class _Offer:
     options: tuple[str, ...]
 
 
+_STILL: tuple[Format, ...] = ("png", "svg", "pdf")
+_TIME, _PLANE = ("x_axis", "x_scale"), ("parameters", "ranges", "aspect")
 _OFFERS: dict[Kind, _Offer] = {
-    "cost": _Offer(("png", "svg"), (10, 4.5), ("x_axis", "x_scale")),
-    "fit": _Offer(("png", "svg", "gif"), (7.5, 5), ("steps",)),
-    "parameters": _Offer(("png", "svg"), (10, 6.5), ("parameters", "x_axis", "x_scale")),
-    "contour": _Offer(("png", "svg", "gif"), (7.5, 5.5), ("parameters",)),
-    "surface": _Offer(("png", "svg"), (7.5, 6.5), ("parameters",)),
-    "summary": _Offer(("png", "svg"), (11, 8.5), ("steps", "parameters", "x_axis", "x_scale")),
-    "batch_surface": _Offer(("gif",), (7, 6), ("parameters",)),
+    "cost": _Offer(_STILL, (10, 4.5), (*_TIME, "ranges", "panel", "seeds")),
+    "fit": _Offer((*_STILL, "gif"), (7.5, 5), ("steps", "ranges")),
+    "parameters": _Offer(_STILL, (10, 6.5), ("parameters", *_TIME, "ranges", "seeds")),
+    "contour": _Offer((*_STILL, "gif"), (7.5, 5.5), (*_PLANE, "coordinates", "seeds")),
+    "surface": _Offer(_STILL, (7.5, 6.5), (*_PLANE, "coordinates", "view")),
+    "summary": _Offer(_STILL, (11, 8.5), ("steps", *_PLANE, *_TIME, "seeds")),
+    "batch_surface": _Offer(("gif",), (7, 6), (*_PLANE, "view")),
+    "schedule": _Offer(_STILL, (10, 4.5), (*_TIME, "ranges")),
+    "modes": _Offer(_STILL, (10, 5), (*_TIME, "ranges")),
+    "stability": _Offer(_STILL, (7.5, 5.5), ("ranges",)),
 }
 
 
@@ -52,7 +57,7 @@ def make_spec(kind: Kind, options: PlotOptions) -> Spec:
         raise InvalidInputError(
             f"{kind} is not drawn as {format}. Use {' or '.join(offer.formats)}, or one of the kinds {kinds}."
         )
-    allowed = ["format", "width", "height", "runs", *offer.options]
+    allowed = ["format", "width", "height", "runs", "title", *offer.options]
     if format == "gif":
         allowed = [name for name in allowed if name != "steps"] + ["frames"]
     for name, value in options:
@@ -60,6 +65,8 @@ def make_spec(kind: Kind, options: PlotOptions) -> Spec:
             raise InvalidInputError(
                 f"The option {name} means nothing for {kind} as {format}. Remove it or use: {', '.join(allowed)}."
             )
+    if options.seeds and options.runs:
+        raise InvalidInputError("seeds adds runs, so it does not go with runs. Leave one of them out.")
 
     sides = list(zip((options.width, options.height), offer.inches, strict=True))
     dpi = min((given / inches for given, inches in sides if given), default=_PIXELS_PER_INCH[format])

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from downslope.plots.lettering import ems, plain
 from downslope.plots.scene import Scene, Trace
+from downslope.solvers.arrays import Array
 
 OKABE_ITO = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255")
 """Told apart with any common colour blindness. Two of Paul Tol's replace its yellow, too pale for a line, and black."""
@@ -27,6 +28,7 @@ EXACT: dict[str, Any] = {"color": INK, "linestyle": (0, (4, 2.5)), "linewidth": 
 STAR: dict[str, Any] = {"marker": "*", "markersize": 15, "color": "#f0e442", "mec": INK, "mew": 0.9, "linestyle": ""}
 START: dict[str, Any] = {"marker": "o", "markersize": 7, "color": "white", "mec": INK, "mew": 1.2, "linestyle": ""}
 HEAD: dict[str, Any] = {"marker": "o", "markersize": 7, "mec": "white", "mew": 1.0, "linestyle": ""}
+BOUNCE: dict[str, Any] = {"alpha": 0.22, "linewidth": 0.6, "marker": ""}
 
 SETTINGS: dict[str, Any] = {
     "text.parse_math": False,
@@ -77,33 +79,56 @@ def add_note(axes: Axes, text: str) -> None:
     axes.set_title(text, loc="right", fontsize=9.5, color=MUTED)
 
 
-def run_name(trace: Trace) -> str:
-    return plain(trace.label, 44) + _ENDINGS.get(trace.stop_reason, "")
+def run_name(trace: Trace, longest: int = 60) -> str:
+    return plain(trace.label, longest) + _ENDINGS.get(trace.stop_reason, "")
 
 
 def run_styles(scene: Scene) -> list[dict[str, Any]]:
-    """A run that runs away is thinner, and lies under the others."""
-    count = len(scene.traces)
-    colours = OKABE_ITO if count <= len(OKABE_ITO) else ramp(count)
+    """A run that runs away is thinner, and lies under the others. So is one of a band, which is also pale."""
+    colours = OKABE_ITO if scene.groups <= len(OKABE_ITO) else ramp(scene.groups)
+    banded = {run for band in scene.bands if len(band) > 1 for run in band}
     return [
-        {"color": colour, "linewidth": 1.0 if trace.runs_away or count > 8 else 1.8, "zorder": 3 - trace.runs_away}
-        for trace, colour in zip(scene.traces, colours, strict=False)
+        {
+            "color": colours[trace.group],
+            "linewidth": 1.0 if trace.runs_away or scene.groups > 8 or run in banded else 1.8,
+            "zorder": 3 - (trace.runs_away or run in banded),
+            "alpha": 0.25 if run in banded else None,
+        }
+        for run, trace in enumerate(scene.traces)
     ]
 
 
 def run_key(scene: Scene) -> Key:
     """Of many runs, whose colours are in order, a few are named."""
-    count, styles = len(scene.traces), run_styles(scene)
+    count, styles = len(scene.bands), run_styles(scene)
     named = np.linspace(0, count - 1, count if count <= 12 else 6).round().astype(int)
     key: Key = []
-    for index in named:
-        key += entry(run_name(scene.traces[index]), color=styles[index]["color"], linewidth=2)
+    for first, *others in (scene.bands[index] for index in named):
+        trace = scene.traces[first]
+        name = f"{plain(trace.label, 60)}: {len(others) + 1} seeds" if others else run_name(trace)
+        key += entry(name, color=styles[first]["color"], linewidth=2)
     return key + (entry(f"and {count - len(named)} runs between", linestyle="") if len(named) < count else [])
+
+
+def midline_key(scene: Scene) -> Key:
+    bounces = any(trace.bounces for trace in scene.traces)
+    return entry("pale: its steps, which bounce; dark: midway between them", linestyle="") if bounces else []
+
+
+def midline(values: Array) -> Array:
+    """A path without its bounce: each state between the first and the last is blended with its two neighbours."""
+    return np.concatenate([values[:1], values[:-2] / 4 + values[1:-1] / 2 + values[2:] / 4, values[1:][-1:]])
 
 
 def optimum_key(scene: Scene) -> Key:
     starts = entry("start", **START) if any(len(trace.step) > 1 for trace in scene.traces) else []
+    if not scene.exists:
+        return starts + entry("no finite optimum exists", linestyle="")
     return starts + entry("optimum" if scene.unique else "one of many optima", **STAR | {"markersize": 12})
+
+
+def gap_name(scene: Scene) -> str:
+    return "cost − optimum" if scene.exists else "cost − its limit"
 
 
 def add_legend(figure: Figure, key: Key) -> None:

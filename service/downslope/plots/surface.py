@@ -11,12 +11,12 @@ from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
 from downslope.landscape.slices import CostSlice
 from downslope.plots.contour import CURVE_POINTS, add_title, draw_curve
-from downslope.plots.level_sets import LevelSets, highest, window
+from downslope.plots.level_sets import LevelSets, highest, is_equal, window
 from downslope.plots.motion import Motion
 from downslope.plots.paths import add_paths, put, subdivided
 from downslope.plots.scene import Scene
 from downslope.plots.spans import Span
-from downslope.plots.style import HEAD, INK, MUTED, STAR, Key, add_line, entry, run_styles
+from downslope.plots.style import BOUNCE, HEAD, INK, MUTED, STAR, Key, add_line, entry, run_styles
 from downslope.solvers.arrays import Array
 
 CELLAR = 0.8
@@ -25,14 +25,16 @@ BOWL, BATCH = "#b9c8d8", "#f0b441"
 MOST_VERTICES = 40_000
 AZIMUTHS = np.array([-32, -58, -122, -148])
 
+_RUNNING: dict[str, Any] = {"color": INK, "linestyle": "-.", "linewidth": 1.3, "zorder": 3.9}
+
 
 class _Room:
     def __init__(self, axes: Any, scene: Scene, bottom: float, top: float) -> None:
-        self.axes, self.spans = axes, window(scene)
+        self.axes, self.spans = axes, window(scene, 1.0)
         self.costs = Span.around(bottom, top, margin=0.0)
         self.up = Span(self.costs.low - CELLAR * 2 * self.costs.half, self.costs.high)
         self.floor = self.up.limits[0]
-        level_sets = LevelSets.of(scene.cost_slice, self.spans)
+        level_sets = LevelSets.of(scene, self.spans)
         if np.isfinite(level_sets.decade):
             grid = self.grid(121)
             level_sets.shade(axes, self.place(*grid), level_sets.height(*grid), offset=self.floor, alpha=0.7)
@@ -51,9 +53,11 @@ class _Room:
         # Look along the valley as nearly as leaves both axes readable, so that neither wall hides the path.
         views = np.radians(AZIMUTHS)
         alignment = np.abs(level_sets.directions[1] @ [np.cos(views), np.sin(views)])
-        axes.view_init(elev=21, azim=AZIMUTHS[alignment.argmax()])
-        axes.set_box_aspect((1, 1, 0.9), zoom=1.03)
-        add_title(axes, scene)
+        azimuth, *elevation = scene.options.view or [AZIMUTHS[alignment.argmax()]]
+        axes.view_init(elev=elevation[0] if elevation else 21, azim=azimuth)
+        sides = np.array([span.half for span in self.spans]) if is_equal(scene, self.spans) else np.ones(2)
+        axes.set_box_aspect((*sides / sides.max(), 0.9), zoom=1.03)
+        add_title(axes, scene, self.spans, 1.0)
 
     def grid(self, points: int) -> tuple[Array, ...]:
         return tuple(np.meshgrid(*(span.points(points) for span in self.spans)))
@@ -65,8 +69,10 @@ class _Room:
         return [*self.place(*points.T), self._inside(points, np.full(len(points), self.floor))]
 
     def on(self, cost_slice: CostSlice, points: Array) -> list[Array]:
-        heights = self.up.place(np.fmin(cost_slice.cost(*points.T), self.up.high))
-        return [*self.place(*points.T), self._inside(points, heights)]
+        return self.above(points, cost_slice.cost(*points.T))
+
+    def above(self, points: Array, costs: Array) -> list[Array]:
+        return [*self.place(*points.T), self._inside(points, self.up.place(np.fmin(costs, self.up.high)))]
 
     def _inside(self, points: Array, heights: Array) -> Array:
         """Nothing is clipped in three dimensions, so what lies outside the window is left out."""
@@ -100,23 +106,33 @@ class _Room:
         sheet.set_edgecolor(0.7 * faces)
 
 
-def draw_surface(axes: Axes, scene: Scene) -> None:
-    room = _Room(axes, scene, scene.optimal_cost, highest(scene.cost_slice, window(scene)))
+def draw_surface(axes: Axes, scene: Scene) -> Key:
+    """A run that recorded its running cost is also drawn at that height, which is all that SGD itself can see."""
+    running = [trace.other_costs.get("running_cost", trace.cost[:0]) for trace in scene.traces]
+    bottom = np.concatenate(running).min(initial=scene.optimal_cost)
+    top = highest(scene.cost_slice, window(scene, 1.0))
+    room = _Room(axes, scene, bottom, min(np.concatenate(running).max(initial=top), 3 * top))
     room.lay(room.add_sheet(0.45), scene.cost_slice, 33, BOWL)
-    pieces = int(np.clip(MOST_VERTICES // sum(scene.lengths), 1, 16))
-    for trace, length, style in zip(scene.traces, scene.lengths, run_styles(scene), strict=True):
+    pieces = int(np.clip((MOST_VERTICES // 8 if scene.cost_slice.rows else MOST_VERTICES) // sum(scene.lengths), 1, 16))
+    for trace, costs, length, style in zip(scene.traces, running, scene.lengths, run_styles(scene), strict=True):
+        if costs.size:
+            add_line(axes, room.above(trace.parameters[:length, scene.plane], costs[:length]), _RUNNING)
         shadow = room.on_floor(subdivided(trace.parameters[:length, scene.plane], pieces))
-        add_line(axes, shadow, style | {"linewidth": 1.1, "alpha": 0.65, "zorder": 2})
-    optimum = scene.cost_slice.origin[None]
-    plumb = np.hstack([room.on_floor(optimum), room.on(scene.cost_slice, optimum)])
-    add_line(axes, list(plumb), {"color": INK, "linestyle": ":", "linewidth": 0.9, "zorder": 2.2})
-    add_line(axes, room.on_floor(optimum), STAR | {"markersize": 9, "zorder": 2.3})
+        add_line(
+            axes, shadow, style | {"linewidth": 1.1, "alpha": 0.65, "zorder": 2} | (BOUNCE if trace.bounces else {})
+        )
+    if scene.exists:
+        optimum = scene.cost_slice.origin[None]
+        plumb = np.hstack([room.on_floor(optimum), room.on(scene.cost_slice, optimum)])
+        add_line(axes, list(plumb), {"color": INK, "linestyle": ":", "linewidth": 0.9, "zorder": 2.2})
+        add_line(axes, room.on_floor(optimum), STAR | {"markersize": 9, "zorder": 2.3})
     add_paths(axes, scene, lambda points: room.on(scene.cost_slice, points), pieces)
+    return entry("at the height of its running cost", **_RUNNING) if running[0].size else []
 
 
 def animate_batches(axes: Axes, scene: Scene) -> tuple[Motion, Key]:
     """The iterate on the cost of the batch that it is about to descend, over the cost of all rows."""
-    spans = window(scene)
+    spans = window(scene, 1.0)
     tops = [highest(frame.batch, spans) for frame in scene.frames]
     top = max(highest(scene.cost_slice, spans), float(np.quantile(tops, 0.6, method="lower")))
     show = (_batch_curves if len(spans) == 1 else _batch_sheets)(axes, scene, top)
@@ -151,6 +167,7 @@ def _batch_sheets(axes: Axes, scene: Scene, top: float) -> Motion:
 def _batch_curves(axes: Axes, scene: Scene, top: float) -> Motion:
     (across, up), (trace,) = draw_curve(axes, scene, top, 0.0), scene.traces
     values, optimum = across.points(CURVE_POINTS), scene.cost_slice.origin
+    optimum = optimum[: int(scene.exists)]
     star = add_line(axes, [across.place(optimum), up.place(scene.cost_slice.cost(optimum))], STAR)
     (curve,) = axes.plot([], [], color=BATCH, linewidth=2.5)
     ball = add_line(axes, ([], []), HEAD | {"color": run_styles(scene)[0]["color"], "markersize": 10})

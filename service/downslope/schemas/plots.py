@@ -2,19 +2,29 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, field_validator
 
-from downslope.schemas.base import Name
+from downslope.schemas.base import Name, invalid
 
-Kind = Literal["cost", "fit", "parameters", "contour", "surface", "summary", "batch_surface"]
-Format = Literal["png", "svg", "gif"]
+Kind = Literal[
+    "cost", "fit", "parameters", "contour", "surface", "summary", "batch_surface", "schedule", "modes", "stability"
+]
+Format = Literal["png", "svg", "gif", "pdf"]
 
-MEDIA_TYPES: dict[Format, str] = {"png": "image/png", "svg": "image/svg+xml", "gif": "image/gif"}
+MEDIA_TYPES: dict[Format, str] = {
+    "png": "image/png",
+    "svg": "image/svg+xml",
+    "gif": "image/gif",
+    "pdf": "application/pdf",
+}
 MAX_PARAMETERS = 12
 
 
-def _split(value: object) -> object:
-    return [part for item in value for part in str(item).split(",")] if isinstance(value, list) else value
+def _split(value: object) -> list[str]:
+    """Numbers as one flat list, from text with commas or from lists within lists."""
+    if isinstance(value, list | tuple):
+        return [part for item in value for part in _split(item)]
+    return [part.strip("[] ") for part in str(value).split(",")]
 
 
 _Whole = Annotated[int, Field(ge=0, le=10**12)]
@@ -36,10 +46,33 @@ class PlotOptions(BaseModel):
     steps: Annotated[list[_Whole], Field(max_length=8), BeforeValidator(_split)] = []
     """For a still `fit` and `summary`. Each is drawn at the nearest step that the history kept."""
     parameters: Annotated[list[Name], Field(max_length=MAX_PARAMETERS)] = []
-    """By name or by index: the two to draw the cost over, or those that `parameters` shows."""
+    """By name or by index: the two to draw the cost over, or those that `parameters` shows. By default those of the
+    features that move the predictions most."""
     x_axis: Literal["step", "epoch"] | None = None
-    """For `cost`, `parameters` and `summary`. By default `step`."""
+    """For the kinds that run along the steps. By default `step`."""
     x_scale: Literal["linear", "log"] | None = None
     """Of that axis. By default `log` where the start would otherwise be too narrow to see."""
     frames: Annotated[int, Field(ge=2, le=200)] | None = None
     """Of a GIF: 60 by default, and fewer if the run has fewer states."""
+    title: Annotated[str, Field(max_length=200)] | None = None
+    """Written above the picture."""
+    ranges: Annotated[list[FiniteFloat], Field(max_length=4), BeforeValidator(_split)] = []
+    """The low and the high end of the horizontal axis, and then of the vertical one if it is not to be chosen."""
+    aspect: Literal["equal", "auto"] | None = None
+    """Whether a unit is as long on both parameters' axes. By default it is, if the paths stay legible."""
+    coordinates: Literal["data", "run"] | None = None
+    """For `contour` and `surface`: the parameters in the data's units (the default), or as each run scales them."""
+    view: Annotated[list[FiniteFloat], Field(max_length=2), BeforeValidator(_split)] = []
+    """For a bowl in three dimensions: the azimuth in degrees, and then the elevation if it is not to be 21."""
+    panel: Literal["cost", "gap"] | None = None
+    """For `cost`: only this one of its two panels."""
+    seeds: Annotated[int, Field(ge=5, le=100)] | None = None
+    """Repeat each run that draws at random with this many seeds, from its own on, and show them as a band."""
+
+    @field_validator("ranges")
+    @classmethod
+    def _check_ranges(cls, ends: list[float]) -> list[float]:
+        pairs = zip(ends[::2], ends[1::2], strict=False)
+        if len(ends) % 2 or not all(max(1e-11 * abs(low), 1e-300) < high - low for low, high in pairs):
+            raise invalid("Give a low end and a high end above it for each axis, as in -1,4,0,2.5")
+        return ends

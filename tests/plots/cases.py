@@ -78,6 +78,13 @@ CASES = {
         "model": {"loss": "huber", "l1": 0.1},
         "optimizer": {"method": "minibatch", "learning_rate": 0.1, "epochs": 3},
     },
+    "replayed": {
+        "dataset": LINE,
+        "optimizers": [
+            {"method": "minibatch", "batches": [[0, 1], [2], [5, 7]], "learning_rate": [0.1, 0.05, 0.01], "seed": seed}
+            for seed in range(5)
+        ],
+    },
     "odd names": {
         "dataset": {"x": np.column_stack([_X, _X**2]).tolist(), "y": LINE["y"], "feature_names": ODD_NAMES},
         "optimizers": [{"label": name[:200], "max_steps": 30} for name in ODD_NAMES],

@@ -114,6 +114,12 @@ def test_the_stability_map_agrees_with_the_runs(laid_out, fit, method):
     assert (rate, momentum) == pytest.approx((best["best_learning_rate"], best["best_momentum"]), rel=0.15)
 
 
+def test_the_stability_map_leaves_out_the_runs_that_it_cannot_judge(laid_out):
+    others = [SGD, *rates("exact"), *rates(0.1, gradient_scale=2), *rates(0.1, schedule="cosine")]
+    with laid_out({"dataset": LINE, "optimizers": [*rates(0.1, label="plain"), *others]}, "stability") as (figure, _):
+        assert legend(figure) == ["diverges", "plain", "fastest"]
+
+
 def test_runs_that_differ_in_their_seed_make_a_band(laid_out, fit):
     request = {"dataset": LINE, "optimizers": [*(SGD | {"seed": seed} for seed in range(7)), *rates(0.1)]}
     costs = np.array([run["history"]["cost"] for run in fit(**request)["runs"][:7]])
@@ -152,7 +158,15 @@ def test_ranges_set_the_axes(laid_out, kind):
 
 @pytest.mark.parametrize(
     "query",
-    ["fit?ranges=1", "fit?ranges=2,1", "fit?ranges=0,inf", "cost?seeds=5", "cost?view=3", "modes?ranges=0,1,0,1"],
+    [
+        "fit?ranges=1",
+        "cost?ranges=1e20,1e30",
+        "fit?ranges=2,1",
+        "fit?ranges=0,inf",
+        "cost?seeds=5",
+        "cost?view=3",
+        "modes?ranges=0,1,0,1",
+    ],
 )
 def test_options_that_cannot_be_followed_are_refused(client, query):
     reply = client.post(f"/v1/plots/{query}", json={"dataset": LINE})

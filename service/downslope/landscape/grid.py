@@ -8,7 +8,14 @@ from downslope.fitting.planning import row_indices
 from downslope.fitting.preparation import held_out_count, prepare
 from downslope.fitting.sources import Source, open_source
 from downslope.landscape.sample import take_sample
-from downslope.landscape.slices import Plane, batch_slice, choose_parameters, local_shape, whole_slice
+from downslope.landscape.slices import (
+    Plane,
+    batch_slice,
+    choose_parameters,
+    local_shape,
+    reserve_for_slices,
+    whole_slice,
+)
 from downslope.schemas.landscape import LandscapeRequest, LandscapeResponse
 from downslope.settings import Settings
 from downslope.solvers.arrays import Array
@@ -32,6 +39,7 @@ def cost_grid(request: LandscapeRequest, context: Context) -> LandscapeResponse:
         problem, exact = prepared.problem, prepared.problem.closed_form
         plane = Plane.over(indices, exact.parameters)
         ranges = request.ranges or default_ranges(problem, plane).tolist()
+        reserve_for_slices(problem, 0 if request.rows is None else len(request.rows))
         if request.rows is None:
             cost_slice = whole_slice(problem, plane)
         else:

@@ -10,8 +10,6 @@ from downslope.solvers.design import Design
 from downslope.solvers.losses import Loss
 
 CACHED_CELLS = 2**14
-ROW_BYTES = 128
-"""For a row's own five numbers, and for those that thinning it takes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +65,6 @@ class RowLosses:
 
 
 def row_losses(design: Design, directions: Array, point: Array, weights: Array | None, control: Control) -> RowLosses:
-    control.reserve(ROW_BYTES * design.rows)
     columns, p = np.empty((len(directions), design.rows)), np.empty(design.rows)
     for span in design.spans(control):
         columns[:, span], p[span] = design.predict(directions, span), design.predict(point, span)

@@ -20,6 +20,8 @@ from downslope.solvers.problem import Problem
 from downslope.wording import quoted, quoted_list
 
 CHUNK_CELLS = 2**20
+ROW_BYTES = 128
+"""For a row's own five numbers, and for those that thinning it takes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +80,13 @@ class Plane:
         return Plane(self.point, scaling.directions_to_user(directions) if scaling else directions, origin)
 
 
+def reserve_for_slices(problem: Problem, batch_rows: int = 0) -> None:
+    """For one slice after another, of all rows or of batches of this size."""
+    design = problem.design
+    if design.loss.name != "squared":
+        problem.control.reserve(ROW_BYTES * max(design.rows, batch_rows) + 8 * batch_rows * (design.parameters + 1))
+
+
 def local_shape(problem: Problem, plane: Plane) -> Array:
     """(k + 1, k + 1): the triangle of the bowl that the cost has at its optimum."""
     summary = problem.summary
@@ -102,7 +111,6 @@ def batch_slice(problem: Problem, plane: Plane, rows: Indices) -> CostSlice:
     design, size = problem.design, max(1, CHUNK_CELLS // problem.design.parameters)
     penalties, weights = _penalties(design, plane), None if design.weights is None else design.weights[rows]
     if design.loss.name != "squared":
-        problem.control.reserve(8 * len(rows) * (design.parameters + 1))
         batch = replace(design, weights=None).take(rows)
         return replace(penalties, rows=row_losses(batch, plane.directions, plane.point, weights, problem.control))
     triangle = penalties.triangle

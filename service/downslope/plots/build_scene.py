@@ -13,7 +13,14 @@ from downslope.fitting.ranking import unique_labels
 from downslope.fitting.runs import Checked
 from downslope.landscape.grid import default_ranges
 from downslope.landscape.sample import take_sample
-from downslope.landscape.slices import Plane, batch_slice, choose_parameters, local_shape, whole_slice
+from downslope.landscape.slices import (
+    Plane,
+    batch_slice,
+    choose_parameters,
+    local_shape,
+    reserve_for_slices,
+    whole_slice,
+)
 from downslope.plots.scene import Cloud, Data, Frame, Scene, Trace
 from downslope.plots.spec import Spec
 from downslope.plots.timing import frame_steps, landmarks, nearest
@@ -71,6 +78,8 @@ class SceneBuilder:
         optimum = end if exact.separating is not None else end - exact.error(end) if endless else exact.parameters
         chosen = self._parameters or _weightiest(prepared, optimum, self._spec)
         plane = Plane.over(chosen[:2], optimum)
+        batched = self._spec.kind == "batch_surface" and not self._batching.full
+        reserve_for_slices(problem, self._batching.size if batched else 0)
         scene = Scene(
             traces=traces,
             names=prepared.source.features.parameter_names,
@@ -108,7 +117,8 @@ class SceneBuilder:
         unstable = any(warning.code == "unstable_learning_rate" for warning in run.warnings)
         rising = gap[-1] > (gap[0] if unstable else 10 * max(gap[0], problem.closed_form.cost))
         config = self._configs[index]
-        automatic = isinstance(config, Iterative) and isinstance(config.learning_rate, str)
+        # The zigzag of a rate or a search that the user chose is their lesson, and is drawn as it is.
+        automatic = isinstance(config, Iterative) and config.learning_rate == "auto"
         trace = Trace(
             label=label or run.label,
             step=step[kept],

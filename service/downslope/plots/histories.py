@@ -163,13 +163,15 @@ def _settles_early(scene: Scene, options: PlotOptions) -> bool:
 
 def time_axis(axes: Axes, scene: Scene, options: PlotOptions, *, linear: bool) -> list[Array]:
     """Beside `linear` values the start matters most. A run that has left the view does not lengthen the axis."""
+    if max(map(abs, options.ranges[:2]), default=0) > 10**15:
+        raise InvalidInputError("No run is so long. In ranges, keep the steps within 1e15.", code="wrong_ranges")
     times, early = _times(scene, options), linear and _settles_early(scene, options)
     seen = [
         time[: length if linear or scene.steady else None] for time, length in zip(times, scene.lengths, strict=True)
     ]
     moving = [time for time in seen if len(time) > 1] or [np.array([0.0, 1.0])]
     first, last = min(time[1] for time in moving), max(time[-1] for time in moving)
-    last = max(first, min(options.ranges[1], 1e15)) if options.ranges else last
+    last = max(first, options.ranges[1]) if options.ranges else last
     crowded = not options.ranges and last > 100 * first and (early or min(time[-1] for time in moving) < NARROW * last)
     if (options.x_scale or ("log" if crowded else "linear")) == "log":
         unit = 10 ** np.floor(np.log10(first))
@@ -185,6 +187,6 @@ def time_axis(axes: Axes, scene: Scene, options: PlotOptions, *, linear: bool) -
         axes.set_xlim(-0.02 * last, 1.02 * last)
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=options.x_axis != "epoch", steps=[1, 2, 5, 10]))
     if options.ranges:
-        axes.set_xlim(*np.clip(options.ranges[:2], -1e15, 1e15))
+        axes.set_xlim(*options.ranges[:2])
     axes.set_xlabel(options.x_axis or "step")
     return times

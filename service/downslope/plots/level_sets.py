@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.contour import ContourSet
 
+from downslope.errors import InvalidInputError
 from downslope.landscape.slices import CostSlice
 from downslope.plots.scene import Scene
 from downslope.plots.spans import RESOLUTION, Span
@@ -116,7 +117,8 @@ class LevelSets:
     def levels(self) -> Array:
         """Heights in equal ratios up to the highest corner. The lowest is a closed ring, if one could be seen."""
         heights = self.height(*np.meshgrid(*(span.points(20) for span in self.spans)))
-        top = heights.max()
+        if not np.isfinite(top := heights.max()):
+            raise InvalidInputError("The cost overflows. Give ranges nearer to the optimum.", code="overflow")
         if not self.cost_slice.quadratic:
             return np.geomspace(np.clip(np.quantile(heights, 0.01), 1e-3, 0.3), 1.001, LEVELS)
         lowest = np.clip(self.flatness / 6, top / 300, top / 25) if self.flatness > 1 / 500 else top / 40

@@ -26,6 +26,7 @@ from downslope.schemas.plots import PlotOptions
 from downslope.solvers import families
 from downslope.solvers.arrays import Array
 from downslope.solvers.plan import Plan
+from downslope.solvers.steppers import RuleStepper
 
 MOST_MODES = 6
 MOST_PANELS = 6
@@ -102,7 +103,9 @@ def lay_out_stability(figure: Figure, scene: Scene, options: PlotOptions) -> Key
         if (plan := trace.plan)
         and plan.stepper.family in (families.DESCENT, family)
         and plan.objective.coordinates.scaling == objective.coordinates.scaling
-        and not plan.stepper.search
+        and isinstance(plan.stepper, RuleStepper)
+        and plan.batching.full
+        and plan.constant_rate
     ]
     widest = max([(2 if ahead else 4) / greatest, *(min(plan.learning_rate, 12 / greatest) for _, plan, _ in marked)])
     across, up = Span(0.0, 1.06 * widest).unless(options.ranges, 0), Span(-0.025, 1.0).unless(options.ranges, 1)

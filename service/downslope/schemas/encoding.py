@@ -1,5 +1,6 @@
 """Replies as JSON bytes. Long arrays are written a slice at a time, since orjson holds the interpreter lock."""
 
+import io
 from collections.abc import Iterator
 from typing import Any
 
@@ -36,13 +37,13 @@ def encode(reply: BaseModel, control: Control | None = None) -> bytes:
     outline = orjson.dumps(reply, default=plain, option=orjson.OPT_SERIALIZE_NUMPY)
     if not arrays:
         return outline
-    pieces = []
+    whole = io.BytesIO()  # It hands its bytes over without a copy.
     for position, part in enumerate(outline.split(_GAP)):
         for piece in _slices(arrays[int(part)]) if position % 2 else [part]:
             control.check()
-            control.reserve(2 * len(piece))  # Once by itself, and once in the whole.
-            pieces.append(piece)
-    return b"".join(pieces)
+            control.reserve(2 * len(piece))  # The buffer may be copied as it grows.
+            whole.write(piece)
+    return whole.getvalue()
 
 
 def _size(field: Any) -> int:
@@ -52,11 +53,11 @@ def _size(field: Any) -> int:
     return len(field) * field[0].size if field and isinstance(field[0], np.ndarray) else 0
 
 
-def _slices(array: Any) -> Iterator[bytes]:
+def _slices(array: Any) -> Iterator[bytes | memoryview]:
     step = max(1, SLICE_NUMBERS * len(array) // _size(array))
     for start in range(0, len(array), step):
         yield b"," if start else b"["
-        yield orjson.dumps(array[start : start + step], _contiguous, orjson.OPT_SERIALIZE_NUMPY)[1:-1]
+        yield memoryview(orjson.dumps(array[start : start + step], _contiguous, orjson.OPT_SERIALIZE_NUMPY))[1:-1]
     yield b"]"
 
 

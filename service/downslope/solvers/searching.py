@@ -22,6 +22,8 @@ class DirectionStepper(Stepper):
     A gradient is one pass, and so is each point that a search tries.
     """
 
+    reports = True
+
     def init(self, objective: Objective, position: Array) -> State:
         return (0.0, 0.0, *super().init(objective, position))
 

@@ -32,6 +32,8 @@ class Stepper(ABC):
 
     stacks: ClassVar[bool] = False
     """Whether its step takes the positions of several runs at once."""
+    reports: ClassVar[bool] = False
+    """Whether it has a `report`. Keeping the states for one slows a plain rule by a tenth."""
     by_rows: ClassVar[bool] = False
     """Whether it needs its batch even if that is the only row."""
 
@@ -83,6 +85,8 @@ class ChainStepper(Stepper):
 
     transforms: Transforms = NO_TRANSFORMS
     shows_state: bool = False
+
+    reports = True
 
     def init(self, objective: Objective, position: Array) -> State:
         named = len(self.family.state_names)

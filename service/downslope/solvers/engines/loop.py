@@ -15,15 +15,23 @@ from downslope.solvers.stretch import STRETCH_CELLS, Resumption, Stretch, spans
 
 
 def iterate(
-    step: Step, position: Array, state: State, first_step: int, rates: Iterable[Rate], batches: Iterable[Any]
+    step: Step,
+    position: Array,
+    state: State,
+    first_step: int,
+    rates: Iterable[Rate],
+    batches: Iterable[Any],
+    *,
+    every_state: bool = False,
 ) -> tuple[list[Array], list[State]]:
-    """One step for each rate. Returns every position and state, the first and the last included."""
+    """One step for each rate. Returns every position, the first and the last included, and every state or the last."""
     positions, states = [position], [state]
     for number, (rate, batch) in enumerate(zip(rates, batches, strict=False), first_step + 1):
         position, state = step(position, state, rate, number, batch)
         positions.append(position)
-        states.append(state)
-    return positions, states
+        if every_state:
+            states.append(state)
+    return positions, states if every_state else [state]
 
 
 def run(plans: Sequence[Plan], resumed: Resumption) -> Iterator[list[Stretch]]:
@@ -41,7 +49,13 @@ def run(plans: Sequence[Plan], resumed: Resumption) -> Iterator[list[Stretch]]:
         batches = None if full else stream.take(end - start)
         data = repeat(None) if batches is None else stepper.feed(objective, batches)
         positions, states = iterate(
-            step, carry[0], carry[1:], start, rates if stacked else rates.ravel().tolist(), data
+            step,
+            carry[0],
+            carry[1:],
+            start,
+            rates if stacked else rates.ravel().tolist(),
+            data,
+            every_state=stepper.reports,
         )
         carry = (positions[-1], *states[-1])
         paths = np.array(positions).reshape(len(positions), len(plans), -1).swapaxes(0, 1)
@@ -53,7 +67,7 @@ def _stretch(plan: Plan, start: int, path: Array, batches: Indices | None, carry
         return path[steps - start]
 
     def report(steps: Indices) -> dict[str, Array]:
-        places = (steps - start).tolist()
+        places = (steps - start).tolist() if plan.stepper.reports else []
         return plan.stepper.report([inner[at] for at in places], [inner[at + 1] for at in places])
 
     end = start + len(path) - 1

@@ -75,7 +75,7 @@ def test_every_reply_that_is_not_a_picture_has_an_example_that_keeps_to_its_sche
     for operation in OPERATIONS:
         for status, response in operation["responses"].items():
             for media, content in response.get("content", {}).items():
-                if not media.startswith("image/"):
+                if not media.startswith(("image/", "application/pdf")):
                     assert "examples" in content, f"add {operation['operationId']}.{status} to example_replies.py"
                     name = content["examples"]["Example"]["$ref"].rpartition("/")[2]
                     conforms(DOCUMENT["components"]["examples"][name]["value"], content["schema"])

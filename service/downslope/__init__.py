@@ -10,16 +10,28 @@ from typing import TYPE_CHECKING
 from downslope.errors import DownslopeError
 
 __version__ = "0.1.0"
-__all__ = ["AnalyzeResult", "Client", "CompareResult", "DownslopeError", "FitResult", "analyze", "compare", "fit"]
+__all__ = [
+    "AnalyzeResult",
+    "Client",
+    "CompareResult",
+    "DownslopeError",
+    "FitResult",
+    "analyze",
+    "check",
+    "compare",
+    "fit",
+]
 
 if TYPE_CHECKING:
     from downslope.interface.client import Client
-    from downslope.interface.local import analyze, compare, fit
+    from downslope.interface.local import analyze, check, compare, fit
     from downslope.interface.results import AnalyzeResult, CompareResult, FitResult
 else:
 
     def __getattr__(name: str) -> object:
         """Each name is imported when it is first used, so that `downslope --help` and a fit load only their own."""
+        if name == "testing":
+            return import_module("downslope.testing")
         if name not in __all__:
             raise AttributeError(f"module 'downslope' has no attribute {name!r}")
         home = "client" if name == "Client" else "results" if name.endswith("Result") else "local"

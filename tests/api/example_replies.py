@@ -42,7 +42,7 @@ def record(folder):
         return reply
 
     with in_thread(app) as client:  # Without a worker a job stays queued, however slow this program is.
-        for name in ("fit", "compare", "analyze", "synthetic", "landscape", "healthz", "readyz", "metrics"):
+        for name in ("fit", "compare", "check", "analyze", "synthetic", "landscape", "healthz", "readyz", "metrics"):
             send(name)
         send("get_dataset", send("upload_dataset")["id"])
         send("list_datasets")

@@ -16,7 +16,7 @@ from downslope.api.gate import Gate, side_by_side
 from downslope.api.origins import Cors, page_guard
 from downslope.api.proxy import Forwarded
 from downslope.api.request_log import RequestLog
-from downslope.api.routes import datasets, fits, health, jobs, listings, plots
+from downslope.api.routes import checks, datasets, fits, health, jobs, listings, plots
 from downslope.api.shutdown import on_stop_signal
 from downslope.api.uploads import Receiver
 from downslope.context import Workspace
@@ -58,6 +58,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     )
     v1.include_router(fits.router)
     v1.include_router(plots.router)
+    v1.include_router(checks.router)
     v1.include_router(datasets.router)
     v1.include_router(jobs.router)
     v1.include_router(listings.router)

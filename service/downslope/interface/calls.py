@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, Generic, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from downslope.schemas.requests import CompareRequest, FitRequest, Subject
 from downslope.schemas.tables import DatasetResponse, ReadOptions
 from downslope.tables.table import Table
 from downslope.wording import printable
+
+if TYPE_CHECKING:
+    from downslope.interface.checks import CheckResult
 
 R = TypeVar("R", FitResult, CompareResult, AnalyzeResult)
 
@@ -55,6 +58,15 @@ class Fitter(ABC):
     def analyze(self, x: Any = None, y: Any = None, **fields: Any) -> AnalyzeResult:
         """The stable and the best settings of each method, with no run. The data and `model` are given as to `fit`."""
         return self.answer("analyze", make_call(Subject, x, y, fields), AnalyzeResult)
+
+    def check(self, x: Any = None, y: Any = None, **fields: Any) -> "CheckResult":
+        """Whether `trajectory`, a loop's own parameters from its start on, is what `optimizer` gives on these data."""
+        from downslope.schemas.checks import CheckRequest
+
+        return self.answer_check(make_call(CheckRequest, x, y, fields))
+
+    @abstractmethod
+    def answer_check(self, call: Call[Any]) -> "CheckResult": ...
 
     @abstractmethod
     def answer(self, endpoint: str, call: Call[Any], result: type[R]) -> R: ...

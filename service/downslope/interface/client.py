@@ -29,6 +29,7 @@ from downslope.errors import (
 from downslope.fitting.synthetic import default_names
 from downslope.interface import frames
 from downslope.interface.calls import Call, Fitter, R, is_file, make_call, new_rows, opened, plain
+from downslope.interface.checks import CheckResult
 from downslope.interface.progress import ProgressBar
 from downslope.interface.results import AnalyzeResult, CompareResult, FitResult
 from downslope.plots.spec import Spec
@@ -112,6 +113,16 @@ class Client(Fitter):
                 return self._send("POST", f"/plots/{spec.kind}", body, params=_query(spec)).content
 
         return reply.drawn_by(draw)
+
+    def answer_check(self, call: Call[Any]) -> CheckResult:
+        def post(path: str, **options: Any) -> httpx.Response:
+            with self._body(call) as body:
+                return self._send("POST", path, body, **options)
+
+        result = _parsed(post("/check"), CheckResult)
+        return result.drawn_by(
+            lambda options: post("/check/plot", params=options.model_dump(exclude_none=True)).content
+        )
 
     @contextmanager
     def _body(self, call: Call[Any]) -> Iterator[bytes]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from downslope.context import Context, Workspace
 from downslope.errors import DownslopeError, InvalidInputError
@@ -16,6 +16,9 @@ from downslope.schemas.tables import FileFormat, ReadOptions
 from downslope.settings import load_settings
 from downslope.solvers.caching import cached_property
 from downslope.solvers.control import Control
+
+if TYPE_CHECKING:
+    from downslope.interface.checks import CheckResult
 
 
 class Local(Fitter):
@@ -65,6 +68,15 @@ class Local(Fitter):
 
         return result.of(reply).drawn_by(draw)
 
+    def answer_check(self, call: Call[Any]) -> "CheckResult":
+        from downslope.checking import picture, verdict
+        from downslope.interface.checks import CheckResult
+
+        request = self.load(call)[0]
+        result = CheckResult.of(verdict.check(request, self.context()))
+        return result.drawn_by(lambda options: picture.plot_check(request, picture.check_spec(options), self.context()))
+
 
 HERE = Local()
+check = HERE.check
 fit, compare, analyze = HERE.fit, HERE.compare, HERE.analyze

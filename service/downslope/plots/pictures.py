@@ -2,7 +2,10 @@
 
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from importlib import import_module
 
 from downslope.context import Context
 from downslope.errors import InvalidInputError
@@ -72,14 +75,22 @@ def _with_seeds(request: FitRequest | CompareRequest, count: int) -> CompareRequ
 
 def _draws_at_random(config: Iterative) -> bool:
     partial = config.rows_per_step != "all" or (isinstance(config, Batched) and config.batch_size is not None)
-    shuffled = isinstance(config, Ordered) and config.shuffle and config.row_order is None
+    shuffled = isinstance(config, Ordered) and config.shuffle and config.row_order is None and config.batches is None
     return (partial and shuffled) or config.initial_parameters == "random"
 
 
-def _draw(scene: Scene, spec: Spec, context: Context) -> bytes:
+@contextmanager
+def easel(context: Context) -> Iterator[None]:
+    """The right to draw. The time that loading matplotlib takes is not counted."""
     with context.control.holding(_easel):
         began = time.monotonic()
+        import_module("downslope.plots.rendering")
+        context.control.extend(time.monotonic() - began)
+        yield
+
+
+def _draw(scene: Scene, spec: Spec, context: Context) -> bytes:
+    with easel(context):
         from downslope.plots.rendering import render
 
-        context.control.extend(time.monotonic() - began)
         return render(scene, spec, context.control)

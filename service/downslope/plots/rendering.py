@@ -43,13 +43,24 @@ def page(spec: Spec) -> Iterator[Figure]:
 
 
 def render(scene: Scene, spec: Spec, control: Control) -> bytes:
+    if spec.format != "gif":
+        return render_still(lambda figure: lay_out_still(figure, scene, spec), spec, control)
+    with _checked_page(spec, control) as figure:
+        return _film(figure, lay_out_film(figure, scene, spec), control)
+
+
+@contextmanager
+def _checked_page(spec: Spec, control: Control) -> Iterator[Figure]:
     width, height = spec.pixels
     control.reserve(width * height * (FILM_PIXEL_BYTES + 2 * spec.frames if spec.format == "gif" else PIXEL_BYTES))
     with page(spec) as figure:
         figure.stale_callback = lambda *_: control.check()  # Called whenever an artist is added or changed.
-        if spec.format == "gif":
-            return _film(figure, lay_out_film(figure, scene, spec), control)
-        lay_out_still(figure, scene, spec)
+        yield figure
+
+
+def render_still(lay_out: Callable[[Figure], None], spec: Spec, control: Control) -> bytes:
+    with _checked_page(spec, control) as figure:
+        lay_out(figure)
         _check_while_drawing(figure, control)
         image = io.BytesIO()
         figure.savefig(image, format=spec.format, metadata=_NO_METADATA[spec.format])

@@ -1,0 +1,41 @@
+"""Checking a caller's own training loop."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from downslope.api.gate import TheGate
+from downslope.api.openapi import BODY_ERRORS, json_body
+from downslope.api.routes.fits import LINE, NO_TABLE
+from downslope.api.routes.plots import IMAGE
+from downslope.checking import picture, verdict
+from downslope.context import Context
+from downslope.schemas.checks import CheckPlotOptions, CheckRequest, CheckResponse
+from downslope.schemas.decoding import decode
+
+router = APIRouter(tags=["Checking"], responses=BODY_ERRORS | NO_TABLE)
+
+EXAMPLES = {
+    "A loop that forgets zero_grad": {
+        "dataset": LINE,
+        "optimizer": {"learning_rate": 0.1},
+        "trajectory": [[0, 0], [0.6, 1.7425], [1.304375, 3.770625]],
+    }
+}
+
+
+@router.post("/check", response_model=CheckResponse, openapi_extra=json_body(CheckRequest, EXAMPLES))
+async def check(request: Request, gate: TheGate) -> Response:
+    """Whether a trajectory is what its optimizer would give, where it first departs, and which mistake does that."""
+    return await gate.answer(request, CheckRequest, verdict.check)
+
+
+@router.post("/check/plot", response_class=Response, responses=IMAGE, openapi_extra=json_body(CheckRequest, EXAMPLES))
+async def plot_check(options: Annotated[CheckPlotOptions, Query()], request: Request, gate: TheGate) -> Response:
+    """Draw the trajectory over the optimizer's own, and the error of each step."""
+    spec = picture.check_spec(options)
+
+    def draw(body: bytearray, context: Context) -> bytes:
+        return picture.plot_check(decode(body, CheckRequest, context.control), spec, context)
+
+    return Response(await gate.with_json(request, draw), media_type=spec.media_type)

@@ -1,0 +1,28 @@
+"""A check as an image."""
+
+from dataclasses import replace
+from functools import partial
+
+from downslope.checking.verdict import judged
+from downslope.context import Context
+from downslope.plots.pictures import easel
+from downslope.plots.spec import Spec, make_spec
+from downslope.schemas.checks import CheckPlotOptions, CheckRequest
+from downslope.schemas.plots import PlotOptions
+from downslope.solvers.driver import descend
+from downslope.solvers.history import Recording
+
+
+def check_spec(options: CheckPlotOptions) -> Spec:
+    """Its page is that of `cost`, which also has two panels."""
+    return make_spec("cost", PlotOptions(**options.model_dump()))
+
+
+def plot_check(request: CheckRequest, spec: Spec, context: Context) -> bytes:
+    with judged(request, context) as found:
+        (reference,) = descend([replace(found.loop.plan, max_steps=len(found.errors))], Recording())
+    with easel(context):
+        from downslope.plots.check import lay_out_check
+        from downslope.plots.rendering import render_still
+
+        return render_still(partial(lay_out_check, judged=found, reference=reference.history), spec, context.control)

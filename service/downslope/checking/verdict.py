@@ -1,0 +1,152 @@
+"""From a request to check a trajectory to its reply."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from downslope.checking.mistakes import explain
+from downslope.checking.precision import find_rounding
+from downslope.checking.replay import LANES, Loop
+from downslope.context import Context
+from downslope.errors import Fix, InvalidInputError
+from downslope.fitting.planning import check_l1, make_plan, outline
+from downslope.fitting.preparation import held_out_count, prepare
+from downslope.fitting.sources import open_source
+from downslope.schemas.checks import CheckRequest, CheckResponse
+from downslope.schemas.optimizers import METHODS, Transformed
+from downslope.solvers.arrays import Array
+from downslope.solvers.pointwise import Pointwise
+from downslope.wording import counted, listed, printable
+
+SHIFTED = "It may be shifted by one state: give the parameters before the first step, and after each."
+
+
+@dataclass(frozen=True, eq=False)
+class Judged:
+    loop: Loop
+    names: list[str]
+    errors: Array
+    """(steps, parameters): each state less the expected one."""
+    tolerances: Array
+
+    @property
+    def first_mismatch(self) -> int | None:
+        wrong = (np.abs(self.errors) > self.tolerances).any(axis=1)
+        return int(wrong.argmax()) + 1 if wrong.any() else None
+
+
+@contextmanager
+def judged(request: CheckRequest, context: Context) -> Iterator[Judged]:
+    config, source = _stated(request), open_source(request, context)
+    names, rows = source.features.parameter_names, source.rows - held_out_count(request, source.rows)
+    trajectory = _trajectory(request.trajectory, names)
+    steps, length = len(trajectory) - 1, outline(config, rows, names, "/optimizer").length
+    if length is not None and steps > length:
+        reason = f"The trajectory has {steps + 1:,} states, and the optimizer's {length:,} steps give {length + 1:,}."
+        raise InvalidInputError(
+            reason, "/trajectory", code="wrong_shape", remedy=SHIFTED if steps == length + 1 else ""
+        )
+    if isinstance(start := config.initial_parameters, list) and not np.allclose(trajectory[0], start, 1e-4, 1e-4):
+        reason = "The trajectory does not begin with initial_parameters."
+        raise InvalidInputError(reason, "/trajectory/0", code="conflicting_fields", remedy=SHIFTED)
+    config = config.model_copy(
+        update={"initial_parameters": trajectory[0].tolist(), "max_steps": length or steps, "stop": None}
+    )
+    with prepare(request, source, context) as prepared:
+        problem = prepared.problem
+        plan = make_plan(config, outline(config, rows, names, "/optimizer"), problem)
+        context.control.reserve(8 * (len(names) + 1) * (6 * plan.batching.size + LANES * steps))
+        objective = Pointwise(plan.objective.bowl, problem.design, context.control, problem.closed_form)
+        states, rounding = np.insert(trajectory, len(names), -1.0, axis=1), find_rounding(trajectory, request.precision)
+        loop = Loop(
+            plan, objective, states, rounding, plan.stepper.function, plan.transforms, plan.rates(np.arange(steps))
+        )
+        errors, tolerances = map(np.concatenate, zip(*loop.errors(), strict=True))
+        yield Judged(loop, names, np.nan_to_num(errors, nan=np.finfo(float).max), tolerances)
+
+
+def check(request: CheckRequest, context: Context) -> CheckResponse:
+    with judged(request, context) as found:
+        loop, step, errors = found.loop, found.first_mismatch, np.abs(found.errors)
+        ranked = errors if step is None else np.where(errors > found.tolerances, errors, 0.0)
+        worst = np.unravel_index(ranked.argmax(), errors.shape)
+        explanations, actual, expected = explain(loop) if step else [], None, None
+        message = f"All {counted(len(errors), 'step')} match {request.optimizer.method} in {loop.rounding.precision}."
+        if step:
+            actual = (loop.states[step] - loop.states[step - 1])[:-1]
+            expected = actual - found.errors[step - 1]
+            place = int((errors[step - 1] - found.tolerances[step - 1]).argmax())
+            message = (
+                f"Step {step:,} of {len(errors):,} is the first that {request.optimizer.method} would not take: "
+                f"{printable(found.names[place])} moved by {actual[place]:.6g} and should have "
+                f"moved by {expected[place]:.6g}. That is off by {errors[step - 1, place]:.2g}, and rounding in "
+                f"{loop.rounding.precision} explains {found.tolerances[step - 1, place]:.2g}."
+            )
+            if not explanations:
+                message = " ".join([message, "No known mistake reproduces the trajectory.", *_remarks(loop, step)])
+        return CheckResponse(
+            matches=step is None,
+            message=message,
+            steps=len(errors),
+            first_mismatch=step,
+            max_error=float(errors[worst]),
+            tolerance=float(found.tolerances[worst]),
+            precision=loop.rounding.precision,
+            parameter_names=found.names,
+            expected_update=expected,
+            actual_update=actual,
+            explanations=explanations,
+        )
+
+
+def _remarks(loop: Loop, step: int) -> Iterator[str]:
+    """Facts about the request that would make a right loop look wrong."""
+    if (loop.states == loop.states[0]).all():
+        yield "All its states are equal: either nothing moves, or each was recorded without a copy."
+    elif step == 1 and len(loop.states) == loop.plan.max_steps:
+        yield f"It has {len(loop.states):,} states, one too few for the optimizer's steps. {SHIFTED}"
+    if loop.plan.batching.shuffled:
+        yield "The optimizer has no batches, so Downslope drew its own. Give the loop's rows as batches."
+    elif loop.plan.batching.recut:
+        yield "row_order was also cut at the end of each epoch. If the loop's batches run on, give them as batches."
+
+
+def _stated(request: CheckRequest) -> Transformed:
+    """The optimizer, if it says exactly what each step does to the caller's own parameters."""
+    config = request.optimizer
+    fix: Fix | None = None
+    if not isinstance(config, Transformed):
+        methods = ", ".join(name for name, model in METHODS.items() if issubclass(model, Transformed))
+        name, reason = "method", f"{config.method} cannot be checked step by step."
+        remedy = f"Compare with the history of a fit, or use one of {methods}."
+    elif isinstance(config.learning_rate, str):
+        name, reason, remedy = "learning_rate", "A check needs the loop's own rate.", "Give a number, or a list."
+    elif config.scaling not in ("auto", "none"):
+        name, reason = "scaling", "A check follows the loop in the data's own units."
+        remedy, fix = "Leave scaling out, and send the data as the loop saw them.", {"optimizer": {"scaling": None}}
+    elif config.average:
+        name, reason = "average", "A check needs the iterates themselves."
+        remedy, fix = "Send those, and leave average out.", {"optimizer": {"average": None}}
+    else:
+        if request.model.l1:
+            check_l1(config, "/optimizer")
+        return config
+    raise InvalidInputError(reason, f"/optimizer/{name}", code="conflicting_fields", remedy=remedy, fix=fix)
+
+
+def _trajectory(given: Array, names: list[str]) -> Array:
+    trajectory = given.reshape(-1, 1) if given.ndim == 1 and len(names) == 1 else np.atleast_2d(given)
+    states, width = trajectory.shape
+    if width == len(names) and states > 1:
+        return trajectory
+    remedy = (
+        f"Give the start and each later state as {counted(len(names), 'number')}, for {printable(listed(names))[:500]}."
+    )
+    if width != len(names) and states == len(names):
+        remedy += " It may be transposed."
+    elif width == len(names) - 1 and names[0] == "intercept":
+        remedy += " If the model has no intercept, set model.fit_intercept to false."
+    reason = f"The trajectory has {counted(states, 'state')} of {counted(width, 'number')}."
+    raise InvalidInputError(reason, "/trajectory", code="wrong_shape", remedy=remedy)

@@ -22,19 +22,14 @@ def my_optimizer(x, y, batches):
 with httpx.Client(base_url=sys.argv[1] if len(sys.argv) > 1 else "http://127.0.0.1:8000") as client:
     data = client.post("/v1/synthetic", json={"rows": 100, "features": 3}).raise_for_status().json()
     batches = np.random.default_rng(0).integers(0, 100, (200, BATCH_SIZE))
+    path = my_optimizer(np.array(data["x"]), np.array(data["y"]), batches)
     request = {
         "dataset": {"x": data["x"], "y": data["y"]},
-        "optimizer": {
-            "method": "momentum",
-            "learning_rate": RATE,
-            "momentum": MOMENTUM,
-            "batch_size": BATCH_SIZE,
-            "row_order": batches.ravel().tolist(),
-        },
-        "history": {"every": 1},
+        "optimizer": {"method": "momentum", "learning_rate": RATE, "momentum": MOMENTUM, "batches": batches.tolist()},
+        "trajectory": [theta.tolist() for theta in path],
     }
-    reference = client.post("/v1/fit", json=request).raise_for_status().json()
+    verdict = client.post("/v1/check", json=request).raise_for_status().json()
 
-mine = list(my_optimizer(np.array(data["x"]), np.array(data["y"]), batches))
-np.testing.assert_allclose(mine, reference["history"]["parameters"], atol=1e-9)
-print(f"All {reference['steps']} steps agree.")
+if not verdict["matches"]:
+    sys.exit(" ".join([verdict["message"], *(each["message"] for each in verdict["explanations"])]))
+print(f"All {verdict['steps']} steps agree.")

@@ -1,17 +1,18 @@
 """How exact a trajectory's numbers are, judged from the numbers themselves."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 
 from downslope.schemas.checks import Precision
-from downslope.solvers.arrays import EPSILON, Array
+from downslope.solvers.arrays import Array
 
-SAMPLED = 2000
-SINGLE_DIGITS, MOST_DIGITS = 9, 12
-"""A float32 is written with at most the first. Beyond the second, rounded numbers cannot be told from whole ones."""
-COARSEST = 1e-3
-"""Of the longest step. Numbers that are rounder than this, such as 0.5 and 0.75, are taken as exact."""
+SAMPLED = 500
+SINGLE_DIGITS, DOUBLE_DIGITS = 9, 15
+"""A float32 is written with at most the first. A float64 that was not rounded nearly always needs over the second."""
+FEW_DIGITS, COARSEST = 6, 1e-3
+"""Numbers with fewer digits, the last above this share of the longest step, are round (0.1, 0.19) and not rounded."""
 
 
 @dataclass(frozen=True)
@@ -36,16 +37,16 @@ def find_rounding(trajectory: Array, stated: Precision | None) -> Rounding:
     values = np.abs(values[np.linspace(0, len(values) - 1, min(len(values), SAMPLED), dtype=np.int64)])
     if (values.astype(np.float32) == values).all():
         return Rounding(stated or "float32")
-    coarsest, powers = COARSEST * np.abs(np.diff(trajectory, axis=0)).max(), 10.0 ** np.floor(np.log10(values))
-    for digits in range(1, MOST_DIGITS + 1):
-        unit, precision = 10.0 ** (1 - digits), stated or ("float32" if digits <= SINGLE_DIGITS else "float64")
-        if _are_whole(values / powers / unit):
-            if unit * powers.max() > coarsest and digits < 6:
-                break
-            same_decimals = _are_whole(values / powers.max() / unit)
-            return Rounding(precision, *((0.0, unit * powers.max() / 2) if same_decimals else (unit / 2, 0.0)))
-    return Rounding(stated or "float64")
-
-
-def _are_whole(values: Array) -> bool:
-    return bool((np.abs(values - values.round()) <= 4 * EPSILON * values).all())
+    written = [Decimal(repr(value)).normalize() for value in values.tolist()]
+    lengths = [len(number.as_tuple().digits) for number in written]
+    digits, last = (
+        max(lengths),
+        min(number.adjusted() + 1 - length for number, length in zip(written, lengths, strict=True)),
+    )
+    unit = 10.0 ** (max(number.adjusted() for number in written) + 1 - digits)  # Of the greatest number's last digit.
+    if digits > DOUBLE_DIGITS or (digits < FEW_DIGITS and unit > COARSEST * np.abs(np.diff(trajectory, axis=0)).max()):
+        return Rounding(stated or "float64")
+    precision = stated or ("float32" if digits <= SINGLE_DIGITS else "float64")
+    return (
+        Rounding(precision, absolute=unit / 2) if 10.0**last == unit else Rounding(precision, 10.0 ** (1 - digits) / 2)
+    )

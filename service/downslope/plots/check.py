@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from downslope.checking.verdict import Judged
-from downslope.plots.lettering import plain
+from downslope.plots.lettering import plain, power_of_ten
 from downslope.plots.style import EXACT, INK, MUTED, OKABE_ITO, add_legend, entry
 from downslope.solvers.history import History
 
@@ -27,10 +27,12 @@ def lay_out_check(figure: Figure, judged: Judged, reference: History) -> None:
     some = f": the {SHOWN_PARAMETERS} with the greatest errors" if len(judged.names) > SHOWN_PARAMETERS else ""
     paths.set(title=f"Parameters{some}", xlabel="step")
 
-    shares = np.nan_to_num(sizes / judged.tolerances).max(axis=1).clip(1e-4, LARGEST)
-    errors.semilogy(steps[1:], np.maximum.reduceat(shares, steps[:-1]), ".", color=INK, markersize=4)
-    errors.axhspan(5e-5, 1, color=OKABE_ITO[2], alpha=0.12, linewidth=0)
-    errors.set(title="Each step's error, in tolerances", xlabel="step", ylim=(5e-5, max(10, 3 * shares.max())))
+    shares = np.log10(np.nan_to_num(sizes / judged.tolerances).max(axis=1).clip(1e-4, LARGEST))
+    errors.plot(steps[1:], np.maximum.reduceat(shares, steps[:-1]), ".", color=INK, markersize=4)
+    errors.axhspan(-4.3, 0, color=OKABE_ITO[2], alpha=0.12, linewidth=0)
+    errors.set(title="Each step's error, in tolerances", xlabel="step", ylim=(-4.3, max(1, shares.max() + 0.5)))
+    errors.locator_params(axis="y", integer=True)
+    errors.yaxis.set_major_formatter(lambda exponent, _: power_of_ten(exponent))
     key += entry("your loop", color=INK, lw=3.5, alpha=0.4) + entry("the stated optimizer", **EXACT)
     for axes in (paths, errors):
         axes.locator_params(axis="x", integer=True)

@@ -8,7 +8,7 @@ import statistics
 import sys
 
 from benchmarks.harness import Row
-from tests.web.browser import DESKTOP, NO_BROWSER, Playground, find_chromium, launch
+from tests.web.browser import DESKTOP, NO_BROWSER, Playground, find_browser, launch
 
 BUDGET = 0.1
 FRAME = 1 / 30
@@ -16,13 +16,14 @@ WARM_UP, MOVES = 5, 40
 
 TIME_MOVES = """async (slider, moves) => {
     const ready = () => new Promise((resolve) => {
-        if (document.body.dataset.status === "ready") return resolve();
+        const isReady = () => document.body.matches("[data-status=ready]:not(:has([aria-busy]))");
+        if (isReady()) return resolve();
         const observer = new MutationObserver(() => {
-            if (document.body.dataset.status !== "ready") return;
+            if (!isReady()) return;
             observer.disconnect();
             resolve();
         });
-        observer.observe(document.body, { attributes: true });
+        observer.observe(document.body, { attributes: true, subtree: true });
     });
     const painted = () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
     const seconds = [];
@@ -41,7 +42,7 @@ TIME_MOVES = """async (slider, moves) => {
 
 
 def run(bench):
-    path = find_chromium()
+    path = find_browser()
     if path is None:
         print(f"Skipped: {NO_BROWSER}.", file=sys.stderr)
         return
@@ -51,7 +52,8 @@ def run(bench):
         def moves(slider):
             return slider.evaluate(TIME_MOVES, WARM_UP + MOVES)[WARM_UP:]
 
-        for preset, name in (("line", "Noisy line"), ("noise", "SGD noise"), ("features", "Many features")):
+        examples = tab.open().page.locator("#presets button")
+        for preset, name in examples.evaluate_all("all => all.map(it => [it.dataset.preset, it.textContent])"):
             seconds = moves(tab.open(f"#preset={preset}").control("Learning rate α slider", 0))
             work = f"Rate slider to four redrawn charts, “{name}”"
             yield Row(f"{work}, median", statistics.median(seconds), "budget", BUDGET, 1)

@@ -1,31 +1,59 @@
-"""The playground in a real Chromium, for the tests and the benchmark."""
+"""The playground in a real Chromium or Firefox, for the tests and the benchmark."""
 
 import base64
 import json
+import os
 import shutil
 from contextlib import contextmanager
-from pathlib import Path
 
+import numpy as np
 from playwright.sync_api import sync_playwright
+
+from tests.servers import wait_until
 
 DESKTOP = {"width": 1440, "height": 900}
 PATIENCE_MS = 60_000
-NO_BROWSER = "there is no Chromium or Chrome on PATH"
+PROJECTOR = {"viewport": {"width": 1280, "height": 720}}
+PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True}
+ENGINE = os.environ.get("TEST_BROWSER", "chromium")
+PROGRAMS = {
+    "chromium": ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable"),
+    "firefox": ("firefox-esr", "firefox"),
+}
+NO_BROWSER = f"there is no {ENGINE} on PATH"
 FLAGS = [
     "--enable-unsafe-swiftshader",  # WebGL for the 3-D surface, on a machine with no graphics card.
     "--process-per-site",  # Tabs that are open together share a process, and so compile Plotly once.
 ]
 
 
-def find_chromium():
-    names = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
-    return next(filter(None, map(shutil.which, names)), None)
+# Playwright sees neither the downloads of a stock Firefox nor the bodies of its requests, so the page notes them.
+RECORDER = """{
+    const [send, link] = [fetch, URL.createObjectURL];
+    window.posted = [];
+    window.fetch = (url, options) => {
+        if (typeof options?.body === "string") posted.push([url, options.body]);
+        return send(url, options);
+    };
+    URL.createObjectURL = (blob) => link((window.saved = blob));
+    const click = HTMLElement.prototype.click;
+    HTMLAnchorElement.prototype.click = function () {
+        if (window.reallyDownload || !this.download) click.call(this);
+    };
+}"""
+
+
+def find_browser():
+    return next(filter(None, map(shutil.which, PROGRAMS[ENGINE])), None)
 
 
 @contextmanager
 def launch(path):
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=FLAGS)
+        if ENGINE == "firefox":  # This channel drives a stock Firefox, through WebDriver BiDi.
+            browser = playwright.firefox.launch(executable_path=path, channel="moz-firefox")
+        else:
+            browser = playwright.chromium.launch(executable_path=path, args=FLAGS)
         try:
             yield browser
         finally:
@@ -54,6 +82,7 @@ class Playground:
         self.client = client
         self.url = str(client.base_url.join("./"))
         self.page = context.new_page()
+        self.page.add_init_script(RECORDER)
         self.page.set_default_timeout(PATIENCE_MS)
         self.faults, self.requests = [], []
         self.refusals_expected = False
@@ -80,7 +109,7 @@ class Playground:
 
     def settle(self, status="ready"):
         self.page.bring_to_front()  # Behind another, a tab draws one frame a second, and each click waits for two.
-        body = self.page.wait_for_selector("body:not([data-status=busy])")
+        body = self.page.wait_for_selector("body:not([data-status=busy], :has([aria-busy]))")
         assert body.get_attribute("data-status") == status, self.page.locator(".error").all_inner_texts()
         return self
 
@@ -92,9 +121,31 @@ class Playground:
         return self.page.locator(".run").nth(run)
 
     def enter(self, label, value, run=None):
-        self.control(label, run).fill(str(value))
-        self.page.keyboard.press("Enter")
+        """Typed, since Firefox takes a value that is filled in for no change."""
+        self.control(label, run).press("ControlOrMeta+a")
+        self.page.keyboard.type(f"{value}\n")
         return self
+
+    def double_click(self, x, y):
+        """Playwright gives Firefox only single clicks, so there the second one is made in the page."""
+        if ENGINE != "firefox":
+            return self.page.mouse.dblclick(x, y, delay=30)
+        self.page.mouse.click(x, y)
+        script = """([clientX, clientY]) => ["click", "dblclick"].forEach((type) => document
+            .elementFromPoint(clientX, clientY)
+            .dispatchEvent(new MouseEvent(type, { clientX, clientY, detail: 2, bubbles: true })))"""
+        return self.page.evaluate(script, [x, y])
+
+    def tap(self, target):
+        """Nor does it give Firefox touches."""
+        return target.click() if ENGINE == "firefox" else target.tap()
+
+    def show_surface(self):
+        """Whether it can be drawn. A headless Firefox has no WebGL, and the page must then say so."""
+        self.control("Landscape view").select_option("surface")
+        explained = "needs WebGL" in self.page.locator("#landscape .hint").inner_text()
+        assert ENGINE == "firefox" or not explained
+        return not explained
 
     def press(self, name):
         self.page.get_by_role("button", name=name, exact=True).click()
@@ -106,14 +157,40 @@ class Playground:
         return self.settle()
 
     def sent(self, path):
-        """The bodies posted to an endpoint, oldest first."""
-        posts = [it for it in self.requests if it.method == "POST" and it.url == f"{self.url}v1/{path}"]
-        return [request.post_data_json for request in posts]
+        """The bodies posted to an endpoint since the page was loaded, oldest first."""
+        return [json.loads(body) for url, body in self.page.evaluate("posted") if url == f"{self.url}v1/{path}"]
+
+    def intercept(self, script):
+        """`script(url, options, send)` takes the place of `fetch`, to play a network that fails."""
+        self.page.evaluate(f"() => {{ const send = fetch; window.fetch = (...given) => ({script})(...given, send); }}")
+        self.refusals_expected = True
+        return self
+
+    def sees(self, selector):
+        """Waits until an element is wholly on the screen, with nothing over it."""
+        script = """it => {
+            const { left, right, top, bottom } = it.getBoundingClientRect();
+            return [top + 2, bottom - 2].every((y) => it.contains(document.elementFromPoint((left + right) / 2, y)));
+        }"""
+        return wait_until(lambda: self.page.locator(selector).evaluate(script), PATIENCE_MS / 1000)
+
+    def points(self):
+        """Of the last comparison, one in each row."""
+        dataset = self.settle().sent("compare")[-1]["dataset"]
+        return np.column_stack([dataset["x"], dataset["y"]])
+
+    def drag(self, start, end):
+        """Between two places on the fit chart."""
+        self.page.mouse.move(*self.place("fit", *start))
+        self.page.mouse.down()
+        self.page.mouse.move(*self.place("fit", *end), steps=3)
+        self.page.mouse.up()
+        return self.settle()
 
     def download(self, button):
-        with self.page.expect_download() as pending:
-            self.press(button)
-        return Path(pending.value.path()).read_text(encoding="utf-8-sig")
+        """Without scrolling to the button."""
+        target = self.page.get_by_role("button", name=button, exact=True)
+        return target.evaluate("it => { window.saved = null; it.click(); return saved.text(); }")
 
     def result(self):
         """The reply on show."""

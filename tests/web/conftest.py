@@ -4,14 +4,14 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect
 
-from tests.web.browser import DESKTOP, NO_BROWSER, PATIENCE_MS, Playground, find_chromium, launch
+from tests.web.browser import DESKTOP, NO_BROWSER, PATIENCE_MS, Playground, find_browser, launch
 
 expect.set_options(timeout=PATIENCE_MS)
 
 
 @pytest.fixture(scope="package")  # Playwright keeps an event loop running, which other tests must not inherit.
 def browser():
-    path = find_chromium()
+    path = find_browser()
     if path is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(NO_BROWSER)
     with launch(path) as launched:

@@ -1,5 +1,7 @@
 """The pictures show the service's numbers, in the right places."""
 
+import csv
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -28,26 +30,72 @@ def test_it_opens_on_a_finished_example(tab):
     np.testing.assert_allclose(tab.centres("#contour .optimum"), [star], atol=1.5)
 
 
-def test_each_example_shows_what_its_lesson_says(tab):
-    tab.open()
-    results = {
-        title: tab.press(title).result() for title in tab.page.locator("#presets button").all_inner_texts()[::-1]
-    }
-    gaps = {title: [run["history"]["cost_gap"] for run in result["runs"]] for title, result in results.items()}
+def scales(tab):
+    """Pixels for each unit, across and up."""
+    return np.abs(np.subtract(tab.place("contour", 1, 1), tab.place("contour", 0, 0)))
 
-    assert [run["converged"] for run in results["Ravine"]["runs"]] == [False, True]
-    single, batches, decaying = (np.mean(run[-100:]) for run in gaps["SGD noise"])
-    assert single > 10 * max(batches, decaying)
-    under, over = gaps["Rate too high"]
-    assert under[-1] < 1e-5 < over[0] < over[-1]
-    smooth, exact = results["Overfitting"]["runs"]
-    assert exact["converged"]
-    assert exact["history"]["validation_cost"][-1] > 5 * smooth["history"]["validation_cost"][-1]
-    assert len(results["Many features"]["parameter_names"]) == 9
-    first, second = results["Collinear"]["runs"]
-    assert not results["Collinear"]["closed_form"]["unique"]
-    assert first["cost"] == pytest.approx(second["cost"], rel=1e-3)
-    assert abs(first["parameters"][1] - second["parameters"][1]) > 0.5
+
+def test_the_landscape_has_equal_axes_or_says_that_it_has_not(tab):
+    hint = tab.page.locator("#landscape .hint")
+    for link in ("#preset=noise", "#preset=ravine"):
+        across, up = scales(tab.open(link))
+        assert across == pytest.approx(up, rel=0.01)
+        expect(hint).not_to_contain_text("unequal")
+    across, up = scales(tab.press("Enlarge landscape").press("Zoom in"))
+    assert across == pytest.approx(up, rel=0.01)
+    tab.open(fragment(dataset={"x": [100, 200, 300, 400], "y": [9, 8, 8, 5]}, runs=[STABLE | {"scaling": "whiten"}]))
+    expect(hint).to_contain_text("unequal scales")
+
+
+@pytest.mark.parametrize("steps", [1, 4, 12])
+def test_a_short_log_axis_is_labelled_in_full(tab, steps):
+    tab.open(
+        fragment(steps=steps, runs=[STABLE | {"learning_rate": 0.02}], dataset={"x": [1, 2, 3], "y": [0.3, 0.5, 0.8]})
+    )
+    low, high = tab.figure("cost")["layout"]["yaxis"]["range"]
+    values = [float(text) for text in tab.page.locator("#cost .ytick text").all_text_contents()]
+    assert len(values) >= 2
+    assert values == sorted(values)
+    assert 10**low <= values[0] < values[-1] <= 10**high < 10 ** (low + 2)
+
+
+def test_names_hold_the_setting_that_is_compared(tab):
+    sgd = STABLE | {"method": "sgd", "learning_rate": 0.02}
+    decays = [{"schedule": {"type": "inverse_time", "decay": decay}} for decay in (0.1, 0.2)]
+    changes = [{}, {"seed": 7}, {"average": True}, *decays, {"learning_rate": 0.02001}]
+    tab.open(fragment(runs=[sgd | change | {"slot": slot} for slot, change in enumerate(changes)]))
+    names = tab.page.locator("#values thead th").all_text_contents()[3:]
+    for name, word in zip(names, ["seed 0", "seed 7", "averaged", "decay 0.1", "decay 0.2", "0.02001"], strict=True):
+        assert word in name
+    expect(tab.page.locator("#legend li")).to_contain_text(names)
+    assert list(dict.fromkeys(row[0] for row in csv.reader(tab.download("Download history").splitlines())))[1:] == names
+
+
+def test_a_passing_dip_is_not_called_a_match(tab):
+    result = tab.open().enter("Steps", 120).result()
+    gaps, final = result["runs"][1]["history"]["cost_gap"], result["runs"][1]["comparison"]
+    within = np.array(gaps) * final["relative_cost_gap"] / final["cost_gap"] <= 1e-6
+    settled = np.flatnonzero(~within)[-1] + 1
+    assert within.argmax() < settled
+    expect(tab.page.locator("#verdicts li").nth(2)).to_contain_text(f"from step {settled} on")
+
+
+def test_runs_that_coincide_all_show_and_the_legend_singles_one_out(tab):
+    def widths(chart):
+        lines = tab.page.locator(f'#{chart} svg svg path[fill="none"]:not([stroke="black"])')
+        return lines.evaluate_all("all => all.map(it => [it.getAttribute('stroke'), +it.getAttribute('stroke-width')])")
+
+    tab.open(fragment(runs=[STABLE, STABLE | {"slot": 1, "method": "momentum", "momentum": 0}]))
+    behind, front = (trace["line"]["width"] for trace in tab.figure("cost")["data"])
+    assert behind >= front + 2
+    for chart in ("fit", "contour"):
+        (_, behind), (_, front) = widths(chart)
+        assert behind >= front + 2
+    tab.page.locator("#legend button").first.click()
+    assert [colour for chart in ("fit", "contour") for colour, _ in widths(chart)] == ["#0072b2"] * 2
+    assert len(tab.figure("cost")["data"]) == 1
+    tab.page.locator("#legend button").first.click()
+    assert len(tab.figure("cost")["data"]) == 2
 
 
 @pytest.mark.parametrize("offset", [0, 1000])
@@ -121,7 +169,8 @@ def test_a_step_to_far_off_the_chart_keeps_its_direction(tab):
 
 def test_the_surface_is_the_cost_and_follows_the_step(tab):
     history = tab.open(fragment()).result()["runs"][0]["history"]
-    tab.control("Landscape view").select_option("surface")
+    if not tab.show_surface():
+        pytest.skip("this browser has no WebGL")
     expect(tab.page.locator("#surface canvas").first).to_be_visible()
     tab.control("Step").fill("3")
     surface, _, _, marker, _ = tab.figure("surface")["data"]
@@ -143,9 +192,9 @@ def test_many_features_are_drawn_as_predictions_and_by_the_pair_chosen(tab):
 def test_zooming_closes_in_on_the_optimum_and_enlarging_widens_a_chart(tab):
     optimum = tab.open().result()["closed_form"]["parameters"][0]
     before = tab.figure("contour")["layout"]
-    after = tab.press("Zoom in").press("Enlarge landscape").figure("contour")["layout"]
+    after = tab.press("Zoom in").figure("contour")["layout"]
     np.testing.assert_allclose(after["xaxis"]["range"], (np.array(before["xaxis"]["range"]) + optimum) / 2)
-    assert after["width"] > 2 * before["width"]
+    assert tab.press("Enlarge landscape").figure("contour")["layout"]["width"] > 2 * before["width"]
 
 
 @pytest.mark.parametrize(

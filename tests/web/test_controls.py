@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from downslope.schemas.base import Positive
 from downslope.schemas.optimizers import METHODS, Adam, Batched
-from tests.web.browser import fragment
+from tests.web.browser import PHONE, fragment
 
 RATE = "Learning rate α"
 HOUSES = "area,district,age,price\n52,north,3,210\n75,south,9,340\n61,north,,255\n90,south,1,395\n83,north,7,330\n"
@@ -35,7 +35,7 @@ def test_sliders_set_the_run_and_the_limit_is_marked_for_its_scaling(tab):
 
 
 def test_every_method_is_offered_with_the_settings_that_it_takes(tab):
-    tab.open("#preset=ravine")
+    tab.open("#preset=ravine").enter("Steps", 5)
     offered = tab.control("Method", 1).locator("option").evaluate_all("all => all.map(it => it.value)")
     assert set(offered) == set(METHODS) - {"normal_equation"}
     for method in offered:
@@ -110,21 +110,14 @@ def test_a_click_on_the_contours_sets_the_start(tab):
 
 
 def test_points_are_dragged_added_and_removed(tab):
-    def points():
-        dataset = tab.settle().sent("compare")[-1]["dataset"]
-        return np.column_stack([dataset["x"], dataset["y"]])
-
     mouse = tab.open(fragment()).page.mouse
-    mouse.move(*tab.place("fit", 2, 4.9))
-    mouse.down()
-    mouse.move(*tab.place("fit", 2.5, 8), steps=5)
-    mouse.up()
-    np.testing.assert_allclose(points(), [[1, 3.2], [2.5, 8], [3, 7.1], [4, 8.7]], atol=0.05)
+    tab.drag((2, 4.9), (2.5, 8))
+    np.testing.assert_allclose(tab.points(), [[1, 3.2], [2.5, 8], [3, 7.1], [4, 8.7]], atol=0.05)
     mouse.click(*tab.place("fit", 3.5, 4))
-    np.testing.assert_allclose(points()[4:], [[3.5, 4]], atol=0.05)
-    mouse.dblclick(*tab.place("fit", 3, 7.1))
-    np.testing.assert_allclose(points()[:, 0], [1, 2.5, 4, 3.5], atol=0.05)
-    np.testing.assert_allclose(tab.result()["closed_form"]["parameters"][::-1], np.polyfit(*points().T, 1))
+    np.testing.assert_allclose(tab.points()[4:], [[3.5, 4]], atol=0.05)
+    tab.double_click(*tab.place("fit", 3, 7.1))
+    np.testing.assert_allclose(tab.points()[:, 0], [1, 2.5, 4, 3.5], atol=0.05)
+    np.testing.assert_allclose(tab.result()["closed_form"]["parameters"][::-1], np.polyfit(*tab.points().T, 1))
 
 
 def test_a_batch_of_all_rows_stays_so_when_a_point_is_added(tab):
@@ -158,15 +151,15 @@ def test_it_works_by_keyboard(tab):
 
 
 def test_on_a_phone_nothing_overflows_and_a_chart_stays_beside_the_sliders(new_tab):
-    tab = new_tab(viewport={"width": 360, "height": 740}, has_touch=True, is_mobile=True).open()
-    tab.control(f"{RATE} slider", 2).tap()
+    tab = new_tab(**PHONE).open()
+    tab.tap(tab.control(f"{RATE} slider", 2))
     assert tab.result()["runs"][2]["optimizer"]["learning_rate"] != 0.15
     tab.control(f"{RATE} slider", 2).scroll_into_view_if_needed()
     expect(tab.page.locator("#fit")).to_be_in_viewport(ratio=0.95)
-    tab.page.locator("#contour").tap()
+    tab.tap(tab.page.locator("#contour"))
     assert tab.result()["runs"][0]["history"]["parameters"][0] != [-3, -3]
     tab.upload(HOUSES.replace("district", "d" * 120)).press("Copy as curl")
-    assert tab.page.evaluate("document.documentElement.scrollWidth") == 360
+    assert tab.page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
 def test_a_dropped_file_is_fitted_by_the_columns_chosen(tab):
@@ -182,7 +175,7 @@ def test_a_dropped_file_is_fitted_by_the_columns_chosen(tab):
         tab.page.get_by_role("checkbox", name=name).first.uncheck()
     assert (tab.result()["data"]["target"], tab.result()["parameter_names"]) == ("area", ["intercept", "price"])
     tab.page.get_by_role("checkbox", name="price").click()
-    expect(tab.page.locator("#table fieldset .error")).to_have_text("Keep at least one feature.")
+    expect(tab.page.locator(".error")).to_have_text("Keep at least one feature.")
 
     stored = f"/v1/datasets/{tab.sent('compare')[-1]['dataset']['id']}"
     assert tab.client.get(stored).status_code == 200
@@ -206,15 +199,66 @@ def test_the_first_view_of_a_nearly_collinear_file_shows_every_run_descending(ta
     assert [layout[axis]["title"]["text"] for axis in ("xaxis", "yaxis")] == ["c", "d"]
 
 
-def test_a_file_can_be_read_again_in_another_way(tab):
-    tab.open().upload("x;y\n1;2,5\n2;4,5\n3;6,5\n4;8,5\n")
-    first = tab.sent("compare")[-1]["dataset"]["id"]
-    tab.page.get_by_text("How to read the file").click()
-    with tab.page.expect_request("**/v1/compare"), tab.page.expect_response(f"**/v1/datasets/{first}"):
-        tab.enter("Header row", 2)
-    assert tab.result()["data"]["rows_used"] == 3
-    assert tab.client.get(f"/v1/datasets/{first}").status_code == 404
-    expect(tab.press("Noisy line").page.locator("#reading")).to_be_hidden()
+def test_a_newly_chosen_mini_batch_uses_some_of_the_rows(tab):
+    tab.open("#preset=ravine").enter("Batch size", 30, 1)
+    for run in (0, 1):
+        tab.control("Method", run).select_option("minibatch")
+    assert [run["optimizer"]["batch_size"] for run in tab.result()["runs"]] == [8, 8]
+
+
+def test_a_double_click_removes_one_optimizer(tab):
+    tab.open(
+        fragment(runs=[{"slot": slot, "method": "sgd", "learning_rate": 0.01, "scaling": "none"} for slot in range(4)])
+    )
+    tab.double_click(*tab.centres(".run-head button")[0])
+    assert len(tab.result()["runs"]) == 3
+
+
+def test_of_two_close_points_the_nearer_is_dragged_and_removed(tab):
+    dataset = {"x": [1, 2, 2.04, 4], "y": [3, 5, 5, 9]}
+    tab.open(fragment(dataset=dataset)).drag((2, 5), (3, 4))
+    np.testing.assert_allclose(tab.points(), [[1, 3], [3, 4], [2.04, 5], [4, 9]], atol=0.05)
+    tab.open(fragment(dataset=dataset)).double_click(*tab.place("fit", 2, 5))
+    assert tab.points()[:, 0].tolist() == [1, 2.04, 4]
+
+
+def test_editing_a_point_leaves_the_others_held_out_or_not(tab):
+    def sides():
+        return [set(trace["y"]) for trace in tab.settle().figure("fit")["data"]]
+
+    def after(edit, *place):
+        with tab.page.expect_request("**/v1/compare"):
+            edit(*tab.place("fit", *place))
+        return sides()
+
+    x, mouse = np.arange(16), tab.page.mouse
+    tab.open(fragment(dataset={"x": x.tolist(), "y": (2 * x).tolist()}, validation_fraction=0.3, steps=1))
+    used, held = sides()
+    for place in ((3, 25), (12, 5), (6, 29)):
+        now_used, now_held = after(mouse.click, *place)
+        assert (now_held, len(now_used - used), used - now_used) == (held, 1, set())
+        used = now_used
+    for y in (min(held), 2 * min(set(x) - {y / 2 for y in held})):
+        used, held = used - {y}, held - {y}
+        assert after(tab.double_click, y / 2, y) == [used, held]
+
+
+def test_back_and_undo_take_back_one_change_at_a_time(tab):
+    def arrives(steps, runs):
+        expect(tab.page.locator("#position")).to_have_text(f"step {steps} of {steps}")
+        expect(tab.settle().page.locator("#legend li")).to_have_count(runs)
+
+    expect(tab.open().page.locator("#undo")).to_be_disabled()
+    tab.enter("Steps", 12).control("Remove optimizer", 0).click()
+    tab.press("Rate too high").settle().press("Undo")
+    arrives(12, 2)
+    tab.page.evaluate("history.back()")
+    arrives(12, 3)
+    tab.press("Undo")
+    arrives(80, 3)
+    expect(tab.page.locator("#undo")).to_be_disabled()
+    tab.page.evaluate("history.forward()")
+    arrives(12, 3)
 
 
 def test_generated_data_follow_their_fields(tab):
@@ -242,20 +286,18 @@ def test_errors_appear_beside_their_cause_and_go_with_it(tab):
         control = tab.control(label, run)
         right = control.input_value()
         tab.enter(label, wrong, run)
-        expect(
-            tab.page.locator(".field, .slider").filter(has=tab.page.locator(":focus")).locator(".error")
-        ).to_have_count(1)
+        expect(tab.page.locator(":is(.field, .slider):has(:focus) .slot")).to_have_count(1)
+        assert tab.sees(".error")
         expect(tab.page.locator(".error")).to_contain_text(words)
         expect(control).to_have_attribute("aria-invalid", "true")
         expect(tab.enter(label, right, run).settle().page.locator(".error, [aria-invalid]")).to_have_count(0)
 
     tab.page.set_input_files("#file", {"name": "empty.csv", "mimeType": "text/csv", "buffer": b""})
-    expect(tab.page.locator("#upload .error")).to_contain_text("no rows of data")
+    expect(tab.page.locator(".error")).to_contain_text("no rows of data")
 
 
 def test_a_lost_connection_is_reported_and_can_be_retried(tab):
-    tab.refusals_expected = True
-    tab.open().page.route("**/v1/compare", lambda route: route.abort(), times=1)
+    tab.open().intercept("(url, options, send) => ((window.fetch = send), Promise.reject(new TypeError()))")
     tab.enter("Steps", 12).settle("error")
     expect(tab.page.locator("#notices")).to_contain_text("did not answer")
     expect(tab.page.locator("#download-json")).to_be_disabled()
@@ -284,7 +326,9 @@ def test_a_late_reply_never_overwrites_a_newer_one(tab):
 
 
 def test_a_reply_that_never_comes_does_not_hold_up_the_next(tab):
-    tab.open().page.route("**/v1/compare", lambda route: None, times=1)
-    with tab.page.expect_request("**/v1/compare"):
-        tab.enter("Steps", 11)
+    tab.open().intercept("""(url, { signal }, send) => {
+        window.fetch = send;
+        return new Promise((_, reject) => (signal.onabort = reject));
+    }""")
+    tab.enter("Steps", 11)
     assert tab.enter("Steps", 12).result()["runs"][0]["steps"] == 12

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.web.browser import fragment
+from tests.web.browser import PHONE, PROJECTOR, fragment
 
 DOUBTFUL = """day,size,other,y
 03/04/2020,"1,234",5,1234
@@ -20,7 +20,7 @@ def test_a_fix_to_the_model_is_worded_by_the_page_and_applied(tab):
     runs = [{"slot": 0, "method": "batch", "learning_rate": "auto", "scaling": "whiten"}]
     tab.open(fragment(dataset=dataset, runs=runs, model={"degree": 8, "l2": 1e-30, "fit_intercept": True}), "error")
     problem = tab.client.post("/v1/compare", json=tab.sent("compare")[-1]).json()
-    expect(tab.page.locator('[data-pointer="/model/l2"] .error')).to_have_text(f"{problem['reason']}Set l2 to 0")
+    expect(tab.page.locator(".error")).to_have_text(f"{problem['reason']}Set l2 to 0")
     assert len(tab.press("Set l2 to 0").result()["parameter_names"]) == 9
     assert tab.control("Ridge (l2)").input_value() == "0"
     expect(tab.page.locator(".error")).to_have_count(0)
@@ -59,8 +59,49 @@ def test_a_refused_upload_is_sent_again_with_the_choice_made(tab, choice, slope)
     expect(tab.page.locator(".error")).to_have_count(0)
 
 
-def test_without_the_file_the_advice_is_in_words(tab):
+def test_without_the_file_an_answer_asks_for_it(tab):
     tab.refusals_expected = True
-    dataset = {"id": tab.client.post("/v1/datasets", content=DOUBTFUL).json()["id"], "target": "y"}
-    expect(tab.open(fragment(dataset=dataset), "error").page.locator(".error")).to_contain_text("date_order=dmy")
-    expect(tab.page.locator(".choices")).to_have_count(0)
+    dataset = {"id": tab.client.post("/v1/datasets", content=DOUBTFUL).json()["id"], "target": "y", "features": ["day"]}
+    expect(tab.open(fragment(dataset=dataset), "error").page.locator(".error")).not_to_contain_text("date_order")
+    with tab.page.expect_file_chooser():
+        tab.press("The month comes first")
+    assert tab.upload(DOUBTFUL).result()["parameter_names"] == ["intercept", "day"]
+
+
+def test_an_answer_shows_among_the_reading_options_and_can_be_taken_back(tab):
+    choose_file(tab, "a,b\n1,2\n2,4\n3,6\n\nc,d\n1,5\n2,9\n3,13\n4,17\n")
+    expect(answer(tab, "The first is meant").control("Skip rows")).to_have_value("6-")
+    with tab.page.expect_request("**/v1/compare"):
+        tab.enter("Skip rows", "2, 6-")
+    assert tab.result()["data"]["rows_used"] == 2
+    with tab.page.expect_request("**/v1/compare"):
+        tab.enter("Text columns", "a")
+    expect(tab.settle("error").page.locator(".error")).to_contain_text('"a"')
+
+
+@pytest.mark.parametrize("screen", [PROJECTOR, PHONE], ids=["projector", "phone"])
+def test_what_went_wrong_and_its_remedy_are_in_sight(new_tab, screen):
+    tab = new_tab(**screen).open("#preset=unstable")
+    expect(tab.page.locator(".error")).to_contain_text("stability limit")
+    assert tab.sees(".error")
+    tab.page.locator(".error button").click()
+    assert not any(run["warnings"] and run["cost"] > 1 for run in tab.result()["runs"])
+
+    choose_file(tab, DOUBTFUL)
+    expect(tab.page.locator(".error")).to_contain_text("day")
+    expect(tab.page.locator("#data-summary")).to_have_text("Not fitted.")
+    for place in ("h1", "#export"):
+        tab.page.locator(place).scroll_into_view_if_needed()
+        assert tab.sees(".error")
+
+    tab.open(fragment(runs=[{"slot": 0, "method": "adam", "learning_rate": 0.1, "scaling": "none"}]))
+    tab.enter("Steps", 10**9)
+    assert tab.sees("#job-button")
+    tab.press("Cancel").settle("waiting")
+
+
+def test_on_a_phone_the_charts_leave_the_report_clear(new_tab):
+    tab = new_tab(**PHONE).open()
+    for part in ("#report h2", "#verdicts li:last-child", "#export h2"):
+        tab.page.locator(part).evaluate("it => scrollBy(0, it.getBoundingClientRect().top - 20)")
+        assert tab.sees(part)

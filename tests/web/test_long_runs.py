@@ -1,8 +1,5 @@
 """Long runs go through jobs."""
 
-import subprocess
-import sys
-
 import pytest
 from playwright.sync_api import expect
 
@@ -10,6 +7,7 @@ from downslope.api.app import create_app
 from downslope.settings import Settings
 from tests.servers import in_thread, wait_until
 from tests.web.browser import fragment
+from tests.web.test_sharing import KEY, printed, run_snippets
 
 ADAM = {"slot": 0, "method": "adam", "learning_rate": 0.001, "scaling": "none"}
 SGD = ADAM | {"method": "sgd"}
@@ -43,10 +41,68 @@ def test_a_long_run_is_a_job_with_the_direct_result(tab):
     assert len(tab.sent("compare")) == 1
     wait_until_deleted(tab, job_path(tab))
 
-    program = f"import os; os.environ['no_proxy'] = '*'\n{tab.copied('Copy as httpx')}"
-    assert "/v1/jobs" in program
-    output = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
-    assert str(result["runs"][0]["parameters"]) in output
+
+def test_the_snippets_of_a_long_run_wait_for_its_numbers_and_delete_its_job(new_tab, serve, tmp_path):
+    tab = new_tab(serve(api_keys=KEY))
+    tab.refusals_expected = True
+    tab.open(fragment(runs=[SGD]), "error").enter("API key", KEY)
+    expect(tab.page.locator("#position")).to_have_text("step 50 of 50")
+    result = tab.enter("Steps", 200_000).result()
+    assert "/v1/jobs" in tab.copied("Copy as curl")
+    assert "/v1/jobs" in tab.copied("Copy as httpx")
+    job, lines = run_snippets(tab, tmp_path, DOWNSLOPE_API_KEY=KEY)
+    assert (job["result"], lines) == (result, printed(result))
+    assert tab.client.get("/v1/jobs", headers={"authorization": f"Bearer {KEY}"}).json()["items"] == []
+
+
+def test_a_job_outlasts_a_lost_answer_and_an_outage(tab):
+    tab.open(fragment(runs=[SGD])).intercept("""async (url, options, send) => {
+        const response = await send(url, options);
+        (window.ids ??= []).push((await response.clone().json().catch(() => ({}))).id);
+        if (ids.length === 1 || (ids.length > 2 && !window.online)) throw new TypeError();
+        return response;
+    }""")
+    tab.enter("Steps", 200_000).page.wait_for_function("() => window.ids?.length > 3")
+    expect(tab.page.locator("#job-text")).to_contain_text("does not answer")
+    tab.page.evaluate("window.online = true")
+    assert tab.result()["runs"][0]["steps"] == 200_000
+    assert len(set(tab.page.evaluate("ids")) - {None}) == 1
+    wait_until_deleted(tab, job_path(tab))
+
+
+def test_a_job_cancelled_during_an_outage_is_stopped_after_it(tab):
+    tab.open(fragment(runs=[ADAM]))
+    tab.intercept("(url, options, send) => (window.offline ? Promise.reject(new TypeError()) : send(url, options))")
+    with tab.page.expect_request("**/v1/jobs/*"):
+        tab.enter("Steps", ENDLESS)
+    tab.page.evaluate("window.offline = true")
+    tab.press("Cancel").settle("waiting").page.evaluate("window.offline = false")
+    wait_until_deleted(tab, job_path(tab))
+
+
+@pytest.mark.parametrize("steps", [12, 200_000])
+def test_a_busy_service_is_asked_again_when_it_says(tab, steps):
+    tab.open(fragment(runs=[SGD])).intercept("""(url, options, send) => {
+        if ((window.times ??= []).push(performance.now()) > 1) return send(url, options);
+        return new Response("", { status: 503, headers: { "Retry-After": "2" } });
+    }""")
+    assert tab.enter("Steps", steps).result()["runs"][0]["steps"] == steps
+    assert tab.page.evaluate("times[1] - times[0]") > 1900
+
+
+def test_progress_only_rises_while_runs_take_turns(tab):
+    turns = [(2, 10), (0, 30), (2, 20), (1, 10), (0, 60), (0, 50), (1, 40)]
+    tab.open(fragment(runs=[ADAM | {"slot": slot} for slot in range(3)]))
+    tab.page.evaluate("turns => Object.assign(window, { turns, shown: [] })", turns)
+    tab.intercept("""async (url, { method, signal }) => {
+        if (method === "GET") shown.push(document.getElementById("job-progress").value);
+        if (!turns.length && signal) await new Promise((_, reject) => (signal.onabort = reject));
+        const [run, percent] = turns.shift() ?? [];
+        return Response.json({ id: "a", status: "running", progress: { run, step: 1e4 * percent, max_steps: 1e6 } });
+    }""")
+    tab.enter("Steps", 10**6).page.wait_for_function("() => shown.length === 7")
+    assert tab.page.evaluate("shown") == pytest.approx([done / 300 for done in (10, 40, 50, 60, 90, 90, 120)])
+    tab.press("Cancel").settle("waiting")
 
 
 def test_a_link_waits_for_consent_and_its_job_shows_progress_until_cancelled(tab):

@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 from downslope.api.app import create_app
 from downslope.settings import Settings
 from tests.servers import in_thread, wait_until
-from tests.web.browser import fragment
+from tests.web.browser import ENGINE, fragment
 
 MARKUP = "<img src=x onerror=alert(1)>"
 NAMES = [MARKUP, "<b>%{y}</b> &amp; $a$", "=1+1 '$(touch x)' \"`\\ é😀"]
@@ -62,7 +62,8 @@ def test_a_column_name_stays_text_on_the_page(tab, name):
         page.locator(f"#{chart} .js-plotly-plot").evaluate(script)
         expect(page.locator(f"#{chart} .hovertext")).to_contain_text(name)
 
-    tab.enter("Start", "1").refusals_expected = True
+    tab.refusals_expected = True
+    tab.enter("Start", "1")
     expect(page.locator(".error")).to_contain_text(name)
     assert page.locator("main img, main b").count() == 0
 
@@ -72,7 +73,8 @@ def test_a_column_name_stays_text_on_the_surface_and_in_warnings(tab):
     page = tab.open(fragment(dataset=dataset)).page
     expect(page.locator(".warning").first).to_contain_text(MARKUP)
     assert tab.control("First parameter").locator("option").all_inner_texts() == ["intercept", *NAMES[:2]]
-    tab.control("Landscape view").select_option("surface")
+    if not tab.show_surface():
+        pytest.skip("this browser has no WebGL")
     page.locator("#surface canvas").first.wait_for()
 
     def hover_text():
@@ -120,7 +122,7 @@ def test_a_link_gives_another_tab_the_same_result(tab, new_tab):
     tab.control("Cost view").select_option("cost")
     check()
     assert other.control("Cost view").input_value() == "cost"
-    tab.press("Rate too high").settle().page.get_by_role("button", name="Apply fix").last.click()
+    tab.press("Rate too high").settle().page.locator(".warning button").last.click()
     check()
     tab.upload(table(*NAMES))
     check()
@@ -159,20 +161,48 @@ def test_a_link_carries_no_unknown_field_into_a_request(tab):
 def test_a_key_is_asked_for_and_used_but_never_shared(new_tab, serve, tmp_path):
     tab = new_tab(serve(api_keys=KEY))
     tab.refusals_expected = True
-    error = tab.open(status="error").page.locator("#key-form .error")
+    error = tab.open(status="error").page.locator(".error")
     expect(error).to_have_text("This service needs an API key.")
     tab.page.keyboard.type("wrong\n")
     expect(error).to_have_text("The service did not accept that key.")
-    tab.page.keyboard.type(f"{KEY}\n")
-    result = tab.settle().upload(table("x", "y")).result()
+    with tab.page.expect_response("**/v1/datasets?name=*"):
+        tab.page.set_input_files(
+            "#file", {"name": "early.csv", "mimeType": "text/csv", "buffer": b"a,b\n1,2\n2,5\n3,6"}
+        )
+    tab.enter("API key", KEY)
+    expect(tab.page.locator("#values")).to_contain_text("intercept")
+    expect(tab.page.locator("#table")).to_contain_text("early.csv")
+    result = tab.result()
+    assert result["parameter_names"] == ["intercept", "a"]
+    tab.press("API key").enter("API key", "wrong")
+    expect(error).to_have_text("The service did not accept that key.")
 
     link = tab.copied("Copy link")
+    expect(tab.page.locator("#copy-status")).to_contain_text("Only someone with your API key")
     state = base64.urlsafe_b64decode(link.partition("#state=")[2] + "==").decode()
     shared = [link, state, tab.copied("Copy as curl"), tab.copied("Copy as httpx"), tab.page.content()]
     assert not any(KEY in text for text in shared + [request.url for request in tab.requests])
     assert tab.page.evaluate("localStorage.length + document.cookie.length") == 0
     assert run_snippets(tab, tmp_path, DOWNSLOPE_API_KEY=KEY) == (result, printed(result))
     assert tab.open(link.removeprefix(tab.url)).result() == result
+
+
+def test_a_service_without_keys_is_not_said_to_guard_a_table(tab):
+    tab.refusals_expected = True
+    tab.open().press("API key").enter("API key", KEY)
+    expect(tab.page.locator(".error")).to_contain_text("has no API keys")
+    tab.page.evaluate("""sessionStorage.setItem("downslope-key", '"from before a restart"')""")
+    tab.open().upload(table("x", "y")).press("Copy link")
+    expect(tab.page.locator("#copy-status")).to_contain_text("Anyone with this link")
+
+
+@pytest.mark.skipif(ENGINE == "firefox", reason="Playwright does not see a stock Firefox's downloads")
+def test_a_download_reaches_the_disk(tab):
+    result = tab.open().result()
+    tab.page.evaluate("window.reallyDownload = true")
+    with tab.page.expect_download() as pending:
+        tab.press("Download result")
+    assert json.loads(pending.value.path().read_text()) == result
 
 
 def test_it_works_under_a_sub_path(new_tab, tmp_path):

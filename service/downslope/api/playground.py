@@ -10,6 +10,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.staticfiles import StaticFiles
 
 from downslope.schemas.optimizers import LOOP_FIELDS, METHODS, Iterative, Ordered
+from downslope.solvers.theory import Searching
 
 WEB = Path(__file__).parents[1] / "web"
 BUNDLE = "plotly.min.js"
@@ -60,10 +61,14 @@ def methods() -> dict[str, Any]:
 def _offer(model: type[Iterative]) -> dict[str, Any]:
     """`settings` has the JSON schema of each field that only some methods take."""
     fields = model.model_json_schema()["properties"]
+    rates = [word for form in fields["learning_rate"]["oneOf"] for word in form.get("enum", ())]
     return {
         "name": model.title or model.__name__,
         "stochastic": model.rows_per_step != "all",
         "linear": model.family.theory.linear,
+        "searching": isinstance(model.family.theory, Searching),
+        "searches": [word for word in rates if word != "auto"],
+        "l1": model.family.theory.takes_l1,
         "settings": {
             name: schema for name, schema in fields.items() if name not in (*Ordered.model_fields, *LOOP_FIELDS)
         },

@@ -12,11 +12,14 @@ export function laidOver(old, fix) {
   return Object.fromEntries(all.filter(([name]) => fix[name] !== null));
 }
 
-const leaves = (fix) => Object.entries(fix).flatMap((entry) => (isObject(entry[1]) ? leaves(entry[1]) : [entry]));
+export const leaves = (fix) =>
+  Object.entries(fix).flatMap((entry) => (isObject(entry[1]) ? leaves(entry[1]) : [entry]));
 
-const WORDS = { max_steps: "steps", stop: "stop rule", relative_cost_gap: "stopping gap" };
+const WORDS = { max_steps: "steps", stop: "stop rule", relative_cost_gap: "stopping gap", initial_parameters: "start" };
 const called = (name) => WORDS[name] ?? spaced(name);
-const shown = (value) => (typeof value === "number" ? number(value, 7) : [value].flat().join(", "));
+const shown = (value) => [value].flat().map((it) => (typeof it === "number" ? number(it, 7) : it)).join(", ");
+
+export const settingInWords = ([name, value]) => `${called(name)} ${shown(value ?? "default")}`;
 
 export function inWords(fix) {
   const changes = leaves(fix);

@@ -3,9 +3,9 @@
 
 import { COST_VIEWS } from "./charts/cost.js";
 import { TIME_AXES } from "./charts/time.js";
-import { COLOURS, METHODS, SCALINGS, SCHEDULES, SETTINGS } from "./methods.js";
+import { COLOURS, LOSSES, METHODS, SCALINGS, SCHEDULES, SEARCHES, SETTINGS } from "./methods.js";
 import { PRESETS, presetState } from "./presets.js";
-import { MAX_POINTS } from "./state.js";
+import { BLANK, MAX_POINTS } from "./state.js";
 
 const MAX_PARAMETERS = 10000;
 
@@ -21,6 +21,7 @@ const text = where((value) => typeof value === "string");
 const oneOf = (...choices) => where((value) => choices.includes(value));
 const keyOf = (table) => oneOf(...Object.keys(table));
 const optional = (rule) => (value) => (value == null ? value : rule(value));
+const orElse = (rule, fallback) => (value) => rule(value ?? fallback);
 const list = (rule, least, most) => (value) =>
   where((items) => Array.isArray(items) && items.length >= least && items.length <= most)(value).map(rule);
 const object = (rules) => (value) => {
@@ -41,6 +42,7 @@ const column = list(number, 1, MAX_POINTS);
 const DATASETS = {
   x: object({ x: either(column, list(column, 1, MAX_POINTS)), y: column, feature_names: names }),
   synthetic: object({ synthetic: object(numbers("rows", "features", "noise", "condition_number", "seed")) }),
+  quadratic: object({ quadratic: object({ hessian: list(column, 1, MAX_POINTS) }) }),
   id: object({ id: where((id) => /^\w{1,64}$/.test(text(id))), target: text, features: names }),
 };
 
@@ -48,7 +50,7 @@ const scheduleName = keyOf(SCHEDULES);
 const run = object({
   slot: oneOf(...COLOURS.keys()),
   method: keyOf(METHODS),
-  learning_rate: either(number, oneOf("auto")),
+  learning_rate: either(number, oneOf("auto", ...Object.keys(SEARCHES))),
   scaling: keyOf(SCALINGS),
   ...numbers(...SETTINGS, "max_steps", "seed"),
   schedule: optional(
@@ -63,7 +65,14 @@ const distinctSlots = where((runs) => new Set(runs.map(({ slot }) => slot)).size
 const cleanState = object({
   preset: optional(keyOf(PRESETS)),
   dataset: (dataset) => DATASETS[Object.keys(DATASETS).find((key) => key in dataset)](dataset),
-  model: object({ degree: number, l2: number, fit_intercept: flag }),
+  model: object({
+    degree: number,
+    l2: number,
+    fit_intercept: flag,
+    loss: orElse(keyOf(LOSSES), BLANK.model.loss),
+    l1: orElse(number, BLANK.model.l1),
+    huber_delta: optional(number),
+  }),
   validation_fraction: number,
   steps: number,
   start: optional(list(number, 1, MAX_PARAMETERS)),
@@ -73,6 +82,7 @@ const cleanState = object({
     cost: keyOf(COST_VIEWS),
     axis: keyOf(TIME_AXES),
     pair: optional(list(index, 2, 2)),
+    only: optional(index),
   }),
 });
 

@@ -1,35 +1,35 @@
 // The loop of the page: a change of state is sent to the service, and its reply becomes the scene that is drawn.
 // The body's `data-status` says where that stands: busy, ready, error, or waiting for the user to start a job.
 
+import { followAddress, recordChange } from "./address.js";
 import { drawCharts, redraw, resetView, showStep, syncTools } from "./charts/board.js";
 import { Problem } from "./client/http.js";
 import { latestOnly } from "./client/latest.js";
 import { compareRequest, landscapeRequest } from "./client/requests.js";
 import { NeedsConsent, solve } from "./client/solve.js";
 import { html } from "./dom.js";
-import { fromFragment, toFragment } from "./link.js";
+import { fromFragment } from "./link.js";
 import { syncData } from "./panels/data.js";
 import { clearErrors, showAt, showProblem } from "./panels/errors.js";
 import { setUpExamples, syncExamples } from "./panels/examples.js";
 import { syncExport } from "./panels/export.js";
-import { hideJob, offerRun, showProgress } from "./panels/job.js";
+import { hideJob, jobWatcher, offerRun } from "./panels/job.js";
 import { setUpKey } from "./panels/key.js";
+import { syncLegend } from "./panels/legend.js";
 import { syncOptimizers } from "./panels/optimizers.js";
 import { createPlayer } from "./panels/player.js";
 import { showReport } from "./panels/report.js";
+import { syncShelf } from "./panels/shelf.js";
 import { syncTable } from "./panels/table.js";
-import { follower, syncUpload } from "./panels/upload.js";
+import { resumeUpload, syncUpload } from "./panels/upload.js";
 import { FIRST_EXAMPLE, presetState } from "./presets.js";
+import { follower, withRemedies } from "./remedies.js";
 import { buildScene } from "./scene.js";
 import { onChange, replace, state } from "./state.js";
-
-/** Browsers limit how often a page may rewrite its address. */
-const ADDRESS_DELAY_MS = 400;
 
 const player = createPlayer(showStep);
 let scene = null;
 let requested = null;
-let addressTimer;
 /** The state that the address held, which stays the page's until the user changes something. */
 let opening = null;
 /** Why the run on hand may not start as a job: a link alone must not be able to put a service to long work. */
@@ -43,6 +43,8 @@ function syncPanels() {
   syncData(scene);
   syncTable();
   syncUpload();
+  syncShelf();
+  syncLegend();
   syncTools();
 }
 
@@ -50,28 +52,28 @@ function present(next) {
   scene = next;
   drawCharts(scene);
   player.load(scene);
-  showReport(scene);
   syncPanels();
+  showReport(scene);
 }
 
 function explain(error) {
+  clearErrors("warning");
   if (error instanceof NeedsConsent) {
     offerRun(held, () => run());
     return setStatus("waiting");
   }
   setStatus("error");
   if (!(error instanceof Problem)) throw error;
-  showProblem("run", error, { follower });
+  showProblem("run", withRemedies(error), { follower });
   const passing = error.status === 0 || error.status >= 500;
   if (passing) showAt("run", "", html("button", { onclick: () => run(held) }, "Try again"));
 }
 
 const refresh = latestOnly(async (signal, isNewest) => {
   const asked = state;
-  const cancel = () => run("The job was cancelled.");
-  const onProgress = (job) => showProgress(job, asked.runs.length, cancel);
+  const watcher = jobWatcher(compareRequest(asked), () => run("The job was cancelled."));
   try {
-    const { result, landscape } = await solve(asked, { signal, mayStartJob: !held, onProgress }).finally(hideJob);
+    const { result, landscape } = await solve(asked, { signal, mayStartJob: !held, ...watcher }).finally(hideJob);
     if (signal.aborted) return;
     clearErrors("run");
     present(buildScene(asked, result, landscape));
@@ -99,8 +101,7 @@ onChange(() => {
   if (requests === requested) redraw();
   else run(state === opening ? "This link asks for a long run, as a job." : null);
   requested = requests;
-  clearTimeout(addressTimer);
-  addressTimer = setTimeout(() => history.replaceState(null, "", toFragment(state)), ADDRESS_DELAY_MS);
+  if (state !== opening) recordChange();
 });
 
 function open(next) {
@@ -109,18 +110,16 @@ function open(next) {
   replace(next);
 }
 
-function openAddress(address) {
-  const { hash } = new URL(address);
-  opening = fromFragment(hash);
-  open(opening ?? presetState(FIRST_EXAMPLE));
-  if (!opening && hash) showAt("link", "", "This link is damaged or incomplete, so here is the first example.");
+function openAddress(fragment) {
+  const linked = fromFragment(fragment);
+  open((opening = linked ?? presetState(FIRST_EXAMPLE)));
+  if (!linked && fragment) showAt("link", "", "This link is damaged or incomplete, so here is the first example.");
 }
 
 setUpExamples((name) => open(presetState(name)));
 setUpKey(() => {
-  clearErrors("upload");
+  resumeUpload();
   syncPanels();
   run(held);
 });
-addEventListener("hashchange", (event) => openAddress(event.newURL));
-openAddress(location.href);
+followAddress(openAddress);

@@ -1,16 +1,30 @@
 // The examples. Their data are drawn from fixed seeds, so that a lesson looks the same every time.
 
+import { sum } from "./scene.js";
 import { BLANK } from "./state.js";
+
+const tidy = (value) => Number(value.toFixed(2));
+
+function randoms(seed) {
+  const uniform = () => (seed = (seed * 48271) % 2147483647) / 2147483647;
+  return { uniform, normal: () => sum(Array.from({ length: 12 }, uniform)) - 6 };
+}
 
 /** Points spread evenly over [low, high], on a curve plus roughly normal noise. */
 function points({ rows, low, high, curve, noise, seed }) {
-  const uniform = () => (seed = (seed * 48271) % 2147483647) / 2147483647;
-  const normal = () => Array.from({ length: 12 }, uniform).reduce((sum, value) => sum + value) - 6;
-  const tidy = (value) => Number(value.toFixed(2));
+  const { uniform, normal } = randoms(seed);
   const x = Array.from({ length: rows }, (_, row) => tidy(low + ((high - low) * (row + uniform())) / rows));
   return { x, y: x.map((value) => tidy(curve(value) + noise * normal())), feature_names: ["x"] };
 }
 
+/** Rows of two features. `row(normal, index)` gives `[first, second, y]`. */
+function pairs(rows, seed, row) {
+  const { normal } = randoms(seed);
+  const table = Array.from({ length: rows }, (_, index) => row(normal, index).map(tidy));
+  return { x: table.map((cells) => cells.slice(0, 2)), y: table.map((cells) => cells[2]), feature_names: ["a", "b"] };
+}
+
+const calm = points({ rows: 16, low: -2, high: 2, curve: (x) => 2 + 1.5 * x, noise: 0.4, seed: 5150 });
 const line = points({ rows: 30, low: -1.5, high: 3, curve: (x) => 4 + 2.5 * x, noise: 1.2, seed: 20111 });
 
 export const FIRST_EXAMPLE = "line";
@@ -31,14 +45,28 @@ export const PRESETS = {
   ravine: {
     title: "Ravine",
     lesson:
-      "x lies far from zero, so the bowl is a narrow ravine. Plain descent bounces between its walls and then " +
-      "crawls; momentum gathers speed along the floor. Try scaling “standardize”.",
+      "x lies far from zero, so the bowl is a narrow ravine. Plain descent bounces between its walls and crawls; " +
+      "momentum, at a lower rate, soon stops bouncing and gathers speed along the floor. Try scaling “standardize”.",
     dataset: points({ rows: 30, low: 1, high: 5, curve: (x) => 5 + 1.5 * x, noise: 0.7, seed: 4242 }),
-    steps: 120,
+    steps: 220,
     start: [-4, 2],
     runs: [
-      { method: "batch", learning_rate: 0.165 },
-      { method: "momentum", learning_rate: 0.09, momentum: 0.83 },
+      { method: "batch", learning_rate: 0.175 },
+      { method: "momentum", learning_rate: 0.085, momentum: 0.72 },
+    ],
+  },
+  bowl: {
+    title: "Bowl",
+    lesson:
+      "A bowl given by its Hessian, with the curvatures 1 and 20. The steep one limits the rate to 2/20, so the " +
+      "gentle one takes many steps; conjugate gradient takes two. Try the Hessian 10, 0; 0, 10.",
+    dataset: { quadratic: { hessian: [[1, 0], [0, 20]] } },
+    model: { ...BLANK.model, fit_intercept: false },
+    steps: 60,
+    start: [-9, 2],
+    runs: [
+      { method: "batch", learning_rate: 0.09 },
+      { method: "conjugate_gradient", learning_rate: "exact" },
     ],
   },
   noise: {
@@ -105,6 +133,55 @@ export const PRESETS = {
     runs: [
       { method: "batch", learning_rate: 0.03 },
       { method: "adam", learning_rate: 0.3 },
+    ],
+  },
+  classes: {
+    title: "Two classes",
+    lesson:
+      "Logistic regression has no formula, but Newton's method arrives in a few steps. Drag points until a line " +
+      "parts the classes: the optimum is then gone, and the parameters grow without end.",
+    dataset: pairs(24, 1234, (normal, row) => {
+      const y = row % 2;
+      return [normal() + 2.3 * y - 1, normal() + 1.6 * y - 0.6, y];
+    }),
+    model: { ...BLANK.model, loss: "logistic" },
+    steps: 60,
+    start: [0, -1, 2],
+    runs: [
+      { method: "batch", learning_rate: 0.6 },
+      { method: "newton", learning_rate: "backtracking" },
+    ],
+  },
+  outlier: {
+    title: "Outlier",
+    lesson:
+      "Past δ, Huber's loss grows only linearly, so the outlier pulls no harder however far you drag it, and descent " +
+      "from afar keeps an even pace. Set the loss to squared to see it tilt the line.",
+    dataset: { ...calm, y: calm.y.with(14, -9) },
+    model: { ...BLANK.model, loss: "huber", huber_delta: 0.5 },
+    steps: 80,
+    start: [-3, -2],
+    runs: [
+      { method: "batch", learning_rate: 0.5 },
+      { method: "lbfgs", learning_rate: "backtracking" },
+    ],
+  },
+  lasso: {
+    title: "Lasso",
+    lesson:
+      "The l1 penalty creases the bowl along the axes, so its contours have corners. The optimum lies in a crease: " +
+      "b is exactly 0, and so it is in each run. Lower l1 to 0.1 to set b free.",
+    dataset: pairs(40, 2718, (normal) => {
+      const [a, b] = [normal(), normal()];
+      return [a, b + 0.4 * a, 3.6 * a + 0.7 * b + 0.4 * normal()];
+    }),
+    model: { ...BLANK.model, fit_intercept: false, l1: 2 },
+    steps: 70,
+    start: [-1.5, 2],
+    runs: [
+      { method: "batch", learning_rate: 0.12 },
+      { method: "fista", learning_rate: 0.12 },
+      { method: "coordinate_descent", learning_rate: "auto" },
     ],
   },
 };

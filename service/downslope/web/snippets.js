@@ -34,28 +34,38 @@ const python = literals((character) => `\\U${hex(character.codePointAt(0), 8)}`,
 const shell = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
 export function curl({ url, body, keyed, job }) {
-  const words = [
-    `curl ${shell(url)}`,
-    keyed && `-H "Authorization: Bearer $${KEY_VARIABLE}"`,
-    job && `-H 'Prefer: wait=${WAIT_SECONDS}'`,
-    `--json ${shell(layOut(body, json))}`,
-  ];
-  return `${words.filter(Boolean).join(" \\\n  ")}\n`;
+  const key = keyed ? ` -H "Authorization: Bearer $${KEY_VARIABLE}"` : "";
+  const post = `${shell(url)} \\\n  --json ${shell(layOut(body, json))}`;
+  if (!job) return `curl${key} ${post}\n`;
+  return [
+    `(\nsend() { curl -sS --fail-with-body${key} "$@"; }`,
+    `reply=$(send ${post}) || { printf '%s\\n' "$reply"; exit 1; }`,
+    `job=${shell(url)}/$(printf %s "$reply" | grep -o '"id":"[0-9a-f]*"' | head -n 1 | cut -d '"' -f 4)`,
+    `trap 'send -X DELETE "$job"' EXIT; trap exit INT`,
+    `while printf %s "$reply" | grep -Eq '"status":"(queued|running)"'; do`,
+    `  reply=$(send "$job" -H 'Prefer: wait=${WAIT_SECONDS}' --retry 8 --retry-connrefused)`,
+    "done",
+    `printf '%s\\n' "$reply"\n)\n`,
+  ].join("\n");
 }
 
 export function httpx({ url, body, keyed, job }) {
   const headers = keyed ? `headers={"Authorization": f"Bearer {os.environ['${KEY_VARIABLE}']}"}, ` : "";
-  const imports = [keyed && "import os\n", job && "import time\n"].filter(Boolean).join("");
   const direct = ["result = client.post(url, json=request).raise_for_status().json()"];
   const polled = [
     "job = client.post(url, json=request).raise_for_status().json()",
-    'while job["status"] in ("queued", "running"):',
-    "    time.sleep(0.5)",
-    `    job = client.get(f"{url}/{job['id']}").raise_for_status().json()`,
+    `address = f"{url}/{job['id']}"`,
+    "try:",
+    '    while job["status"] in ("queued", "running"):',
+    `        job = client.get(address, headers={"Prefer": "wait=${WAIT_SECONDS}"}).raise_for_status().json()`,
+    "finally:",
+    "    client.delete(address)",
+    'if job["status"] != "succeeded":',
+    '    raise SystemExit(job.get("error", job["status"]))',
     'result = job["result"]',
   ];
   return [
-    `${imports}${imports && "\n"}import httpx\n`,
+    `${keyed ? "import os\n\n" : ""}import httpx\n`,
     `url = ${python(url)}`,
     `request = ${layOut(body, python)}`,
     `client = httpx.Client(${headers}timeout=60)`,

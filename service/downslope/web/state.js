@@ -7,11 +7,11 @@ import { firstSettings } from "./methods.js";
 
 export const BLANK = {
   preset: null,
-  model: { degree: 1, l2: 0, fit_intercept: true },
+  model: { degree: 1, l2: 0, fit_intercept: true, loss: "squared", l1: 0 },
   validation_fraction: 0,
   steps: 100,
   start: null,
-  view: { landscape: "contour", cost: "gap", axis: "auto", pair: null },
+  view: { landscape: "contour", cost: "gap", axis: "auto", pair: null, only: null },
 };
 
 export const MAX_POINTS = 200;
@@ -49,5 +49,3 @@ export function useData(dataset, rows, scaling) {
   const runs = methods.map((method, slot) => ({ slot, method, scaling, ...firstSettings(method, rows) }));
   replace({ ...BLANK, dataset, runs });
 }
-
-export const hasPoints = (dataset) => typeof dataset.x?.[0] === "number";

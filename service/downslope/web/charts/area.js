@@ -54,9 +54,9 @@ export class Area {
   }
 
   /** Where a run is now. */
-  marker(point, colour) {
+  marker(point, { colour, halo }) {
     const [cx, cy] = this.pixel(point);
-    return svg("circle", { cx, cy, r: 5.5, fill: colour, stroke: "white", "stroke-width": 1.5 });
+    return svg("circle", { cx, cy, r: 5.5 + halo, fill: colour, stroke: "white", "stroke-width": 1.5 });
   }
 
   /** Marks, clipped to the axes. */

@@ -15,7 +15,7 @@ const partOf = (figure, part) => byId(figure).querySelector(part);
 let scene = null;
 let step = 0;
 
-const landscape = landscapeChart({ contour: byId("contour"), surface: byId("surface") });
+const landscape = landscapeChart({ contour: byId("contour"), surface: byId("surface") }, redraw);
 const charts = [
   fitChart(partOf("fit", ".plot"), redraw),
   landscape,
@@ -85,7 +85,8 @@ export function showStep(next) {
 export function drawCharts(next) {
   scene = next;
   syncTools();
-  for (const chart of charts) chart.draw(scene, state.view);
+  const only = scene.layers.filter((run) => run.slot === state.view.only);
+  for (const chart of charts) chart.draw(only.length ? { ...scene, layers: only } : scene, state.view);
 }
 
 export function redraw() {

@@ -1,7 +1,7 @@
-// The cost over two parameters. It is quadratic, so the service's 3×3 grid about the optimum gives it exactly, and its
+// A quadratic cost over two parameters. The service's 3×3 grid about the optimum gives it exactly, and its
 // contours are ellipses. Drawing those keeps a ravine sharp however thin it is, where a grid would break it into beads.
 
-import { largest, smallest } from "../scene.js";
+import { largest } from "../scene.js";
 import { evenly } from "./plot.js";
 
 export class Bowl {
@@ -20,22 +20,9 @@ export class Bowl {
     return Math.max(0, this.a * u * u + 2 * this.b * u * v + this.c * v * v);
   }
 
-  /** The two ranges of a view that holds the points, with room around the optimum and neither axis starved. */
-  frame(points) {
-    const ranges = this.optimum.map((centre, at) => {
-      const values = [centre, ...points.map((point) => point[at])];
-      const [low, high] = [smallest(values), largest(values)];
-      const span = high - low;
-      return [Math.min(low - 0.1 * span, centre - 0.4 * span), Math.max(high + 0.1 * span, centre + 0.4 * span)];
-    });
-    const steepness = [this.a, this.c].map((curvature, at) => Math.sqrt(curvature) / this.units[at]);
-    const rise = largest(ranges.map(([low, high], at) => (high - low) * steepness[at]));
-    return ranges.map(([low, high], at) => {
-      const balanced = (0.6 * rise) / steepness[at];
-      const resolvable = Number.isFinite(balanced) && balanced > 1e-9 * this.units[at];
-      const extra = Math.max(0, (resolvable ? balanced : 2 * this.units[at]) - (high - low)) / 2;
-      return [low - extra, high + extra];
-    });
+  /** How fast the cost rises along each parameter. */
+  get steepness() {
+    return [this.a, this.c].map((curvature, at) => Math.sqrt(curvature) / this.units[at]);
   }
 
   /** The principal axes in a view scaled to a unit square: the curvature along each, and the way back. */

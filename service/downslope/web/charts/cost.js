@@ -18,7 +18,7 @@ export function costChart(container) {
     time = timeAxis(scene, view.axis);
     const exact = scene.result.closed_form;
     const [isGap, log] = [view.cost === "gap", view.cost !== "cost"];
-    const heldOut = !isGap && exact.validation_cost != null;
+    const heldOut = !isGap && Boolean(scene.runs[0].history.validation_cost);
     const floor = log ? Math.max(scene.ceiling * 10 ** -DECADES, 1e-300) : 0;
     // A zero has no place on a log axis, so it is drawn far below the chart.
     const height = (value) => Math.max(value, floor / 1000);
@@ -38,7 +38,7 @@ export function costChart(container) {
     const label = isGap ? "cost − least cost" : "cost";
     const sinks = scene.runs.some((run) => heights.get(run).at(-1) < floor);
     plot.hint.textContent = isGap
-      ? `The height above the closed form.${sinks ? " Off the bottom is as good as zero." : ""}`
+      ? `The height above the least cost.${sinks ? " Off the bottom is as good as zero." : ""}`
       : `Dashed: the least possible cost.${heldOut ? " Dotted: the cost on the rows held out." : ""}`;
     plot.draw([scene, view.cost, view.axis], () => {
       const traces = scene.layers.flatMap((run) => [

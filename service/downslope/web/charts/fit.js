@@ -1,8 +1,8 @@
-// The data with each run's fit: a curve over one feature, or predicted against actual for several.
+// The data with each run's fit: a curve over one feature, the boundary between two classes over two, or else predicted
+// against actual.
 
 import { count } from "../format.js";
 import { stateAt } from "../scene.js";
-import { hasPoints } from "../state.js";
 import { pointHandles } from "./handles.js";
 import { axis, evenly, GREY, plain, Plot, rangeOf } from "./plot.js";
 
@@ -11,53 +11,89 @@ const CURVE_POINTS = 240;
 const CROWD = 150;
 const DASHED = { "stroke-dasharray": "5 6" };
 
+/** From the linear predictor to the prediction, where they differ. */
+const MEANS = { logistic: (p) => 1 / (1 + Math.exp(-p)), poisson: (p) => Math.exp(Math.min(p, 700)) };
+
 /** `row` has a value for each parameter but the intercept, which comes first if there is one. */
-function predict(parameters, row) {
+function linear(parameters, row) {
   const offset = parameters.length - row.length;
   return row.reduce((sum, value, j) => sum + value * parameters[j + offset], offset ? parameters[0] : 0);
 }
 
 function scatter(points, { across, up, titles, marker }, heldOut) {
   const size = marker.sizes[points.y.length > CROWD ? 1 : 0];
+  const fill = heldOut ? { color: "white", line: { color: "black", width: 1.3 } } : { color: marker.color(points) };
   return {
     x: across(points),
     y: up(points),
     mode: "markers",
-    marker: heldOut ? { size, color: "white", line: { color: "black", width: 1.3 } } : { size, color: marker.color },
+    marker: { size, symbol: marker.symbol?.(points), ...fill },
     hovertemplate: `${titles[0]} %{x:.6~g}<br>${titles[1]} %{y:.6~g}<extra></extra>`,
   };
 }
 
-function curveView(sample) {
+/** Runs that agree would hide each other, so each line is thinner than the one behind it. */
+const lineWidth = (order, runs) => 2.5 + ((runs - 1 - order) * Math.min(5, 2 * (runs - 1))) / Math.max(1, runs - 1);
+
+/** Each run's line, and the optimum's, given the points of the line for some parameters. */
+const lines = (area, fits, exact, pointsOf) => [
+  fits.map(({ parameters, colour }, order) => area.line(pointsOf(parameters), colour, lineWidth(order, fits.length))),
+  exact && area.line(pointsOf(exact), "black", 1.4, DASHED),
+];
+
+function curveView(sample, predict, exactName) {
   const across = (points) => points.x.map(([x]) => x + sample.centres[0][0]);
   const terms = (x) => sample.centres.map((centres) => centres.reduce((product, centre) => product * (x - centre), 1));
   return {
     titles: [plain(sample.feature_names[0]), plain(sample.target)],
     across,
     up: (points) => points.y,
-    marker: { sizes: [8, 5], color: GREY },
+    marker: { sizes: [8, 5], color: () => GREY },
     ranges: (sets) => [rangeOf(sets.flatMap(across), 0.05), rangeOf(sets.flatMap((points) => points.y), 0.15)],
-    hint: "Dashed: the closed form.",
+    hint: exactName && `Dashed: ${exactName}.`,
+    editable: true,
     marks(area, ranges, fits, exact) {
       const xs = evenly(ranges[0], CURVE_POINTS);
-      const curve = (parameters) => xs.map((x) => [x, predict(parameters, terms(x))]);
-      const lines = fits.map(({ parameters, colour }) => area.line(curve(parameters), colour, 3, { opacity: 0.9 }));
-      return [lines, area.line(curve(exact), "black", 1.4, DASHED)];
+      return lines(area, fits, exact, (parameters) => xs.map((x) => [x, predict(parameters, terms(x))]));
     },
   };
 }
 
-function predictionView(sample) {
+function boundaryView(sample, predict, exactName) {
+  const [across, up] = [0, 1].map((at) => (points) => points.x.map((row) => row[at]));
+  const byClass = (zero, one) => (points) => points.y.map((y) => (y ? one : zero));
+  return {
+    titles: sample.feature_names.map(plain),
+    across,
+    up,
+    marker: { sizes: [10, 6], color: byClass("#9aa6b2", "#1c2733"), symbol: byClass("circle", "triangle-up") },
+    ranges: (sets) => [across, up].map((read) => rangeOf(sets.flatMap(read), 0.1)),
+    hint: `Lines: even odds of ▲ and ●.${exactName ? ` Dashed: ${exactName}.` : ""}`,
+    editable: true,
+    marks: (area, ranges, fits, exact) =>
+      lines(area, fits, exact, (parameters) => {
+        // The line is solved for the feature that moves the prediction more across the chart, so it may be upright.
+        const slopes = parameters.slice(-2);
+        const rises = ranges.map(([low, high], at) => Math.abs(slopes[at]) * (high - low));
+        const solved = rises[0] > rises[1] ? 0 : 1;
+        const ends = rises[solved] ? ranges[1 - solved].map((end) => [end, end].with(solved, 0)) : [];
+        return ends.map((end) => end.with(solved, -linear(parameters, end) / slopes[solved]));
+      }),
+  };
+}
+
+function predictionView(sample, predict, exactName) {
+  const up = (points) => (exactName ? points.prediction : []);
   return {
     titles: [`actual ${plain(sample.target)}`, "predicted"],
     across: (points) => points.y,
-    up: (points) => points.prediction,
-    marker: { sizes: [15, 8], color: "#c3cbd4" },
+    up,
+    marker: { sizes: [15, 8], color: () => "#c3cbd4" },
     ranges(sets) {
-      const range = rangeOf(sets.flatMap((points) => [...points.y, ...points.prediction]));
+      const range = rangeOf(sets.flatMap((points) => [...points.y, ...up(points)]));
       return [range, range];
     },
-    hint: "Grey: the closed form. Dashed: a perfect prediction.",
+    hint: `${exactName ? `Grey: ${exactName}. ` : ""}Dashed: a perfect prediction.`,
     marks(area, [range], fits) {
       // Later runs get smaller dots, so that runs which agree do not hide each other.
       const [largest, least] = sample.y.length > CROWD ? [6, 2.5] : [11, 4];
@@ -80,12 +116,17 @@ export function fitChart(container, redraw) {
     scene = next;
     view = null;
     const sample = scene.landscape?.sample;
-    const editable = Boolean(sample) && hasPoints(scene.state.dataset);
-    if (!sample) {
+    const { quadratic } = scene.state.dataset;
+    if (!sample || quadratic) {
       handles.place(null);
-      return plot.explain("These data are too large to be drawn.");
+      return plot.explain(quadratic ? "A bowl has no data to fit." : "These data are too large to be drawn.");
     }
-    view = sample.feature_names.length === 1 ? curveView(sample) : predictionView(sample);
+    const { model, closed_form: exact } = scene.result;
+    const predict = (parameters, row) => (MEANS[model.loss] ?? Number)(linear(parameters, row));
+    const isPlane = model.loss === "logistic" && sample.feature_names.length === 2 && sample.powers.length === 2;
+    const makeView = sample.feature_names.length === 1 ? curveView : isPlane ? boundaryView : predictionView;
+    view = makeView(sample, predict, exact.parameters && scene.exactName);
+    const editable = view.editable && "x" in scene.state.dataset;
     const sets = [sample, sample.held_out].filter(Boolean);
     const frozen = handles.isDragging();
     if (!frozen) ranges = view.ranges(sets);

@@ -1,14 +1,26 @@
 // Editing the points of the fit chart, by pointer or by keyboard. Each point has an invisible button over it.
+// With one feature a point is at (x, y). With two it is at its features, and y is its class.
 
 import { html } from "../dom.js";
-import { clearErrors, showAt } from "../panels/errors.js";
-import { hasPoints, MAX_POINTS, state, update } from "../state.js";
+import { keepingHeldOut } from "../held-out.js";
+import { clearErrors, showAt, showProblem } from "../panels/errors.js";
+import { smallest } from "../scene.js";
+import { MAX_POINTS, state, update } from "../state.js";
 import { snapped } from "./plot.js";
 
 const FEWEST_POINTS = 2;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowDown: [0, -1], ArrowUp: [0, 1] };
 const ARROW_SHARE = 0.02;
 const KEYS = "Arrows move it, Page Up and Page Down choose another, Enter adds one, Delete removes it.";
+/** The nearest y that a loss can take. */
+const TARGETS = { logistic: (y) => Number(y > 0.5), poisson: (y) => Math.max(0, Math.round(y)) };
+
+const points = () => state.dataset.x.map((x, index) => ({ x, y: state.dataset.y[index] }));
+const placeOf = ({ x, y }) => (Array.isArray(x) ? x : [x, y]);
+
+function setPoints(list, more) {
+  update({ dataset: { ...state.dataset, x: list.map(({ x }) => x), y: list.map(({ y }) => y) }, ...more });
+}
 
 /** `redraw` is called when a drag ends, since the axes hold still until then. */
 export function pointHandles(plot, redraw) {
@@ -17,83 +29,101 @@ export function pointHandles(plot, redraw) {
   let dragged = null;
   let selected = 0;
 
-  const isEditable = () => ranges !== null && hasPoints(state.dataset);
-  const pointAt = (index) => [state.dataset.x[index], state.dataset.y[index]];
+  const isEditable = () => ranges !== null && "x" in state.dataset;
 
-  /** Replaces `removed` points from an index on with those given, as Array's splice does. */
-  function splice(index, removed, ...points) {
-    const size = state.dataset.x.length - removed + points.length;
+  /** A point like the one at an index, but at this place. */
+  function moved(index, place) {
+    const { x, y } = points()[index];
+    const [across, up] = place.map((value, at) => snapped(value, ranges[at]));
+    return Array.isArray(x) ? { x: [across, up], y } : { x: across, y: TARGETS[state.model.loss]?.(up) ?? up };
+  }
+
+  function move(index, to) {
+    setPoints(points().with(index, moved(index, to)));
+    place(ranges);
+  }
+
+  /** Adds or removes a point, as Array's splice does. */
+  async function splice(index, removed, ...added) {
+    const { dataset, validation_fraction: share } = state;
+    const size = dataset.x.length - removed + added.length;
+    const edit = (list) => list.toSpliced(index, removed, ...added);
     clearErrors("points");
     if (size > MAX_POINTS) return showAt("points", "", `For more than ${MAX_POINTS} points, open a file.`);
     if (size < FEWEST_POINTS) return;
-    const [x, y] = [state.dataset.x, state.dataset.y].map((values, at) =>
-      values.toSpliced(index, removed, ...points.map((point) => snapped(point[at], ranges[at]))),
-    );
-    update({ dataset: { ...state.dataset, x, y } });
+    try {
+      const after = share ? await keepingHeldOut(points(), share, edit) : { points: edit(points()), fraction: 0 };
+      if (state.dataset === dataset) setPoints(after.points, { validation_fraction: after.fraction });
+    } catch (problem) {
+      showProblem("points", problem);
+    }
     place(ranges);
   }
 
-  function focusOn(index) {
-    selected = (index + layer.children.length) % layer.children.length;
-    place(ranges);
-    layer.children[selected].focus();
+  /** The buttons of close points overlap, so the one under the pointer need not be the nearest. */
+  function nearest(event) {
+    const [area, [left, top]] = [plot.area(), plot.positionOf(event)];
+    const distances = points()
+      .map((point) => area.pixel(placeOf(point)))
+      .map(([x, y]) => Math.hypot(area.left + x - left, area.top + y - top));
+    return distances.indexOf(smallest(distances));
   }
 
-  function onKey(event, index) {
-    const point = pointAt(index);
+  async function onKey(event, index) {
     const shifted = (direction) =>
-      point.map((value, at) => value + direction[at] * ARROW_SHARE * (ranges[at][1] - ranges[at][0]));
-    if (event.key in ARROWS) splice(index, 1, shifted(ARROWS[event.key]));
+      placeOf(points()[index]).map((value, at) => {
+        const isWhole = at === 1 && state.model.loss in TARGETS && !Array.isArray(state.dataset.x[0]);
+        return value + direction[at] * (isWhole ? 1 : ARROW_SHARE * (ranges[at][1] - ranges[at][0]));
+      });
+    let edit;
+    if (event.key in ARROWS) move(index, shifted(ARROWS[event.key]));
     else if (event.key === "PageUp" || event.key === "PageDown") index += event.key === "PageUp" ? -1 : 1;
-    else if (event.key === "Enter") splice(++index, 0, shifted([1, 1]));
-    else if (event.key === "Delete" || event.key === "Backspace") splice(index, 1);
+    else if (event.key === "Enter") edit = splice(index + 1, 0, moved(index, shifted([1, 0])));
+    else if (event.key === "Delete" || event.key === "Backspace") edit = splice(index, 1);
     else return;
     event.preventDefault();
-    focusOn(index);
+    await edit;
+    selected = (index + (event.key === "Enter") + layer.children.length) % layer.children.length;
+    place(ranges);
+    layer.children[selected]?.focus();
   }
 
-  function handle(index) {
-    const button = html("button", {
-      "aria-description": KEYS,
-      onkeydown: (event) => isEditable() && onKey(event, index),
-      ondblclick: () => isEditable() && splice(index, 1),
-      onpointerdown(event) {
-        if (event.button !== 0 || !isEditable()) return;
-        dragged = selected = index;
-        button.setPointerCapture(event.pointerId);
-      },
-      onpointermove(event) {
-        if (dragged === index && isEditable()) splice(index, 1, plot.area().dataAt(plot.positionOf(event), true));
-      },
-      onlostpointercapture() {
-        dragged = null;
-        redraw();
-      },
-    });
-    return button;
-  }
+  const handle = (index) =>
+    html("button", { "aria-description": KEYS, onkeydown: (event) => isEditable() && onKey(event, index) });
 
   /** `current` is the chart's two ranges, or null if its data cannot be edited. */
   function place(current) {
     ranges = current;
     plot.container.classList.toggle("editable", isEditable());
-    const size = isEditable() ? state.dataset.x.length : 0;
-    while (layer.children.length > size) layer.lastChild.remove();
-    while (layer.children.length < size) layer.append(handle(layer.children.length));
-    if (!size) return;
+    const places = isEditable() ? points().map(placeOf) : [];
+    while (layer.children.length > places.length) layer.lastChild.remove();
+    while (layer.children.length < places.length) layer.append(handle(layer.children.length));
+    if (!places.length) return;
     const area = plot.area();
     [...layer.children].forEach((button, index) => {
-      const [left, top] = area.pixel(pointAt(index));
+      const [left, top] = area.pixel(places[index]);
       Object.assign(button.style, { left: `${area.left + left}px`, top: `${area.top + top}px` });
-      button.tabIndex = index === Math.min(selected, size - 1) ? 0 : -1;
-      button.title = `Point ${index + 1}: ${pointAt(index).join(", ")}. Double-click to remove it.`;
+      button.tabIndex = index === Math.min(selected, places.length - 1) ? 0 : -1;
+      button.title = `Point ${index + 1}: ${places[index].join(", ")}. Double-click to remove it.`;
     });
   }
 
-  plot.container.addEventListener("click", (event) => {
+  layer.addEventListener("dblclick", (event) => isEditable() && splice(nearest(event), 1));
+  layer.addEventListener("pointerdown", (event) => {
+    if (event.button !== 0 || !isEditable()) return;
+    dragged = selected = nearest(event);
+    event.target.setPointerCapture(event.pointerId);
+  });
+  layer.addEventListener("pointermove", (event) => {
+    if (dragged !== null && isEditable()) move(dragged, plot.area().dataAt(plot.positionOf(event), true));
+  });
+  layer.addEventListener("lostpointercapture", () => {
+    dragged = null;
+    redraw();
+  });
+  plot.onClick((place, event) => {
     if (!isEditable() || event.detail > 1 || layer.contains(event.target)) return;
-    const point = plot.area().dataAt(plot.positionOf(event));
-    if (point) splice(state.dataset.x.length, 0, point);
+    splice(state.dataset.x.length, 0, moved(nearest(event), place));
   });
 
   return { place, isDragging: () => dragged !== null };

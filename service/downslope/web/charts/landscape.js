@@ -1,35 +1,28 @@
-// The cost over two parameters, as contours or as a surface: what the two share, and which part of it is in view.
+// The cost over two parameters, as contours or as a surface: what the two share.
 
-import { largest, smallest } from "../scene.js";
 import { Bowl } from "./bowl.js";
 import { contourChart } from "./contour.js";
+import { extentOf, fitsOneScale, frame, suits, toScale } from "./frame.js";
+import { gridSource } from "./grid.js";
 import { plain } from "./plot.js";
 import { surfaceChart } from "./surface.js";
 
 const ZOOMS = { least: -4, most: 20 };
 
-/** The last view is kept while it still suits, so that the picture holds still under a slider or a click. */
-function suits(view, needed) {
-  const holds = view.every(([low, high], at) => low <= needed[at][0] && needed[at][1] <= high);
-  return holds && view.some(([low, high], at) => high - low < 12 * (needed[at][1] - needed[at][0]));
-}
-
-export function landscapeChart(containers) {
+export function landscapeChart(containers, redraw) {
   const charts = { contour: contourChart(containers.contour), surface: surfaceChart(containers.surface) };
+  const gridFor = gridSource(containers.contour.closest("figure"), redraw);
   let active = null;
   let framed = null;
   let zoom = 0;
 
-  function reframe(scene) {
-    const bowl = new Bowl(scene.landscape);
-    const points = scene.runs.flatMap((run) => run.framed.map((values) => scene.pair.map((j) => values[j])));
-    const extent = bowl.optimum.map((centre, at) => {
-      const values = [centre, ...points.map((point) => point[at])];
-      return [smallest(values), largest(values)];
-    });
-    if (framed?.landscape === scene.landscape && suits(framed.ranges, extent)) return;
-    if (String(framed?.landscape.parameters) !== String(scene.landscape.parameters)) zoom = 0;
-    framed = { landscape: scene.landscape, bowl, ranges: bowl.frame(points) };
+  function reframe({ landscape, runs, pair }) {
+    const points = runs.flatMap((run) => run.framed.map((values) => pair.map((j) => values[j])));
+    const centre = landscape.optimum ?? points.at(-1);
+    const extent = extentOf([centre, ...points]);
+    if (framed?.landscape === landscape && suits(framed.shown, extent)) return;
+    if (String(framed?.landscape.parameters) !== String(landscape.parameters)) zoom = 0;
+    framed = { landscape, centre, ranges: frame(extent, centre, landscape) };
   }
 
   function draw(scene, view) {
@@ -39,19 +32,33 @@ export function landscapeChart(containers) {
     if (!scene.landscape) return chart.plot.explain("These data are too large for the landscape to be drawn.");
     if (scene.pair.length < 2) return chart.plot.explain("A landscape needs two parameters. Fit an intercept.");
     reframe(scene);
-    const { bowl } = framed;
-    const names = scene.result.parameter_names;
+    const { parameter_names: names, closed_form: exact } = scene.result;
+    const equal = fitsOneScale(framed.ranges);
+    chart.plot.hint.textContent = [
+      names.length > 2 && `A slice${exact.parameters ? " through the optimum" : ""}, with the paths projected onto it.`,
+      !equal && "The axes have unequal scales, which distorts it.",
+      chart.caption(exact),
+    ]
+      .filter(Boolean)
+      .join(" ");
+    framed.shown = equal ? toScale(framed.ranges, chart.room()) : framed.ranges; // The hint takes some of the room.
+    const ranges = framed.centre.map((centre, at) => framed.shown[at].map((end) => centre + (end - centre) / 2 ** zoom));
+    const bowl = scene.landscape.quadratic && new Bowl(scene.landscape);
+    const { grid, problem } = bowl ? {} : gridFor(scene, ranges);
+    if (!bowl && !grid) return chart.plot.explain(problem ? `No landscape: ${problem.reason ?? problem.message}` : "…");
     active = chart;
     chart.draw({
       scene,
-      bowl,
-      inputs: [framed, zoom],
-      ranges: bowl.optimum.map((centre, at) => framed.ranges[at].map((end) => centre + (end - centre) / 2 ** zoom)),
+      /** Either has the `least` cost, the `gap` above it at a point, and the `highestGap` in view. */
+      terrain: bowl || grid,
+      optimum: exact.parameters && framed.centre,
+      inputs: [framed, String(ranges), grid],
+      ranges,
+      equal,
       titles: scene.pair.map((j) => plain(names[j])),
       paths: scene.layers.map((run) =>
         run.history.parameters.slice(0, run.drawnStates).map((values) => scene.pair.map((j) => values[j])),
       ),
-      note: names.length > 2 ? "A slice through the optimum, with the paths projected onto it. " : "",
     });
   }
 

@@ -26,8 +26,9 @@ export function parametersChart(container) {
     time = timeAxis(scene, view.axis);
     const { parameter_names: names, closed_form: exact } = scene.result;
     const cut = scene.runs.some((run) => run.drawnStates < run.history.step.length);
+    const dashed = `Dashed: ${scene.exactName}${exact.unique ? "" : ", one optimum of many"}.`;
     plot.hint.textContent =
-      `Dashed: the closed form${exact.unique ? "" : ", one optimum of many"}.` +
+      (exact.parameters ? dashed : "With no optimum, they grow without end.") +
       (cut ? " A run that leaves for good is cut short." : "");
     plot.draw([scene, view.axis], () => {
       const stacked = scene.pair.length > 1;
@@ -35,14 +36,15 @@ export function parametersChart(container) {
       const traces = scene.pair.flatMap((j, row) => {
         const framed = scene.runs.flatMap((run) => run.framed.map((values) => values[j]));
         const domain = stacked ? (row ? [0, 0.43] : [0.5, 0.93]) : [0, 0.93];
-        const range = rangeOf([exact.parameters[j], ...framed], 0.1);
+        const best = exact.parameters?.slice(j, j + 1) ?? [];
+        const range = rangeOf([...best, ...framed], 0.1);
         layout[`yaxis${suffix(row)}`] = axis("", range, { domain, nticks: 4 });
         layout.annotations.push(heading(plain(names[j]), domain[1]));
         const curves = scene.layers.map((run) => {
           const values = run.history.parameters.map((parameters) => parameters[j]);
           return time.curve(run, values, run.drawnStates, plain(names[j]));
         });
-        return [...curves, time.level(exact.parameters[j])].map((trace) => ({ ...trace, yaxis: `y${suffix(row)}` }));
+        return [...curves, ...best.map(time.level)].map((trace) => ({ ...trace, yaxis: `y${suffix(row)}` }));
       });
       return { traces, layout };
     });

@@ -10,6 +10,7 @@ const INK = "#1c2733";
 export const GREY = "#66727f";
 
 const CONFIG = { displayModeBar: false, showTips: false, typesetMath: false, doubleClick: false };
+const MARGIN = { l: 56, r: 8, t: 6, b: 40 };
 const NAME_LENGTH = 36;
 
 /** Plotly reads tags, entities and %{…} in its strings. This keeps a user's text as text. */
@@ -31,11 +32,12 @@ export const axis = (title, range, more = {}) => ({
   ...more,
 });
 
-/** What makes an axis logarithmic, with at most so many ticks if it spans several decades. */
+/** What makes an axis logarithmic, with at most so many ticks. Left to itself, Plotly labels 0.09 as "9". */
 export const logTicks = (decades, most) => ({
   type: "log",
   minexponent: 3,
-  ...(decades > 2 && { dtick: Math.ceil(decades / most) }),
+  ...(decades > 2 ? { dtick: Math.ceil(decades / most) } : { tickformat: ".6~g", nticks: most }),
+  ...(decades > 1 && decades <= 2 && { dtick: "D2" }),
 });
 
 /** A range that holds the values, with a margin, and is never empty. */
@@ -70,7 +72,7 @@ export class Plot {
     const shared = {
       width,
       height,
-      margin: { l: 56, r: 8, t: 6, b: 40 },
+      margin: { ...MARGIN },
       font: { family: getComputedStyle(this.container).fontFamily, size: 13, color: INK },
       separators: ".",
       showlegend: false,
@@ -78,6 +80,12 @@ export class Plot {
       hovermode: "closest",
     };
     Plotly.react(this.canvas, traces, { ...shared, ...layout }, CONFIG);
+  }
+
+  /** About how many pixels the axes get. */
+  room() {
+    const { clientWidth: width, clientHeight: height } = this.container;
+    return [width - MARGIN.l - MARGIN.r, height - MARGIN.t - MARGIN.b - 12].map((length) => Math.max(1, length));
   }
 
   /** In place of a picture that cannot be drawn. */
@@ -89,6 +97,18 @@ export class Plot {
   area(yAxis = "yaxis") {
     const layout = this.canvas._fullLayout;
     return new Area(layout.xaxis, layout[yAxis]);
+  }
+
+  /** Gives the data clicked, once a press. Plotly makes a click of its own, and the browser's may arrive as well. */
+  onClick(listener) {
+    let pressed = false;
+    this.container.addEventListener("pointerdown", () => (pressed = true), { capture: true });
+    this.container.addEventListener("click", (event) => {
+      const point = pressed && this.#drawn && this.area().dataAt(this.positionOf(event));
+      if (!point) return;
+      pressed = false;
+      listener(point, event);
+    });
   }
 
   positionOf(event) {

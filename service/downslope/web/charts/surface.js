@@ -38,17 +38,16 @@ export function surfaceChart(container) {
     view = next;
     available ??= hasWebGl();
     if (!available) return plot.explain("The surface needs WebGL, which this browser does not offer.");
-    plot.hint.textContent = `${view.note}Drag to turn the bowl.`;
-    const { bowl, ranges, titles } = view;
+    const { terrain, ranges, titles } = view;
     const [x, y] = ranges.map((range) => evenly(range, RESOLUTION));
-    const height = bowl.highestGap(ranges) || 1;
-    floor = bowl.least - 0.3 * height;
+    const height = terrain.highestGap(ranges) || 1;
+    floor = terrain.least - 0.3 * height;
     lift = 0.008 * height;
     surface = {
       type: "surface",
       x,
       y,
-      z: y.map((v) => x.map((u) => bowl.least + bowl.gap([u, v]))),
+      z: y.map((v) => x.map((u) => terrain.least + terrain.gap([u, v]))),
       colorscale: SHADES,
       showscale: false,
       opacity: 0.8,
@@ -56,19 +55,19 @@ export function surfaceChart(container) {
       contours: {
         x: { highlight: false },
         y: { highlight: false },
-        z: { show: true, color: "#7d8b9a", start: bowl.least, end: bowl.least + height, size: height / 14 },
+        z: { show: true, color: "#7d8b9a", start: terrain.least, end: terrain.least + height, size: height / 14 },
       },
       hovertemplate: `${titles[0]} %{x:.4~g}<br>${titles[1]} %{y:.4~g}<br>cost %{z:.4~g}<extra></extra>`,
     };
     // The floor is lowered to show the shadows, and has no ticks, since no cost is that low.
-    const tickvals = [bowl.least, bowl.least + height];
+    const tickvals = [terrain.least, terrain.least + height];
     layout = {
       margin: { l: 0, r: 0, t: 0, b: 0 },
       uirevision: "kept",
       scene: {
         xaxis: axis(titles[0], ranges[0]),
         yaxis: axis(titles[1], ranges[1]),
-        zaxis: { ...axis("cost", [floor - lift, bowl.least + height]), tickvals, tickformat: ".4~g" },
+        zaxis: { ...axis("cost", [floor - lift, terrain.least + height]), tickvals, tickformat: ".4~g" },
         aspectratio: { x: 1.15, y: 1.15, z: 0.75 },
         camera: layout?.scene.camera ?? CAMERA,
         dragmode: "turntable",
@@ -86,8 +85,8 @@ export function surfaceChart(container) {
 
   function showStep(step) {
     if (!available) return;
-    const { bowl, scene, paths } = view;
-    const onSurface = (point) => bowl.least + bowl.gap(point) + lift;
+    const { terrain, scene, paths } = view;
+    const onSurface = (point) => terrain.least + terrain.gap(point) + lift;
     const marker = (color, size, symbol) => ({ mode: "markers", marker: { color, size, symbol } });
     plot.draw([view, step], () => {
       const runs = scene.layers.flatMap((run, at) => {
@@ -95,13 +94,14 @@ export function surfaceChart(container) {
         const path = subdivided(paths[at].slice(0, index + 1));
         return [
           trace(path, () => floor, { mode: "lines", line: { color: run.colour, width: 2 } }),
-          trace(path, onSurface, { mode: "lines", line: { color: run.colour, width: 6 } }),
+          trace(path, onSurface, { mode: "lines", line: { color: run.colour, width: 6 + 2 * run.halo } }),
           trace(paths[at].slice(index, index + 1), onSurface, marker(run.colour, 5, "circle")),
         ];
       });
-      return { traces: [surface, ...runs, trace([bowl.optimum], onSurface, marker("black", 4, "diamond"))], layout };
+      const optimum = trace(view.optimum ? [view.optimum] : [], onSurface, marker("black", 4, "diamond"));
+      return { traces: [surface, ...runs, optimum], layout };
     });
   }
 
-  return { plot, draw, showStep };
+  return { plot, draw, showStep, caption: () => "Drag to turn the bowl.", room: () => [1, 1] };
 }

@@ -5,11 +5,19 @@ import { axis, GREY, logTicks } from "./plot.js";
 
 const MOST_LINEAR_STEPS = 2000;
 
-export const TIME_AXES = { auto: "by step", step: "by step, linear", logStep: "by step, log", epoch: "by epoch" };
+export const TIME_AXES = {
+  auto: "by step",
+  step: "by step, linear",
+  logStep: "by step, log",
+  epoch: "by epoch",
+  passes: "by work",
+};
 
 export function timeAxis(scene, choice) {
-  const column = choice === "epoch" ? "epoch" : "step";
-  const end = largest(scene.runs.map((run) => run.history[column].at(-1))) || 1;
+  const column = ["epoch", "passes"].includes(choice) ? choice : "step";
+  /** Only the methods that take more than one pass in an epoch list their passes. */
+  const timesOf = ({ history }) => history[column] ?? history.epoch;
+  const end = largest(scene.runs.map((run) => timesOf(run).at(-1))) || 1;
   const log = choice === "logStep" || (choice === "auto" && end > MOST_LINEAR_STEPS);
   const extent = log ? Math.log10(Math.max(2, end)) : end;
   const first = log ? 1 : 0; // A log axis has no place for step 0.
@@ -20,10 +28,10 @@ export function timeAxis(scene, choice) {
 
     /** A trace of a run's first `states` values. `label` must be safe for Plotly. */
     curve: (run, values, states, label, line = {}) => ({
-      x: run.history[column].slice(first, states),
+      x: timesOf(run).slice(first, states),
       y: values.slice(first, states),
       mode: "lines",
-      line: { color: run.colour, width: run.unstable ? 1.5 : 2, ...line },
+      line: { color: run.colour, width: (run.unstable ? 1.5 : 2) + run.halo, ...line },
       hovertemplate: `${run.name}<br>${column} %{x}<br>${label} %{y:.5~g}<extra></extra>`,
     }),
 
@@ -38,10 +46,10 @@ export function timeAxis(scene, choice) {
 
     /** The marks for a step. `valueOf(run, index)` gives a run's height, or undefined where it is not drawn. */
     cursor(area, step, valueOf) {
-      const markers = scene.runs.map((run) => {
+      const markers = scene.layers.map((run) => {
         const index = stateAt(run, step);
         const value = valueOf(run, index);
-        return value !== undefined && area.marker([run.history[column][index], value], run.colour);
+        return value !== undefined && area.marker([timesOf(run)[index], value], run);
       });
       const upright = [0, area.height].map((top) => [step, area.yAxis.p2c(top)]);
       return area.holding(column === "step" && area.line(upright, GREY, 1), markers);

@@ -1,6 +1,7 @@
 // From the page's state to the API's request bodies.
 
-import { METHODS, withoutForeignSettings } from "../methods.js";
+import { METHODS, SEARCHES, withoutForeignSettings } from "../methods.js";
+import { sum } from "../scene.js";
 
 const HISTORY = { max_points: 500, include: ["cost_gap"] };
 const SAMPLE_ROWS = 500;
@@ -10,7 +11,7 @@ const withoutNulls = (fields) => Object.fromEntries(Object.entries(fields).filte
 
 const subject = ({ dataset, model, validation_fraction }) => ({
   dataset,
-  model,
+  model: withoutNulls(model),
   ...(validation_fraction !== 0 && { validation_fraction }),
 });
 
@@ -22,18 +23,22 @@ export function compareRequest(state) {
   return { ...subject(state), optimizers, history: HISTORY };
 }
 
-/** The cost is quadratic, so three points along each axis fix it everywhere. */
+/** Three points along each axis fix a quadratic cost everywhere, and give the scale of any other. */
 export const landscapeRequest = (state) =>
   withoutNulls({ ...subject(state), parameters: state.view.pair, resolution: 3, sample: SAMPLE_ROWS });
 
+export const isQuadratic = ({ loss, l1 }) => loss === "squared" && !l1;
+
 /**
- * Whether to run it as a job. Full-batch descent and momentum at a constant rate take no longer for more steps, and a
- * run with no set length mostly converges at once.
+ * For each optimizer, the steps that take time. On a quadratic cost, full-batch descent and momentum at a constant rate
+ * take no longer for more of them. A run with no set length mostly converges at once.
  */
-export function isLong(request) {
-  const stepByStep = request.optimizers.filter(({ method, batch_size, schedule, average }) => {
-    const decays = (schedule?.type ?? schedule ?? "constant") !== "constant";
-    return !METHODS[method].linear || METHODS[method].stochastic || batch_size || decays || average;
+export const stepsToTake = ({ model, optimizers }) =>
+  optimizers.map(({ method, learning_rate, batch_size, schedule, average, max_steps }) => {
+    const steady = (schedule?.type ?? schedule ?? "constant") === "constant" && !(learning_rate in SEARCHES);
+    const { linear, stochastic } = METHODS[method];
+    return isQuadratic(model) && linear && steady && !(stochastic || batch_size || average) ? 0 : (max_steps ?? 0);
   });
-  return stepByStep.reduce((steps, { max_steps }) => steps + (max_steps ?? 0), 0) >= LONG_RUN_STEPS;
-}
+
+/** Whether to run it as a job. */
+export const isLong = (request) => sum(stepsToTake(request)) >= LONG_RUN_STEPS;

@@ -1,6 +1,7 @@
 // Everything that the charts need for a state: its comparison, direct or as a job, and its landscape.
 
-import { call } from "./http.js";
+import { sum } from "../scene.js";
+import { call, patiently, WHILE_BUSY } from "./http.js";
 import { runJob } from "./jobs.js";
 import { compareRequest, isLong, landscapeRequest } from "./requests.js";
 
@@ -8,6 +9,9 @@ import { compareRequest, isLong, landscapeRequest } from "./requests.js";
 export class NeedsConsent extends Error {}
 
 const pointsToJobs = (problem) => problem.fix?.endpoint === "/v1/jobs";
+
+const post = (path, json, { signal, onWait }) =>
+  patiently(() => call("POST", path, { json, signal }), { signal, onWait, ...WHILE_BUSY });
 
 /** Remembers the last reply, since most changes leave one of the two requests as it was. */
 function remembering(send) {
@@ -24,24 +28,24 @@ let tooMuch = null;
 
 export const needsJob = (request) => isLong(request) || JSON.stringify(request) === tooMuch;
 
-const compare = remembering(async (request, { signal, mayStartJob, onProgress }) => {
+const compare = remembering(async (request, options) => {
   if (!needsJob(request)) {
     try {
-      const result = await call("POST", "compare", { json: request, signal });
+      const result = await post("compare", request, options);
       if (result.runs.every((run) => run.stop_reason !== "time_limit")) return result;
     } catch (problem) {
       if (!pointsToJobs(problem)) throw problem;
     }
     tooMuch = JSON.stringify(request);
   }
-  if (!mayStartJob) throw new NeedsConsent();
-  return runJob(request, signal, onProgress);
+  if (!options.mayStartJob) throw new NeedsConsent();
+  return runJob(request, options);
 });
 
 /** Null for data that only a job can fit. */
-async function landscapeOf(request, { signal }) {
+async function landscapeOf(request, options) {
   try {
-    return await call("POST", "landscape", { json: request, signal });
+    return await post("landscape", request, options);
   } catch (problem) {
     if (pointsToJobs(problem)) return null;
     throw problem;
@@ -56,7 +60,7 @@ function strongestPair({ parameter_names: names, sample }, optimum) {
   const first = names.length - sample.powers.length;
   const strengths = sample.powers.map((_, column) => {
     const values = sample.x.map((row) => row[column] * optimum[first + column]);
-    const mean = values.reduce((sum, value) => sum + value) / values.length;
+    const mean = sum(values) / values.length;
     return Math.hypot(...values.map((value) => value - mean));
   });
   const strongest = [...strengths.keys()].sort((a, b) => strengths[b] - strengths[a]).slice(0, 2);
@@ -68,7 +72,7 @@ export async function solve(state, options) {
   const calls = [compare(compareRequest(state), options), survey(landscapeRequest(state), options)];
   await Promise.allSettled(calls);
   const [result, landscape] = [await calls[0], await calls[1]];
-  if (!(state.dataset.id && !state.view.pair && landscape?.sample.powers.length > 2)) return { result, landscape };
-  const parameters = strongestPair(landscape, result.closed_form.parameters);
+  if (!(state.dataset.id && !state.view.pair && landscape?.sample?.powers.length > 2)) return { result, landscape };
+  const parameters = strongestPair(landscape, result.closed_form.parameters ?? result.runs[0].parameters);
   return { result, landscape: await resurvey({ ...landscapeRequest(state), parameters }, options) };
 }

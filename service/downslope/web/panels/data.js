@@ -1,9 +1,10 @@
 // Generated data, the model, and a line on the data in use.
 
 import { byId } from "../dom.js";
-import { count, counted } from "../format.js";
+import { count, counted, number } from "../format.js";
+import { LOSSES } from "../methods.js";
 import { reshape, state, update, useData } from "../state.js";
-import { checkbox, field, mount, numberInput } from "./controls.js";
+import { checkbox, field, mount, numberInput, select, typed } from "./controls.js";
 
 const GENERATED = { rows: 200, features: 2, noise: 1, seed: 0 };
 
@@ -26,12 +27,34 @@ const syncGenerator = mount(byId("generator"), [
   generatorField("Data seed", "seed"),
 ]);
 
+function parseMatrix(text) {
+  const rows = text.split(";").map((row) => row.split(/[\s,]+/).filter(Boolean).map(Number));
+  return rows.every((row) => row.length && row.every(Number.isFinite)) ? rows : undefined;
+}
+
+const hessian = typed({
+  type: "text",
+  get: () => state.dataset.quadratic.hessian,
+  set: (rows) => update({ dataset: { quadratic: { hessian: rows } } }),
+  parse: parseMatrix,
+  print: (rows) => rows.map((row) => row.join(", ")).join("; "),
+  complaint: "Give numbers, with commas between them and a semicolon between rows.",
+});
+const syncBowl = mount(byId("bowl"), [field("Hessian", hessian, { pointer: "/dataset/quadratic", width: "full" })]);
+
 const heldOut = { get: () => state.validation_fraction, set: (value) => update({ validation_fraction: value }) };
+const setLoss = (loss) => reshape({ model: { ...state.model, loss, huber_delta: null } });
+const deltaInput = numberInput({ ...modelSetting("huber_delta", update), placeholder: "auto" });
+const delta = field("Huber δ", deltaInput, { pointer: "/model/huber_delta", width: "half" });
+const loss = select({ choices: LOSSES, get: () => state.model.loss, set: setLoss });
 const syncModel = mount(byId("model"), [
-  field("Degree", numberInput(modelSetting("degree", reshape)), { pointer: "/model/degree" }),
+  field("Loss", loss, { pointer: "/model/loss" }),
   field("Ridge (l2)", numberInput(modelSetting("l2", update)), { pointer: "/model/l2" }),
-  field("Share held out", numberInput(heldOut), { pointer: "/validation_fraction" }),
-  field("Fit an intercept", checkbox(modelSetting("fit_intercept", reshape)), { width: "full" }),
+  field("Lasso (l1)", numberInput(modelSetting("l1", update)), { pointer: "/model/l1" }),
+  delta,
+  field("Degree", numberInput(modelSetting("degree", reshape)), { pointer: "/model/degree", width: "half" }),
+  field("Share held out", numberInput(heldOut), { pointer: "/validation_fraction", width: "half" }),
+  field("Fit an intercept", checkbox(modelSetting("fit_intercept", reshape)), { width: "half" }),
 ]);
 
 byId("generate").addEventListener("click", () => {
@@ -51,8 +74,16 @@ function summarize({ data, parameter_names }) {
 }
 
 export function syncData(scene) {
-  byId("data-summary").textContent = scene ? summarize(scene.result) : "";
+  const isOfTheseData = ["dataset", "model", "validation_fraction"].every(
+    (name) => JSON.stringify(scene?.state[name]) === JSON.stringify(state[name]),
+  );
+  byId("data-summary").textContent = isOfTheseData ? summarize(scene.result) : "Not fitted.";
+  delta.element.hidden = state.model.loss !== "huber";
+  deltaInput.element.placeholder = `auto${isOfTheseData ? `: ${number(scene.result.model.huber_delta, 3)}` : ""}`;
   byId("generator").hidden = !state.dataset.synthetic;
   if (state.dataset.synthetic) syncGenerator();
+  byId("bowl").hidden = !state.dataset.quadratic;
+  byId("data-summary").hidden = byId("model").hidden = Boolean(state.dataset.quadratic);
+  if (state.dataset.quadratic) syncBowl();
   syncModel();
 }

@@ -1,7 +1,7 @@
 // Errors, each beside the control that caused it. An element's `data-pointer` is the JSON pointer of the field that it
 // sets, with * for any index, or a plain word for a cause outside the request.
 
-import { html } from "../dom.js";
+import { byId, html } from "../dom.js";
 import { inWords } from "../fixes.js";
 import { capitalized } from "../format.js";
 
@@ -16,20 +16,50 @@ function placeOf(pointer) {
 
 const inputsOf = (place) => (place.matches(".field, .slider") ? place.querySelectorAll("input:not([type=range])") : []);
 
+/** Each error on show, with the slot that keeps its place. */
+const slots = new Map();
+
+/** An error whose place is off the screen or covered waits in the tray, which never is. */
+function keepInSight() {
+  for (const [error, slot] of slots) {
+    if (!slot.isConnected) remove(error);
+    if (!slot.isConnected || error.contains(document.activeElement) || byId("tray").contains(slot)) continue;
+    const { left, right, top, bottom, height } = slot.getBoundingClientRect();
+    const isSeen = [top + 2, bottom - 2].every((y) => slot.contains(document.elementFromPoint((left + right) / 2, y)));
+    if (isSeen === slot.contains(error)) continue;
+    slot.style.minHeight = isSeen ? "" : `${height}px`;
+    (isSeen ? slot : byId("notices")).append(error);
+  }
+}
+
+for (const type of ["scroll", "resize"]) addEventListener(type, keepInSight, { capture: true, passive: true });
+
 /** `source` names what found the error, so that it can clear its own. */
 export function showError(source, place, ...message) {
   const error = html("p", { class: "error", role: "alert", "data-source": source }, ...message);
-  if ([...place.children].some((shown) => shown.isEqualNode(error))) return;
-  place.append(error);
+  if ([...slots].some(([shown, slot]) => slot.parentElement === place && shown.isEqualNode(error))) return;
+  slots.set(error, place.appendChild(html("div", { class: "slot" }, error)));
   place.closest("details")?.setAttribute("open", "");
   for (const input of inputsOf(place)) input.setAttribute("aria-invalid", "true");
+  requestAnimationFrame(keepInSight);
+}
+
+function remove(error) {
+  const slot = slots.get(error);
+  for (const input of inputsOf(slot.parentElement)) input.removeAttribute("aria-invalid");
+  slots.delete(error);
+  slot.remove();
+  error.remove();
 }
 
 export function clearErrors(source, within = document) {
-  for (const error of within.querySelectorAll(`.error[data-source="${source}"]`)) {
-    for (const input of inputsOf(error.parentElement)) input.removeAttribute("aria-invalid");
-    error.remove();
-  }
+  for (const [error, slot] of slots) if (error.dataset.source === source && within.contains(slot)) remove(error);
+}
+
+/** A row of buttons, from `{meaning, act}`. */
+export function buttons(...choices) {
+  const button = ({ meaning, act }) => html("button", { onclick: act }, capitalized(meaning));
+  return html("span", { class: "choices" }, choices.map(button));
 }
 
 export const showAt = (source, pointer, ...message) => showError(source, placeOf(pointer), ...message);
@@ -43,13 +73,10 @@ export function showProblem(source, problem, { home = "", follower = () => null 
     document.dispatchEvent(new Event("keyneeded"));
     return;
   }
-  const choices = problem.choices ?? (problem.fix ? [{ meaning: inWords(problem.fix), fix: problem.fix }] : []);
-  if (choices.length && choices.every(({ fix }) => follower(fix))) {
-    const buttons = choices.map(({ meaning, fix }) => html("button", { onclick: follower(fix) }, capitalized(meaning)));
-    const row = html("span", { class: "choices" }, buttons);
-    showAt(source, problem.errors[0]?.pointer || home, problem.reason, row);
-    row.scrollIntoView({ block: "nearest" });
-    return;
+  const given = problem.choices ?? (problem.fix ? [{ meaning: inWords(problem.fix), fix: problem.fix }] : []);
+  const choices = given.map(({ meaning, fix, act }) => ({ meaning, act: act ?? follower(fix) }));
+  if (choices.length && choices.every(({ act }) => act)) {
+    return showAt(source, problem.errors[0]?.pointer || home, problem.reason, buttons(...choices));
   }
   const errors = problem.errors.length ? problem.errors : [{ pointer: "", detail: problem.message }];
   for (const { pointer, detail } of errors) showAt(source, pointer || home, detail);

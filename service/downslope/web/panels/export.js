@@ -1,6 +1,6 @@
 // Copying the request or a link, and downloading the result.
 
-import { endpoint, hasKey } from "../client/http.js";
+import { checkKey, endpoint, hasKey } from "../client/http.js";
 import { compareRequest } from "../client/requests.js";
 import { needsJob } from "../client/solve.js";
 import { byId, html } from "../dom.js";
@@ -10,15 +10,15 @@ import { state } from "../state.js";
 
 let scene = null;
 
-/** The text is shown as well, since a page served over plain HTTP has no clipboard. */
+/** The text is shown as well, since a page served over plain HTTP has no clipboard. `note` may be a promise. */
 async function copy(text, note = "") {
   Object.assign(byId("copied"), { textContent: text, hidden: false });
   try {
     await navigator.clipboard.writeText(text);
-    byId("copy-status").textContent = `Copied. ${note}`;
+    byId("copy-status").textContent = `Copied. ${await note}`;
   } catch {
     getSelection().selectAllChildren(byId("copied"));
-    byId("copy-status").textContent = `Copy the selected text. ${note}`;
+    byId("copy-status").textContent = `Copy the selected text. ${await note}`;
   }
 }
 
@@ -29,10 +29,13 @@ function copyRequest(write) {
   copy(write({ url: endpoint(job ? "jobs" : "compare"), body, keyed: hasKey(), job }), note);
 }
 
-function copyLink() {
-  const readers = hasKey() ? "Only someone with your API key can open" : "Anyone with this link can read and delete";
-  copy(new URL(toFragment(state), location.href).href, state.dataset.id ? `${readers} the uploaded table.` : "");
+async function whoCanOpen() {
+  const keyed = hasKey() && (await checkKey().catch(() => false));
+  const readers = keyed ? "Only someone with your API key can open" : "Anyone with this link can read and delete";
+  return `${readers} the uploaded table.`;
 }
+
+const copyLink = () => copy(new URL(toFragment(state), location.href).href, state.dataset.id ? whoCanOpen() : "");
 
 function download(name, type, text) {
   const href = URL.createObjectURL(new Blob([text], { type }));

@@ -1,8 +1,10 @@
 // Entering an API key.
 
-import { hasKey, setKey } from "../client/http.js";
+import { checkKey, hasKey, setKey } from "../client/http.js";
 import { byId } from "../dom.js";
 import { clearErrors, showAt } from "./errors.js";
+
+const REFUSED = "The service did not accept that key.";
 
 export function setUpKey(retry) {
   const [form, toggle, input] = [byId("key-form"), byId("key-toggle"), byId("key")];
@@ -21,15 +23,19 @@ export function setUpKey(retry) {
   }
 
   toggle.addEventListener("click", () => reveal(form.hidden));
-  document.addEventListener("keyneeded", () =>
-    complain(hasKey() ? "The service did not accept that key." : "This service needs an API key."),
-  );
-  form.addEventListener("submit", (event) => {
+  document.addEventListener("keyneeded", () => complain(hasKey() ? REFUSED : "This service needs an API key."));
+  form.addEventListener("submit", async (event) => {
     event.preventDefault();
     const key = input.value.trim();
     if (!/^[ -~]*$/.test(key)) return complain("A key has only ASCII letters, digits and punctuation.");
-    setKey(key);
     input.value = "";
+    try {
+      const keyed = await checkKey(key);
+      setKey(keyed ? key : "");
+      if (!keyed) return complain("This service has no API keys, so it needs none.");
+    } catch (problem) {
+      return complain(problem.status === 401 ? REFUSED : problem.message);
+    }
     clearErrors("key");
     reveal(false);
     toggle.focus();

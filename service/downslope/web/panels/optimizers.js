@@ -1,24 +1,27 @@
 // The list of optimizers, and the length and the start that they share.
 
 import { byId } from "../dom.js";
-import { COLOURS, withoutForeignSettings } from "../methods.js";
+import { COLOURS, METHODS, withMethod } from "../methods.js";
 import { setStart, setSteps, state, update } from "../state.js";
 import { field, mount, numberInput, typed } from "./controls.js";
 import { runCard } from "./run-card.js";
 
-const SUGGESTED = ["batch", "momentum", "adam", "sgd", "nesterov", "minibatch"];
+const SUGGESTED = ["batch", "momentum", "adam", "sgd", "nesterov", "minibatch", "fista", "coordinate_descent", "saga"];
 
 const cards = new Map();
+let rows;
 
 function add() {
   const slot = [...COLOURS.keys()].find((free) => !cards.has(free));
-  const method = SUGGESTED.find((name) => state.runs.every((run) => run.method !== name));
-  const run = withoutForeignSettings({ slot, method, learning_rate: "auto", scaling: state.runs[0].scaling });
+  const usable = SUGGESTED.filter((name) => METHODS[name].l1 || !state.model.l1);
+  const method = usable.find((name) => state.runs.every((run) => run.method !== name));
+  const run = withMethod({ slot, method, learning_rate: "auto", scaling: state.runs[0].scaling }, method, rows);
   update({ runs: [...state.runs, run] });
   cards.get(slot).element.querySelector("select").focus();
 }
 
-function remove(slot) {
+function remove(slot, click) {
+  if (click.detail > 1) return; // The next card's button has moved under the pointer.
   update({ runs: state.runs.filter((run) => run.slot !== slot) });
   byId("add-run").focus();
 }
@@ -46,6 +49,7 @@ const syncShared = mount(byId("shared"), [
 ]);
 
 export function syncOptimizers(scene) {
+  rows = scene?.result.data.rows_used;
   for (const [slot, card] of cards) {
     if (state.runs.some((run) => run.slot === slot)) continue;
     cards.delete(slot);
@@ -53,7 +57,7 @@ export function syncOptimizers(scene) {
   }
   const list = byId("runs");
   state.runs.forEach(({ slot }, position) => {
-    if (!cards.has(slot)) cards.set(slot, runCard(slot, () => remove(slot)));
+    if (!cards.has(slot)) cards.set(slot, runCard(slot, (click) => remove(slot, click)));
     const card = cards.get(slot);
     if (list.children[position] !== card.element) list.insertBefore(card.element, list.children[position] ?? null);
     card.sync(position, scene);

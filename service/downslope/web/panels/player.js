@@ -1,8 +1,8 @@
-// Playing and scrubbing through the steps, and the legend that gives each run's cost at the step on show.
+// Playing and scrubbing through the steps.
 
-import { byId, html, swatch } from "../dom.js";
-import { count, number } from "../format.js";
-import { stateAt } from "../scene.js";
+import { byId } from "../dom.js";
+import { count } from "../format.js";
+import { loadLegend, showCosts } from "./legend.js";
 
 const SLOWEST_STATE_MS = 400;
 const WHOLE_RUN_MS = 9000;
@@ -23,11 +23,7 @@ export function createPlayer(show) {
     Object.assign(scrubber, { max: last(), value: position() });
     byId("position").textContent = `step ${count(shown)} of ${count(scene.timeline.at(-1))}`;
     scrubber.setAttribute("aria-valuetext", byId("position").textContent);
-    const entries = scene.runs.map((run) => {
-      const cost = html("span", { class: "hint" }, `cost ${number(run.history.cost[stateAt(run, shown)])}`);
-      return html("li", {}, swatch(run.colour), run.name, cost);
-    });
-    byId("legend").replaceChildren(...entries);
+    showCosts(scene, shown);
     show(shown);
   }
 
@@ -69,6 +65,7 @@ export function createPlayer(show) {
   return {
     load(next) {
       scene = next;
+      loadLegend(scene);
       draw();
     },
     toEnd() {

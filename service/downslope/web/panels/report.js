@@ -1,33 +1,36 @@
-// How each run ended beside the closed form, in words and in a table, with the service's warnings and their fixes.
+// How each run ended beside the optimum, in words and in a table, with the service's warnings and their fixes.
 
 import { byId, html, swatch } from "../dom.js";
-import { inWords } from "../fixes.js";
-import { count, counted, number } from "../format.js";
-import { batchSetting, withoutForeignSettings } from "../methods.js";
+import { capitalized, count, counted, number } from "../format.js";
+import { advice } from "../remedies.js";
 import { largest } from "../scene.js";
-import { replaceRun } from "../state.js";
+import { buttons, clearErrors, showAt } from "./errors.js";
 
 const MAX_ROWS = 100;
+const CONVERGED_GAP = 1e-6;
 
-/** A fix is laid over the reply's `optimizer`, where every automatic choice has been filled in. */
-function applyFix({ slot, optimizer }, fix, rows) {
-  const { method, learning_rate, scaling, momentum, batch_size, schedule } = optimizer;
-  const fixed = { method, learning_rate, scaling, momentum, batch_size, schedule, ...fix };
-  fixed.batch_size = batchSetting(method, fixed.batch_size, rows);
-  replaceRun(slot, (run) => withoutForeignSettings({ ...run, ...fixed }));
+function warning(notice, run, rows) {
+  const { text, act } = advice(notice, run, rows);
+  return html("p", { class: "warning" }, html("span", {}, text), act && html("button", { onclick: act }, "Apply fix"));
 }
 
-/** `run` is the one that a warning is about, if any. */
-function warning({ message, reason, fix }, run, rows) {
-  const isChange = ([name, value]) => JSON.stringify(value) !== JSON.stringify(run.optimizer[name] ?? null);
-  const advice = run && fix && inWords(Object.fromEntries(Object.entries(fix).filter(isChange)));
-  if (!advice) return html("p", { class: "warning" }, html("span", {}, message));
-  const button = html("button", { onclick: () => applyFix(run, fix, rows) }, "Apply fix");
-  return html("p", { class: "warning" }, html("span", {}, `${reason} ${advice}.`), button);
+/** A divergence and a missing optimum spoil the pictures, so they are also told beside their cause. */
+function raiseAlarms({ result, runs }) {
+  function raise(warnings, code, pointer, run) {
+    const notice = warnings.find((it) => it.code === code);
+    if (!notice) return;
+    const { text, act } = advice(notice, run, result.data.rows_used);
+    showAt("warning", pointer, run && swatch(run.colour), text, act && buttons({ meaning: "Apply fix", act }));
+  }
+  clearErrors("warning");
+  raise(result.warnings, "separable", "/model");
+  runs.forEach((run, at) => raise(run.warnings, "unstable_learning_rate", `/optimizers/${at}`, run));
 }
 
-function describeClosedForm({ closed_form: exact }) {
-  const explains = exact.r_squared == null ? "" : `, with R² = ${number(exact.r_squared, 4)}`;
+function describeOptimum({ closed_form: exact, model }) {
+  if (!exact.parameters) return ` does not exist. The cost only approaches ${number(exact.cost)}.`;
+  const fit = `${model.loss === "squared" ? "" : "pseudo-"}R²`;
+  const explains = exact.r_squared == null ? "" : `, with ${fit} = ${number(exact.r_squared, 4)}`;
   return ` reaches the least possible cost, ${number(exact.cost)}${explains}.`;
 }
 
@@ -39,12 +42,21 @@ function describeColumns({ baseline_levels: baselines = {}, columns_left_out: le
   return sentences.length > 0 && html("p", { class: "hint" }, sentences.join(" "));
 }
 
-function describeRun(run, placing, exact) {
+/** The step from which a run stays converged. The service gives the first that is, which may be a passing dip. */
+function settlingStep({ history, comparison }, first) {
+  const tolerance = (CONVERGED_GAP * comparison.cost_gap) / comparison.relative_cost_gap;
+  const lastAway = history.cost_gap.findLastIndex((gap) => gap > tolerance);
+  return history.step[lastAway] >= first ? history.step[lastAway + 1] : first;
+}
+
+function describeRun(run, placing, { result: { closed_form: exact }, exactName }) {
   const after = `after ${counted(run.steps, "step")}`;
   if (run.unstable) return ` diverges: ${after} its cost is ${number(run.cost, 3)}.`;
+  if (!exact.parameters) return ` has the cost ${number(run.cost, 3)} ${after}, and nowhere to arrive.`;
   if (run.converged) {
-    const needed = placing.steps_to_converge;
-    return ` matches the closed form${needed == null ? "" : ` after ${counted(needed, "step")}`}.`;
+    const step = settlingStep(run, placing.steps_to_converge ?? run.steps) ?? run.steps;
+    const when = step < run.steps ? `from step ${count(step)} on` : `at its last step, ${count(step)}`;
+    return ` matches ${exactName} ${when}.`;
   }
   const { cost_gap, parameter_error_in_standard_errors: errors } = run.comparison;
   const share = cost_gap / exact.cost;
@@ -56,42 +68,45 @@ function describeRun(run, placing, exact) {
   return `${sentence} Its parameters are off by at most ${number(worst, 2)} standard errors${meaning}.`;
 }
 
-function verdicts({ result, runs }) {
+function verdicts(scene) {
+  const { result, runs, exactName } = scene;
   const verdict = (colour, name, text, warnings) =>
     html("li", {}, swatch(colour), html("strong", {}, name), text, warnings);
   const aboutData = [describeColumns(result.data), ...result.warnings.map((notice) => warning(notice))];
   return [
-    verdict("black", "The closed form", describeClosedForm(result), aboutData),
+    verdict("black", capitalized(exactName), describeOptimum(result), aboutData),
     ...runs.map((run, index) => {
-      const text = describeRun(run, result.ranking.find((placing) => placing.run === index), result.closed_form);
+      const text = describeRun(run, result.ranking.find((placing) => placing.run === index), scene);
       const warnings = run.warnings.map((notice) => warning(notice, run, result.data.rows_used));
       return verdict(run.colour, run.name, text, warnings);
     }),
   ];
 }
 
-function table({ result, runs }) {
+function table({ result, runs, exactName }) {
   const { closed_form: exact, parameter_names: names } = result;
   const row = (name, cells) =>
     html("tr", {}, html("th", { scope: "row", title: name }, name), cells.map((cell) => html("td", {}, cell)));
   const numbers = (name, best, error, read) =>
     row(name, [number(best, 6), error, ...runs.map((run) => number(read(run), 6))]);
   const heading = (text, colour) => html("th", { scope: "col", style: colour && `--colour: ${colour}` }, text);
-  const headings = [heading("Closed form", "black"), heading("Standard error")];
-  headings.push(...runs.map((run) => heading(run.name.split(",", 2).join(), run.colour)));
+  const headings = [heading(capitalized(exactName.replace("the ", "")), "black"), heading("Standard error")];
+  headings.push(...runs.map((run) => heading(run.name, run.colour)));
 
   const parameters = names.slice(0, MAX_ROWS).map((name, j) => {
-    return numbers(name, exact.parameters[j], number(exact.standard_errors[j], 3), (run) => run.parameters[j]);
+    return numbers(name, exact.parameters?.[j], number(exact.standard_errors[j], 3), (run) => run.parameters[j]);
   });
   const others = names.length > MAX_ROWS && row(`${count(names.length - MAX_ROWS)} more in the download`, []);
   const heldOut =
-    exact.validation_cost != null &&
+    runs[0].history.validation_cost &&
     numbers("Held-out cost", exact.validation_cost, "", (run) => run.history.validation_cost.at(-1));
   const measures = [
     numbers("Cost", exact.cost, "", (run) => run.cost),
     heldOut,
-    numbers("R²", exact.r_squared, "", (run) => run.metrics.r_squared),
+    numbers(result.model.loss === "squared" ? "R²" : "Pseudo-R²", exact.r_squared, "", (run) => run.metrics.r_squared),
+    runs[0].metrics.accuracy != null && numbers("Accuracy", null, "", (run) => run.metrics.accuracy),
     row("Steps", ["", "", ...runs.map((run) => count(run.steps))]),
+    numbers("Passes over the data", null, "", (run) => run.passes),
   ];
   return [
     html("thead", {}, html("tr", {}, heading(""), headings)),
@@ -104,5 +119,6 @@ export function showReport(scene) {
   const hadFocus = byId("verdicts").contains(document.activeElement);
   byId("verdicts").replaceChildren(...verdicts(scene));
   byId("values").replaceChildren(...table(scene));
+  raiseAlarms(scene);
   if (hadFocus) byId("report").focus({ preventScroll: true });
 }

@@ -2,7 +2,7 @@
 
 import { html } from "../dom.js";
 import { capitalized, counted, rounded, spaced } from "../format.js";
-import { batchSetting, COLOURS, METHODS, SCALINGS, SCHEDULES, takes, withoutForeignSettings } from "../methods.js";
+import { batchSetting, COLOURS, METHODS, SCALINGS, SCHEDULES, SEARCHES, takes, withMethod } from "../methods.js";
 import { outcomeOf } from "../scene.js";
 import { replaceRun, runIn, state } from "../state.js";
 import { checkbox, field, mount, numberInput, select } from "./controls.js";
@@ -21,16 +21,18 @@ export function runCard(slot, remove) {
   const run = () => runIn(slot);
   const outcome = () => outcomeOf(scene, run());
   const change = (changes) => replaceRun(slot, (old) => ({ ...old, ...changes }));
-  const isAutomatic = () => run().learning_rate === "auto";
   /** The user's value, or else the one that the service chose. */
   const inUse = (name) => (run()[name] === "auto" ? null : run()[name]) ?? outcome()?.optimizer[name];
   const bound = (name) => ({ get: () => inUse(name), set: (value) => change({ [name]: value }) });
 
   // With a numeric rate the service's default momentum is another, so the one on show is kept.
   const setRate = (learning_rate) => change({ learning_rate, momentum: inUse("momentum") });
-  const setAutomatic = (on) =>
-    on ? change({ learning_rate: "auto", momentum: null }) : setRate(rounded(inUse("learning_rate") ?? 0.01, 3));
-  const setMethod = (method) => replaceRun(slot, (old) => withoutForeignSettings({ ...old, method }));
+  const rate = () => (inUse("learning_rate") in SEARCHES ? null : inUse("learning_rate"));
+  function setChoice(choice) {
+    if (choice === "fixed") setRate(rounded(rate() ?? (METHODS[run().method].searching ? 1 : 0.01), 3));
+    else change({ learning_rate: choice, momentum: null, ...(choice in SEARCHES && { schedule: null }) });
+  }
+  const setMethod = (method) => replaceRun(slot, (old) => withMethod(old, method, rows()));
 
   const method = select({ choices: METHOD_NAMES, get: () => run().method, set: setMethod, "aria-label": "Method" });
   const status = html("span", { class: "status" });
@@ -53,9 +55,13 @@ export function runCard(slot, remove) {
   element.append(html("div", { class: "run-head" }, method.element, status, removal));
   const syncSliders = mount(element, [
     rateSlider({
-      get: () => inUse("learning_rate"),
+      get: rate,
       set: setRate,
-      automatic: { get: isAutomatic, set: setAutomatic },
+      choice: {
+        choices: () => ["fixed", "auto", ...METHODS[run().method].searches].map((word) => [word, word]),
+        get: () => (typeof run().learning_rate === "number" ? "fixed" : run().learning_rate),
+        set: setChoice,
+      },
       diagnostics: () => outcome()?.diagnostics,
     }),
     momentum,
@@ -104,6 +110,8 @@ export function runCard(slot, remove) {
     ownText.textContent = describeOwn(run());
     own.hidden = !ownText.textContent;
     method.sync();
+    for (const option of method.element.options) option.disabled = state.model.l1 > 0 && !METHODS[option.value].l1;
+    more.querySelector("[data-field=schedule] select").disabled = run().learning_rate in SEARCHES;
     syncSliders();
     syncMore();
     syncSettings();

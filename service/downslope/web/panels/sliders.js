@@ -2,7 +2,7 @@
 
 import { html } from "../dom.js";
 import { number, rounded } from "../format.js";
-import { checkbox, numberInput } from "./controls.js";
+import { numberInput, select } from "./controls.js";
 
 const NOTCHES_PER_DECADE = 100;
 const BATCH_SIZES = [1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48];
@@ -29,9 +29,11 @@ function slider({ label, name, get, set, scale, beside, below }) {
   return { element: html("div", { class: "slider", "data-field": name }, head, range, below), sync };
 }
 
-/** `diagnostics()` is the run's, once it has a reply. */
-export function rateSlider({ get, set, automatic, diagnostics }) {
-  const auto = checkbox({ ...automatic, "aria-label": "Automatic learning rate" });
+const LIMITS = { exact: "stable", safe_bound: "safe", near_optimum: "locally stable" };
+
+/** `get()` is null while a line search sets the rate. `diagnostics()` is the run's, once it has a reply. */
+export function rateSlider({ get, set, choice, diagnostics }) {
+  const auto = select({ ...choice, "aria-label": "Choice of the rate" });
   const caption = html("span");
   const marker = html("div", { class: "limit" }, caption);
 
@@ -48,21 +50,22 @@ export function rateSlider({ get, set, automatic, diagnostics }) {
     };
   }
 
-  const beside = html("label", {}, auto.element, "auto");
+  const beside = auto.element;
   const base = slider({ label: "Learning rate α", name: "learning_rate", get, set, scale, beside, below: marker });
   function sync() {
     const { min, max, notchOf } = base.sync();
     auto.sync();
     const { max_stable_learning_rate: limit, limit_kind: kind, scaling } = diagnostics() ?? {};
-    marker.hidden = !limit;
-    if (!limit) return;
+    for (const input of base.element.querySelectorAll("input")) input.classList.toggle("unset", get() == null);
+    marker.hidden = !limit || get() == null;
+    if (marker.hidden) return;
     const share = Math.min(1, Math.max(0, (notchOf(limit) - min) / (max - min)));
     marker.style.setProperty("--at", `${100 * share}%`);
     marker.classList.toggle("low", share < 0.5);
     const units = { none: "unscaled", standardize: "standardized", whiten: "whitened" }[scaling];
     const unit = 10 ** (Math.floor(Math.log10(limit)) - 2);
     const roundedDown = number(Math.floor(limit / unit + 1e-9) * unit, 3);
-    caption.textContent = `${kind === "exact" ? "stable" : "safe"} below ${roundedDown}, ${units}`;
+    caption.textContent = `${LIMITS[kind]} below ${roundedDown}, ${units}`;
   }
   return { element: base.element, sync };
 }

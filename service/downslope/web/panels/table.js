@@ -3,10 +3,10 @@
 import { call } from "../client/http.js";
 import { byId, html } from "../dom.js";
 import { counted } from "../format.js";
-import { FIRST_EXAMPLE, presetState } from "../presets.js";
-import { replace, reshape, state } from "../state.js";
+import { reshape, state } from "../state.js";
 import { checkbox, field, mount, select } from "./controls.js";
-import { clearErrors, showAt, showProblem } from "./errors.js";
+import { clearErrors, showAt } from "./errors.js";
+import { deleteTable } from "./shelf.js";
 
 /** The reply to the upload. */
 let table = null;
@@ -20,6 +20,17 @@ const isNumeric = (column) => column.type !== "text";
 export function defaultDataset({ id, columns }) {
   const usable = (column) => column.type === "number" && !column.left_out_because && !column.problem;
   return { id, target: (columns.findLast(usable) ?? columns.findLast(isNumeric) ?? columns.at(-1)).name };
+}
+
+/** The columns that the user chose, in another reading of the same file: by name, or by place if the names changed. */
+export function carriedOver(next) {
+  const fresh = defaultDataset(next);
+  const [before, after] = [table ?? next, next].map(({ columns }) => columns.map(({ name }) => name));
+  const find = (name) => (after.includes(name) ? name : before.length === after.length && after[before.indexOf(name)]);
+  const isChosen = !table || state.dataset.target !== defaultDataset(table).target;
+  const target = (isChosen && find(state.dataset.target)) || fresh.target;
+  const features = state.dataset.features?.map(find).filter((name) => name && name !== target);
+  return { ...fresh, target, ...(features?.length && { features }) };
 }
 
 function chosenFeatures() {
@@ -52,16 +63,6 @@ function featureBox({ name, type, left_out_because }) {
   return { element, sync };
 }
 
-async function deleteTable() {
-  clearErrors("upload");
-  try {
-    await call("DELETE", `datasets/${table.id}`);
-    replace(presetState(FIRST_EXAMPLE));
-  } catch (problem) {
-    showProblem("upload", problem, { home: "upload" });
-  }
-}
-
 export function rememberTable(description) {
   table = description;
   const choices = () => table.columns.map(({ name }) => [name, name]);
@@ -74,7 +75,7 @@ export function rememberTable(description) {
     ...table.format.notes.map((note) => html("p", { class: "hint" }, note)),
     targetField.element,
     html("fieldset", { "data-pointer": "/dataset/features" }, html("legend", {}, "Features"), boxes),
-    html("button", { onclick: deleteTable }, "Delete from the service"),
+    html("button", { onclick: () => deleteTable(table.id) }, "Delete from the service"),
   );
   syncControls = () => {
     targetField.sync();

@@ -1,0 +1,47 @@
+"""An upload is never lost: not to another reading of its file, to an example, or to a reload."""
+
+from playwright.sync_api import expect
+
+TABLE = "a;b;c\n1;2,5;4\n2;4,5;1\n3;6,5;7\n4;8,0;2\n5;9,5;3\n"
+
+
+def stored(tab):
+    return f"/v1/datasets/{tab.settle().sent('compare')[-1]['dataset']['id']}"
+
+
+def test_reading_a_file_again_keeps_the_settings_and_the_table_behind_older_links(tab, new_tab):
+    tab.open().upload(TABLE).enter("Steps", 17).control("Column to predict").select_option("b")
+    before, link = tab.result(), tab.copied("Copy link")
+    tab.page.get_by_text("How to read the file").click()
+    for label, value, rows, target in (("Skip rows", 3, 4, "b"), ("Header row", 2, 3, "2,5")):
+        with tab.page.expect_request("**/v1/compare"):
+            tab.enter(label, value)
+        result = tab.result()
+        assert (result["data"]["rows_used"], result["data"]["target"], result["runs"][0]["steps"]) == (rows, target, 17)
+    expect(tab.page.locator("#shelf li span")).to_have_text(["table.csv", "table.csv, skip rows 3"])
+    assert new_tab().open(link.removeprefix(tab.url)).result() == before
+
+
+def test_a_table_that_was_left_can_be_opened_again_or_deleted(tab):
+    result, path = tab.open().upload(TABLE).enter("Steps", 17).result(), stored(tab)
+    expect(tab.press("Ravine").settle().page.locator("#reading")).to_be_hidden()
+    assert tab.press("Open table.csv").result() == result
+    expect(tab.page.locator("#reading")).to_be_visible()
+    tab.press("Ravine").settle().page.reload()
+    expect(tab.settle().press("Delete table.csv").page.locator("#shelf")).to_be_hidden()
+    assert tab.client.get(path).status_code == 404
+
+
+def test_a_file_edited_on_disk_is_asked_for_again(tab, tmp_path):
+    path = tmp_path / "notes.csv"
+    path.write_text(TABLE)
+    tab.refusals_expected = True
+    with tab.open().page.expect_request("**/v1/compare"):
+        tab.page.set_input_files("#file", path)
+    tab.settle().enter("Steps", 17).settle().page.get_by_text("How to read the file").click()
+    path.write_text(TABLE + "6;12,5;8\n")
+    expect(tab.enter("Header row", 1).page.locator(".error")).to_contain_text("notes.csv has been changed")
+    with tab.page.expect_file_chooser():
+        tab.press("Choose it again")
+    result = tab.upload(path.read_text()).result()
+    assert (result["data"]["rows_used"], result["runs"][0]["steps"]) == (6, 17)

@@ -1,6 +1,6 @@
 """Gradient descent on linear least squares, with its history and its distance from the closed form.
 
-`fit`, `compare` and `analyze` run in this process, and `Client` does the same with a service.
+`fit`, `compare`, `analyze` and `select` run in this process, and `Client` does the same with a service.
 """
 
 import gc
@@ -10,22 +10,14 @@ from typing import TYPE_CHECKING
 from downslope.errors import DownslopeError
 
 __version__ = "0.1.0"
-__all__ = [
-    "AnalyzeResult",
-    "Client",
-    "CompareResult",
-    "DownslopeError",
-    "FitResult",
-    "analyze",
-    "check",
-    "compare",
-    "fit",
-]
+__all__ = ["AnalyzeResult", "Client", "CompareResult", "DownslopeError", "FitResult", "KeptModel", "SelectResult"]
+__all__ += ["analyze", "check", "compare", "fit", "load", "select"]
 
 if TYPE_CHECKING:
     from downslope.interface.client import Client
-    from downslope.interface.local import analyze, check, compare, fit
-    from downslope.interface.results import AnalyzeResult, CompareResult, FitResult
+    from downslope.interface.local import analyze, check, compare, fit, select
+    from downslope.interface.models import KeptModel, load
+    from downslope.interface.results import AnalyzeResult, CompareResult, FitResult, SelectResult
 else:
 
     def __getattr__(name: str) -> object:
@@ -34,7 +26,8 @@ else:
             return import_module("downslope.testing")
         if name not in __all__:
             raise AttributeError(f"module 'downslope' has no attribute {name!r}")
-        home = "client" if name == "Client" else "results" if name.endswith("Result") else "local"
+        homes = {"Client": "client", "KeptModel": "models", "load": "models"}
+        home = homes.get(name, "results" if name.endswith("Result") else "local")
         collecting = gc.isenabled()
         gc.disable()  # An import leaves little garbage, and looking for it takes a tenth of the time.
         try:

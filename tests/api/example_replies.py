@@ -42,7 +42,9 @@ def record(folder):
         return reply
 
     with in_thread(app) as client:  # Without a worker a job stays queued, however slow this program is.
-        for name in ("fit", "compare", "check", "analyze", "synthetic", "landscape", "healthz", "readyz", "metrics"):
+        for name in ("fit", "compare", "check", "analyze", "select", "fit_model", "synthetic", "landscape"):
+            send(name)
+        for name in ("healthz", "readyz", "metrics"):
             send(name)
         send("get_dataset", send("upload_dataset")["id"])
         send("list_datasets")
@@ -50,8 +52,10 @@ def record(folder):
     with in_thread(create_app(Settings(**settings))) as client:
         client.headers["Authorization"] = "Bearer key"
         job = send("submit_job", Prefer="wait=60")["id"]
-        for name in ("get_job", "watch_job", "predict_with_job", "list_jobs"):
+        for name in ("get_job", "watch_job", "predict_with_job", "get_job_model", "list_jobs"):
             send(name, job)
+        scored = client.post(f"/v1/jobs/{job}/predict", json={"x": [5, 50]}, headers={"Accept": "text/csv"}).text
+        replies["csv"] = re.sub(r"\d+\.\d+", lambda number: f"{float(number[0]):.{DIGITS}g}", scored)
         replies["422"] = client.post("/v1/fit", json={"dataset": {"x": [1], "y": [2]}, "optimizer": {"lr": 0.1}}).json()
     return json.loads(json.dumps(replies), parse_float=lambda text: float(f"{float(text):.{DIGITS}g}"))
 

@@ -103,10 +103,10 @@ def test_examples_work_and_replies_match_the_document(client, path):
         conforms(example["value"], body["schema"])
         response = client.post(path, json=example["value"])
         assert response.is_success, response.text
-        conforms(
-            response.json(),
-            JSON_POSTS[path]["responses"][str(response.status_code)]["content"]["application/json"]["schema"],
-        )
+        kind = response.headers["content-type"]
+        described = JSON_POSTS[path]["responses"][str(response.status_code)]["content"][kind]
+        if kind == "application/json":
+            conforms(response.json(), described["schema"])
 
 
 def test_the_docs_page_needs_no_network(client):

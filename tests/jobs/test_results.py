@@ -9,7 +9,8 @@ import pytest
 from PIL import Image
 
 from downslope.api.app import create_app
-from downslope.schemas.jobs import Job, JobEvent, JobPredictions
+from downslope.schemas.jobs import Job, JobEvent
+from downslope.schemas.replies import ModelPredictions
 from downslope.settings import Settings
 from tests.jobs.calls import ENDLESS, QUICK, ended, events, refusal, stepping, submit, under_way, upload
 
@@ -86,7 +87,7 @@ def test_predictions_equal_the_direct_ones(client):
     assert client.post(f"{race}/predict", json=NEW).json()["runs"] == [
         {"label": run["label"], "optimizer": run["predictions"]["optimizer"]} for run in direct["runs"]
     ]
-    assert JobPredictions.model_validate_json(client.post(f"{race}/predict", json=NEW).content).closed_form.shape == (
+    assert ModelPredictions.model_validate_json(client.post(f"{race}/predict", json=NEW).content).closed_form.shape == (
         2,
     )
     wrong = client.post(f"{fit}/predict", json={"records": [{"size": 1, "kind": "c"}]})

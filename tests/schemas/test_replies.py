@@ -9,11 +9,18 @@ import pytest
 from pydantic import TypeAdapter, ValidationError
 
 from downslope.schemas.encoding import encode
-from downslope.schemas.jobs import DatasetPage, Job, JobPage, JobPredictions
+from downslope.schemas.jobs import DatasetPage, Job, JobPage
 from downslope.schemas.landscape import LandscapeResponse
 from downslope.schemas.optimizers import METHODS, Minibatch
 from downslope.schemas.problems import Problem
-from downslope.schemas.replies import AnalyzeResponse, CompareResponse, FitResponse, History, SyntheticResponse
+from downslope.schemas.replies import (
+    AnalyzeResponse,
+    CompareResponse,
+    FitResponse,
+    History,
+    ModelPredictions,
+    SyntheticResponse,
+)
 from downslope.schemas.tables import DatasetResponse
 from tests.jobs.calls import HOUSES, ended, submit
 from tests.jobs.stored_fixture import ARCHIVES
@@ -87,7 +94,7 @@ def test_the_replies_of_the_other_endpoints_parse(serve):
     for request, model in ((RAGGED, FitResponse), ({"dataset": LINE, "optimizers": [{}]}, CompareResponse)):
         ended(client, location := submit(client, request))
         assert type(parsed(Job, client.get(location).content).root.result) is model
-        parsed(JobPredictions, client.post(f"{location}/predict", json={"x": [1]}).content)
+        parsed(ModelPredictions, client.post(f"{location}/predict", json={"x": [1]}).content)
     assert len(parsed(JobPage, client.get("/v1/jobs").content).items) == 2
     assert len(parsed(DatasetPage, client.get("/v1/datasets").content).items) == 1
 

@@ -95,6 +95,19 @@ class Gate:
         reply = await self.with_json(request, task)
         return Response(reply, media_type="application/json")
 
+    async def answer_or_csv(
+        self,
+        request: Request,
+        model: type[M],
+        work: Callable[[M, Context], BaseModel],
+        csv: Callable[[M, Context], bytes],
+    ) -> Response:
+        """CSV goes to those who name it first in Accept."""
+        if not request.headers.get("accept", "").lower().startswith("text/csv"):
+            return await self.answer(request, model, work)
+        text = await self.with_json(request, lambda body, context: csv(decode(body, model, context.control), context))
+        return Response(text, media_type="text/csv")
+
 
 async def _cancel_on_leaving(request: Request, admission: Admission) -> None:
     while (await request.receive())["type"] != "http.disconnect":

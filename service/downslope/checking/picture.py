@@ -22,7 +22,7 @@ def plot_check(request: CheckRequest, spec: Spec, context: Context) -> bytes:
     with judged(request, context) as found:
         (reference,) = descend([replace(found.loop.plan, max_steps=len(found.errors))], Recording())
     with easel(context):
-        from downslope.plots.check import lay_out_check
+        from downslope.checking.drawing import lay_out_check
         from downslope.plots.rendering import render_still
 
         return render_still(partial(lay_out_check, judged=found, reference=reference.history), spec, context.control)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from downslope import __version__
-from downslope.cli import fit, serve, worker
+from downslope.cli import fit, predict, select, serve, worker
 from downslope.errors import DownslopeError
 
 
@@ -14,6 +14,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"downslope {__version__}")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     fit.register(commands)
+    predict.register(commands)
+    select.register(commands)
     serve.register(commands)
     worker.register(commands)
     options = parser.parse_args(arguments)

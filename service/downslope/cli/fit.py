@@ -9,7 +9,7 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     parser = commands.add_parser(
         "fit",
         help="fit a file, with no server",
-        usage="%(prog)s FILE --target COLUMN [options]",
+        usage="%(prog)s FILE (--target COLUMN | --formula FORMULA) [options]",
         description="Fit a file by gradient descent, and compare the result with the exact least-squares solution.",
         epilog="The exit status is 0 for a result, 1 if the run diverged, and 2 for an error.",
     )
@@ -19,8 +19,8 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     parser.add_argument(
         "--plot-kind",
         metavar="KIND",
-        help="summary (default), fit, cost, parameters, contour, surface, schedule, modes, stability; "
-        "as GIF fit (default), contour, batch_surface",
+        help="summary (default), fit, cost, parameters, contour, surface, schedule, modes, stability, "
+        "residuals, coefficients; as GIF fit (default), contour, batch_surface",
     )
     parser.add_argument(
         "--plot-option",
@@ -29,6 +29,9 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
         metavar="NAME=VALUE",
         help="as in the query of /v1/plots, such as title=Penguins or coordinates=run; may be repeated",
     )
+    parser.add_argument("--predict", metavar="FILE", help="score a second file, into --output")
+    parser.add_argument("--output", metavar="FILE", help="where the predictions go, as CSV")
+    parser.add_argument("--save", metavar="FILE", help="keep the model, for downslope predict")
     for part, options in OPTIONS.items():
         group = parser.add_argument_group(part)
         for name, settings in options.items():

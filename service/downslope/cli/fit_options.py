@@ -9,7 +9,8 @@ _COLUMNS = _MANY | {"metavar": "COLUMN"}
 #: For each part of a request, its options by field name. The flag is the name with hyphens.
 OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
     "dataset": {
-        "target": {"required": True, "metavar": "COLUMN", "help": "the column to predict"},
+        "target": {"metavar": "COLUMN", "help": "the column to predict"},
+        "formula": {"help": "in the place of --target and --features, such as 'log(y) ~ x * g'"},
         "features": _COLUMNS | {"help": "with spaces or commas between (default: all but those that the report names)"},
         "exclude": _COLUMNS | {"help": "columns to leave out of the default features"},
         "categorical": _COLUMNS | {"help": "numeric columns to use as categories"},
@@ -27,6 +28,18 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
             "help": "where huber turns linear (default: from the residuals)",
         },
         "fit_intercept": {"action": argparse.BooleanOptionalAction, "help": "(default: with an intercept)"},
+    },
+    "inference": {
+        "covariance": {"metavar": "KIND", "help": "classical (default), HC0 to HC3, cluster:COLUMN or hac:LAGS"},
+        "level": {"type": float, "metavar": "X", "help": "of the intervals (default: 0.95)"},
+    },
+    "checks": {
+        "validation_fraction": {"type": float, "metavar": "X", "help": "hold out this share of the rows"},
+        "residuals": {
+            "action": "store_const",
+            "const": True,
+            "help": "add each row's residual and influence to --json",
+        },
     },
     "optimizer": {
         "method": {

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from downslope.errors import InvalidInputError
+from downslope.features.expressions import Steps, evaluate
 from downslope.solvers.caching import cached_property
 from downslope.tables.names import NameIndex
 from downslope.tables.records import cell_pointer
@@ -19,6 +20,9 @@ from downslope.tables.values.levels import level_key
 from downslope.wording import quoted, quoted_list
 
 _EXPECTED = {"number": "a finite JSON number", "date": "a date such as 2024-01-31", "boolean": "true or false"}
+
+Reasons = dict[int, str]
+"""For each row that cannot be predicted, the end of the sentence "The row ..."."""
 
 
 @dataclass(frozen=True)
@@ -90,23 +94,37 @@ class Variable:
 
 
 @dataclass(frozen=True)
+class Derived:
+    """A variable of a formula, and the steps that make it from the encoding's sources."""
+
+    steps: Steps
+    variable: Variable
+
+
+@dataclass(frozen=True)
 class Encoding:
     """Stored with each job's result, as are its variables: add fields with defaults, and change none."""
 
     sources: tuple[Variable, ...]
+    derived: tuple[Derived, ...] = ()
+    """With a formula, the features come from these, and the sources are only read."""
 
     @classmethod
     def of_numbers(cls, names: Sequence[str]) -> Self:
         return cls(tuple(Variable(name) for name in names))
 
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return tuple(each.variable for each in self.derived) or self.sources
+
     @cached_property
     def feature_names(self) -> tuple[str, ...]:
-        return tuple(name for source in self.sources for name in source.feature_names)
+        return tuple(name for source in self.variables for name in source.feature_names)
 
     @cached_property
     def quantities(self) -> dict[int, ColumnType]:
         """The type of each feature that is no indicator, by its position."""
-        each = enumerate(source for source in self.sources for _ in source.feature_names)
+        each = enumerate(source for source in self.variables for _ in source.feature_names)
         return {at: source.type for at, source in each if source.type != "boolean" and not source.levels}
 
     def encode(self, records: list[dict[str, Any]], pointer: str) -> Floats:
@@ -121,7 +139,26 @@ class Encoding:
                     raise InvalidInputError(
                         f"Row {row + 1} to predict {error}.", where, code="unusable_value"
                     ) from None
-        return np.hstack([source.expand(column) for source, column in zip(self.sources, values, strict=True)])
+        return self.expand_all(list(values), pointer)
+
+    def expand_all(self, columns: Sequence[Floats], pointer: str) -> Floats:
+        reasons: Reasons = {}
+        x = self.expand(columns, reasons)
+        for row, reason in sorted(reasons.items()):
+            raise InvalidInputError(f"Row {row + 1} to predict {reason}.", f"{pointer}/{row}", code="unusable_value")
+        return x
+
+    def expand(self, columns: Sequence[Floats], reasons: Reasons) -> Floats:
+        """From the sources' values to shape (rows, features). Adds the rows for which a formula gives nothing."""
+        values = [evaluate(each.steps, columns) for each in self.derived]
+        for variable, column in zip(self.variables, values, strict=False):
+            usable = np.isin(column, variable.values) if variable.levels else np.isfinite(column)
+            fault = f"a level that the fit has not seen. Use one of {quoted_list(variable.levels)}"
+            reason = f"has, for {quoted(variable.name)}, {fault if variable.levels else 'no finite value'}"
+            for row in np.flatnonzero(~usable).tolist():
+                reasons.setdefault(row, reason)
+        pairs = zip(self.variables, values or columns, strict=True)
+        return np.vstack([variable.expand(column).T for variable, column in pairs]).T
 
     def _keys(self, record: dict[str, Any]) -> list[str]:
         """Each source's key in the record, allowing for case and padding."""

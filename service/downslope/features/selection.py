@@ -22,10 +22,10 @@ from downslope.tables.values.cells import label, read_cell
 from downslope.tables.values.dates import write_date
 from downslope.wording import counted, listed, quoted
 
-_TARGET, _WEIGHTS = "/dataset/target", "/dataset/weights"
+TARGET, WEIGHTS = "/dataset/target", "/dataset/weights"
 
 #: The rows to use: all of them, which keeps views, or a mask.
-_Rows = slice | NDArray[np.bool_]
+Rows = slice | NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +44,8 @@ class Selection:
     cautions: tuple[str, ...] = ()
     #: The words that a y of 0 and 1 stands for.
     classes: tuple[str, ...] = ()
+    #: Which of the table's rows are used, if not all.
+    kept: NDArray[np.bool_] | None = None
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -58,23 +60,24 @@ def select(
     intercept: bool = True,
     loss: LossName = "squared",
     encoding: Encoding | None = None,
+    within: NDArray[np.bool_] | None = None,
 ) -> Selection:
     """Reads no cell unless a column has gaps, levels or weights. `encoding` is that of an earlier fit, to repeat."""
     index = NameIndex([column.name for column in table.columns])
-    y_at = index.find(fields.target, _TARGET)
-    weights_at = None if fields.weights is None else index.find(fields.weights, _WEIGHTS)
+    y_at = index.find(fields.target or "", TARGET)
+    weights_at = None if fields.weights is None else index.find(fields.weights, WEIGHTS)
     if weights_at == y_at:
         raise InvalidInputError(
-            "The target cannot also be the weights. Name another column.", _WEIGHTS, code="conflicting_fields"
+            "The target cannot also be the weights. Name another column.", WEIGHTS, code="conflicting_fields"
         )
-    reserved = {y_at: _TARGET} | ({} if weights_at is None else {weights_at: _WEIGHTS})
-    excluded = _named(index, fields.exclude, "exclude", {})
-    categories = _named(index, fields.categorical, "categorical", reserved)
+    reserved = {y_at: TARGET} | ({} if weights_at is None else {weights_at: WEIGHTS})
+    excluded = named(index, fields.exclude, "exclude", {})
+    categories = named(index, fields.categorical, "categorical", reserved)
     if fields.features is None:
         reasons = left_out_by_default(table, reserved, excluded, categories, intercept, fields.missing == "drop")
         chosen = {at: "/dataset" for at in range(len(table.columns)) if at not in reserved and at not in reasons}
     else:
-        reasons, chosen = {}, _named(index, fields.features, "features", reserved)
+        reasons, chosen = {}, named(index, fields.features, "features", reserved)
     for field, names, wrong, why in (
         ("exclude", excluded, excluded.keys() & chosen, "is also in features"),
         ("categorical", categories, categories.keys() - chosen, "is not among the features"),
@@ -91,10 +94,10 @@ def select(
 
     used = reserved | chosen
     for position, pointer in used.items():
-        _check_usable(table.columns[position], pointer, fields.missing, loss)
+        check_usable(table.columns[position], pointer, fields.missing, loss)
     cautions = review(table, used, chosen, categories) if encoding is None else ()
-    rows, because = _complete_rows(table, list(used))
-    y, classes = _target(table, y_at, rows, loss)
+    rows, because = complete_rows(table, list(used), within)
+    y, classes = target_values(table, y_at, rows, loss)
     if encoding is None:
         sources = _variables(table, chosen, rows, categories.keys(), intercept, settings)
     else:
@@ -104,7 +107,7 @@ def select(
     return Selection(
         blocks=_blocks(table, sources, rows),
         y=y,
-        weights=None if weights_at is None else _weights(table, weights_at, rows),
+        weights=None if weights_at is None else weight_values(table, weights_at, rows),
         target=table.columns[y_at].name,
         rows_dropped=table.rows - len(y),
         dropped_because=because,
@@ -112,17 +115,18 @@ def select(
         encoding=Encoding(tuple(sources.values())),
         cautions=cautions,
         classes=classes,
+        kept=None if isinstance(rows, slice) else rows,
     )
 
 
-def _named(index: NameIndex, names: Sequence[str], field: str, reserved: dict[int, str]) -> dict[int, str]:
+def named(index: NameIndex, names: Sequence[str], field: str, reserved: dict[int, str]) -> dict[int, str]:
     """The position of each column that a field names, and the pointer to its name."""
     chosen: dict[int, str] = {}
     for number, name in enumerate(names):
         pointer = f"/dataset/{field}/{number}"
         position = index.find(name, pointer)
         if position in reserved or (position in chosen and field == "features"):
-            role = {_TARGET: "the target", _WEIGHTS: "the weights"}.get(reserved.get(position, ""), "a feature")
+            role = {TARGET: "the target", WEIGHTS: "the weights"}.get(reserved.get(position, ""), "a feature")
             raise InvalidInputError(
                 f"Column {quoted(name)} is already {role}.",
                 pointer,
@@ -134,11 +138,11 @@ def _named(index: NameIndex, names: Sequence[str], field: str, reserved: dict[in
     return chosen
 
 
-def _check_usable(column: Column, pointer: str, missing: str, loss: LossName) -> None:
+def check_usable(column: Column, pointer: str, missing: str, loss: LossName) -> None:
     name = quoted(column.name)
-    allowed = {_TARGET: ("number", "boolean", "date"), _WEIGHTS: ("number", "boolean")}.get(pointer)
-    if allowed and column.type not in allowed and not (pointer == _TARGET and loss == "logistic" and column.levels):
-        two = pointer == _TARGET and len(column.levels) == 2
+    allowed = {TARGET: ("number", "boolean", "date"), WEIGHTS: ("number", "boolean")}.get(pointer)
+    if allowed and column.type not in allowed and not (pointer == TARGET and loss == "logistic" and column.levels):
+        two = pointer == TARGET and len(column.levels) == 2
         example = f", such as {quoted(column.levels[0])}" if column.levels else ""
         raise InvalidInputError(
             f"Column {name} holds {column.type} values{example}.",
@@ -155,7 +159,7 @@ def _check_usable(column: Column, pointer: str, missing: str, loss: LossName) ->
             remedy='Fill them in, or set missing to "drop".',
             fix={"dataset": {"missing": "drop"}},
         )
-    if pointer == _WEIGHTS and (spot := column.first_negative):
+    if pointer == WEIGHTS and (spot := column.first_negative):
         raise InvalidInputError(
             f"Column {name} has the weight {spot.value} in {spot.row}. Weights must be zero or more.",
             spot.pointer or pointer,
@@ -163,11 +167,11 @@ def _check_usable(column: Column, pointer: str, missing: str, loss: LossName) ->
         )
 
 
-def _target(table: Table, position: int, rows: _Rows, loss: LossName) -> tuple[Floats, tuple[str, ...]]:
+def target_values(table: Table, position: int, rows: Rows, loss: LossName) -> tuple[Floats, tuple[str, ...]]:
     column, y = table.columns[position], table.numbers[:, position][rows]
 
     def place(row: int) -> tuple[str, str]:
-        return f"row {np.arange(table.rows)[rows][row] + 1:,} of column {quoted(column.name)}", _TARGET
+        return f"row {np.arange(table.rows)[rows][row] + 1:,} of column {quoted(column.name)}", TARGET
 
     if column.levels:
         return two_classes(y, column.levels, place)
@@ -175,8 +179,10 @@ def _target(table: Table, position: int, rows: _Rows, loss: LossName) -> tuple[F
     return y, ()
 
 
-def _complete_rows(table: Table, used: list[int]) -> tuple[_Rows, str]:
-    """The rows without a gap in the columns used, and what became of the others."""
+def complete_rows(table: Table, used: list[int], within: NDArray[np.bool_] | None = None) -> tuple[Rows, str]:
+    """The rows without a gap in the columns used, and what became of the others. `within` has done that already."""
+    if within is not None:
+        return within, f"{(~within).sum():,} of {table.rows:,} rows lack a value for some candidate, and were dropped."
     gappy = sorted((at for at in used if table.columns[at].missing), key=lambda at: -table.columns[at].missing)
     if not gappy:
         return slice(None), ""
@@ -196,7 +202,7 @@ def _complete_rows(table: Table, used: list[int]) -> tuple[_Rows, str]:
 
 
 def _variables(
-    table: Table, chosen: dict[int, str], rows: _Rows, categories: Container[int], intercept: bool, settings: Settings
+    table: Table, chosen: dict[int, str], rows: Rows, categories: Container[int], intercept: bool, settings: Settings
 ) -> dict[int, Variable]:
     constant = intercept or any(is_ones(table, at) for at in chosen if at not in categories)
     sources = {}
@@ -206,7 +212,7 @@ def _variables(
         # A level that only dropped rows have would be a column of zeros.
         if position in categories or (column.levels and not isinstance(rows, slice)):
             values = np.unique(table.numbers[:, position][rows])[: settings.max_columns + 2].tolist()
-            source = _category(source, values, by_number=position in categories)
+            source = category(source, values, by_number=position in categories)
         if source.levels and not constant:
             source, constant = replace(source, baselines=0), True
         if not source.feature_names:
@@ -220,7 +226,7 @@ def _variables(
     return sources
 
 
-def _category(source: Variable, values: list[float], *, by_number: bool) -> Variable:
+def category(source: Variable, values: list[float], *, by_number: bool) -> Variable:
     if source.type != "text":
         if max(map(abs, values)) >= WHOLE_NUMBERS:
             raise InvalidInputError(
@@ -252,7 +258,7 @@ def _check_features(sources: list[Variable], left_out: dict[str, str], rows: int
     check_size(rows, sum(len(source.feature_names) for source in sources), settings, "/dataset", cause)
 
 
-def _blocks(table: Table, sources: dict[int, Variable], rows: _Rows) -> tuple[Floats, ...]:
+def _blocks(table: Table, sources: dict[int, Variable], rows: Rows) -> tuple[Floats, ...]:
     runs: list[list[int]] = []  # Neighbouring numeric columns share a block.
     for position, source in sources.items():
         if runs and runs[-1][-1] == position - 1 and not (source.levels or sources[position - 1].levels):
@@ -271,11 +277,11 @@ def _blocks(table: Table, sources: dict[int, Variable], rows: _Rows) -> tuple[Fl
     return tuple(blocks)
 
 
-def _weights(table: Table, position: int, rows: _Rows) -> Floats:
+def weight_values(table: Table, position: int, rows: Rows) -> Floats:
     weights: Floats = table.numbers[:, position][rows]
     if not weights.any():
         name = quoted(table.columns[position].name)
         raise InvalidInputError(
-            f"Every weight in column {name} is zero. At least one must be positive.", _WEIGHTS, code="unusable_value"
+            f"Every weight in column {name} is zero. At least one must be positive.", WEIGHTS, code="unusable_value"
         )
     return weights

@@ -58,6 +58,9 @@ class Features:
             return Design(blocks, y, intercept=self.intercept, l2=l2)
         design = design_of(self.terms, columns_of(blocks), y, self.intercept, l2, control)
         if not np.isfinite([design.blocks[0].min(), design.blocks[0].max()]).all():
+            if self.encoding.derived:
+                reason = "A product or a power in the formula overflows."
+                raise InvalidInputError(reason, "/dataset/formula", code="overflow", remedy="Rescale its columns.")
             raise InvalidInputError(
                 f"A feature overflows when raised to the power {max(map(len, self.terms))}.",
                 pointer,
@@ -66,25 +69,27 @@ class Features:
             )
         return design
 
-    def new_rows(self, rows: NewRows, pointer: str, max_cells: int) -> Design:
-        """Rows to predict, with a y of zeros."""
-        count, width = len(self.encoding.feature_names), len(self.parameter_names)
+    def new_rows(self, rows: NewRows, pointer: str, max_cells: int) -> Array:
+        """The encoded features of rows that came in a request."""
+        encoding, width = self.encoding, len(self.parameter_names)
+        count = len(encoding.sources if encoding.derived else encoding.feature_names)
         given = len(rows.records or ()) if rows.x is None else len(rows.x)
         if given * width > max_cells:
             raise InvalidInputError(
                 f"At most {max_cells // width:,} rows can be predicted at once. Send fewer.", pointer, code="past_limit"
             )
         if rows.x is None:
-            x = self.encoding.encode(rows.records or [], f"{pointer}/records")
-        else:
-            x = rows.x.reshape(given, -1)
-            if x.shape[1] != count:
-                raise InvalidInputError(
-                    f"Each row to predict has length {x.shape[1]}, and the fit has {count} features. "
-                    f"Give a list of rows with {count} numbers each, or give records.",
-                    f"{pointer}/x",
-                )
-        return self.design((x,), np.zeros(given), pointer)
+            return encoding.encode(rows.records or [], f"{pointer}/records")
+        if encoding.derived and any(source.levels for source in encoding.sources):
+            raise InvalidInputError("The formula has a column of text. Give records.", f"{pointer}/x")
+        x = rows.x.reshape(given, -1)
+        if x.shape[1] != count:
+            raise InvalidInputError(
+                f"Each row to predict has length {x.shape[1]}, and the fit has {count} features. "
+                f"Give a list of rows with {count} numbers each, or give records.",
+                f"{pointer}/x",
+            )
+        return encoding.expand_all(list(x.T), f"{pointer}/x") if encoding.derived else x
 
 
 def check_size(rows: int, columns: int, settings: Settings, pointer: str, cause: str = "") -> None:
@@ -131,9 +136,18 @@ def design_of(
         y,
         intercept=intercept,
         l2=l2,
-        powers=tuple(len(term) if term[0] == term[-1] else 1 for term in terms),
+        powers=tuple(_powers(terms)),
         offsets=np.array([offsets[term[-1]] for term in terms]),
     )
+
+
+def _powers(terms: Sequence[Term]) -> list[int]:
+    """Each term's exponent, where it follows all the lower powers of its feature. Otherwise it counts as a column."""
+    powers: list[int] = []
+    for before, term in zip(((), *terms), terms, strict=False):
+        follows = before and before == term[:-1] and len(set(term)) == 1 and powers[-1] == len(before)
+        powers.append(len(term) if follows else 1)
+    return powers
 
 
 def is_exact(values: Array) -> bool:
@@ -146,13 +160,13 @@ def _offset(values: Array, centre: float) -> float:
 
 
 def _name(term: Term, names: Sequence[str]) -> str:
-    """Such as `x^2`, `(year-2000)^7` and `x*(x-2000)^2`."""
-    parts = []
+    """Such as `x^2`, `(year-2000)^7`, `x*(x-2000)^2` and `x:g=b`."""
+    parts: dict[int, list[str]] = {}
     for (feature, centre), power in Counter(term).items():
         shift = f"{-centre:+.0f}" if centre.is_integer() and abs(centre) < 1e21 else f"{-centre:+}"
         base = f"({names[feature]}{shift})" if centre else names[feature]
-        parts.append(base if power == 1 else f"{base}^{power}")
-    return "*".join(parts)
+        parts.setdefault(feature, []).append(base if power == 1 else f"{base}^{power}")
+    return ":".join(map("*".join, parts.values()))
 
 
 @np.errstate(all="ignore")

@@ -9,13 +9,16 @@ from downslope.errors import InvalidInputError
 from downslope.features.powers import carried_degree
 from downslope.fitting.preparation import PreparedData
 from downslope.fitting.separation import separation_notice
+from downslope.schemas.inference import Inference
 from downslope.schemas.replies import Baseline, ClosedForm, DataReport, Notice
 from downslope.solvers.design import Design
-from downslope.solvers.student import both_tails, critical_value
 from downslope.solvers.summary import CONVERGED_GAP, summarize
+from downslope.stats.covariance import Covariance
+from downslope.stats.goodness import goodness, held_out_errors
+from downslope.stats.student import both_tails, critical_value
 from downslope.wording import quoted, quoted_list
 
-CONFIDENCE = 0.95
+USUAL = Inference()
 NOISE_OVER_ROUNDING = 1e3
 
 
@@ -23,12 +26,17 @@ def defined(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def report_baseline(prepared: PreparedData) -> Baseline:
+def report_baseline(
+    prepared: PreparedData, inference: Inference = USUAL, robust: Covariance | None = None, clusters: int = 0
+) -> Baseline:
     _check_digits(prepared)
     _check_powers(prepared)
     source, exact, rank = prepared.source, prepared.problem.closed_form, prepared.problem.summary.rank
     errors, freedom = exact.standard_errors, exact.degrees_of_freedom
-    margin = critical_value(1 - CONFIDENCE, freedom) * errors
+    if robust is not None:
+        errors, freedom = np.where(exact.free, np.nan, robust.standard_errors), robust.freedom
+    margin, t_values = critical_value(1 - inference.level, freedom) * errors, exact.parameters / errors
+    figures = goodness(prepared.problem, robust, clusters)
     exists = exact.separating is None
     closed_form = ClosedForm(
         parameters=exact.parameters if exists else None,
@@ -40,11 +48,21 @@ def report_baseline(prepared: PreparedData) -> Baseline:
         r_squared=defined(exact.r_squared),
         residual_sd=defined(exact.residual_sd),
         standard_errors=errors,
-        p_values=both_tails(exact.parameters / errors, freedom),
+        t_values=t_values,
+        p_values=both_tails(t_values, freedom),
         confidence_intervals=exact.parameters[:, None] + margin[:, None] * (-1.0, 1.0),
+        degrees_of_freedom=figures.degrees_of_freedom,
+        adjusted_r_squared=defined(figures.adjusted_r_squared),
+        f_statistic=defined(figures.f_statistic),
+        f_p_value=defined(figures.f_p_value),
+        aic=defined(figures.aic),
+        bic=defined(figures.bic),
     )
     if prepared.validation_cost is not None:
         closed_form.validation_cost = defined(float(prepared.validation_cost(exact.parameters))) if exists else None
+    if prepared.held_out is not None:
+        rmse, r_squared = held_out_errors(prepared.held_out, exact.parameters) if exists else (math.nan, math.nan)
+        closed_form.validation_rmse, closed_form.validation_r_squared = defined(rmse), defined(r_squared)
     rows = prepared.problem.design.rows
     data = DataReport(
         target=source.target,
@@ -53,7 +71,7 @@ def report_baseline(prepared: PreparedData) -> Baseline:
         rows_held_out=source.rows - rows,
         columns_left_out=list(source.left_out),
         baseline_levels={
-            each.name: each.levels[0] for each in source.features.encoding.sources if each.levels and each.baselines
+            each.name: each.levels[0] for each in source.features.encoding.variables if each.levels and each.baselines
         },
     )
     if source.classes:
@@ -101,7 +119,7 @@ def _check_powers(prepared: PreparedData) -> None:
             remedy=f"Subtract a typical value first, or set model.{' and '.join(penalties)} to 0.",
             fix={"model": dict.fromkeys(penalties, 0)},
         )
-    if source.features.plain or not exact.free.any():
+    if source.features.plain or source.features.encoding.derived or not exact.free.any():
         return
     rows = slice(None) if design.weights is None else design.weights > 0
     terms, free = source.features.terms, exact.free[design.intercept :]

@@ -35,6 +35,7 @@ class PreparedData:
     validation_cost: Callable[[Array], Array] | None
     """The mean loss of the rows held out, for parameters (..., parameters)."""
     held_out: Design | None = None
+    is_held_out: Mask | None = None
 
 
 def held_out_count(subject: Subject, rows: int) -> int:
@@ -60,13 +61,14 @@ def prepare(subject: Subject, source: Source, context: Context) -> Iterator[Prep
             model, control = subject.model, context.control
             design = source.features.design(blocks, y, "/model/degree", model.l2, control).weighted(weights)
             design, validation, others = replace(design, loss=model.row_loss, l1=model.l1), None, None
+            chosen = None
             if held_out:
-                design, others = _split(design, held_out, seed, control)
+                design, others, chosen = _split(design, held_out, seed, control)
             problem = Problem(design, workspace.findings(key, partial(_examine, design, control)), control)
             if others is not None:
                 others = replace(others, loss=problem.design.loss)
                 validation = _mean_loss(others, key and (key, "held out"), context)
-            yield PreparedData(source, _resolved(model, problem.design), problem, context, validation, others)
+            yield PreparedData(source, _resolved(model, problem.design), problem, context, validation, others, chosen)
         except (ArithmeticError, np.linalg.LinAlgError):
             raise InvalidInputError(
                 "A cost, a parameter or a curvature would leave the range of a float (about 1e-300 to 1e300), and the "
@@ -94,7 +96,7 @@ def _mean_loss(rows: Design, key: Hashable | None, context: Context) -> Callable
     return lambda parameters: samples.cost(np.insert(parameters, rows.parameters, -1.0, axis=-1))
 
 
-def _split(design: Design, held_out: int, seed: int, control: Control) -> tuple[Design, Design]:
+def _split(design: Design, held_out: int, seed: int, control: Control) -> tuple[Design, Design, Mask]:
     control.check(CHOICE_SECONDS * held_out)
     chosen = np.zeros(design.rows, dtype=bool)
     chosen[np.random.default_rng(seed).choice(design.rows, held_out, replace=False, shuffle=False)] = True
@@ -103,7 +105,7 @@ def _split(design: Design, held_out: int, seed: int, control: Control) -> tuple[
             "Every row on one side of the split has the weight 0. Change validation_fraction or validation_seed.",
             "/validation_fraction",
         )
-    return _part(design, ~chosen, control), replace(_part(design, chosen, control), l2=0.0, l1=0.0)
+    return _part(design, ~chosen, control), replace(_part(design, chosen, control), l2=0.0, l1=0.0), chosen
 
 
 def _part(design: Design, wanted: Mask, control: Control) -> Design:

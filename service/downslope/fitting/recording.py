@@ -23,7 +23,7 @@ def plan_recording(
         + shape.batching.size * ("rows" in include)
         for shape in shapes
     )
-    fixed = len(shapes) * (64 + NUMBERS_PER_PARAMETER * parameters + 2 * predicted)
+    fixed = len(shapes) * (64 + NUMBERS_PER_PARAMETER * parameters) + predicted
     echoed = sum(sum(shape.lists.values()) for shape in shapes)
     states = (limit - fixed - echoed) // per_state
     least = fixed + echoed + 2 * per_state

@@ -1,16 +1,19 @@
 """Fitting and comparing."""
 
+import io
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from downslope.context import Context, Solved
 from downslope.errors import InvalidInputError
-from downslope.features.terms import predict
+from downslope.fitting import scoring
 from downslope.fitting.baseline import report_baseline
+from downslope.fitting.fitted_model import FittedModel, keep_model
+from downslope.fitting.inference import report_residuals, robust_covariance
 from downslope.fitting.metrics import measure_errors
 from downslope.fitting.planning import Outline, check_l1, make_plan, outline
 from downslope.fitting.preparation import PreparedData, held_out_count, prepare
@@ -19,11 +22,11 @@ from downslope.fitting.recording import plan_recording, too_many_states
 from downslope.fitting.report import Finished, closed_form_outcome, report_run
 from downslope.fitting.sources import Source, open_source
 from downslope.schemas.datasets import StoredData
+from downslope.schemas.inference import Inference, Residuals
 from downslope.schemas.optimizers import Iterative
 from downslope.schemas.replies import CompareResponse, FitResponse, Predictions, Run
 from downslope.schemas.requests import CompareRequest, FitRequest
 from downslope.solvers.batches import Batching
-from downslope.solvers.design import Design
 from downslope.solvers.driver import descend
 from downslope.solvers.history import HistoryTooLongError, Recording
 
@@ -36,7 +39,7 @@ class Checked:
     source: Source
     shapes: list[Outline]
     recording: Recording
-    new_rows: Design | None
+    new_rows: scoring.Rows | None
 
 
 def check(request: FitRequest | CompareRequest, context: Context) -> Checked:
@@ -56,10 +59,19 @@ def check(request: FitRequest | CompareRequest, context: Context) -> Checked:
         outline(config, rows, names, pointer) if isinstance(config, Iterative) else Outline(Batching(rows, rows), 0)
         for pointer, config in configs.items()
     ]
-    new_rows = source.features.new_rows(request.predict, "/predict", settings.max_cells) if request.predict else None
-    new_rows = new_rows and replace(new_rows, loss=request.model.row_loss)
-    predicted = new_rows.rows if new_rows else 0
-    recording = plan_recording(request, shapes, len(names), predicted, settings.max_response_numbers)
+    new_rows = scoring.open_rows(source.features, request.predict, "/predict", context) if request.predict else None
+    predicted = 0 if new_rows is None else len(new_rows) * (scoring.NUMBERS_PER_ROW + 1) * len(configs)
+    if new_rows is not None:
+        scoring.check_reply_size(new_rows, (scoring.NUMBERS_PER_ROW + 1) * len(configs), "/predict", context)
+    if (listed := request.residuals * rows * len(Residuals.model_fields)) > settings.max_response_numbers:
+        raise InvalidInputError(
+            f"The residuals would be {listed:,} numbers, and the limit is {settings.max_response_numbers:,}.",
+            "/residuals",
+            code="past_limit",
+            remedy="Leave them out. The plot `residuals` shows those that matter.",
+            fix={"residuals": None},
+        )
+    recording = plan_recording(request, shapes, len(names), predicted + listed, settings.max_response_numbers)
     for config, shape in zip(configs.values(), shapes, strict=True):
         if shape.length and getattr(config, "stop", None) is None and not recording.holds(shape.length):
             raise too_many_states(recording, shape.length)
@@ -72,21 +84,73 @@ def solved(checked: Checked, context: Context) -> Iterator[tuple[PreparedData, F
     began = time.perf_counter()
     with prepare(checked.request, checked.source, context) as prepared:
         finished = _run(checked, prepared)
-        baseline, runs = report_baseline(prepared), _report(checked, prepared, finished)
+        request = checked.request
+        robust, clusters = robust_covariance(prepared, request.inference)
+        baseline = report_baseline(prepared, request.inference, robust, clusters)
+        runs = _report(checked, prepared, finished)
         if isinstance(checked.request.dataset, StoredData):
             context.workspace.tables.confirm(checked.request.dataset.id)
         endings = [(run.optimizer.method, run.stop_reason) for run in runs]
         context.workspace.on_solved(Solved(time.perf_counter() - began, endings))
-        if isinstance(checked.request, CompareRequest):
-            yield prepared, CompareResponse(**dict(baseline), ranking=rank(finished, runs), runs=runs)
+        shared = {name: getattr(baseline, name) for name in baseline.model_fields_set}
+        reply: FitResponse | CompareResponse
+        if isinstance(request, CompareRequest):
+            reply = CompareResponse(**shared, ranking=rank(finished, runs), runs=runs)
         else:
             fields = {name: getattr(runs[0], name) for name in runs[0].model_fields_set}
-            yield prepared, FitResponse(**fields | dict(baseline) | {"warnings": baseline.warnings + runs[0].warnings})
+            reply = FitResponse(**fields | shared | {"warnings": baseline.warnings + runs[0].warnings})
+        if "inference" in request.model_fields_set:
+            reply.inference = Inference(**dict(request.inference))
+        if request.residuals:
+            reply.residuals = report_residuals(prepared)
+        if checked.new_rows is not None:
+            _add_predictions(reply, keep_model(prepared, reply, request.inference, robust), checked.new_rows, context)
+        yield prepared, reply
 
 
 def solve(request: FitRequest | CompareRequest, context: Context) -> FitResponse | CompareResponse:
     with solved(check(request, context), context) as (_, reply):
         return reply
+
+
+def solve_for_model(request: FitRequest | CompareRequest, context: Context) -> FittedModel:
+    with solved(check(bare(request), context), context) as (prepared, reply):
+        return keep_model(prepared, reply, request.inference)
+
+
+def model_of(
+    request: FitRequest | CompareRequest, reply: FitResponse | CompareResponse, context: Context
+) -> FittedModel:
+    """For the reply that this request already got. The data are read again, but no optimizer runs."""
+    with prepare(request, open_source(request, context), context) as prepared:
+        return keep_model(prepared, reply, request.inference)
+
+
+def solve_as_csv(request: FitRequest | CompareRequest, context: Context) -> bytes:
+    """The predictions alone, to which the limit on a reply's numbers does not apply."""
+    if request.predict is None:
+        raise InvalidInputError("CSV holds predictions. Give predict, or accept JSON.", "/predict")
+    checked = check(bare(request), context)
+    rows = scoring.open_rows(checked.source.features, request.predict, "/predict", context)
+    with solved(checked, context) as (prepared, reply):
+        model = keep_model(prepared, reply, request.inference)
+    scoring.write_csv(model, rows, "/predict", context.control, file := io.BytesIO())
+    return file.getvalue()
+
+
+def bare(request: FitRequest | CompareRequest) -> FitRequest | CompareRequest:
+    """Without the lists that only a reply in JSON has."""
+    return request.model_copy(update={"predict": None, "residuals": False})
+
+
+def _add_predictions(
+    reply: FitResponse | CompareResponse, model: FittedModel, rows: scoring.Rows, context: Context
+) -> None:
+    found = scoring.predictions(model, rows, "/predict", context.control, compared=True)
+    shared = {name: getattr(found, name) for name in Predictions.model_fields}
+    reply.warnings += found.warnings
+    for run, own in zip(reply.runs if isinstance(reply, CompareResponse) else [reply], found.runs or (), strict=True):
+        run.predictions = Predictions(**shared | {"optimizer": own.optimizer})
 
 
 def _run(checked: Checked, prepared: PreparedData) -> list[Finished]:
@@ -109,15 +173,7 @@ def _run(checked: Checked, prepared: PreparedData) -> list[Finished]:
 def _report(checked: Checked, prepared: PreparedData, finished: list[Finished]) -> list[Run]:
     metrics = measure_errors(prepared.problem, np.array([run.outcome.history.parameters[-1] for run in finished]))
     labels = unique_labels([run.config for run in finished])
-    runs = [
+    return [
         report_run(prepared, run, label, checked.recording.include, errors)
         for run, label, errors in zip(finished, labels, metrics, strict=True)
     ]
-    if checked.new_rows is not None:
-        optimum = prepared.problem.closed_form
-        exact = predict(checked.new_rows, optimum.parameters, "/predict") if optimum.separating is None else None
-        for run in runs:
-            run.predictions = Predictions(
-                optimizer=predict(checked.new_rows, run.parameters, "/predict"), closed_form=exact
-            )
-    return runs

@@ -1,5 +1,6 @@
 """The forms of `dataset`, brought to one, and checked against the limits before anything large is built."""
 
+import time
 from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
@@ -12,10 +13,11 @@ from pydantic import InstanceOf
 from downslope.context import Context
 from downslope.errors import InvalidInputError
 from downslope.features.encoding import Encoding
+from downslope.features.gap_codes import gap_codes
 from downslope.features.powers import TRIAL_ROWS, Columns, carried_degree, coarse_steps, needed_centres, powers_about
 from downslope.features.selection import select
 from downslope.features.targets import check_values, two_classes
-from downslope.features.terms import Features, check_size, raw_powers
+from downslope.features.terms import Factor, Features, check_size, raw_powers
 from downslope.fitting.given_bowl import bowl_rows, check_model
 from downslope.fitting.synthetic import default_names, generate
 from downslope.schemas.datasets import (
@@ -33,7 +35,7 @@ from downslope.schemas.datasets import (
 from downslope.schemas.optimizers import Iterative
 from downslope.schemas.replies import LeftOut, Notice, SyntheticResponse
 from downslope.schemas.requests import CompareRequest, FitRequest, Subject
-from downslope.solvers.arrays import Array
+from downslope.solvers.arrays import Array, Mask
 from downslope.solvers.losses import LossName
 from downslope.tables.records import table_from_records
 from downslope.tables.table import Table
@@ -71,6 +73,9 @@ class Source:
     """Features that would have been centred, had that not changed a penalty."""
     coarse: tuple[tuple[str, float], ...] = ()
     """Columns that floats have rounded coarsely, each with the number of floats that it spans."""
+    table: Table | None = None
+    kept: Mask | None = None
+    """Which of its rows are used, if not all."""
 
 
 def with_table(subject: S, table: Table) -> S:
@@ -79,7 +84,8 @@ def with_table(subject: S, table: Table) -> S:
     return subject.model_copy(update={"dataset": TableData(**fields, table=table)})
 
 
-def open_source(subject: Subject, context: Context) -> Source:
+def open_source(subject: Subject, context: Context, within: Mask | None = None) -> Source:
+    """`within` holds a table to these rows, which must have no gap in the columns used."""
     dataset = subject.dataset
     if isinstance(dataset, ArrayData):
         source = _from_arrays(subject, dataset, context)
@@ -88,7 +94,7 @@ def open_source(subject: Subject, context: Context) -> Source:
     elif isinstance(dataset, QuadraticData):
         source = _from_quadratic(subject, dataset.quadratic, context)
     else:
-        source = _from_table(subject, dataset, context)
+        source = _from_table(subject, dataset, context, within)
     names = source.features.parameter_names
     if len(set(names)) < len(names):
         raise InvalidInputError(
@@ -126,31 +132,33 @@ def _with_powers(source: Source, arrays: Arrays, subject: Subject, context: Cont
     model, encoding = subject.model, source.features.encoding
     if isinstance(model, SettledModel):
         return replace(source, features=model.features)
-    columns, names = Columns(*arrays, model.fit_intercept, context.control), encoding.feature_names
+    columns, names = Columns(*arrays, source.features.intercept, context.control), encoding.feature_names
     degrees = dict.fromkeys(encoding.quantities, 1)
     for at in (*degrees, -1):
         if (steps := coarse_steps(columns, at, date=encoding.quantities.get(at) == "date")) is not None:
             source = replace(source, coarse=(*source.coarse, (source.target if at < 0 else names[at], steps)))
-    if model.degree > 1:
+    if source.table is not None:
+        source = replace(source, notices=(*source.notices, *_code_notices(source, columns)))
+    if encoding.derived:
+        degrees = _polynomials(source.features)
+    elif model.degree > 1:
         check_size(1, model.degree, context.settings, "/model/degree")
         degrees = {at: carried_degree(columns[at], model.degree, columns.holds_constant) for at in degrees}
-    width = len(names) - len(degrees) + sum(degrees.values())
+    width = len(source.features.terms) if encoding.derived else len(names) - len(degrees) + sum(degrees.values())
     _check_work(source.rows, width, context, "/model/degree" if model.degree > 1 else "/dataset")
 
     needed = needed_centres(columns, degrees)
     penalized = "l2" if model.l2 else "l1" if model.l1 else ""
     # A penalty is on the parameters, and the only one that it spares is the intercept, which a shift moves alone.
-    centres = {
-        at: centre for at, centre in needed.items() if not penalized or (model.fit_intercept and degrees[at] == 1)
-    }
-    if not needed and width == len(names):
+    centres = {at: centre for at, centre in needed.items() if not penalized or (columns.intercept and degrees[at] == 1)}
+    if not needed and width == len(source.features.terms):
         return source
     constant = columns.holds_constant
-    terms = [
-        term
-        for at in range(len(names))
-        for term in powers_about(at, degrees.get(at, 1), centres.get(at, 0.0), constant)
-    ]
+    powers = {at: powers_about(at, degree, centres.get(at, 0.0), constant) for at, degree in degrees.items()}
+    if encoding.derived:
+        terms = [powers[t[0].feature][len(t) - 1] if t[0].feature in powers else t for t in source.features.terms]
+    else:
+        terms = [term for at in range(len(names)) for term in powers.get(at, [(Factor(at),)])]
     uncentred = tuple(names[at] for at in needed if at not in centres)
     messages = []
     if uncentred:
@@ -166,11 +174,33 @@ def _with_powers(source: Source, arrays: Arrays, subject: Subject, context: Cont
         )
     return replace(
         source,
-        features=Features(encoding, tuple(terms), model.fit_intercept),
+        features=Features(encoding, tuple(terms), columns.intercept),
         mapped=source.mapped and model.degree > 1,
         notices=(*source.notices, *(Notice(code="far_from_zero", message=message) for message in messages)),
         uncentred=uncentred,
     )
+
+
+def _polynomials(features: Features) -> dict[int, int]:
+    """The degree of each quantity that is in no interaction. Only those can be centred and leave the model as it is."""
+    mixed = {factor.feature for term in features.terms if len(set(term)) > 1 for factor in term}
+    counts = Counter(term[0].feature for term in features.terms)
+    gapped = {term[0].feature for term in features.terms if len(term) > counts[term[0].feature]}
+    return {at: counts[at] for at in features.encoding.quantities if at not in mixed and at not in gapped}
+
+
+def _code_notices(source: Source, columns: Columns) -> list[Notice]:
+    encoding = source.features.encoding
+    numbers = [at for at, kind in encoding.quantities.items() if kind == "number"]
+    return [
+        Notice(
+            code="missing_value_code",
+            message=f"{quoted(source.target if at < 0 else encoding.feature_names[at])} is {label(code)} in {count:,} "
+            "rows, far from all its other values, which looks like a code for a missing value. If it is one, read the "
+            f"file with na_values={label(code)}, or send null in its place.",
+        )
+        for at, code, count in gap_codes(columns, [*numbers, -1])
+    ]
 
 
 def _sets_coordinates(subject: Subject) -> bool:
@@ -247,7 +277,9 @@ def _from_quadratic(subject: Subject, bowl: Quadratic, context: Context) -> Sour
     return Source(size, _unnamed(size, False), lambda: ((x,), y, None))
 
 
-def _from_table(subject: Subject, dataset: RecordData | StoredData | TableData, context: Context) -> Source:
+def _from_table(
+    subject: Subject, dataset: RecordData | StoredData | TableData, context: Context, within: Mask | None
+) -> Source:
     key, model = None, subject.model
     if isinstance(dataset, RecordData):
         table = table_from_records(dataset.records, "/dataset/records", context.settings, context.control)
@@ -255,13 +287,31 @@ def _from_table(subject: Subject, dataset: RecordData | StoredData | TableData, 
         table = dataset.table
     else:
         table, key = context.workspace.tables.open(dataset.id, context.owner), dataset.model_dump_json()
-    settled = model.features.encoding if isinstance(model, SettledModel) else None
-    chosen = select(table, dataset, context.settings, intercept=model.fit_intercept, loss=model.loss, encoding=settled)
+    if dataset.formula is None:
+        settled = model.features.encoding if isinstance(model, SettledModel) else None
+        chosen = select(
+            table,
+            dataset,
+            context.settings,
+            intercept=model.fit_intercept,
+            loss=model.loss,
+            encoding=settled,
+            within=within,
+        )
+        features = _plain(chosen.encoding, model.fit_intercept)
+    else:
+        began = time.monotonic()
+        from downslope.features.formulas import select_by_formula  # Its parser takes a second to import.
+
+        context.control.extend(time.monotonic() - began)
+        chosen, features = select_by_formula(table, dataset, model, context.settings, context.control, within)
     notices = [Notice(code="rows_dropped", message=chosen.dropped_because)] if chosen.rows_dropped else []
     arrays = chosen.blocks, chosen.y, chosen.weights
     source = Source(
         rows=len(chosen.y),
-        features=_plain(chosen.encoding, model.fit_intercept),
+        features=features,
+        table=table,
+        kept=chosen.kept,
         arrays=lambda: arrays,
         target=chosen.target,
         classes=chosen.classes,

@@ -15,11 +15,12 @@ import numpy as np
 from downslope.errors import InvalidInputError
 from downslope.fitting.sources import S
 from downslope.interface import frames
-from downslope.interface.results import AnalyzeResult, CompareResult, FitResult
+from downslope.interface.results import AnalyzeResult, CompareResult, FitResult, SelectResult
 from downslope.schemas.base import Reply, Request
 from downslope.schemas.datasets import ArrayData, GeneratedData, RecordData, StoredData
 from downslope.schemas.decoding import validate
 from downslope.schemas.requests import CompareRequest, FitRequest, Subject
+from downslope.schemas.selection import SelectRequest
 from downslope.schemas.tables import DatasetResponse, ReadOptions
 from downslope.tables.table import Table
 from downslope.wording import printable
@@ -27,7 +28,7 @@ from downslope.wording import printable
 if TYPE_CHECKING:
     from downslope.interface.checks import CheckResult
 
-R = TypeVar("R", FitResult, CompareResult, AnalyzeResult)
+R = TypeVar("R", FitResult, CompareResult, AnalyzeResult, SelectResult)
 
 _DATASET_FIELDS = {name for form in (ArrayData, GeneratedData, RecordData, StoredData) for name in form.model_fields}
 _UNREAD = Table((), np.empty((0, 0)))
@@ -39,6 +40,13 @@ class Call(Generic[S]):
     source: Any = None
     """A frame, a path or an open file. Until it has been read, the request holds an empty table."""
     reading: ReadOptions | None = None
+    new_source: Any = None
+    """A path or an open file of rows to predict, which the request lacks until it has been read."""
+
+    @property
+    def new_reading(self) -> dict[str, Any]:
+        """The options that tell how cells are written, and so hold for a second file too."""
+        return self.reading.model_dump(include={"decimal", "date_order", "na_values"}) if self.reading else {}
 
 
 class Fitter(ABC):
@@ -68,6 +76,10 @@ class Fitter(ABC):
     @abstractmethod
     def answer_check(self, call: Call[Any]) -> "CheckResult": ...
 
+    def select(self, x: Any = None, y: Any = None, **fields: Any) -> SelectResult:
+        """Cross-validate `candidates` on the same rows and `folds`. The data are given as to `fit`."""
+        return self.answer("select", make_call(SelectRequest, x, y, fields), SelectResult)
+
     @abstractmethod
     def answer(self, endpoint: str, call: Call[Any], result: type[R]) -> R: ...
 
@@ -92,7 +104,7 @@ def make_call(model: type[S], x: Any, y: Any, fields: dict[str, Any]) -> Call[S]
         dataset["records" if _are_records(x) else "x"] = x
     if y is not None:
         dataset["y"] = y
-    if "x" in dataset and "target" in dataset:
+    if "x" in dataset and ("target" in dataset or "formula" in dataset):
         raise InvalidInputError(
             f"A {type(x).__name__} has no named columns. Give y, or give a data frame, records or a file with target.",
             "/dataset/target",
@@ -110,14 +122,18 @@ def make_call(model: type[S], x: Any, y: Any, fields: dict[str, Any]) -> Call[S]
 
     predict, given = rest.pop("predict", None), rest.pop("dataset", {})
     body = {"dataset": _with_arrays({**given, **dataset}) if isinstance(given, Mapping) else given, **plain(rest)}
+    if is_file(predict):
+        return Call(validate(body, model), source, reading, predict)
     if predict is not None:
         body["predict"] = new_rows(predict)
     return Call(validate(body, model), source, reading)
 
 
 def new_rows(rows: Any) -> dict[str, Any]:
-    """`predict` as the request has it, from that, a frame, records or numbers."""
-    if isinstance(rows, Mapping) and rows.keys() <= {"x", "records"}:
+    """`predict` as the request has it, from that, an upload, a frame, records or numbers."""
+    if isinstance(rows, DatasetResponse):
+        return {"id": rows.id}
+    if isinstance(rows, Mapping) and (rows.keys() <= {"x", "records"} or rows.keys() == {"id"}):
         return _with_arrays(rows)
     if isinstance(rows, Mapping) and all(np.ndim(value) == 0 for value in rows.values()):
         rows = [rows]

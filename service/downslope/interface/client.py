@@ -26,18 +26,20 @@ from downslope.errors import (
     UnavailableError,
     error_class,
 )
+from downslope.fitting.fitted_model import FittedModel, read_model
 from downslope.fitting.synthetic import default_names
 from downslope.interface import frames
 from downslope.interface.calls import Call, Fitter, R, is_file, make_call, new_rows, opened, plain
 from downslope.interface.checks import CheckResult
 from downslope.interface.progress import ProgressBar
-from downslope.interface.results import AnalyzeResult, CompareResult, FitResult
+from downslope.interface.results import AnalyzeResult, CompareResult, FitResult, SelectResult
 from downslope.plots.spec import Spec
 from downslope.schemas import jobs
 from downslope.schemas.datasets import ArrayData, NewRows, StoredData, TableFields
 from downslope.schemas.decoding import validate
 from downslope.schemas.encoding import encode
 from downslope.schemas.problems import Problem
+from downslope.schemas.replies import ModelPredictions
 from downslope.schemas.requests import CompareRequest, FitRequest
 from downslope.schemas.tables import DatasetResponse, UploadOptions
 from downslope.wording import quoted
@@ -105,14 +107,18 @@ class Client(Fitter):
     def answer(self, endpoint: str, call: Call[Any], result: type[R]) -> R:
         with self._body(call) as body:
             reply = _parsed(self._send("POST", f"/{endpoint}", body), result)
-        if isinstance(reply, AnalyzeResult):
+        if isinstance(reply, AnalyzeResult | SelectResult):
             return reply
 
         def draw(spec: Spec) -> bytes:
             with self._body(call) as body:  # The service kept nothing, and the same request gives the same runs.
                 return self._send("POST", f"/plots/{spec.kind}", body, params=_query(spec)).content
 
-        return reply.drawn_by(draw)
+        def keep() -> FittedModel:
+            with self._body(call) as body:
+                return read_model(self._send("POST", "/model", body).content)
+
+        return reply.backed_by(draw, keep)
 
     def answer_check(self, call: Call[Any]) -> CheckResult:
         def post(path: str, **options: Any) -> httpx.Response:
@@ -135,6 +141,10 @@ class Client(Fitter):
                 stack.callback(self._discard, table)
                 return table
 
+            if call.new_source is not None:
+                request = request.model_copy(
+                    update={"predict": NewRows(id=stored(call.new_source, **call.new_reading).id)}
+                )
             if call.source is not None:
                 fields = dataset.model_dump(include=set(TableFields.model_fields), exclude_unset=True)
                 dataset = StoredData(id=stored(call.source, **plain(dict(call.reading or ()))).id, **fields)
@@ -215,12 +225,15 @@ class Job:
                 else ConflictError(f"Job {self.id} was cancelled.", code="cancelled")
             )
         result = FitResult.of(job.result) if job.kind == "fit" else CompareResult.of(job.result)
-        return result.drawn_by(lambda spec: self._send("GET", f"/plots/{spec.kind}", params=_query(spec)).content)
+        return result.backed_by(
+            lambda spec: self._send("GET", f"/plots/{spec.kind}", params=_query(spec)).content,
+            lambda: read_model(self._send("GET", "/model").content),
+        )
 
-    def predict(self, rows: Any) -> jobs.JobPredictions:
-        """For new rows: numbers, records or a frame."""
+    def predict(self, rows: Any) -> ModelPredictions:
+        """For new rows: numbers, records, a frame or an upload."""
         body = encode(validate(new_rows(rows), NewRows))
-        return _parsed(self._send("POST", "/predict", body), jobs.JobPredictions)
+        return _parsed(self._send("POST", "/predict", body), ModelPredictions)
 
     def cancel(self) -> None:
         self._send("POST", "/cancel")

@@ -5,13 +5,13 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from downslope.context import Context, Workspace
-from downslope.errors import DownslopeError, InvalidInputError
-from downslope.fitting import analysis, runs
+from downslope.errors import DownslopeError
+from downslope.fitting import analysis, runs, selection
 from downslope.fitting.sources import S, with_table
 from downslope.interface.calls import Call, Fitter, R, is_file, opened
-from downslope.interface.results import AnalyzeResult
+from downslope.interface.models import read_rows, refuse_id
+from downslope.interface.results import AnalyzeResult, SelectResult
 from downslope.plots.spec import Spec
-from downslope.schemas.datasets import StoredData
 from downslope.schemas.tables import FileFormat, ReadOptions
 from downslope.settings import load_settings
 from downslope.solvers.caching import cached_property
@@ -36,26 +36,30 @@ class Local(Fitter):
 
     def load(self, call: Call[S]) -> tuple[S, FileFormat | None]:
         """The request with its table, and how a file was read."""
-        if isinstance(call.request.dataset, StoredData):
-            raise InvalidInputError(
-                "An id names a table that a service holds. Use a downslope.Client, or give the file.", "/dataset/id"
-            )
+        request = call.request
+        refuse_id(request.dataset, "/dataset/id")
+        refuse_id(vars(request).get("predict"), "/predict/id")
+        if call.new_source is not None:
+            rows = read_rows(call.new_source, ReadOptions(**call.new_reading), self.context().settings)
+            request = request.model_copy(update={"predict": rows})
         if call.source is None:
-            return call.request, None
+            return request, None
         from downslope.tables.read import read_table, table_from_frame
 
         settings, reading = self.context().settings, call.reading or ReadOptions()
         if not is_file(call.source):
-            return with_table(call.request, table_from_frame(call.source, reading, settings)), None
+            return with_table(request, table_from_frame(call.source, reading, settings)), None
         with opened(call.source) as file:
             table, found = read_table(file, reading, settings, progress=partial(self._show, "Reading"))
-        return with_table(call.request, table), found
+        return with_table(request, table), found
 
     def answer(self, endpoint: str, call: Call[Any], result: type[R]) -> R:
         try:
             request, context = self.load(call)[0], self.context()
             if issubclass(result, AnalyzeResult):
                 return result.of(analysis.analyze(request, context))
+            if issubclass(result, SelectResult):
+                return result.of(selection.select(request, context))
             reply = runs.solve(request, context)
         except DownslopeError:
             vars(self).pop("_workspace", None)  # Whoever met a limit may now raise it.
@@ -66,7 +70,7 @@ class Local(Fitter):
 
             return plot_result(request, reply, spec, self.context())
 
-        return result.of(reply).drawn_by(draw)
+        return result.of(reply).backed_by(draw, lambda: runs.model_of(request, reply, self.context()))
 
     def answer_check(self, call: Call[Any]) -> "CheckResult":
         from downslope.checking import picture, verdict
@@ -78,5 +82,4 @@ class Local(Fitter):
 
 
 HERE = Local()
-check = HERE.check
-fit, compare, analyze = HERE.fit, HERE.compare, HERE.analyze
+fit, compare, analyze, check, select = HERE.fit, HERE.compare, HERE.analyze, HERE.check, HERE.select

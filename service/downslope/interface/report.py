@@ -5,9 +5,12 @@ import textwrap
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from html import escape
+from itertools import zip_longest
 
 from downslope.schemas.datasets import Model
+from downslope.schemas.inference import Cluster, Hac, Inference
 from downslope.schemas.replies import AnalyzeResponse, CompareResponse, DataReport, FitResponse, Notice, Run
+from downslope.schemas.selection import SelectResponse
 from downslope.wording import counted, printable, quoted
 
 _WIDTH = 100
@@ -57,8 +60,51 @@ def describe_fit(reply: FitResponse, word: Callable[[Notice], str] = lambda noti
         rows += [] if value is None else [(name, _number(value, 7), "", "", "")]
     return Report(
         _data(reply.data) + _model(reply.model),
+        _with_tests(rows, reply),
+        [*_figures(reply), _verdict(reply), *(f"Warning: {word(each)}" for each in reply.warnings)],
+    )
+
+
+def _with_tests(rows: list[tuple[str, ...]], reply: FitResponse) -> list[tuple[str, ...]]:
+    exact, inference = reply.closed_form, reply.inference or Inference()
+    if exact.t_values is None or exact.degrees_of_freedom is None:
+        return rows
+    is_t = inference.covariance == "classical" and exact.residual_sd is not None
+    tests = [("t" if is_t else "z", "p", f"{50 * (1 - inference.level):g}%", f"{50 * (1 + inference.level):g}%")]
+    for t, p, (low, high) in zip(exact.t_values, exact.p_values, exact.confidence_intervals, strict=True):
+        tests.append((_number(t, 3), _number(p, 2), _number(low, 4), _number(high, 4)))
+    return [row and row + more for row, more in zip_longest(rows, tests, fillvalue=("",) * 4)]
+
+
+def _figures(reply: FitResponse) -> list[str]:
+    exact, kind, lines = reply.closed_form, (reply.inference or Inference()).covariance, []
+    if exact.degrees_of_freedom is not None:
+        test = f"F {_number(exact.f_statistic, 4)} (p {_number(exact.f_p_value, 2)})"
+        figures = [] if exact.residual_sd is None else [f"Adjusted R² {_number(exact.adjusted_r_squared, 4)}", test]
+        figures += [f"AIC {_number(exact.aic, 6)}", f"BIC {_number(exact.bic, 6)}"]
+        lines.append(f"{', '.join(figures)}; {counted(exact.degrees_of_freedom, 'degree')} of freedom.")
+    if isinstance(kind, Cluster):
+        lines.append(f"Standard errors: clustered by {quoted(kind.cluster)}.")
+    elif kind != "classical":
+        lines.append(f"Standard errors: {f'Newey-West, {kind.hac} lags' if isinstance(kind, Hac) else kind}.")
+    if exact.validation_rmse is not None:
+        lines.append(
+            f"Held out: RMSE {_number(exact.validation_rmse, 4)}, R² {_number(exact.validation_r_squared, 4)}. "
+            f"Fitted: RMSE {_number(reply.metrics.rmse, 4)}, R² {_number(exact.r_squared, 4)}."
+        )
+    return lines
+
+
+def describe_selection(reply: SelectResponse) -> Report:
+    rows: list[tuple[str, ...]] = [("", "parameters", "RMSE", "std. error", "")]
+    for at, each in enumerate(reply.candidates):
+        numbers = _number(each.cv_rmse, 5), _number(each.cv_standard_error, 2)
+        rows.append((each.label, f"{each.parameters:,}", *numbers, "best" if at == reply.best else ""))
+    return Report(
+        [f"Target: {quoted(reply.target)}, in {counted(reply.rows_used, 'row')} and {counted(reply.folds, 'fold')}."],
         rows,
-        [_verdict(reply), *(f"Warning: {word(each)}" for each in reply.warnings)],
+        [f"{each.label}: {each.reason}" for each in reply.candidates if each.reason]
+        + [f"Warning: {notice.message}" for notice in reply.warnings],
     )
 
 

@@ -5,18 +5,26 @@ from base64 import b64encode
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 from pydantic import ConfigDict
 
+from downslope.context import Context, Workspace
 from downslope.errors import InvalidInputError
-from downslope.interface.report import Report, describe_analysis, describe_comparison, describe_fit
+from downslope.fitting.fitted_model import FittedModel
+from downslope.interface.report import Report, describe_analysis, describe_comparison, describe_fit, describe_selection
 from downslope.plots.spec import Spec, make_spec
 from downslope.schemas.base import Reply
 from downslope.schemas.decoding import validate
 from downslope.schemas.plots import MEDIA_TYPES, Kind, PlotOptions
-from downslope.schemas.replies import AnalyzeResponse, CompareResponse, FitResponse
+from downslope.schemas.replies import AnalyzeResponse, CompareResponse, FitResponse, ModelPredictions
+from downslope.schemas.selection import SelectResponse
+from downslope.settings import load_settings
+from downslope.solvers.control import Control
 from downslope.wording import quoted
+
+if TYPE_CHECKING:
+    from downslope.interface.models import KeptModel
 
 Draw = Callable[[Spec], bytes]
 
@@ -80,11 +88,30 @@ class _Shown(Reply):
 
 class _Drawn(_Shown):
     # In a slot, so that the data or the connection behind it are no part of a copy, a pickle or the JSON.
-    __slots__ = ("_draw",)
+    __slots__ = ("_draw", "_keep")
 
-    def drawn_by(self, draw: Draw) -> Self:
+    def backed_by(self, draw: Draw, keep: Callable[[], FittedModel]) -> Self:
         object.__setattr__(self, "_draw", draw)
+        object.__setattr__(self, "_keep", keep)
         return self
+
+    def fitted_model(self) -> "KeptModel":
+        """The model apart from its data, which are read once more to make it."""
+        from downslope.interface.models import KeptModel
+
+        if (keep := getattr(self, "_keep", None)) is None:
+            raise InvalidInputError("A copy of a result has no data behind it. Use the original, or fit again.")
+        model = keep()
+        object.__setattr__(self, "_keep", lambda: model)
+        return KeptModel(model)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, for `downslope.load` and `downslope predict`."""
+        self.fitted_model().save(path)
+
+    def predict(self, rows: Any, **reading: Any) -> ModelPredictions:
+        """For numbers, records, a frame, or a file with the options for reading it."""
+        return self.fitted_model().predict(rows, **reading)
 
     def plot(self, kind: Kind | None = None, path: str | os.PathLike[str] | None = None, **options: Any) -> Picture:
         """Draw the result, by default as a `summary`, and save it if a `path` is given. `options` are a plot's."""
@@ -116,3 +143,20 @@ class AnalyzeResult(AnalyzeResponse, _Shown):
 
     def _report(self) -> Report:
         return describe_analysis(self)
+
+
+class SelectResult(SelectResponse, _Shown):
+    """What `POST /v1/select` answers."""
+
+    def _report(self) -> Report:
+        return describe_selection(self)
+
+    def plot(self, path: str | os.PathLike[str] | None = None, **options: Any) -> Picture:
+        """Draw each candidate's error, and save it if a `path` is given."""
+        from downslope.plots.pictures import plot_selection
+
+        spec = picture_spec("coefficients", path, options)  # It is the same kind of picture.
+        picture = Picture(plot_selection(self, spec, Context(Workspace(load_settings()), Control())), spec.media_type)
+        if path is not None:
+            picture.save(path)
+        return picture

@@ -50,7 +50,7 @@ class JobService:
         request = decode(body, FitOrCompareRequest, context.control).root
         check(request, replace(context, direct=False))
         table_id = request.dataset.id if isinstance(request.dataset, StoredData) else None
-        stem = self.store.add(id, body, table_id, context.owner)
+        stem = self.store.add(id, body, table_id, context.owner, request.predict.id if request.predict else None)
         kind: Literal["fit", "compare"] = "compare" if isinstance(request, CompareRequest) else "fit"
         return Ticket(stem, kind, digest(body), time.time_ns(), checksum=checksum(body))
 

@@ -31,8 +31,6 @@ class Film:
 def lay_out_still(figure: Figure, scene: Scene, spec: Spec) -> None:
     if key := _STILLS[spec.kind](figure, scene, spec.options):
         add_legend(figure, key)
-    if spec.options.title:
-        figure.suptitle(plain(spec.options.title, int(7.5 * figure.get_figwidth())), fontsize=14)
 
 
 def lay_out_film(figure: Figure, scene: Scene, spec: Spec) -> Film:

@@ -10,13 +10,17 @@ from importlib import import_module
 from downslope.context import Context
 from downslope.errors import InvalidInputError
 from downslope.fitting import runs
+from downslope.fitting.baseline import report_baseline
+from downslope.fitting.inference import robust_covariance
 from downslope.fitting.preparation import prepare
+from downslope.fitting.sources import open_source
 from downslope.plots.build_scene import SceneBuilder
 from downslope.plots.scene import Scene
-from downslope.plots.spec import Spec
+from downslope.plots.spec import CHECKS, Spec
 from downslope.schemas.optimizers import Batched, Iterative, Optimizer, Ordered
 from downslope.schemas.replies import CompareResponse, FitResponse
 from downslope.schemas.requests import CompareRequest, FitRequest, RunOptions
+from downslope.schemas.selection import SelectResponse
 
 RECORDED_STATES = 20_000
 """Shared by the runs. More than are drawn, so that a chosen step is usually among them."""
@@ -29,6 +33,8 @@ _easel = threading.Lock()
 
 def plot(request: FitRequest | CompareRequest, spec: Spec, context: Context) -> bytes:
     """Run the request and draw it."""
+    if spec.kind in CHECKS:
+        return _plot_check(request, spec, context)
     request = _with_seeds(request, spec.options.seeds) if spec.options.seeds else request
     history = request.history
     if spec.kind == "schedule":
@@ -51,13 +57,32 @@ def plot_result(
 ) -> bytes:
     """Draw the reply that this request already got. The data are read again, but only `seeds` makes new runs."""
     context = replace(context, direct=False)  # Data of this size have been accepted once.
-    if spec.options.seeds:
+    if spec.options.seeds or spec.kind in CHECKS:
         return plot(request, spec, context)
     checked = runs.check(request, context)
     builder = SceneBuilder(checked, spec)
     with prepare(request, checked.source, context) as prepared:
         scene = builder.scene(prepared, result)
     return _draw(scene, spec, context)
+
+
+def _plot_check(request: FitRequest | CompareRequest, spec: Spec, context: Context) -> bytes:
+    with easel(context):
+        from downslope.plots.build_checks import check_of
+        from downslope.plots.rendering import render_still
+    with prepare(request, open_source(request, context), context) as prepared:
+        baseline = report_baseline(prepared, request.inference, *robust_covariance(prepared, request.inference))
+        lay_out = check_of(spec.kind, prepared, baseline, request.inference.level)
+    with easel(context):
+        return render_still(lay_out, spec, context.control)
+
+
+def plot_selection(reply: SelectResponse, spec: Spec, context: Context) -> bytes:
+    with easel(context):
+        from downslope.plots.build_checks import check_of_selection
+        from downslope.plots.rendering import render_still
+
+        return render_still(check_of_selection(reply), spec, context.control)
 
 
 def _with_seeds(request: FitRequest | CompareRequest, count: int) -> CompareRequest:

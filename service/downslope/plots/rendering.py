@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from downslope.plots.gif import Pixels, encode_gif
 from downslope.plots.layouts import Film, lay_out_film, lay_out_still
-from downslope.plots.lettering import font_families, hush_missing_glyphs
+from downslope.plots.lettering import font_families, hush_missing_glyphs, plain
 from downslope.plots.scene import Scene
 from downslope.plots.spec import Spec
 from downslope.plots.style import SETTINGS
@@ -61,6 +61,8 @@ def _checked_page(spec: Spec, control: Control) -> Iterator[Figure]:
 def render_still(lay_out: Callable[[Figure], None], spec: Spec, control: Control) -> bytes:
     with _checked_page(spec, control) as figure:
         lay_out(figure)
+        if spec.options.title:
+            figure.suptitle(plain(spec.options.title, int(7.5 * figure.get_figwidth())), fontsize=14)
         _check_while_drawing(figure, control)
         image = io.BytesIO()
         figure.savefig(image, format=spec.format, metadata=_NO_METADATA[spec.format])

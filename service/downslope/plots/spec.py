@@ -30,7 +30,11 @@ _OFFERS: dict[Kind, _Offer] = {
     "schedule": _Offer(_STILL, (10, 4.5), (*_TIME, "ranges")),
     "modes": _Offer(_STILL, (10, 5), (*_TIME, "ranges")),
     "stability": _Offer(_STILL, (7.5, 5.5), ("ranges",)),
+    "residuals": _Offer(_STILL, (12, 4.2), ()),
+    "coefficients": _Offer(_STILL, (7.5, 5.5), ()),
 }
+CHECKS = ("residuals", "coefficients")
+"""The kinds that show the optimum, and no run."""
 
 
 @dataclass(frozen=True)

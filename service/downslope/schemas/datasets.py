@@ -25,6 +25,7 @@ from downslope.schemas.base import (
 from downslope.solvers.losses import LOSSES, Huber, Loss, LossName
 
 Outcome = Literal["normal", "binary", "count"]
+Formula = Annotated[str, Field(max_length=20_000)]
 Names = Annotated[list[Name], Field(min_length=1, fail_fast=True)]
 
 
@@ -144,8 +145,10 @@ class QuadraticData(Request):
 
 
 class TableFields(Request):
-    target: Name
-    """The column to predict."""
+    target: Name | None = None
+    """The column to predict. Give this or `formula`."""
+    formula: Formula | None = None
+    """In the place of `target` and `features`, such as `log(wage) ~ educ + I(exper**2) + female*married`."""
     features: Names | None = None
     """By default every other column but identifiers, free text, constants, row numbers and those with many gaps."""
     exclude: list[Name] = Field(default=[], fail_fast=True)
@@ -156,6 +159,12 @@ class TableFields(Request):
     """A column of row weights, zero or more."""
     missing: Literal["drop", "error"] = "drop"
     """What to do with a row that lacks a value in a column that is used."""
+
+    @model_validator(mode="after")
+    def _check_formula(self) -> Self:
+        if self.formula is not None and (self.target is not None or self.features is not None):
+            raise invalid("A formula names the target and the features itself. Give either it or them", "formula")
+        return self
 
 
 class RecordData(TableFields):
@@ -229,15 +238,20 @@ class Model(Request):
 
 
 class NewRows(Request):
-    """Rows to predict, as exactly one of `x` and `records`."""
+    """Rows to predict, as exactly one of `x`, `records` and `id`."""
 
     x: Numbers | None = None
     """The features, before any powers are taken."""
     records: Records | None = None
     """One object for each row, with the columns that the fit used."""
+    id: Name | None = None
+    """An uploaded table with those columns. A row of it that cannot be predicted gets null and a reason."""
+    table: SkipJsonSchema[Any] = Field(default=None, exclude=True)
+    """A `Table` that is in memory, which JSON cannot give."""
 
     @model_validator(mode="after")
     def _check_one(self) -> Self:
-        if (self.x is None) == (self.records is None):
-            raise invalid("Give either x or records")
+        given = sum(each is not None for each in (self.x, self.records, self.id, self.table))
+        if given != 1 or not (self.table is None or hasattr(self.table, "numbers")):
+            raise invalid("Give either x or records, or the id of a table")
         return self

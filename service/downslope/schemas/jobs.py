@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, RootModel
 
-from downslope.schemas.base import Reply, Vector
+from downslope.schemas.base import Reply
 from downslope.schemas.problems import Problem
 from downslope.schemas.replies import CompareResponse, FitResponse
 from downslope.schemas.tables import DatasetResponse
@@ -85,22 +85,6 @@ class JobEvent(RootModel[StateEvent | GoneEvent]):
     """One server-sent event, once its `data` have been parsed as JSON."""
 
     root: Annotated[StateEvent | GoneEvent, Field(discriminator="event")]
-
-
-class RunPredictions(Reply):
-    label: str
-    """The run's label in the comparison."""
-    optimizer: Vector
-    """With the parameters that the run ended on, for each new row."""
-
-
-class JobPredictions(Reply):
-    closed_form: Vector | None
-    """With the closed form's parameters, for each new row. Null if there is no optimum."""
-    optimizer: Vector | None = None
-    """For a fit."""
-    runs: list[RunPredictions] | None = None
-    """For a comparison, in the order of its request."""
 
 
 class Paging(BaseModel):

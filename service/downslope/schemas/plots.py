@@ -7,7 +7,18 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat,
 from downslope.schemas.base import Name, invalid
 
 Kind = Literal[
-    "cost", "fit", "parameters", "contour", "surface", "summary", "batch_surface", "schedule", "modes", "stability"
+    "cost",
+    "fit",
+    "parameters",
+    "contour",
+    "surface",
+    "summary",
+    "batch_surface",
+    "schedule",
+    "modes",
+    "stability",
+    "residuals",
+    "coefficients",
 ]
 Format = Literal["png", "svg", "gif", "pdf"]
 

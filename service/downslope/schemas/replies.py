@@ -6,6 +6,7 @@ from pydantic import Field
 
 from downslope.schemas.base import Integers, Matrix, OptionalMatrix, OptionalVector, Ragged, Reply, Vector
 from downslope.schemas.datasets import Model
+from downslope.schemas.inference import Inference, Residuals, Unscored
 from downslope.schemas.optimizers import ResolvedOptimizer
 from downslope.solvers.closed_form import FoundBy
 from downslope.solvers.coordinates import Scaling
@@ -37,6 +38,9 @@ class Notice(Reply):
         "rows_dropped",
         "doubtful_values",
         "row_order_recut",
+        "missing_value_code",
+        "extrapolation",
+        "rows_not_predicted",
     ]
     """What kind of warning this is. It stays the same between releases, while the wording may change."""
     message: str
@@ -103,10 +107,28 @@ class ClosedForm(Reply):
     """The estimated standard deviation of the noise. Null with no degrees of freedom, or without least squares."""
     standard_errors: OptionalVector
     """Null with a penalty, for `huber`, with no degrees of freedom, and where the data leave a parameter free."""
+    t_values: OptionalVector | None = None
+    """Each parameter over its standard error. Results stored by earlier releases lack it."""
     p_values: OptionalVector
-    """Two-sided, of the t test (z for `logistic` and `poisson`) that each is zero. Null with no standard error."""
+    """Two-sided, that each is zero: by t, or by z for `logistic`, `poisson` and robust errors. Null with no error."""
     confidence_intervals: OptionalMatrix
-    """95%, as [low, high]."""
+    """At `inference.level`, as [low, high]."""
+    degrees_of_freedom: int | None = None
+    """The rows less the rank. This and the next five are null where there are no standard errors."""
+    adjusted_r_squared: float | None = None
+    """For least squares: R², less what so many parameters would explain by chance."""
+    f_statistic: float | None = None
+    """For least squares: tests that all parameters but the constant are zero, with the covariance asked for."""
+    f_p_value: float | None = None
+    """Of `f_statistic`."""
+    aic: float | None = None
+    """Akaike's criterion: -2 log-likelihood + 2 rank."""
+    bic: float | None = None
+    """Schwarz's criterion: -2 log-likelihood + log(rows) rank."""
+    validation_rmse: float | None = None
+    """With `validation_fraction`: the root mean squared error on the rows held out."""
+    validation_r_squared: float | None = None
+    """With `validation_fraction`: R² on the rows held out, against their own mean."""
     validation_cost: float | None = None
     """With `validation_fraction`: the mean loss on the rows held out."""
 
@@ -190,11 +212,38 @@ class DataReport(Reply):
     """For a target of two words: the one that is 0, and the one whose probability is predicted."""
 
 
-class Predictions(Reply):
-    optimizer: Vector
-    """For each new row, from the parameters that the run ended at."""
-    closed_form: Vector | None
+class _Predicted(Reply):
+    closed_form: OptionalVector | None
     """For each new row, from the closed form. Null if there is no optimum."""
+    confidence_intervals: OptionalMatrix | None = None
+    """For the mean of such rows, as [low, high]. Null where there are no standard errors."""
+    prediction_intervals: OptionalMatrix | None = None
+    """For least squares: where one new row, of weight 1, will lie."""
+    units: str | None = None
+    """What is predicted, such as `log(wage)`. A transformed target is not transformed back."""
+    unscored: list[Unscored] = Field(default=[])
+    """The rows of a table whose predictions are null, and why."""
+
+
+class Predictions(_Predicted):
+    optimizer: OptionalVector
+    """For each new row, from the parameters that the run ended at."""
+
+
+class RunPredictions(Reply):
+    label: str
+    """The run's label in the comparison."""
+    optimizer: OptionalVector
+    """With the parameters that the run ended on, for each new row."""
+
+
+class ModelPredictions(_Predicted):
+    optimizer: OptionalVector | None = None
+    """For a fit."""
+    runs: list[RunPredictions] | None = None
+    """For a comparison, in the order of its request."""
+    warnings: list[Notice] = Field(default=[])
+    """About the new rows, if there are any."""
 
 
 class Run(Reply):
@@ -243,6 +292,10 @@ class Baseline(Reply):
     """Which rows and columns were used."""
     warnings: list[Notice]
     """About the data."""
+    inference: Inference | None = None
+    """As it was asked for. Absent if it was not."""
+    residuals: Residuals | None = None
+    """If they were asked for. Null if there is no optimum."""
 
 
 class FitResponse(Baseline, Run):

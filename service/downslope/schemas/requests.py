@@ -5,7 +5,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, RootModel, model_validator
 
 from downslope.schemas.base import Count, Index, Request, chosen_by, invalid, member, tag
-from downslope.schemas.datasets import Dataset, Model, NewRows
+from downslope.schemas.datasets import Dataset, Model, NewRows, TableFields
+from downslope.schemas.inference import Inference
 from downslope.schemas.optimizers import Batch, Optimizer
 
 Extra = Literal["gradient", "learning_rate", "cost_gap", "distance", "rows", "batch_cost", "running_cost", "state"]
@@ -34,6 +35,12 @@ class Subject(Request):
     model: Model = Model()
     """The intercept, powers and penalty. By default a plain linear fit with an intercept."""
 
+    @model_validator(mode="after")
+    def _check_target(self) -> Self:
+        if isinstance(self.dataset, TableFields) and self.dataset.target is None and self.dataset.formula is None:
+            raise invalid("Give target, the column to predict, or a formula", "dataset", "target")
+        return self
+
 
 class SplitSubject(Subject):
     validation_fraction: Annotated[float, Field(ge=0, lt=1)] = 0.0
@@ -47,6 +54,10 @@ class RunOptions(SplitSubject):
     """Which states to keep, and what to report of each."""
     predict: NewRows | None = None
     """New rows, to be predicted by each run and by the closed form."""
+    inference: Inference = Inference()
+    """How the standard errors and the intervals are found."""
+    residuals: bool = False
+    """Also report each row's residual, leverage and influence."""
 
 
 class FitRequest(RunOptions):

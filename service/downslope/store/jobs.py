@@ -51,15 +51,18 @@ class JobStore:
                         self.disk.write(path, [secrets.token_hex(32).encode()])
             return path.read_bytes()
 
-    def add(self, id: str, body: bytes | bytearray, table_id: str | None, owner: str | None) -> str:
+    def add(
+        self, id: str, body: bytes | bytearray, table_id: str | None, owner: str | None, rows_id: str | None = None
+    ) -> str:
         """Store a request and return its stem, which counts as arriving until it is settled or deleted."""
         stem = "-".join(filter(None, (id, secrets.token_hex(4), sharer(owner, self._tables.settings))))
         self.prepare()
         try:
             with self.disk.reporting_failures():
                 (self._arriving / stem).touch()
-            if table_id is not None:
-                self._tables.pin(table_id, owner, self._path(stem, "table"))
+            for kind, pinned in (("table", table_id), ("rows", rows_id)):
+                if pinned is not None:
+                    self._tables.pin(pinned, owner, self._path(stem, kind))
             self.disk.write(self._path(stem, "request"), [memoryview(body)], self._held(stem))
         except BaseException:
             self.delete(stem)
@@ -83,8 +86,9 @@ class JobStore:
         with self._reading():
             return _sound(self._path(stem, "request").read_bytes(), expected, "request")
 
-    def table(self, stem: str, table_id: str) -> Table:
-        return self._tables.open_pinned(table_id, self._path(stem, "table"))
+    def table(self, stem: str, table_id: str, kind: str = "table") -> Table:
+        """`kind` is "rows" for the table to predict."""
+        return self._tables.open_pinned(table_id, self._path(stem, kind))
 
     def add_result(self, stem: str, attempt: int, model: bytes, reply: bytes) -> tuple[int, int]:
         """Returns the checksums of the two."""
@@ -118,7 +122,7 @@ class JobStore:
                 self.disk.delete(self._checkpoint(stem, attempt))
 
     def delete(self, stem: str, attempts: int = 0) -> None:
-        for kind in ("request", "table"):  # The request goes first, for the sake of `_add`.
+        for kind in ("request", "table", "rows"):  # The request goes first, for the sake of `_add`.
             self.disk.delete(self._path(stem, kind))
         for attempt in range(1, attempts + 1):
             self.disk.delete(self._result(stem, attempt))

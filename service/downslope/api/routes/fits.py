@@ -1,20 +1,38 @@
 """Fitting, comparing, analysing and generating data."""
 
+from typing import Any
+
+import msgspec
 from fastapi import APIRouter, Request, Response
 
 from downslope.api.gate import TheGate
 from downslope.api.openapi import BODY_ERRORS, json_body
 from downslope.api.problems import documented
+from downslope.context import Context
 from downslope.errors import NotFoundError
-from downslope.fitting import analysis, runs
+from downslope.fitting import analysis, runs, selection
 from downslope.fitting.sources import generated_data
 from downslope.schemas.datasets import Synthetic
+from downslope.schemas.decoding import decode
 from downslope.schemas.replies import AnalyzeResponse, CompareResponse, FitResponse, SyntheticResponse
-from downslope.schemas.requests import CompareRequest, FitRequest, Subject
+from downslope.schemas.requests import CompareRequest, FitOrCompareRequest, FitRequest, Subject
+from downslope.schemas.selection import SelectRequest, SelectResponse
 
 router = APIRouter(tags=["Fitting"], responses=BODY_ERRORS)
 
 NO_TABLE = documented(NotFoundError)
+CSV: dict[int | str, dict[str, Any]] = {
+    200: {
+        "description": "With `Accept: text/csv`, the predictions alone.",
+        "content": {"text/csv": {"schema": {"type": "string"}}},
+    }
+}
+MODEL: dict[int | str, dict[str, Any]] = {
+    200: {
+        "description": "A file for `downslope predict`.",
+        "content": {"application/json": {"schema": {"type": "object"}}},
+    }
+}
 LINE = {"x": [1, 2, 3, 4], "y": [3.1, 4.9, 7.2, 8.8]}
 RAVINE = {"synthetic": {"rows": 200, "features": 2, "condition_number": 100}}
 FIT_EXAMPLES = {
@@ -41,12 +59,17 @@ COMPARE_EXAMPLES = {
         "history": {"max_points": 20},
     }
 }
+SELECT_EXAMPLES = {
+    "A line or a parabola": {"dataset": LINE, "candidates": [{"model": {"degree": n}} for n in (1, 2)], "folds": 4}
+}
 
 
-@router.post("/fit", response_model=FitResponse, responses=NO_TABLE, openapi_extra=json_body(FitRequest, FIT_EXAMPLES))
+@router.post(
+    "/fit", response_model=FitResponse, responses=NO_TABLE | CSV, openapi_extra=json_body(FitRequest, FIT_EXAMPLES)
+)
 async def fit(request: Request, gate: TheGate) -> Response:
     """Run one optimizer, and compare where it ends with the closed form. Divergence is a result, not an error."""
-    return await gate.answer(request, FitRequest, runs.solve)
+    return await gate.answer_or_csv(request, FitRequest, runs.solve, runs.solve_as_csv)
 
 
 @router.post(
@@ -69,6 +92,31 @@ async def compare(request: Request, gate: TheGate) -> Response:
 async def analyze(request: Request, gate: TheGate) -> Response:
     """The spectrum, the rank, and the stable and the best settings of each method, without running."""
     return await gate.answer(request, Subject, analysis.analyze)
+
+
+@router.post(
+    "/select",
+    response_model=SelectResponse,
+    responses=NO_TABLE,
+    openapi_extra=json_body(SelectRequest, SELECT_EXAMPLES),
+)
+async def select(request: Request, gate: TheGate) -> Response:
+    """Compare formulas, degrees and penalties by cross-validation, on the same rows and folds."""
+    return await gate.answer(request, SelectRequest, selection.select)
+
+
+@router.post(
+    "/model", responses=NO_TABLE | MODEL, openapi_extra=json_body(FitOrCompareRequest, {"A line": {"dataset": LINE}})
+)
+async def fit_model(request: Request, gate: TheGate) -> Response:
+    """Run a fit or a comparison, and answer with the model to keep."""
+
+    def work(body: bytearray, context: Context) -> bytes:
+        return msgspec.json.encode(
+            runs.solve_for_model(decode(body, FitOrCompareRequest, context.control).root, context)
+        )
+
+    return Response(await gate.with_json(request, work), media_type="application/json")
 
 
 @router.post(

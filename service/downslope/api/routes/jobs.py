@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Path, Request, Response
@@ -14,14 +15,15 @@ from downslope.api.job_replies import job_events, job_json
 from downslope.api.keys import Owner
 from downslope.api.openapi import BODY_ERRORS, json_body
 from downslope.api.problems import documented
-from downslope.api.routes.fits import COMPARE_EXAMPLES, FIT_EXAMPLES
+from downslope.api.routes.fits import COMPARE_EXAMPLES, CSV, FIT_EXAMPLES, MODEL
 from downslope.api.routes.plots import IMAGE, Options, Picture
 from downslope.errors import ConflictError, NotFoundError, StorageFullError, UnavailableError
-from downslope.jobs.results import picture, predictions
+from downslope.jobs.results import model_file, picture, predictions, predictions_as_csv
 from downslope.jobs.service import digest, repeated
 from downslope.plots.spec import make_spec
 from downslope.schemas.datasets import NewRows
-from downslope.schemas.jobs import Job, JobEvent, JobPredictions
+from downslope.schemas.jobs import Job, JobEvent
+from downslope.schemas.replies import ModelPredictions
 from downslope.schemas.requests import FitOrCompareRequest
 
 router = APIRouter(prefix="/jobs", tags=["Jobs"], responses=documented(NotFoundError, ConflictError, UnavailableError))
@@ -136,16 +138,24 @@ async def cancel_job(id: Id, jobs: Jobs, owner: Owner) -> Response:
 
 @router.post(
     "/{id}/predict",
-    response_model=JobPredictions,
-    responses=BODY_ERRORS,
+    response_model=ModelPredictions,
+    responses=BODY_ERRORS | CSV,
     openapi_extra=json_body(NewRows, {"Numbers": {"x": [5, 6]}, "Named columns": {"records": [{"x1": 5}]}}),
 )
 async def predict_with_job(request: Request, id: Id, gate: TheGate, jobs: Jobs, owner: Owner) -> Response:
     """Apply the parameters that the job found, and those of the closed form, to new rows."""
     record = await jobs.call(jobs.service.succeeded, id, owner)
-    return await gate.answer(
-        request, NewRows, lambda rows, context: predictions(jobs.service.store, record, rows, context)
+    stored = jobs.service.store, record
+    return await gate.answer_or_csv(
+        request, NewRows, partial(predictions, *stored), partial(predictions_as_csv, *stored)
     )
+
+
+@router.get("/{id}/model", responses=MODEL)
+async def get_job_model(request: Request, id: Id, gate: TheGate, jobs: Jobs, owner: Owner) -> Response:
+    """The model that the job stored, to keep after the job is gone."""
+    record = await jobs.call(jobs.service.succeeded, id, owner)
+    return _json(await gate.run(request, lambda _: model_file(jobs.service.store, record)))
 
 
 @router.get("/{id}/plots/{kind}", response_class=Response, responses=IMAGE)

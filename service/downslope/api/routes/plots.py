@@ -6,8 +6,9 @@ from fastapi import APIRouter, Path, Query, Request, Response
 
 from downslope.api.gate import TheGate
 from downslope.api.openapi import BODY_ERRORS, json_body
-from downslope.api.routes.fits import LINE, NO_TABLE
+from downslope.api.routes.fits import LINE, NO_TABLE, SELECT_EXAMPLES
 from downslope.context import Context
+from downslope.fitting.selection import select
 from downslope.landscape.grid import cost_grid
 from downslope.plots import pictures
 from downslope.plots.spec import make_spec
@@ -15,6 +16,7 @@ from downslope.schemas.decoding import decode
 from downslope.schemas.landscape import LandscapeRequest, LandscapeResponse
 from downslope.schemas.plots import MEDIA_TYPES, Kind, PlotOptions
 from downslope.schemas.requests import FitOrCompareRequest
+from downslope.schemas.selection import SelectRequest
 
 router = APIRouter(tags=["Pictures"], responses=BODY_ERRORS | NO_TABLE)
 
@@ -63,3 +65,17 @@ async def plot(kind: Picture, options: Options, request: Request, gate: TheGate)
 
     image = await gate.with_json(request, draw)
     return Response(image, media_type=spec.media_type)
+
+
+@router.post(
+    "/select/plot", response_class=Response, responses=IMAGE, openapi_extra=json_body(SelectRequest, SELECT_EXAMPLES)
+)
+async def plot_selection(options: Options, request: Request, gate: TheGate) -> Response:
+    """Cross-validate the candidates, and draw the error of each. The options are those of `coefficients`."""
+    spec = make_spec("coefficients", options)
+
+    def draw(body: bytearray, context: Context) -> bytes:
+        reply = select(decode(body, SelectRequest, context.control), context)
+        return pictures.plot_selection(reply, spec, context)
+
+    return Response(await gate.with_json(request, draw), media_type=spec.media_type)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import stdtr, stdtrit
 
-from downslope.solvers.student import both_tails, critical_value
+from downslope.stats.student import both_tails, critical_value
 
 
 @pytest.mark.parametrize("freedom", [1, 2, 3, 7, 30, 994, 10**5, 2 * 10**8])

@@ -1,0 +1,192 @@
+"""A model's predictions for new rows, made a stretch of rows at a time, as JSON or as CSV."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from downslope.context import Context
+from downslope.errors import InvalidInputError
+from downslope.features.encoding import Reasons
+from downslope.features.new_tables import NewTable, match_table
+from downslope.features.terms import Features, columns_of, design_of
+from downslope.fitting.fitted_model import FittedModel
+from downslope.schemas.datasets import NewRows
+from downslope.schemas.inference import Unscored
+from downslope.schemas.replies import ModelPredictions, Notice, RunPredictions
+from downslope.solvers.arrays import Array
+from downslope.solvers.control import Control
+from downslope.solvers.design import Design
+from downslope.solvers.losses import LOSSES
+from downslope.stats.covariance import Covariance
+from downslope.wording import counted, quoted
+
+CHUNK_CELLS = 2**18
+NUMBERS_PER_ROW = 5
+"""Of a reply, besides one for each run: the closed form's prediction, and the ends of two intervals."""
+
+Rows = Array | NewTable
+"""Rows that came in the request are encoded at once, and a fault in one is an error."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Scored:
+    start: int
+    numbers: Array
+    """(5 + runs, rows): the closed form, its confidence interval, its prediction interval, and then each run."""
+    reasons: Reasons
+    far: dict[int, list[int]]
+    """The rows that lie far outside the range of each feature."""
+
+
+def open_rows(features: Features, rows: NewRows, pointer: str, context: Context) -> Rows:
+    if rows.id is None and rows.table is None:
+        return features.new_rows(rows, pointer, context.settings.max_cells)
+    table = rows.table if rows.id is None else context.workspace.tables.open(rows.id, context.owner)
+    return match_table(table, features.encoding, f"{pointer}/id")
+
+
+def check_reply_size(rows: Rows, per_row: int, pointer: str, context: Context) -> None:
+    if len(rows) > (most := context.settings.max_response_numbers // per_row):
+        raise InvalidInputError(
+            f"At most {most:,} rows can be predicted at once as JSON.",
+            pointer,
+            code="past_limit",
+            remedy="Send fewer, or ask for CSV, with Accept: text/csv.",
+        )
+
+
+def _score(model: FittedModel, rows: Rows, pointer: str, control: Control) -> Iterator[_Scored]:
+    features, loss, spread = model.features, LOSSES[model.loss](), model.uncertainty
+    width = len(features.parameter_names)
+    parameters = np.array([model.closed_form or [np.nan] * width, *(found for _, found in model.runs)])
+    covariance = spread and Covariance(np.array(spread.centre), np.array(spread.root))
+    size = max(256, CHUNK_CELLS // (width + len(parameters)))
+    for start in range(0, len(rows), size):
+        control.check()
+        span = slice(start, start + size)
+        with np.errstate(all="ignore"):
+            x, reasons = rows.encode(span) if isinstance(rows, NewTable) else (rows[span], {})
+            design = Design((x,), np.zeros(len(x)), intercept=features.intercept)
+            if not features.plain:
+                design = design_of(features.terms, columns_of((x,)), design.y, features.intercept)
+            p, numbers = design.predict(parameters), np.full((4 + len(parameters), len(x)), np.nan)
+            numbers[0], numbers[5:] = loss.mean(p[0]), loss.mean(p[1:])
+            if spread and covariance:
+                errors, sides = covariance.of_predictions(design), [[-spread.critical_value], [spread.critical_value]]
+                numbers[1:3] = loss.mean(p[0] + sides * errors)
+                if spread.noise is not None:
+                    numbers[3:5] = p[0] + sides * np.hypot(errors, spread.noise)
+            answers = numbers[[0] * (model.closed_form is not None) + list(range(5, len(numbers)))]
+            for row in np.flatnonzero(~np.isfinite(answers).all(axis=0)).tolist():
+                if not isinstance(rows, NewTable):
+                    reason = f"The prediction for row {start + row + 1} overflows. Check its values."
+                    raise InvalidInputError(reason, pointer, code="overflow")
+                reasons.setdefault(row, "has values so large that its prediction overflows")
+            numbers[:, list(reasons)] = np.nan
+            numbers[np.isinf(numbers)] = np.nan
+            far = {}
+            for at, (low, high) in model.ranges.items():
+                outside = np.flatnonzero((x[:, at] < low - (high - low)) | (x[:, at] > high + (high - low)))
+                if found := [row for row in outside.tolist() if row not in reasons]:
+                    far[at] = found
+        yield _Scored(start, numbers, reasons, far)
+
+
+def _fitted_range(model: FittedModel, at: int) -> str:
+    ends = [f"{end:g}" for end in model.ranges[at]]
+    if model.encoding.quantities.get(at) == "date":
+        ends = [str(np.datetime64(int(end), "D")) for end in model.ranges[at]]
+    return f"{quoted(model.encoding.feature_names[at])} far outside the fitted range, {' to '.join(ends)}"
+
+
+class _Tally:
+    """What is to be said about the rows as a whole."""
+
+    def __init__(self, model: FittedModel) -> None:
+        self._model = model
+        self._unscored, self._first = 0, ""
+        self._far: dict[int, tuple[int, int]] = {}
+
+    def add(self, part: _Scored) -> None:
+        if part.reasons and not self._unscored:
+            self._first = f"Row {part.start + min(part.reasons) + 1:,} {part.reasons[min(part.reasons)]}."
+        self._unscored += len(part.reasons)
+        for at, rows in part.far.items():
+            first, count = self._far.get(at, (part.start + rows[0] + 1, 0))
+            self._far[at] = first, count + len(rows)
+
+    def warnings(self) -> list[Notice]:
+        notices = [
+            Notice(
+                code="extrapolation",
+                message=f"Row {first:,} to predict has {_fitted_range(self._model, at)}"
+                + (f", and so {counted(count - 1, 'more row')}" if count > 1 else "")
+                + ". Check its units: the data say nothing about such values.",
+            )
+            for at, (first, count) in self._far.items()
+        ]
+        message = f"{counted(self._unscored, 'row')} could not be predicted. {self._first}"
+        return [Notice(code="rows_not_predicted", message=message), *notices] if self._unscored else notices
+
+
+def predictions(model: FittedModel, rows: Rows, pointer: str, control: Control, *, compared: bool) -> ModelPredictions:
+    control.reserve(16 * len(rows) * (NUMBERS_PER_ROW + len(model.runs)))
+    numbers, tally, unscored = np.empty((NUMBERS_PER_ROW + len(model.runs), len(rows))), _Tally(model), []
+    for part in _score(model, rows, pointer, control):
+        numbers[:, part.start :][:, : part.numbers.shape[1]] = part.numbers
+        control.reserve(600 * len(part.reasons))
+        unscored += [Unscored(row=part.start + at + 1, reason=f"It {why}.") for at, why in sorted(part.reasons.items())]
+        tally.add(part)
+    spread = model.uncertainty
+    reply = ModelPredictions(
+        closed_form=None if model.closed_form is None else numbers[0],
+        confidence_intervals=numbers[1:3].T if spread else None,
+        prediction_intervals=numbers[3:5].T if spread and spread.noise is not None else None,
+        units=model.units,
+        unscored=unscored,
+    )
+    if warnings := tally.warnings():
+        reply.warnings = warnings
+    if compared:
+        reply.runs = [
+            RunPredictions(label=run[0], optimizer=row) for run, row in zip(model.runs, numbers[5:], strict=True)
+        ]
+    else:
+        reply.optimizer = numbers[5]
+    return reply
+
+
+def write_csv(model: FittedModel, rows: Rows, pointer: str, control: Control, file: BinaryIO) -> list[Notice]:
+    """One line for each row, from the closed form or, if there is no optimum, from the first run."""
+    import pyarrow as pa
+    from pyarrow import csv
+
+    names = ("prediction", "confidence_low", "confidence_high", "prediction_low", "prediction_high")
+    tally, units = _Tally(model), model.units or ""
+    # A spreadsheet would run a cell that starts like a formula. The notes start with our own words.
+    units = units if units[:1].isalnum() or not units else f"'{units}"
+    for part in _score(model, rows, pointer, control):
+        count = part.numbers.shape[1]
+        notes: list[Any] = [None] * count
+        for at, found in part.far.items():
+            note = f"It has {_fitted_range(model, at)}."
+            for row in found:
+                notes[row] = note
+        for row, why in part.reasons.items():
+            notes[row] = f"It {why}."
+        values = [part.numbers[0 if model.closed_form else 5], *part.numbers[1:5]]
+        columns = {
+            "row": np.arange(part.start + 1, part.start + count + 1),
+            **{name: pa.array(each, mask=np.isnan(each)) for name, each in zip(names, values, strict=True)},
+            "units": pa.repeat(units, count),
+            "note": pa.array(notes, pa.string()),
+        }
+        if not part.start:
+            file.write(",".join(columns).encode() + b"\n")
+        csv.write_csv(pa.table(columns), buffer := pa.BufferOutputStream(), csv.WriteOptions(include_header=False))
+        control.reserve(buffer.tell())
+        file.write(buffer.getvalue())
+        tally.add(part)
+    return tally.warnings()

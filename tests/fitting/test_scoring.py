@@ -1,0 +1,109 @@
+"""A second file, and a kept model, through every door."""
+
+import csv
+import io
+import json
+
+import numpy as np
+import pytest
+
+import downslope
+from downslope.cli import main
+
+FORMULA = "log(y) ~ rate + log(x) * g"
+TRAIN = "x,rate,g,y\n" + "".join(f"{1 + i % 7},{5 + i % 16}%,{'ab'[i % 2]},{3 + i * i % 11}\n" for i in range(40))
+GOOD = [{"x": 2, "rate": 0.1, "g": "b"}, {"x": 3, "rate": 12, "g": "a"}]
+NEW = "G,x,rate\nb,2,0.1\n=cmd(),2,0.1\na,0,0.1\na,,0.1\na,2,high\na,3,12\n" + "b,2,0.1\n" * 20
+NOTES = ["", "not seen", "no finite value", 'value for "x"', 'for "rate"', "far outside"]
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    (tmp_path / "train.csv").write_text(TRAIN)
+    (tmp_path / "new.csv").write_text(NEW)
+    return tmp_path
+
+
+def expected():
+    return downslope.fit("train.csv", formula=FORMULA, inference={"covariance": "HC1"}, predict=GOOD).predictions
+
+
+def check_json(found):
+    assert ([each.row for each in found.unscored], found.units) == ([2, 3, 4, 5], "log(y)")
+    assert np.isnan(found.closed_form[1:5]).all()
+    np.testing.assert_allclose(found.prediction_intervals[[0, 5]], expected().prediction_intervals)
+
+
+def check_csv(text):
+    rows = list(csv.DictReader(io.StringIO(text)))
+    assert [row["prediction"] == "" for row in rows] == [False, True, True, True, True] + [False] * 21
+    assert all(words in row["note"] for words, row in zip(NOTES, rows, strict=False)), rows
+    assert not any(row["note"].startswith("=") for row in rows)
+    np.testing.assert_allclose(
+        [float(rows[at]["confidence_low"]) for at in (0, 5)], expected().confidence_intervals[:, 0]
+    )
+
+
+def test_python_and_client(files, client):
+    asked = {"formula": FORMULA, "inference": {"covariance": "HC1"}, "predict": "new.csv"}
+    with downslope.Client(str(client.base_url)) as remote:
+        job = remote.submit("train.csv", **asked)
+        for result in (downslope.fit("train.csv", **asked), remote.fit("train.csv", **asked), job.result()):
+            check_json(result.predictions)
+            assert {"extrapolation", "rows_not_predicted"} <= {warning.code for warning in result.warnings}
+            result.save("model.json")
+            check_json(downslope.load("model.json").predict("new.csv"))
+            for kind in ("residuals", "coefficients", "summary"):
+                assert result.plot(kind, width=300).content.startswith(b"\x89PNG")
+        train, new = remote.upload("train.csv"), remote.upload("new.csv")
+        check_json(job.predict(new))
+        chosen = remote.select(train, target="y", candidates=[{"model": {"degree": n}} for n in (1, 2)])
+        assert "degree 2" in str(chosen)
+        assert b"degree 2" in chosen.plot(format="svg").content
+    request = {
+        "dataset": {"id": train.id, "formula": FORMULA},
+        "inference": asked["inference"],
+        "predict": {"id": new.id},
+    }
+    for path, body in (("/v1/fit", request), (f"/v1/jobs/{job.id}/predict", request["predict"])):
+        check_csv(client.post(path, json=body, headers={"Accept": "text/csv"}).raise_for_status().text)
+
+
+def test_the_command_line(files, capfd):
+    fit = ["fit", "train.csv", "--formula", FORMULA, "--covariance", "HC1", "--predict", "new.csv", "--output"]
+    assert main([*fit, "scored.csv", "--save", "model.json"]) == 0
+    check_csv((files / "scored.csv").read_text())
+    assert "4 rows could not be predicted" in capfd.readouterr().err
+    assert main(["predict", "model.json", "new.csv"]) == 0
+    check_csv(capfd.readouterr().out)
+    assert (main([*fit, "new.csv"]), (files / "new.csv").read_text()) == (2, NEW)
+
+
+def test_long_tables_are_scored_in_stretches(files, monkeypatch):
+    monkeypatch.setattr("downslope.fitting.scoring.CHUNK_CELLS", 1)
+    (files / "long.csv").write_text("x,rate,g\n" + "2,0.1,b\n" * 600 + "2,0.1,q\n")
+    model = downslope.fit("train.csv", formula=FORMULA).fitted_model()
+    assert [each.row for each in model.predict("long.csv").unscored] == [601]
+    (warning,) = model.score("long.csv", "out.csv")
+    assert "Row 601" in warning.message
+    assert [line.split(",")[0] for line in (files / "out.csv").read_text().splitlines()[1:]] == list(
+        map(str, range(1, 602))
+    )
+
+
+def test_a_target_named_like_a_spreadsheet_formula_stays_text(files):
+    model = downslope.fit([{"x": i, "=A1": i * i} for i in (1, 2, 4, 7)], "=A1", features=["x"]).fitted_model()
+    model.score([{"x": 1}], file := io.BytesIO())
+    assert b',"\'=A1",' in file.getvalue()
+
+
+@pytest.mark.parametrize("change", [{"version": 2}, {"closed_form": [1.0]}, {"terms": [[[99, 0.0]]]}, "eval"])
+def test_a_damaged_model_is_refused(files, change):
+    downslope.fit("train.csv", formula=FORMULA).save(path := files / "model.json")
+    text = path.read_text()
+    path.write_text(text.replace('"log"', '"eval"') if change == "eval" else json.dumps(json.loads(text) | change))
+    with pytest.raises(downslope.DownslopeError) as caught:
+        downslope.load(path)
+    assert caught.value.code == "damaged_file"

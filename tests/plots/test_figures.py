@@ -61,7 +61,7 @@ def test_fit_draws_the_line_of_each_chosen_step(laid_out, asked, steps):
         assert sorted(points.get_xydata().tolist()) == sorted(np.column_stack([X, Y]).tolist())
         found = [np.polyfit(*line.get_data(), 1)[::-1] for line in (exact, *fitted)]
         np.testing.assert_allclose(found, [OPTIMUM, *descent(0.05, 1000)[steps]], atol=1e-9)
-        assert legend(figure) == [*(f"step {step:,}" for step in steps), "closed form"]
+        assert legend(figure) == [*(f"step {step:,}" for step in steps), "optimum"]
 
 
 def test_fit_draws_a_polynomial_as_a_curve(laid_out):

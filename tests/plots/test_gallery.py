@@ -28,6 +28,6 @@ def test_a_lesson_is_drawn(client, name):
     image = Image.open(io.BytesIO(reply.content)).convert("RGB")
     image.thumbnail((image.width * 2 // 3, image.height), Image.Resampling.LANCZOS)
     if os.environ.get("DRAW_GALLERY"):
-        image.quantize(128, Image.Quantize.FASTOCTREE).save(file, optimize=True)
+        image.quantize(128, Image.Quantize.MAXCOVERAGE, kmeans=100).save(file, optimize=True)
     with Image.open(file) as shown:
         assert image.size == shown.size

@@ -142,12 +142,15 @@ def test_early_stopping_is_marked_at_the_least_held_out_cost(laid_out, fit):
 
 def test_sgd_is_drawn_at_the_height_of_its_running_cost_from_the_given_angle(laid_out, fit):
     history = fit(**CASES["sgd"])["history"]
-    with laid_out(CASES["sgd"], "surface", view="10,40", ranges="-3,5,-2,6", title="$Noise$") as (figure, _):
+    with laid_out(CASES["sgd"], "surface", view="10,40", ranges="-3,5,-2,6") as (figure, _):
         axes = figure.axes[0]
         path = np.transpose(lines(axes, linestyle="-.")[0].get_data_3d())
         np.testing.assert_allclose(path, np.column_stack([history["parameters"], history["running_cost"]]))
         assert (axes.azim, axes.elev, axes.get_xlim(), axes.get_ylim()) == (10, 40, (-3, 5), (-2, 6))
-        assert figure.get_suptitle() == "$Noise$"
+
+
+def test_a_title_is_drawn_as_plain_text():
+    assert b">$Noise$</text>" in downslope.fit(dataset=LINE).plot("cost", title="$Noise$", format="svg").content
 
 
 @pytest.mark.parametrize("kind", ["fit", "contour", "stability", "cost", "schedule", "parameters"])

@@ -88,7 +88,7 @@ class _Predictions:
             axes.set_xticks([0, 1], [plain(name, 20) for name in data.classes])
         rings = {"marker": "o", "mfc": "none", "mec": INK, "mew": 0.6, "linestyle": ""}
         size = _dots(len(cloud.y))["markersize"] + 1.5
-        self.key = _add_optimum(self, scene, rings | {"markersize": size, "zorder": 1.9}, "'s predictions")
+        self.key = _add_optimum(self, scene, rings | {"markersize": size, "zorder": 1.9}, unique=True)
         _add_title(axes, "Predicted against actual", data, [cloud])
 
     def add(self, style: dict[str, Any]) -> Line2D:
@@ -142,11 +142,12 @@ def _design(data: Data, features: Sequence[Array], origin: float = 0.0) -> Array
     return np.stack(columns, axis=-1)
 
 
-def _add_optimum(panel: _Panel, scene: Scene, style: dict[str, Any], ending: str = "") -> Key:
+def _add_optimum(panel: _Panel, scene: Scene, style: dict[str, Any], unique: bool = False) -> Key:
+    """`unique` is for a panel on which all optima look alike."""
     if not scene.exists:
         return []
     panel.move(panel.add(style), scene.exact)
-    return entry(f"closed form{ending or ('' if scene.unique else ' (one of many)')}", **style)
+    return entry("optimum" if unique or scene.unique else "one of many optima", **style)
 
 
 def _predicted(data: Data) -> str:

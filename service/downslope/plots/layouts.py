@@ -122,7 +122,7 @@ def _summary(figure: Figure, scene: Scene, options: PlotOptions) -> Key:
 
 
 def _level_key(scene: Scene) -> Key:
-    return entry("closed form" if scene.unique else "optimal (not unique)", **EXACT) if scene.exists else []
+    return entry("exact value" if scene.unique else "optimal (not unique)", **EXACT) if scene.exists else []
 
 
 def _room(figure: Figure, scene: Scene, columns: int = 1, column: int = 1) -> Axes:

@@ -71,6 +71,14 @@ def test_names_hold_the_setting_that_is_compared(tab):
     assert list(dict.fromkeys(row[0] for row in csv.reader(tab.download("Download history").splitlines())))[1:] == names
 
 
+def test_a_thinned_oscillation_keeps_both_of_its_sides(tab):
+    result = tab.open("#preset=unstable").enter("Learning rate α", 0.769, 0).enter("Steps", 1000).result()
+    curve = next(it for it in tab.figure("parameters")["data"] if it["line"]["color"] == "#0072b2")
+    late = np.array(curve["y"])[np.array(curve["x"]) > 700] - result["closed_form"]["parameters"][0]
+    assert len(curve["y"]) < 1000
+    assert 0.3 < np.mean(late > 0) < 0.7
+
+
 def test_a_passing_dip_is_not_called_a_match(tab):
     result = tab.open().enter("Steps", 120).result()
     gaps, final = result["runs"][1]["history"]["cost_gap"], result["runs"][1]["comparison"]
@@ -202,6 +210,7 @@ def test_zooming_closes_in_on_the_optimum_and_enlarging_widens_a_chart(tab):
     [
         ({"dataset": {"x": [1, 2, 3], "y": [0, 0, 0]}}, "the optimum"),
         ({"dataset": {"x": [2], "y": [5]}}, "one optimum of many"),
+        ({"steps": 0}, "the optimum"),
         ({"dataset": {"x": [0, 0, 0], "y": [1, 2, 4]}}, "one optimum of many"),
         ({"model": {"degree": 1, "l2": 0, "fit_intercept": False}}, "needs two parameters"),
     ],

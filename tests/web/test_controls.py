@@ -61,18 +61,18 @@ def test_a_setting_has_the_default_and_the_range_of_the_service(tab):
 
 
 def test_a_new_method_is_offered_with_no_change_to_the_page(tab, monkeypatch):
-    class Lion(Batched):
+    class Tiger(Batched):
         family = Adam.family
-        method: Literal["lion"]
+        method: Literal["tiger"]
         roar_length: Positive = 2.5
 
-    monkeypatch.setitem(METHODS, "lion", Lion)
+    monkeypatch.setitem(METHODS, "tiger", Tiger)
     tab.refusals_expected = True  # Only the list of methods knows it.
-    tab.open(fragment()).control("Method", 0).select_option(label="Lion")
+    tab.open(fragment()).control("Method", 0).select_option(label="Tiger")
     tab.settle("error").card(0).locator("details").evaluate("it => { it.open = true; }")
     expect(tab.control("Roar length")).to_have_attribute("placeholder", "2.5")
     sent = tab.enter("Roar length", 3).settle("error").sent("compare")[-1]["optimizers"][0]
-    assert (sent["method"], sent["roar_length"]) == ("lion", 3)
+    assert (sent["method"], sent["roar_length"]) == ("tiger", 3)
 
 
 def test_runs_are_added_and_removed_and_keep_their_colours(tab):
@@ -199,6 +199,24 @@ def test_the_first_view_of_a_nearly_collinear_file_shows_every_run_descending(ta
     assert [layout[axis]["title"]["text"] for axis in ("xaxis", "yaxis")] == ["c", "d"]
 
 
+def test_the_first_view_of_a_file_shows_numbers_before_categories(tab):
+    rows = (f"{'uvw'[row % 3]},{row % 7},{row % 5},{100 * (row % 3) + row % 7 + row % 5}" for row in range(40))
+    layout = tab.open().upload("\n".join(["kind,a,b,y", *rows])).figure("landscape")["layout"]
+    assert [layout[axis]["title"]["text"] for axis in ("xaxis", "yaxis")] == ["a", "b"]
+
+
+def test_a_bowl_has_no_fit_chart_and_its_start_follows_its_size(tab):
+    expect(tab.open("#preset=bowl").page.locator("#fit")).to_be_hidden()
+    result = tab.enter("Hessian", "1, 0, 0; 0, 2, 0; 0, 0, 3").result()
+    assert result["runs"][0]["history"]["parameters"][0] == [-9, 2, 1]
+    expect(tab.press("Ravine").settle().page.locator("#fit .handles button").first).to_be_visible()
+
+
+def test_on_a_phone_a_linked_example_is_named_in_sight(new_tab):
+    tab = new_tab(**PHONE).open("#preset=outlier")
+    expect(tab.page.locator("[data-preset=outlier]")).to_be_in_viewport(ratio=0.95)
+
+
 def test_a_newly_chosen_mini_batch_uses_some_of_the_rows(tab):
     tab.open("#preset=ravine").enter("Batch size", 30, 1)
     for run in (0, 1):
@@ -276,7 +294,7 @@ def test_errors_appear_beside_their_cause_and_go_with_it(tab):
         (RATE, 1, -1, "greater than 0"),
         ("Momentum γ", 1, 1.5, "less than 1"),
         ("Batch size", 2, 0, "not 0"),
-        ("Steps", None, 0, "not 0"),
+        ("Steps", None, -1, "not -1"),
         ("Start", None, "1, 2, 3", "give 2 numbers"),
         ("Start", None, "one", "one number for each parameter"),
         ("Ridge (l2)", None, -1, "not -1"),
@@ -301,6 +319,7 @@ def test_a_lost_connection_is_reported_and_can_be_retried(tab):
     tab.enter("Steps", 12).settle("error")
     expect(tab.page.locator("#notices")).to_contain_text("did not answer")
     expect(tab.page.locator("#download-json")).to_be_disabled()
+    expect(tab.page.locator("#report button").first).to_be_hidden()  # Its fix is for the older settings.
     assert tab.press("Try again").result()["runs"][0]["steps"] == 12
 
 

@@ -95,7 +95,7 @@ def test_what_went_wrong_and_its_remedy_are_in_sight(new_tab, screen):
         assert tab.sees(".error")
 
     tab.open(fragment(runs=[{"slot": 0, "method": "adam", "learning_rate": 0.1, "scaling": "none"}]))
-    tab.enter("Steps", 10**9)
+    tab.enter("Steps", 10**12)
     assert tab.sees("#job-button")
     tab.press("Cancel").settle("waiting")
 

@@ -3,23 +3,13 @@
 import pytest
 from playwright.sync_api import expect
 
-from downslope.api.app import create_app
-from downslope.settings import Settings
-from tests.servers import in_thread, wait_until
+from tests.servers import wait_until
 from tests.web.browser import fragment
 from tests.web.test_sharing import KEY, printed, run_snippets
 
 ADAM = {"slot": 0, "method": "adam", "learning_rate": 0.001, "scaling": "none"}
 SGD = ADAM | {"method": "sgd"}
-ENDLESS = 10**9
-
-
-@pytest.fixture(scope="module")
-def cramped(tmp_path_factory):
-    """A service that gives direct requests little time and little data."""
-    settings = Settings(data_dir=tmp_path_factory.mktemp("data"), time_limit=0.1, max_direct_work=100)
-    with in_thread(create_app(settings)) as client:
-        yield client
+ENDLESS = 10**12
 
 
 def job_path(tab):
@@ -108,7 +98,7 @@ def test_progress_only_rises_while_runs_take_turns(tab):
 def test_a_link_waits_for_consent_and_its_job_shows_progress_until_cancelled(tab):
     tab.open(fragment(runs=[ADAM], steps=ENDLESS), status="waiting")
     assert tab.sent("jobs") == tab.sent("compare") == []
-    expect(tab.press("Run it").page.locator("#job-text")).to_contain_text("of 1,000,000,000")
+    expect(tab.press("Run it").page.locator("#job-text")).to_contain_text("of 1,000,000,000,000")
     assert 0 < tab.page.get_by_role("progressbar").evaluate("it => it.value") < 1
     path = job_path(tab)
     assert tab.client.get(path).json()["status"] == "running"
@@ -134,15 +124,21 @@ def test_leaving_the_page_stops_the_job(tab):
     wait_until_deleted(tab.open(), path)
 
 
-def test_a_run_that_meets_the_time_limit_is_finished_as_a_job(new_tab, cramped):
-    tab = new_tab(cramped).open(fragment(runs=[ADAM], steps=1))
-    (run,) = tab.enter("Steps", 99_000).result()["runs"]
-    assert (run["steps"], run["stop_reason"]) == (99_000, "max_steps")
+def test_a_run_that_meets_the_time_limit_is_finished_as_a_job(tab):
+    """The limit is played, since a real one that is short enough would depend on the machine's speed."""
+    tab.open(fragment(runs=[ADAM])).intercept("""async (url, options, send) => {
+        const response = await send(url, options);
+        if (!url.endsWith("compare")) return response;
+        const reply = await response.json();
+        return Response.json({ ...reply, runs: [{ ...reply.runs[0], steps: 7, stop_reason: "time_limit" }] });
+    }""")
+    (run,) = tab.enter("Steps", 900).result()["runs"]
+    assert (run["steps"], run["stop_reason"]) == (900, "max_steps")
     assert tab.sent("jobs")[-1] == tab.sent("compare")[-1]
 
 
-def test_data_too_large_for_a_direct_request_are_fitted_as_a_job(new_tab, cramped):
-    tab = new_tab(cramped)
+def test_data_too_large_for_a_direct_request_are_fitted_as_a_job(new_tab, serve):
+    tab = new_tab(serve(max_direct_work=100))
     tab.refusals_expected = True
     link = fragment(dataset={"synthetic": {"rows": 200}})
     assert tab.open(link, status="waiting").press("Run it").result()["runs"][0]["steps"] == 50

@@ -45,3 +45,15 @@ def test_a_file_edited_on_disk_is_asked_for_again(tab, tmp_path):
         tab.press("Choose it again")
     result = tab.upload(path.read_text()).result()
     assert (result["data"]["rows_used"], result["runs"][0]["steps"]) == (6, 17)
+
+
+def test_a_column_left_out_for_its_gaps_is_not_ticked(tab):
+    rows = (f"{row % 9},{row * row % 7},{row if row % 4 == 0 else ''},{row * 5 % 11}" for row in range(40))
+    tab.open().upload("\n".join(["width,height,sparse,y", *rows]))
+    boxes = {name: tab.page.get_by_role("checkbox", name=name) for name in ("height", "sparse")}
+    expect(boxes["sparse"]).not_to_be_checked()
+    expect(tab.page.locator("#table")).to_contain_text("missing in 30 of 40 rows")
+    boxes["height"].uncheck()
+    assert (tab.result()["parameter_names"], tab.result()["data"]["rows_used"]) == (["intercept", "width"], 40)
+    boxes["sparse"].check()
+    assert tab.result()["data"]["rows_used"] == 10

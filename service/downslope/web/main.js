@@ -41,7 +41,7 @@ function syncPanels() {
   syncExamples();
   syncOptimizers(scene);
   syncData(scene);
-  syncTable();
+  syncTable(scene);
   syncUpload();
   syncShelf();
   syncLegend();

@@ -116,10 +116,11 @@ export function fitChart(container, redraw) {
     scene = next;
     view = null;
     const sample = scene.landscape?.sample;
-    const { quadratic } = scene.state.dataset;
-    if (!sample || quadratic) {
+    const isBowl = Boolean(scene.state.dataset.quadratic); // Which has no data to fit.
+    container.closest("figure").hidden = isBowl;
+    if (!sample || isBowl) {
       handles.place(null);
-      return plot.explain(quadratic ? "A bowl has no data to fit." : "These data are too large to be drawn.");
+      return plot.explain("These data are too large to be drawn.");
     }
     const { model, closed_form: exact } = scene.result;
     const predict = (parameters, row) => (MEANS[model.loss] ?? Number)(linear(parameters, row));

@@ -55,7 +55,10 @@ async function landscapeOf(request, options) {
 const survey = remembering(landscapeOf);
 const resurvey = remembering(landscapeOf);
 
-/** The two parameters that move the predictions most. A table's first two columns are often its least telling. */
+/**
+ * The two parameters that move the predictions most, with those of categories last. A table's first two columns are
+ * often its least telling.
+ */
 function strongestPair({ parameter_names: names, sample }, optimum) {
   const first = names.length - sample.powers.length;
   const strengths = sample.powers.map((_, column) => {
@@ -63,8 +66,9 @@ function strongestPair({ parameter_names: names, sample }, optimum) {
     const mean = sum(values) / values.length;
     return Math.hypot(...values.map((value) => value - mean));
   });
-  const strongest = [...strengths.keys()].sort((a, b) => strengths[b] - strengths[a]).slice(0, 2);
-  return strongest.sort((a, b) => a - b).map((column) => first + column);
+  const isLevel = strengths.map((_, column) => sample.x.every((row) => row[column] === 0 || row[column] === 1));
+  const strongest = [...strengths.keys()].sort((a, b) => isLevel[a] - isLevel[b] || strengths[b] - strengths[a]);
+  return strongest.slice(0, 2).sort((a, b) => a - b).map((column) => first + column);
 }
 
 /** Every call has ended when this does, and the comparison's error is the one reported if several have one. */

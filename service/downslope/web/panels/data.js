@@ -32,10 +32,16 @@ function parseMatrix(text) {
   return rows.every((row) => row.length && row.every(Number.isFinite)) ? rows : undefined;
 }
 
+/** The start keeps up with the bowl's size, since the default one is its optimum. */
+function setHessian(rows) {
+  const start = rows.map((_, at) => state.start?.[at] ?? 1);
+  reshape({ dataset: { quadratic: { hessian: rows } }, start });
+}
+
 const hessian = typed({
   type: "text",
   get: () => state.dataset.quadratic.hessian,
-  set: (rows) => update({ dataset: { quadratic: { hessian: rows } } }),
+  set: setHessian,
   parse: parseMatrix,
   print: (rows) => rows.map((row) => row.join(", ")).join("; "),
   complaint: "Give numbers, with commas between them and a semicolon between rows.",

@@ -10,8 +10,13 @@ export function setUpExamples(choose) {
 }
 
 export function syncExamples() {
-  for (const button of byId("presets").children) {
-    button.setAttribute("aria-pressed", button.dataset.preset === state.preset);
+  const strip = byId("presets");
+  for (const button of strip.children) {
+    const isChosen = button.dataset.preset === state.preset;
+    if (isChosen && button.getAttribute("aria-pressed") !== "true") {
+      strip.scrollLeft = button.offsetLeft - (strip.clientWidth - button.offsetWidth) / 2; // On a phone, few fit.
+    }
+    button.setAttribute("aria-pressed", isChosen);
   }
   byId("lesson").textContent = PRESETS[state.preset]?.lesson ?? "";
 }

@@ -12,6 +12,8 @@ import { deleteTable } from "./shelf.js";
 let table = null;
 /** The id whose description has been asked for, when a link names a table that this page did not upload. */
 let asked = null;
+/** The scene on show. Which columns have too many gaps depends on the target, so only a fit can say. */
+let fitted = null;
 let syncControls = () => {};
 
 const isNumeric = (column) => column.type !== "text";
@@ -33,9 +35,16 @@ export function carriedOver(next) {
   return { ...fresh, target, ...(features?.length && { features }) };
 }
 
+/** Why a column is no default feature, if it is not. */
+function whyLeftOut({ name, left_out_because }) {
+  const isCurrent = ["id", "target"].every((key) => fitted?.state.dataset[key] === state.dataset[key]);
+  if (!isCurrent || fitted.state.dataset.features) return left_out_because;
+  return fitted.result.data.columns_left_out.find((column) => column.name === name)?.reason;
+}
+
 function chosenFeatures() {
   const { features, target } = state.dataset;
-  const byDefault = (column) => column.name !== target && !column.left_out_because;
+  const byDefault = (column) => column.name !== target && !whyLeftOut(column);
   return features ?? table.columns.filter(byDefault).map((column) => column.name);
 }
 
@@ -44,20 +53,22 @@ function setTarget(target) {
   reshape({ dataset: { id: table.id, target, ...(features?.length && { features }) } });
 }
 
-function featureBox({ name, type, left_out_because }) {
+function featureBox(column) {
+  const { name, type } = column;
   function set(on) {
     const chosen = new Set(chosenFeatures());
-    const features = table.columns.map((column) => column.name).filter((it) => (it === name ? on : chosen.has(it)));
+    const features = table.columns.map((it) => it.name).filter((it) => (it === name ? on : chosen.has(it)));
     clearErrors("features");
     if (features.length) return reshape({ dataset: { ...state.dataset, features } });
     showAt("features", "/dataset/features", "Keep at least one feature.");
     syncControls();
   }
   const box = checkbox({ get: () => chosenFeatures().includes(name), set });
-  const note = html("span", { class: "hint" }, left_out_because ?? type);
+  const note = html("span", { class: "hint" });
   const element = html("label", {}, box.element, name, " ", note);
   function sync() {
     element.hidden = name === state.dataset.target;
+    note.textContent = whyLeftOut(column) ?? type;
     box.sync();
   }
   return { element, sync };
@@ -97,7 +108,8 @@ async function describe(id) {
   }
 }
 
-export function syncTable() {
+export function syncTable(scene = fitted) {
+  fitted = scene;
   const { id } = state.dataset;
   const known = id !== undefined && id === table?.id;
   byId("table").hidden = !known;

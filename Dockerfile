@@ -3,6 +3,7 @@ FROM python:3.13-slim
 ENV PYTHONUNBUFFERED=1 \
     PIP_NO_CACHE_DIR=1 \
     PIP_ROOT_USER_ACTION=ignore \
+    NUMBA_CACHE_DIR=/data/compiled \
     DOWNSLOPE_DATA_DIR=/data
 
 # Chinese and Japanese column names in plots.
@@ -11,8 +12,10 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 
 WORKDIR /src
-COPY requirements/runtime.txt requirements/
-RUN pip install -r requirements/runtime.txt
+# --build-arg FAST=1 adds the compiled engine.
+ARG FAST=
+COPY requirements/runtime.txt requirements/fast.txt requirements/
+RUN pip install -r requirements/runtime.txt ${FAST:+-r requirements/fast.txt}
 COPY pyproject.toml README.md ./
 COPY service service
 RUN pip install --no-deps . \

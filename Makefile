@@ -4,7 +4,8 @@ BIN := $(VENV)/bin
 
 .PHONY: serve test lint openapi bench lock
 
-serve: $(VENV)/.runtime
+# FAST=1 adds the compiled engine.
+serve: $(VENV)/.runtime $(if $(FAST),$(VENV)/.fast)
 	$(BIN)/downslope serve $(ARGS)
 
 # A file's tests stay in one process, with the server or the browser that they share. ARGS=-n0 runs in this one.
@@ -21,21 +22,27 @@ openapi: $(VENV)/.dev
 	$(BIN)/python -m tests.api.example_replies
 	$(BIN)/downslope openapi > openapi/openapi.json
 
-bench: $(VENV)/.peers
+bench: $(VENV)/.peers $(VENV)/.fast
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # Pins every dependency for all platforms. Needs uv.
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		pyproject.toml --group dev -o requirements/dev.txt
+		pyproject.toml --group dev --extra fast --no-emit-package numba --no-emit-package llvmlite -o requirements/dev.txt
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		pyproject.toml -c requirements/dev.txt -o requirements/runtime.txt
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		pyproject.toml --extra fast -c requirements/dev.txt -o requirements/fast.txt
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.runtime: requirements/runtime.txt pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet -r requirements/runtime.txt -e .
+	touch $@
+
+$(VENV)/.fast: requirements/fast.txt $(VENV)/.runtime
+	$(BIN)/pip install --quiet -r requirements/fast.txt
 	touch $@
 
 $(VENV)/.dev: requirements/dev.txt $(VENV)/.runtime

@@ -12,7 +12,10 @@ x-settings: &settings
   DOWNSLOPE_DRAIN_SECONDS: "40"
 
 x-downslope: &downslope
-  build: .
+  build:
+    context: .
+    args:
+      FAST: ${FAST:-}
   init: true
   restart: unless-stopped
   stop_grace_period: 60s

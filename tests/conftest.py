@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from downslope.api.app import create_app
+from downslope.compiled import engine
 from downslope.context import Context, Workspace
 from downslope.fitting.runs import solve
 from downslope.schemas.decoding import decode
@@ -17,6 +18,16 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--compile-all", action="store_true", help="give the compiled engine small runs too; needs Numba")
+
+
+def pytest_configure(config):
+    if config.getoption("--compile-all"):
+        assert engine.installed(), 'pip install ".[fast]" first'
+        engine.MANY_VISITS = 0
 
 
 @pytest.fixture(scope="session")

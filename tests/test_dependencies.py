@@ -25,4 +25,4 @@ def test_whatever_is_imported_is_declared():
     }
     providers = packages_distributions()
     foreign = imported - sys.stdlib_module_names - {"downslope"}
-    assert {name for name in foreign if not declared & set(map(canonical, providers.get(name, ())))} == set()
+    assert {name for name in foreign if not declared & set(map(canonical, providers.get(name, [name])))} == set()

@@ -76,6 +76,7 @@ class Settings(BaseModel):
     stall_seconds: PositiveFloat = 30.0
     memory_budget_bytes: PositiveInt = 4 * GIB
     cache_bytes: NonNegativeInt = 512 * MIB
+    compiled: bool = True
 
     # Storage.
     data_dir: Path = Field(default_factory=lambda: user_data_path("downslope", appauthor=False))

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from downslope.solvers.engines import choice
+from downslope.compiled import engine as compiled
 from tests.oracles import Objective, assert_close, naive_adaptive_path, naive_path, naive_rate, noisy_plane
 
 EVERYTHING = ["gradient", "learning_rate", "cost_gap", "distance", "rows", "batch_cost", "running_cost"]
@@ -43,23 +43,13 @@ def cases(draw):
     return objective, {"dataset": {"x": x, "y": y, "weights": weights}, "model": model, "optimizer": optimizer}
 
 
-@pytest.fixture(scope="module")
-def fit(fit):
-    """Adds `engines` to the reply: the name of the engine of each group of runs."""
+def engines(reply):
+    return [run["diagnostics"]["engine"] for run in reply.get("runs", [reply])]
 
-    def run(**request):
-        names, assign = [], choice.assign
 
-        def noting(*arguments, **options):
-            assigned = assign(*arguments, **options)
-            names.extend(each.name for each in assigned)
-            return assigned
-
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(choice, "assign", noting)
-            return fit(**request) | {"engines": names}
-
-    return run
+def or_compiled(name):
+    """For partial batches, all of which are compiled under --compile-all."""
+    return name if compiled.MANY_VISITS else "compiled"
 
 
 def engine_for(objective, optimizer):
@@ -68,6 +58,8 @@ def engine_for(objective, optimizer):
     plain = optimizer["method"] == "minibatch"
     if size >= rows:
         return "powers" if optimizer["schedule"] == SCHEDULES[0] else "loop"
+    if not compiled.MANY_VISITS:
+        return "compiled"
     if optimizer["max_steps"] < 128:
         return "loop"
     factors = not ridge or (plain and optimizer["learning_rate"] * ridge <= 0.99)
@@ -92,7 +84,7 @@ def test_whole_histories_equal_the_naive_loop(fit, case):
     path, rates = replay(objective, request["optimizer"], history["rows"])
     batch_costs = [objective.cost(*state) for state in zip(path, history["rows"], strict=True)]
 
-    assert reply["engines"] == [engine_for(objective, request["optimizer"])]
+    assert engines(reply) == [engine_for(objective, request["optimizer"])]
     assert history["step"] == list(range(reply["steps"] + 1))
     assert reply["stop_reason"] == "diverged" or reply["steps"] == request["optimizer"]["max_steps"]
     assert_close(history["parameters"], path)
@@ -115,7 +107,7 @@ def test_thinning_and_averaging_keep_the_values(fit, case, points, average):
     request["optimizer"]["average"] = average
     thinned = fit(**request, history={"max_points": points})["history"]
 
-    assert whole["engines"] == [engine_for(objective, request["optimizer"])]
+    assert engines(whole) == [engine_for(objective, request["optimizer"])]
     assert len(thinned["step"]) == min(points, whole["steps"] + 1)
     assert [thinned["step"][0], thinned["step"][-1]] == [0, whole["steps"]]
     assert thinned["step"] == sorted(set(thinned["step"]))
@@ -141,7 +133,7 @@ def test_stop_rules_fire_on_the_naive_step(fit, case, rule, quantile):
     request["optimizer"]["stop"] = {rule: threshold}
     reply = fit(**request)
 
-    assert reply["engines"] == [engine_for(objective, request["optimizer"])]
+    assert engines(reply) == [engine_for(objective, request["optimizer"])]
     assert reply["steps"] == period * (1 + np.argmax(np.array(measured) <= threshold))
     assert reply["stop_reason"] in (rule, "diverged")
 
@@ -165,7 +157,7 @@ def test_long_runs_agree_across_chunks(fit, engine, features, optimizer):
     path, _ = replay(Objective(x, y), request["optimizer"], history["rows"])
     reply = fit(**request)
     thinned = reply["history"]
-    assert reply["engines"] == [engine]
+    assert engines(reply) == [engine if reply["diagnostics"]["batch_size"] == 101 else or_compiled(engine)]
     assert_close(history["parameters"], path)
     assert_close(thinned["parameters"], path[thinned["step"]])
 
@@ -193,7 +185,7 @@ def test_scaling_is_descent_preconditioned_in_the_users_units(fit, scaling, engi
         dataset={"x": x, "y": y}, model={"l2": l2}, optimizer=optimizer, history={"include": ["rows", "gradient"]}
     )
     history = reply["history"]
-    assert reply["engines"] == [engine]
+    assert engines(reply) == [engine if engine == "powers" else or_compiled(engine)]
 
     path = [np.append(y.mean(), np.zeros(8))]
     for rows in history["rows"][:-1]:
@@ -205,7 +197,7 @@ def test_scaling_is_descent_preconditioned_in_the_users_units(fit, scaling, engi
 def test_a_tiny_rate_keeps_its_digits(fit):
     optimizer = {"learning_rate": 1e-18, "max_steps": 10**12}
     reply = fit(dataset={"x": [1], "y": [1]}, model={"fit_intercept": False}, optimizer=optimizer)
-    assert reply["engines"] == ["powers"]
+    assert engines(reply) == ["powers"]
     assert reply["parameters"] == pytest.approx([-np.expm1(-1e-6)], rel=1e-12)
 
 
@@ -214,7 +206,7 @@ def test_a_far_start_ends_as_close_as_the_loop_does(fit):
     reply = fit(
         dataset={"x": x, "y": y}, optimizer={"learning_rate": 0.3, "max_steps": 3000, "initial_parameters": [1e18] * 3}
     )
-    assert reply["engines"] == ["loop"]
+    assert engines(reply) == ["loop"]
     assert reply["parameters"] == pytest.approx(Objective(x, y).optimum(), rel=1e-12)
 
 
@@ -235,7 +227,7 @@ def test_adaptive_rules_equal_their_papers(fit, method, given, batch_size):
     optimizer = {"method": method, "learning_rate": 0.01, "batch_size": batch_size, "max_steps": 80, **given}
     reply = fit(dataset={"x": x, "y": y}, optimizer=optimizer, history={"include": ["rows"]})
     path = naive_adaptive_path(Objective(x, y), method, reply["history"]["rows"][:-1], 0.01, **given)
-    assert reply["engines"] == ["loop"]
+    assert engines(reply) == ["loop" if batch_size == 60 else or_compiled("loop")]
     assert_close(reply["history"]["parameters"], path)
 
 
@@ -245,7 +237,7 @@ def test_runs_on_the_same_batches_share_one_loop(fit):
         {"method": "minibatch", "batch_size": 40, "learning_rate": 0.01 * k, "epochs": 40} for k in (1, 2, 3, 4)
     ]
     reply = fit(dataset={"x": x, "y": y}, optimizers=optimizers, history={"include": ["rows"]})
-    assert reply["engines"] == ["loop"]
+    assert engines(reply) == [or_compiled("loop")] * 4
     for run, optimizer in zip(reply["runs"], optimizers, strict=True):
         assert_close(run["history"]["parameters"], replay(Objective(x, y), optimizer, run["history"]["rows"])[0])
 
@@ -255,7 +247,7 @@ def test_runs_on_the_same_batches_share_one_loop(fit):
 def test_a_run_that_starts_at_the_optimum_stays_there_at_any_rate(fit, method, rate):
     optimizer = {"method": method, "learning_rate": rate, "initial_parameters": [1, 2], "max_steps": 1000}
     reply = fit(dataset={"x": [1, 2, 3], "y": [3, 5, 7]}, optimizer=optimizer)
-    assert reply["engines"] == ["powers"]
+    assert engines(reply) == ["powers"]
     assert (reply["stop_reason"], reply["converged"], reply["parameters"]) == ("max_steps", True, [1, 2])
 
 
@@ -263,7 +255,7 @@ def test_an_unstable_direction_without_error_does_not_spoil_the_others(fit):
     x, y = [-3, 3], [-5, 7]
     optimizer = {"method": "batch", "learning_rate": 0.5, "initial_parameters": [5, 2], "max_steps": 1000}
     reply = fit(dataset={"x": x, "y": y}, optimizer=optimizer, history={"every": 1})
-    assert reply["engines"] == ["powers"]
+    assert engines(reply) == ["powers"]
     assert_close(reply["history"]["parameters"], replay(Objective(x, y), optimizer, [slice(None)] * 1001)[0])
 
 
@@ -279,5 +271,5 @@ def test_a_huge_batch_needs_no_square_matrix(fit):
     dataset = {"synthetic": {"rows": 400_000, "features": 1}}
     optimizer = {"method": "minibatch", "batch_size": 200_000, "learning_rate": 0.5, "max_steps": 128}
     reply = fit(dataset=dataset, optimizer=optimizer)  # The matrix would take 320 GB.
-    assert reply["engines"] == ["blocks"]
+    assert engines(reply) == ["compiled" if compiled.installed() else "blocks"]
     assert reply["parameters"] == pytest.approx(reply["closed_form"]["parameters"], abs=0.01)

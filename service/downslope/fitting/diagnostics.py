@@ -4,11 +4,12 @@ from downslope.fitting.baseline import defined
 from downslope.schemas.replies import Diagnostics
 from downslope.solvers.plan import Plan
 from downslope.solvers.problem import Problem
+from downslope.solvers.stretch import EngineName
 from downslope.solvers.summary import CONVERGED_GAP
 from downslope.solvers.theory import Setup
 
 
-def diagnose(plan: Plan) -> Diagnostics:
+def diagnose(plan: Plan, engine: EngineName | None = None) -> Diagnostics:
     objective, batching, momentum = plan.objective, plan.batching, plan.theory.best_momentum(plan)
     goal = CONVERGED_GAP if plan.stop is None or plan.stop.relative_cost_gap is None else plan.stop.relative_cost_gap
     best = Setup(objective, batching, momentum or 0.0, plan.start, transforms=plan.transforms)
@@ -21,6 +22,7 @@ def diagnose(plan: Plan) -> Diagnostics:
         best_learning_rate=None if plan.stepper.search else plan.theory.best_rate(best),
         best_momentum=momentum,
         predicted_steps=plan.predicted_steps(goal),
+        engine=engine,
     )
 
 

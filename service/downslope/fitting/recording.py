@@ -8,7 +8,8 @@ from downslope.solvers.history import Recording
 NUMBERS_PER_PARAMETER = 10
 """Outside a run's history: its parameters, its errors, its start, and the closed form's statistics."""
 SCORED_ROWS, FEWEST_STATES = 3 * 10**7, 20
-"""Only least squares knows a state's cost without a pass over the rows, so by default large data keep fewer states."""
+"""Only least squares knows a state's cost without a pass over the rows, so by default large data keep fewer states,
+and no more than the run itself makes passes."""
 
 
 def plan_recording(
@@ -43,7 +44,11 @@ def plan_recording(
             code="past_limit",
         )
     if request.model.loss != "squared" and not options.every and "max_points" not in options.model_fields_set:
-        states = min(states, max(FEWEST_STATES, SCORED_ROWS // sum(shape.batching.rows for shape in shapes)))
+        scored = SCORED_ROWS // sum(shape.batching.rows for shape in shapes)
+        epochs = max(
+            scored if shape.length is None else shape.length // shape.batching.steps_per_epoch for shape in shapes
+        )
+        states = min(states, scored if scored >= options.max_points else max(FEWEST_STATES, min(scored, epochs)))
     return Recording(states if options.every else min(states, options.max_points), options.every, include)
 
 

@@ -51,7 +51,7 @@ def report_run(
     )  # But for rounding.
     if plan is not None and isinstance(config, Iterative):
         warnings = note_recut(plan.batching) + advise(Case(problem, config, plan, outcome, prepared.context.direct))
-        diagnostics, echoed = diagnose(plan), echo(config, plan)
+        diagnostics, echoed = diagnose(plan, outcome.engine), echo(config, plan)
     else:
         warnings, diagnostics = [], diagnose_closed_form(problem)
     return replies.Run(

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from downslope.compiled.engine import offer
 from downslope.context import Context, Solved
 from downslope.errors import InvalidInputError
 from downslope.fitting import scoring
@@ -154,14 +155,16 @@ def _add_predictions(
 
 
 def _run(checked: Checked, prepared: PreparedData) -> list[Finished]:
-    configs, problem = list(checked.request.configs.values()), prepared.problem
+    configs, problem, context = list(checked.request.configs.values()), prepared.problem, prepared.context
     plans = [
         make_plan(config, shape, problem, checked.recording.include) if isinstance(config, Iterative) else None
         for config, shape in zip(configs, checked.shapes, strict=True)
     ]
     iterative = [plan for plan in plans if plan]
     try:
-        outcomes = iter(descend(iterative, checked.recording, prepared.context.checkpoints))
+        outcomes = iter(
+            descend(iterative, checked.recording, context.checkpoints, offer if context.settings.compiled else None)
+        )
     except HistoryTooLongError:
         raise too_many_states(checked.recording, max(plan.max_steps for plan in iterative)) from None
     return [

@@ -11,6 +11,7 @@ from downslope.schemas.optimizers import ResolvedOptimizer
 from downslope.solvers.closed_form import FoundBy
 from downslope.solvers.coordinates import Scaling
 from downslope.solvers.monitor import StopReason
+from downslope.solvers.stretch import EngineName
 from downslope.solvers.theory import LimitKind
 
 Cause = Literal[
@@ -186,6 +187,8 @@ class Diagnostics(Reply):
     predicted_steps: int | None
     """To reach `stop.relative_cost_gap`, or else to converge. Known for stable full-batch runs of `batch`, `momentum`
     and `nesterov` at a constant rate."""
+    engine: EngineName | None = None
+    """What took the steps: `compiled` needs the `fast` extra, and the others are numpy. Null if nothing was run."""
 
 
 class LeftOut(Reply):

@@ -17,13 +17,18 @@ LIVE_ROWS, ENGINE_ROWS = 2**25, 2**19
 
 
 @np.errstate(all="ignore")  # A diverging run overflows in the steps past its end, which nobody looks at.
-def descend(plans: Sequence[Plan], recording: Recording, store: CheckpointStore | None = None) -> list[Outcome]:
+def descend(
+    plans: Sequence[Plan], recording: Recording, store: CheckpointStore | None = None, extra: choice.Extra | None = None
+) -> list[Outcome]:
     """Engines take turns, so that a time limit leaves every run with its share."""
     if not plans:
         return []
     control, rows = plans[0].objective.control, plans[0].batching.rows
-    monitors = [Monitor(plan, recording, watch_convergence=len(plans) > 1) for plan in plans]
-    assigned = choice.assign(plans, dense="running_cost" in recording.include)
+    assigned = choice.assign(plans, recording.include, extra)
+    names = {run: each.name for each in assigned for run in each.runs}
+    monitors = [
+        Monitor(plan, recording, names[run], watch_convergence=len(plans) > 1) for run, plan in enumerate(plans)
+    ]
     assigned.sort(key=lambda each: not plans[each.runs[0]].steady)
     turns = max(1, LIVE_ROWS // (rows + ENGINE_ROWS))
     control.reserve(sum(sorted(_working_bytes(plans, each.runs) for each in assigned)[-turns - 1 :]))

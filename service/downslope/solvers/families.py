@@ -61,4 +61,4 @@ COORDINATE_DESCENT = Family(
     directions.coordinate_descent, 0, Searching(100, takes_l1=True, exact_on_squares=True), SweepStepper
 )
 FISTA = Family(proximal.fista, 2, Guaranteed(1.0, 2e3), proximal.FistaStepper)
-SAGA = Family(proximal.saga, 2, Guaranteed(1 / 3, 10.0), proximal.SagaStepper)
+SAGA = Family(proximal.saga, 1, Guaranteed(1 / 3, 10.0), proximal.SagaStepper)

@@ -25,7 +25,8 @@ class Loss:
         return (p - y) ** 2 / 2
 
     def slope(self, p: Array, y: Array) -> Array:
-        return self.mean(p) - y
+        """Numba may compile it, with only the fields of `self`."""
+        return p - y
 
     def curvature(self, p: Array, y: Array) -> Array:
         return np.ones_like(p)
@@ -101,6 +102,9 @@ class Poisson(Loss):
 
     def value(self, p: Array, y: Array) -> Array:
         return np.exp(p) - y * (p + 1 - np.log(np.maximum(y, TINY)))
+
+    def slope(self, p: Array, y: Array) -> Array:
+        return np.exp(p) - y
 
     def curvature(self, p: Array, y: Array) -> Array:
         return np.exp(p)

@@ -1,5 +1,6 @@
 """Watching one run: its stop rules, divergence, averaging and history."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -8,7 +9,7 @@ import numpy as np
 from downslope.solvers.arrays import Array, Indices, Mask
 from downslope.solvers.history import Columns, History, Recorder, Recording
 from downslope.solvers.plan import Plan, Stop
-from downslope.solvers.stretch import Stretch
+from downslope.solvers.stretch import EngineName, Stretch
 from downslope.solvers.summary import CONVERGED_GAP
 
 StopReason = Literal[
@@ -16,6 +17,8 @@ StopReason = Literal[
 ]
 
 DIVERGED_GROWTH = 1e12
+SCANNED_CELLS, SCANNED_PASSES = 2**22, 128
+"""A stretch in which a run diverged is halved until the cost of each of its states takes no more than this."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,7 @@ class Outcome:
     """The first end of an epoch at which the run had converged, if that was watched for."""
     passes_to_converge: float = 0.0
     """Up to that step."""
+    engine: EngineName | None = None
 
     @property
     def steps(self) -> int:
@@ -34,8 +38,8 @@ class Outcome:
 
 
 class Monitor:
-    def __init__(self, plan: Plan, recording: Recording, *, watch_convergence: bool) -> None:
-        self.plan, self.objective = plan, plan.objective
+    def __init__(self, plan: Plan, recording: Recording, engine: EngineName, *, watch_convergence: bool) -> None:
+        self.plan, self.objective, self._engine = plan, plan.objective, engine
         self.outcome: Outcome | None = None
         self._recorder = Recorder(plan, recording)
         self._watching = plan.stop is not None or (watch_convergence and (plan.average or not plan.steady))
@@ -79,7 +83,9 @@ class Monitor:
     def _end(self, reason: StopReason) -> None:
         history, exists = self._recorder.history(), self.objective.optimum.separating is None
         converged = exists and reason != "diverged" and bool(history.relative_cost_gap[-1] <= CONVERGED_GAP)
-        self.outcome = Outcome(reason, history, converged, self._first_converged, self._passes_to_converge)
+        self.outcome = Outcome(
+            reason, history, converged, self._first_converged, self._passes_to_converge, self._engine
+        )
 
     def saved(self) -> Columns:
         return self._recorder.saved() | {
@@ -102,24 +108,30 @@ class Monitor:
         """The first state past the ceiling ends the run, or the one before it if that cannot be shown."""
         if last - stretch.start > 2**20:
             raise OverflowError  # A stable run, taken in one stretch, whose swings do not fit in a float.
-        gaps = stretch.gaps(np.arange(stretch.start + 1, last + 1))
+        first, bound = stretch.start, last
+        while bound - first > (SCANNED_CELLS // self.objective.width if self.objective.quadratic else SCANNED_PASSES):
+            middle = (first + bound) // 2
+            first, bound = (middle, bound) if stretch.gaps(np.array([middle]))[0] <= self._ceiling else (first, middle)
+        gaps = stretch.gaps(np.arange(first + 1, bound + 1))
         (beyond,) = np.nonzero(~(gaps <= self._ceiling))
         if beyond.size:
-            return stretch.start + int(beyond[0]) + bool(gaps[beyond[0]] <= self.objective.largest_gap), "diverged"
+            return first + int(beyond[0]) + bool(gaps[beyond[0]] <= self.objective.largest_gap), "diverged"
         return (last, "diverged") if last < self.plan.max_steps else None
 
     def _averaged(self, stretch: Stretch) -> Stretch:
         """At step k, the mean of the iterates from step 1 to step k."""
-        steps = np.arange(stretch.start, stretch.end)
-        travel = stretch.states(steps) - self.plan.first_state
-        travel[0] += self._travel
-        np.cumsum(travel, axis=0, out=travel)
-        self._travel = travel[-1].copy()
+        before, travel = self._travel, stretch.travel or self._summed(stretch)
+        self._travel = before + travel(np.array([stretch.end - 1]))[0]
 
         def means(wanted: Indices) -> Array:
-            return self.plan.first_state + travel[wanted - stretch.start] / np.maximum(wanted, 1)[:, None]
+            return self.plan.first_state + (before + travel(wanted)) / np.maximum(wanted, 1)[:, None]
 
         return replace(stretch, states=means, gaps=lambda wanted: self.objective.gap(means(wanted)))
+
+    def _summed(self, stretch: Stretch) -> Callable[[Indices], Array]:
+        sums = stretch.states(np.arange(stretch.start, stretch.end)) - self.plan.first_state
+        np.cumsum(sums, axis=0, out=sums)
+        return lambda wanted: sums[wanted - stretch.start]
 
     def _test_epoch_ends(self, stretch: Stretch, last: int) -> tuple[int, StopReason] | None:
         objective, stop, period = self.objective, self.plan.stop or Stop(), self.plan.batching.steps_per_epoch

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from downslope.solvers.caching import cached_property
 from downslope.solvers.closed_form import ClosedForm
 from downslope.solvers.control import Control
 from downslope.solvers.design import Design
+from downslope.solvers.losses import Loss
 from downslope.solvers.rules import Rate
 
 Gradient = Callable[[Any, Array], Array]
@@ -27,6 +29,16 @@ def soft_threshold(values: Array, threshold: Array) -> Array:
     return values - np.minimum(np.maximum(values, -threshold), threshold)
 
 
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """The cost without its penalties is the mean of weight · loss(row · state, y). None stands for 0s and for 1s."""
+
+    rows: Array
+    loss: Loss
+    y: Array | None = None
+    weights: Array | None = None
+
+
 class Objective(ABC):
     """States have the shape (..., width), and costs are in the units of the coordinates."""
 
@@ -39,6 +51,10 @@ class Objective(ABC):
         self.bowl, self.design, self.control, self.optimum = bowl, design, control, optimum
         self.coordinates, self.width = bowl.coordinates, bowl.coordinates.width
         self.optimal_cost, self.denominator = bowl.optimal_cost, bowl.denominator
+
+    @property
+    @abstractmethod
+    def terms(self) -> Terms: ...
 
     @abstractmethod
     def gap(self, states: Array) -> Array:

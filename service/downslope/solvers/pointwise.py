@@ -12,7 +12,7 @@ from downslope.solvers.caching import cached_property
 from downslope.solvers.closed_form import ClosedForm
 from downslope.solvers.control import Control
 from downslope.solvers.design import Design
-from downslope.solvers.objective import Gradient, Objective
+from downslope.solvers.objective import Gradient, Objective, Terms
 from downslope.solvers.samples import Samples
 
 REMEMBERED_STATES = 64
@@ -25,6 +25,10 @@ class Pointwise(Objective):
         self.bounded = design.loss.greatest_curvature is not None
         self._samples = samples = Samples(design, self.coordinates, control, keep=True)
         self._remembered = lru_cache(REMEMBERED_STATES)(lambda state: samples.cost(np.frombuffer(state)))
+
+    @property
+    def terms(self) -> Terms:
+        return Terms(self._samples.rows, self._samples.loss, self._samples.y, self.design.weights)
 
     @property
     def largest_gap(self) -> float:

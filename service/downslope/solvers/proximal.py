@@ -20,17 +20,12 @@ def fista(objective: Objective, position: Array, state: State, rate: float, batc
     return moved, (moved + (t - 1) / next_t * (moved - position), next_t)
 
 
-def saga(objective: Objective, position: Array, state: State, rate: float, batch: tuple[int, Any]) -> Update:
+def saga(change: Array, state: State, rate: float, ridge: Array, rows: int) -> Update:
     """x ← prox(x - α(gᵢ(x) - φᵢ + mean φ));  φᵢ ← gᵢ(x)  (Defazio, Bach and Lacoste-Julien, 2014)
 
-    Row i's last gradient φᵢ is a slope times the row, so the table holds only that slope. It starts at zero.
+    `change` is gᵢ(x) - φᵢ, and the state is mean φ. Like a rule, it returns the update.
     """
-    (table, mean), (row, data) = state, batch
-    (slope,) = objective.slopes(data, position)
-    change = (slope - table[row]) * data[0][0]
-    change[-1], table[row] = 0.0, slope
-    gradient = change + mean + objective.bowl.penalty * position if objective.design.l2 else change + mean
-    return objective.prox(position - rate * gradient, rate), (table, mean + change / len(table))
+    return rate * (change + state[0] + ridge), (state[0] + change / rows,)
 
 
 class FistaStepper(Stepper):
@@ -42,12 +37,25 @@ class FistaStepper(Stepper):
         return lambda position, state, rate, number, batch: function(objective, position, state, rate, batch)
 
 
-class SagaStepper(FistaStepper):
+class SagaStepper(Stepper):
+    """Row i's last gradient φᵢ is a slope times the row, so the table holds only that slope. It starts at zero."""
+
     by_rows = True
 
     def init(self, objective: Objective, position: Array) -> State:
         objective.control.reserve(8 * objective.design.rows)
         return np.zeros(objective.design.rows), np.zeros(len(position))
+
+    def step(self, objective: Objective, *, full: bool, stacked: bool) -> Step:
+        def step(position: Array, state: State, rate: Any, number: int, batch: tuple[int, Any]) -> Update:
+            (table, mean), (row, data) = state, batch
+            (slope,) = objective.slopes(data, position)
+            change = (slope - table[row]) * data[0][0]
+            change[-1], table[row] = 0.0, slope
+            update, (mean,) = saga(change, (mean,), rate, objective.bowl.penalty * position, len(table))
+            return objective.prox(position - update, rate), (table, mean)
+
+        return step
 
     def feed(self, objective: Objective, batches: Indices) -> Iterator[Any]:
         return zip(batches[:, 0].tolist(), objective.gather_each(batches), strict=True)

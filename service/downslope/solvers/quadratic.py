@@ -7,7 +7,7 @@ import numpy as np
 from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.batches import Batching, shares
 from downslope.solvers.caching import cached_property
-from downslope.solvers.objective import Gradient, Objective
+from downslope.solvers.objective import Gradient, Objective, Terms
 
 
 class Quadratic(Objective):
@@ -27,6 +27,10 @@ class Quadratic(Objective):
         for span in self.design.spans(self.control):
             columns[:, span] = self.rows[span].T
         return columns
+
+    @property
+    def terms(self) -> Terms:
+        return Terms(self.rows, self.design.loss)
 
     def gap(self, states: Array) -> Array:
         return self.bowl.gap(states)

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.rules import State
+
+EngineName = Literal["powers", "lanes", "blocks", "loop", "compiled"]
 
 STRETCH_CELLS = 2**21
 """The most numbers that a stretch may need in one array, which bounds both its memory and its time."""
@@ -28,6 +31,8 @@ class Stretch:
     """All that the engine needs to go on from step `end`."""
     report: Callable[[Indices], dict[str, Array]] = lambda steps: {}
     """Of ascending steps: the columns that the stepper adds to the history."""
+    travel: Callable[[Indices], Array] | None = None
+    """Of ascending steps, if the engine keeps it: the sum since `start` of each state less the run's first."""
 
 
 @dataclass(frozen=True)

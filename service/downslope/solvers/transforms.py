@@ -62,21 +62,22 @@ class Chain:
     def move(self, position: Array, gradient: Array, state: State, rate: float, number: int, age: int) -> Update:
         """Step `number`, from a gradient that is scaled and clipped. It is step `age` in the life of the state."""
         transforms = self._transforms
-        if transforms.weight_decay:
-            decay = transforms.weight_decay * (position - self._zero)  # The state's last place cancels, and stays.
-            if transforms.decoupled:
-                position = position - rate * decay
-            elif self._pull is None:
-                gradient = gradient + decay
-            else:
-                gradient = gradient + transforms.weight_decay * self._coordinates.to_user(position) @ self._pull
-        if transforms.dampening and age > 1:
-            gradient = (1 - transforms.dampening) * gradient
+        pull = position - self._zero if self._pull is None else self._coordinates.to_user(position) @ self._pull
+        decay = transforms.weight_decay * pull  # The state's last place cancels, and stays.
+        position, gradient = decayed(position, gradient, decay, rate, age, transforms.decoupled, transforms.dampening)
         momenta = transforms.momenta
         now = {self._varying: momenta[min(number, len(momenta)) - 1]} if momenta else {}
         change, state = self._rule(gradient, state, 1.0 if transforms.rate_outside else rate, age, **now)
         position = position - (rate * change if transforms.rate_outside else change)
         return self._objective.prox(position, rate * transforms.gradient_scale), state
+
+
+def decayed(
+    position: Array, gradient: Array, decay: Array, rate: float, age: float, decoupled: bool, dampening: float
+) -> tuple[Array, Array]:
+    """The position and the gradient that the rule is given."""
+    kept = 1 - dampening if age > 1 else 1.0
+    return (position - rate * decay, kept * gradient) if decoupled else (position, kept * (gradient + decay))
 
 
 def _pull(coordinates: Coordinates) -> Array:

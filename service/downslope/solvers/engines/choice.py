@@ -1,7 +1,7 @@
 """Pick the fastest engine for each plan. The thresholds are where their measured speeds cross."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import cast
@@ -10,7 +10,7 @@ from downslope.solvers.engines import blocks, lanes, loop, powers, segments
 from downslope.solvers.modes import FARTHEST_START
 from downslope.solvers.plan import Plan
 from downslope.solvers.quadratic import Quadratic
-from downslope.solvers.stretch import STRETCH_CELLS, Engine
+from downslope.solvers.stretch import STRETCH_CELLS, Engine, EngineName
 
 FEWEST_STEPS = 128
 WIDEST_LANES = 6
@@ -21,14 +21,34 @@ STACKED_RUNS, STACKED_ROWS = 4, 128
 
 @dataclass(frozen=True)
 class Assignment:
-    name: str
+    name: EngineName
     engine: Engine
     runs: list[int]
     """The indices of the plans that it advances."""
 
 
-def assign(plans: Sequence[Plan], *, dense: bool) -> list[Assignment]:
-    """`dense` says that every state will be needed."""
+@dataclass(frozen=True)
+class Needs:
+    """What the request as a whole asks of each engine."""
+
+    states: bool = False
+    """Whether every state will be needed."""
+    rows: bool = False
+    """Whether the rows of the batches will be gathered."""
+    threads: bool = True
+    """Whether it may work ahead on other threads."""
+
+
+Extra = Callable[[Plan, Needs], Engine | None]
+"""An engine from outside this package, which has the first pick of each plan."""
+
+
+def assign(
+    plans: Sequence[Plan], include: frozenset[str] = frozenset(), extra: Extra | None = None
+) -> list[Assignment]:
+    """`include` is what the history will hold."""
+    gathered = bool(include & {"gradient", "batch_cost", "running_cost"})
+    needs = Needs("running_cost" in include, gathered, len(plans) <= STACKED_RUNS)
     alike: dict[object, list[int]] = defaultdict(list)
     for index, plan in enumerate(plans):
         alike[plan.objective, plan.stepper, plan.batching.key if plan.stepper.stacks else index].append(index)
@@ -38,10 +58,12 @@ def assign(plans: Sequence[Plan], *, dense: bool) -> list[Assignment]:
         stack = []
         for index in indices:
             plan = plans[index]
-            if plan.steady and plan.objective.relative_gap(plan.start) <= FARTHEST_START:
-                assigned.append(Assignment("powers", partial(powers.run, plan, dense), [index]))
+            if extra and (engine := extra(plan, needs)):
+                assigned.append(Assignment("compiled", engine, [index]))
+            elif plan.steady and plan.objective.relative_gap(plan.start) <= FARTHEST_START:
+                assigned.append(Assignment("powers", partial(powers.run, plan, needs.states), [index]))
             elif plan.affine and not crowded and (found := _segmenter(plan)):
-                engine = partial(segments.run, plan, found[1], len(plans) <= STACKED_RUNS)
+                engine = partial(segments.run, plan, found[1], needs.threads)
                 assigned.append(Assignment(found[0], engine, [index]))
             else:
                 stack.append(index)
@@ -50,7 +72,7 @@ def assign(plans: Sequence[Plan], *, dense: bool) -> list[Assignment]:
     return assigned
 
 
-def _segmenter(plan: Plan) -> tuple[str, segments.Segmenter] | None:
+def _segmenter(plan: Plan) -> tuple[EngineName, segments.Segmenter] | None:
     objective, rule, size = cast(Quadratic, plan.objective), plan.stepper, plan.batching.size
     if plan.batching.full or plan.max_steps < FEWEST_STEPS or size * objective.width > STRETCH_CELLS:
         return None

@@ -1,5 +1,8 @@
 """The optimum of the losses and penalties that have no formula."""
 
+from decimal import Decimal, localcontext
+from fractions import Fraction
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -181,6 +184,39 @@ def test_a_far_optimum_is_not_taken_for_none(fit, loss, x, y):
     found = fit(dataset={"x": x, "y": y}, model={"loss": loss}, optimizer=EXACT)["closed_form"]
     assert LossObjective(x, y, loss=loss).violation(np.array(found["parameters"])) < 1e-9
     assert found["certified_gap"] < 1e-12
+
+
+@pytest.mark.parametrize("mean", [1e3, 1e9, 1e15])
+def test_large_counts_keep_their_digits_and_their_bound(fit, mean):
+    y = 1.0 * np.random.default_rng(0).poisson(mean, 30)
+    found = fit(dataset={"x": np.arange(30) % 2, "y": y}, model={"loss": "poisson"}, optimizer=EXACT)["closed_form"]
+    counts, (even, step) = [*map(Decimal, y)], map(Decimal, found["parameters"])
+    with localcontext(prec=60):
+
+        def cost(*p):
+            return sum(p[i % 2].exp() - n * (p[i % 2] + 1 - n.ln()) for i, n in enumerate(counts)) / 30
+
+        least, constant = cost(*((sum(counts[i::2]) / 15).ln() for i in (0, 1))), (sum(counts) / 30).ln()
+        assert (cost(even, even + step) - least) / cost(constant, constant) <= found["certified_gap"]
+    assert found["cost"] == pytest.approx(float(least), rel=1e-14 * mean**0.5)
+
+
+@pytest.mark.parametrize("apart", [1e-3, 1e-5, 1e-7, 1e-8])
+def test_the_bound_of_lasso_holds_along_a_nearly_flat_direction(fit, apart):
+    (one, other), l1 = np.random.default_rng(0).normal(size=(2, 30)), apart / 100
+    x, y = np.column_stack([one, one + apart * other]), other + np.cos(np.arange(30))
+    found = fit(dataset={"x": x, "y": y}, model={"l1": l1}, optimizer=EXACT)["closed_form"]
+    exactly = np.vectorize(Fraction, otypes=[object])
+    matrix = exactly(np.column_stack([np.ones(30), x]))
+
+    def cost(theta):
+        return ((matrix @ exactly(theta) - exactly(y)) ** 2).mean() / 2 + Fraction(l1) * abs(exactly(theta[1:])).sum()
+
+    # In the well-conditioned basis, where both parameters are large and of opposite signs.
+    basis = np.column_stack([np.ones(30), one, (x[:, 1] - one) / apart])
+    intercept, shared, along = np.linalg.solve(basis.T @ basis, basis.T @ y - 30 * l1 * np.array([0, -1, 2 / apart]))
+    rival = [intercept, shared - along / apart, along / apart]
+    assert (cost(found["parameters"]) - cost(rival)) / (y.var() / 2) <= found["certified_gap"]
 
 
 @pytest.mark.parametrize("rows", [50, 30_000])

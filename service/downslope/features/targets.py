@@ -51,9 +51,10 @@ def check_outcomes(design: Design) -> None:
     y = design.y if design.weights is None else design.y[design.weights > 0]
     if y.min() == y.max() and design.loss.escape(y[:1]).any():
         what = "is in one class" if design.loss.name == "logistic" else "has a count of 0"
+        rows = f"Every one of the {len(y):,} rows" if len(y) > 1 else "The only row"
         raise InvalidInputError(
-            f"Every one of the {len(y):,} rows fitted {what}, so there is nothing to tell apart. Add rows with another "
-            "outcome, and check that missing values, weights and validation_fraction leave some.",
+            f"{rows} fitted {what}, so there is nothing to tell apart. Add rows with another outcome, and check that "
+            "missing values, weights and validation_fraction leave some.",
             "/dataset",
             code="unusable_target",
         )

@@ -10,6 +10,8 @@ from downslope.solvers.arrays import Array
 LossName = Literal["squared", "logistic", "poisson", "huber"]
 
 TINY = 1e-300
+LARGE_COUNT = 1e3
+"""Beyond this, the Poisson loss is a small difference of large terms, and takes a slower form that keeps its digits."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,9 @@ class Poisson(Loss):
     greatest_curvature = None
 
     def value(self, p: Array, y: Array) -> Array:
-        return np.exp(p) - y * (p + 1 - np.log(np.maximum(y, TINY)))
+        excess = p - np.log(np.maximum(y, TINY))
+        value: Array = np.exp(p) - y * (excess + 1)
+        return value if np.max(y) < LARGE_COUNT else np.where(y < 1, value, y * (np.expm1(excess) - excess))
 
     def slope(self, p: Array, y: Array) -> Array:
         return np.exp(p) - y

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from downslope.solvers import line_search, reference
-from downslope.solvers.arrays import Array
+from downslope.solvers import active_set, line_search, reference
+from downslope.solvers.arrays import EPSILON, Array
 from downslope.solvers.closed_form import NEGLIGIBLE, ClosedForm, FoundBy, free_directions
 from downslope.solvers.control import Control
 from downslope.solvers.design import Design
@@ -59,10 +59,21 @@ def find(design: Design, summary: Summary, control: Control) -> tuple[Summary, C
         free=free,
         null=null,
         found_by=found_by,
-        certified_gap=found.gap_bound / local.denominator + local.rounding_gap(parameters),
+        certified_gap=_certified_gap(design, found, local, parameters),
         subgradient=subgradient,
         separating=None if found.escape is None else np.abs(found.escape) / np.abs(found.escape).max(),
     )
+
+
+def _certified_gap(design: Design, found: Optimum, local: Summary, parameters: Array) -> float:
+    """The last step's bound, and what rounding can hide from that step or add to the parameters."""
+    bound = found.gap_bound
+    if design.l1:  # Those steps are damped, and so understate the fall along a direction that is nearly flat.
+        flatness = float(np.sum(local.inverse**2) * max(1.0, np.sum(local.root**2, axis=0).max()))
+        bound *= 1 + (reference.FLATTEST + active_set.ROUNDING) * flatness
+        bound += (4 * EPSILON * (1 + np.abs(found.parameters).sum())) ** 2 * flatness
+    curvature = design.mean(design.y) if design.loss.greatest_curvature is None else 1.0
+    return float(bound / local.denominator + curvature * local.rounding_gap(parameters))
 
 
 def _about_the_best_constant(design: Design, summary: Summary) -> Summary:

@@ -50,6 +50,11 @@ def from_torch(optimizer: Any, **fields: Any) -> dict[str, Any]:
     first, *others = (_of_group(kind, group) for group in optimizer.param_groups)
     if any(other != first for other in others):
         raise InvalidInputError("The optimizer's parameter groups differ. Give all parameters the same settings.")
+    if "max_momentum" in optimizer.param_groups[0] and "momentum_by_step" not in fields:
+        raise InvalidInputError(
+            "The scheduler also changes the momentum in each step. Record it with the rate, from the parameter group's "
+            '"momentum" or the first of its "betas", and give the list as momentum_by_step.'
+        )
     if first["method"] == "minibatch" and not fields.keys() & {"batches", "batch_size", "row_order"}:
         first["method"] = "batch"  # Like every other method, it then takes all rows.
     return first | fields

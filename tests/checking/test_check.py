@@ -66,6 +66,36 @@ def test_printed_numbers_match_and_still_show_a_bug(form, dtype):
     assert not check(path, RMSPROP | {"learning_rate": 0.011}, precision=stated).matches
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_long_sum_of_like_terms_matches_and_still_shows_a_bug(dtype):
+    x = np.random.default_rng(0).integers(0, 2, (30_000, 2)).astype(dtype)
+    y, path = x[:, 0] + 2 * x[:, 1], [np.zeros(2, dtype)]
+    for _ in range(6):
+        path.append(path[-1] - (x * (x @ path[-1] - y)[:, None]).mean(axis=0) / 2)
+    for rate in (0.5, 0.501):
+        result = downslope.check(
+            x, y, trajectory=path, model={"fit_intercept": False}, optimizer={"learning_rate": rate}
+        )
+        assert result.matches == (rate == 0.5)
+
+
+def test_a_sum_in_the_place_of_a_mean_is_named_and_can_be_stated():
+    mean = {"method": "minibatch", "batch_size": 7, "learning_rate": 0.003, "epochs": 3}
+    summed = mean | {"reduction": "sum"}
+    of_means, of_sums = (downslope.fit(X, Y, optimizer=each).history.parameters for each in (mean, summed))
+    assert check(of_sums, summed).matches
+    assert 'set reduction to "sum"' in check(of_sums, mean).explanations[0].message
+    assert "takes the mean" in check(of_means, summed).explanations[0].message
+
+
+def test_a_mismatch_with_no_name_gets_the_facts():
+    path = train("rmsprop")
+    message = check(path, RMSPROP | {"learning_rate": 0.04}).message
+    assert ("0.25 times the length" in message, "all rows" in message, "half" in message) == (True, True, False)
+    message = check(path.astype(np.float16)).message
+    assert "half precision" in message
+
+
 def test_round_numbers_are_not_taken_for_rounded_ones():
     assert not downslope.check(
         [1, 1], [1, 1], trajectory=[[0, 0], [0.1, 0.11]], optimizer={"learning_rate": 0.1}

@@ -33,6 +33,11 @@ def test_a_bug_gets_its_own_name_or_none(bug, seed):
     assert verdict(seed, bug, loss=SMOOTH) == (bug if bug in CATALOGUED else "no name")
 
 
+def test_a_reset_nadam_is_named_in_float64():
+    bug = "state_reset_each_epoch"
+    assert verdict(0, bug, optimizer=["NAdam"], dtype=[torch.float64]) == bug
+
+
 def test_the_history_has_adams_state():
     theta = torch.zeros(1, dtype=torch.float64, requires_grad=True)
     optimizer = torch.optim.Adam([theta], 0.1)
@@ -44,6 +49,13 @@ def test_the_history_has_adams_state():
     state = downslope.fit([2], [3], model=model, optimizer=config, history={"include": ["state"]}).history.state
     for ours, theirs in (("m", "exp_avg"), ("v", "exp_avg_sq")):
         np.testing.assert_allclose(state[ours][-1], optimizer.state[theta][theirs].numpy())
+
+
+def test_a_scheduler_that_changes_the_momentum_is_not_overlooked():
+    optimizer = torch.optim.Adam([torch.zeros(1)])
+    torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.1, 10)
+    with pytest.raises(downslope.DownslopeError, match="momentum_by_step"):
+        from_torch(optimizer, learning_rate=[0.1] * 10)
 
 
 def test_what_has_no_equal_here_is_refused():

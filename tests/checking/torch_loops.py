@@ -98,8 +98,8 @@ def draw_loop(seed, bug=None, **fixed):
     x, y = torch.tensor(x, dtype=dtype), torch.tensor(y, dtype=dtype)
     sampler = pick("sampler", ["all rows", "with replacement", "endless", "drop last", "shuffled"])
     batches, clip = draw_batches(random, sampler, rows, size), pick("clip", [None, 0.5])
-    reduction = pick("reduction", ["mean", "sum"]) if sampler in ("all rows", "drop last") else "mean"
-    summed = len(batches[0]) if reduction == "sum" else 1
+    reduction = pick("reduction", ["mean", "sum"])
+    summed = max(map(len, batches)) if reduction == "sum" else 1
 
     torch.manual_seed(seed)
     model, (name, settings) = torch.nn.Linear(features, 1, dtype=dtype), OPTIMIZERS[pick("optimizer", OPTIMIZERS)]
@@ -107,10 +107,9 @@ def draw_loop(seed, bug=None, **fixed):
     optimizer = getattr(torch.optim, name)(model.parameters(), rate, weight_decay=pick("decay", [0, 0.1]), **settings)
     schedule, (group,) = pick("scheduler", SCHEDULERS), optimizer.param_groups
     scheduler = SCHEDULERS[schedule](optimizer, len(batches))
-    config = from_torch(optimizer, batches=batches, clip_norm=clip, learning_rate=[])
-    config["gradient_scale"] = summed * (2 if loss == "squared" else 1)
-    if schedule == "one cycle" and has_momentum(group):
-        config["momentum_by_step"] = []
+    cycled = {"momentum_by_step": []} if schedule == "one cycle" and has_momentum(group) else {}
+    config = from_torch(optimizer, batches=batches, clip_norm=clip, learning_rate=[], reduction=reduction, **cycled)
+    config["gradient_scale"] = 2 if loss == "squared" else 1
     if bug == "momentum_convention":
         config["momentum_convention"] = "classical"
     if bug == "coupled_decay":
@@ -122,7 +121,7 @@ def draw_loop(seed, bug=None, **fixed):
     def backward(batch):
         predicted, target = model(x[batch]), y[batch]
         if bug == "broadcast_residual":
-            cost = LOSSES[loss](*torch.broadcast_tensors(predicted, target)) * summed
+            cost = LOSSES[loss](*torch.broadcast_tensors(predicted, target)) * (len(batch) if reduction == "sum" else 1)
         else:
             cost = LOSSES[loss](predicted[:, 0], target, reduction=reduction)
         if bug != "gradients_accumulate":

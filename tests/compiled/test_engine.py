@@ -93,6 +93,7 @@ def test_both_see_divergence_at_the_same_step(both, loss, rate):
         (1000, {"method": "sgd", "epochs": 100}, True),
         (10_000, {"method": "batch", "max_steps": 10**6}, False),
         (10_000, {"method": "minibatch", "epochs": 10, "clip_norm": 1}, False),
+        (10_000, {"method": "minibatch", "epochs": 10, "reduction": "sum"}, False),
     ],
 )
 def test_the_request_alone_picks_the_engine(fit, rows, optimizer, compiled):

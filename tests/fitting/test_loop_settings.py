@@ -15,6 +15,7 @@ SETTINGS = [
     {"method": "nesterov", "learning_rate": 0.01, "momentum_by_step": [0.9, 0.8, 0.7]},
     {"method": "sgd", "learning_rate": 0.01, "batches": [[3], [1]], "weight_decay": 0.3},
     {"method": "minibatch", "learning_rate": 0.01, "batches": [[3, 4], [1] * 70]},
+    {"method": "minibatch", "learning_rate": 0.001, "batch_size": 16, "reduction": "sum", "epochs": 2},
     {"method": "lion", "batches": [[3, 4], [1]], "weight_decay": 0.3},
     {"method": "batch", "learning_rate": 0.01, "schedule": {"type": "cosine", "warmup_steps": 5}, "max_steps": 20},
 ]
@@ -37,6 +38,14 @@ def test_the_fast_engines_take_uneven_batches_and_a_warm_up(fit, longest):
     rates = [0.01 * ((k + 1) / 200 if k < 200 else 0.999 ** (k - 200)) for k in range(900)]
     path = fit(dataset=DATA, optimizer=optimizer)["history"]["parameters"]
     assert_close(path, naive_path(COST, np.zeros(3), batches, rates, 0.5))
+
+
+@pytest.mark.parametrize("order", [{}, {"shuffle": False}, {"row_order": [*range(50)] * 2}])
+def test_a_sum_counts_the_rows_of_each_batch(fit, order):
+    optimizer = {"method": "minibatch", "learning_rate": 0.003, "batch_size": 16, "epochs": 2, "reduction": "sum"}
+    history = fit(dataset=DATA, optimizer=optimizer | order, history={"include": ["rows"]})["history"]
+    batches = [rows for rows in history["rows"] if rows][:8]
+    assert_close(history["parameters"], naive_path(COST, np.zeros(3), batches, [0.003 * len(b) for b in batches], 0))
 
 
 def test_lion_follows_its_paper_and_shows_its_state(fit):
@@ -64,6 +73,7 @@ def test_decay_ends_at_the_ridge_optimum_of_the_users_parameters_and_says_so(fit
     "settings",
     [
         {"gradient_scale": 2},
+        {"gradient_scale": 2, "reduction": "sum"},
         {"gradient_scale": 0.1, "weight_decay": 3},
         {"method": "momentum", "momentum_convention": "torch", "dampening": 0.4},
     ],

@@ -29,8 +29,14 @@ def gradient_scale(loop: Loop) -> Suspects:
             yield loop.changed(gradient_scale=scale), f"{said} If that is meant, set gradient_scale to {scale:.6g}."
     for scale in dict.fromkeys([stated, 1.0, 2.0]):
         scaled, also = loop.changed(gradient_scale=scale), f" Its gradient_scale is {scale:g}." * (scale != stated)
-        summed = replace(scaled, batch=lambda steps: replace(steps, factors=steps.factors * steps.sizes))
-        yield summed, f"The loop sums the loss over each batch. Take its mean.{also}"
+        if loop.transforms.summed:
+            yield scaled.changed(summed=None), f"The loop takes the mean over each batch, and not the sum.{also}"
+            continue
+        said = "The loop sums the loss over each batch. Take its mean"
+        yield scaled.changed(summed=batching), f'{said}, or set reduction to "sum".{also}'
+        if loop.objective.design.l2 or loop.objective.design.l1:  # Beside a sum, a penalty is usually added once.
+            summed = replace(scaled, batch=lambda steps: replace(steps, factors=steps.factors * steps.sizes))
+            yield summed, f"{said}, which the penalty is weighed against.{also}"
         if not batching.full:
             shared = replace(
                 scaled, batch=lambda steps: replace(steps, factors=steps.factors * steps.sizes / batching.rows)

@@ -23,6 +23,8 @@ from downslope.solvers.transforms import Chain, Transforms
 
 MARGIN = 4.0
 """How many roundings each number may have been through."""
+TERMS_PER_ROUNDING = 32
+"""A sum of n like terms, added one by one, rounds them all one way and is off by up to nε / 8. `MARGIN` is the rest."""
 CHUNK_CELLS = 2**17
 LANES = 7
 """The true gradient, and six that are off: all up, all down, longer, shorter, and two at random."""
@@ -82,10 +84,10 @@ class Loop:
             gradient, noise = self._gradients(steps)
             sign, scatter = np.sign(gradient), random.choice([-1.0, 1.0], (2, *gradient.shape))
             offsets = np.stack([0 * noise, noise, -noise, sign * noise, -sign * noise, *scatter * noise], axis=1)
-            lanes = self.transforms.gradient_scale * (gradient[:, None] + offsets)
+            numbers, rates = np.arange(start, start + len(gradient)), self.rates[start : start + len(gradient)]
+            lanes = np.reshape(self.transforms.scale(numbers), (-1, 1, 1)) * (gradient[:, None] + offsets)
             if not self.accumulates:
                 lanes = chain.clipped(lanes)
-            numbers, rates = np.arange(start, start + len(lanes)), self.rates[start : start + len(lanes)]
             for taken, rate, position, lane in zip(numbers.tolist(), rates.tolist(), steps.before, lanes, strict=True):
                 if self.reset_every and taken % self.reset_every == 0:
                     state, born = fresh, 0 if self.keeps_count else taken
@@ -96,7 +98,8 @@ class Loop:
             tolerance += self._drift(numbers)[:, None] * np.abs(expected - steps.before)
             tolerance += MARGIN / 2 * (self.rounding.of(steps.before) + self.rounding.of(expected))
             if plan.stepper.family is families.NADAM:  # torch keeps its product of momenta in float32, in any model.
-                tolerance += (MARGIN * np.finfo(np.float32).eps * 0.6**numbers * np.abs(rates))[:, None]
+                ages = numbers % self.reset_every if self.reset_every else numbers
+                tolerance += (MARGIN * np.finfo(np.float32).eps * 0.6**ages * np.abs(rates))[:, None]
             yield (steps.after - expected)[:, :-1], np.nan_to_num(tolerance[:, :-1], posinf=0.0)
 
     def _drift(self, steps: Indices) -> Array:
@@ -123,10 +126,11 @@ class Loop:
         slopes = loss.slope(p, steps.y)
         gradient = self.gradient(self, steps) if self.gradient else np.vecmat(slopes * steps.factors, steps.rows)
         of_p = np.matvec(lengths, unsure) + (0.0 if loss.linked else epsilon * np.abs(steps.y))
-        of_slopes = (loss.greatest_curvature or loss.curvature(p, steps.y)) * of_p + epsilon * np.abs(slopes)
+        of_slopes = (loss.greatest_curvature or loss.curvature(p, steps.y)) * of_p
+        of_slopes += epsilon * np.abs(slopes) * (1 + steps.sizes / TERMS_PER_ROUNDING)
         if loss.linked:
             of_slopes += epsilon * (loss.mean(p) + steps.y)
         noise = np.vecmat(of_slopes * steps.factors, lengths) + epsilon * np.abs(gradient)
-        noise += (penalty + self.transforms.weight_decay / abs(self.transforms.gradient_scale)) * unsure
+        noise += (penalty + self.transforms.weight_decay / self.transforms.greatest_scale) * unsure
         noise[:, -1] = 0.0
         return gradient + penalty * steps.before, MARGIN * noise

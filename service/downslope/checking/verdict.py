@@ -85,7 +85,7 @@ def check(request: CheckRequest, context: Context) -> CheckResponse:
                 f"{loop.rounding.precision} explains {found.tolerances[step - 1, place]:.2g}."
             )
             if not explanations:
-                message = " ".join([message, "No known mistake reproduces the trajectory.", *_remarks(loop, step)])
+                message = " ".join([message, "No known mistake reproduces the trajectory.", *_remarks(found, step)])
         return CheckResponse(
             matches=step is None,
             message=message,
@@ -101,14 +101,24 @@ def check(request: CheckRequest, context: Context) -> CheckResponse:
         )
 
 
-def _remarks(loop: Loop, step: int) -> Iterator[str]:
-    """Facts about the request that would make a right loop look wrong."""
+def _remarks(found: Judged, step: int) -> Iterator[str]:
+    """Facts about the step, and about the request, that would make a right loop look wrong."""
+    loop = found.loop
+    actual = (loop.states[step] - loop.states[step - 1])[:-1]
+    expected = actual - found.errors[step - 1]
+    ratio = actual @ expected / (expected @ expected)
+    if len(actual) > 1 and ratio > 0 and (abs(actual - ratio * expected) <= found.tolerances[step - 1] * ratio).all():
+        yield f"That step has the right direction, and {ratio:.5g} times the length."
+    if not (loop.states.astype(np.float32).view(np.uint32) % 2**13).any() and len(np.unique(loop.states)) > 20:
+        yield "Its numbers are in half precision, which cannot be checked. Run the loop in float32."
     if (loop.states == loop.states[0]).all():
         yield "All its states are equal: either nothing moves, or each was recorded without a copy."
     elif step == 1 and len(loop.states) == loop.plan.max_steps:
         yield f"It has {len(loop.states):,} states, one too few for the optimizer's steps. {SHIFTED}"
     if loop.plan.batching.shuffled:
         yield "The optimizer has no batches, so Downslope drew its own. Give the loop's rows as batches."
+    elif loop.plan.batching.full:
+        yield "Every step was judged on all rows. If the loop takes some at a time, give them as batches."
     elif loop.plan.batching.recut:
         yield "row_order was also cut at the end of each epoch. If the loop's batches run on, give them as batches."
 

@@ -42,7 +42,7 @@ def _by_coordinate(plan: Plan) -> bool:
     if not isinstance(stepper, ChainStepper):
         return isinstance(stepper, RuleStepper | SagaStepper)
     pulled = transforms.weight_decay and not transforms.decoupled and plan.objective.coordinates.standardization
-    return not (stepper.shows_state or transforms.clip_norm or transforms.momenta or pulled)
+    return not (stepper.shows_state or transforms.clip_norm or transforms.momenta or transforms.summed or pulled)
 
 
 def run(plan: Plan, needs: Needs, resumed: Resumption) -> Iterator[list[Stretch]]:

@@ -122,8 +122,8 @@ def _explain_instability(case: Case) -> tuple[str, Fix]:
     if case.limit == math.inf:
         return f"{rate} throws the cost out of the range of a float.", _automatic(case)
     with_momentum = f" at momentum {plan.momentum:.3g}" if plan.momentum else ""
-    if plan.transforms.gradient_scale != 1:
-        with_momentum += f" with gradient_scale {plan.transforms.gradient_scale:g}"
+    if plan.transforms.greatest_scale != 1:
+        with_momentum += f" with the gradient multiplied by {plan.transforms.greatest_scale:g}"
     if plan.batching.full:
         best = plan.theory.best_rate(plan)
         safe = _round_down(min(best, 0.9 * case.limit))
@@ -195,7 +195,7 @@ def _held_by_decay(case: Case) -> bool:
         return False
     if transforms.decoupled and transforms.weight_decay * np.abs(case.outcome.history.parameters[-1]).max() > 0.9:
         return True  # An adaptive step is about as long as the rate, and the decay takes all of that back.
-    bowl, ridge = case.problem.objective("none").bowl, transforms.weight_decay / transforms.gradient_scale
+    bowl, ridge = case.problem.objective("none").bowl, transforms.weight_decay / transforms.greatest_scale
     curvatures, optimum = bowl.spectrum.singular**2, bowl.spectrum.right @ case.problem.closed_form.parameters
     shift = optimum * ridge / (curvatures + ridge)
     return bool(curvatures @ shift**2 / 2 / bowl.denominator > case.gap / 10)
@@ -263,8 +263,12 @@ def _exact_fix(case: Case, rate: float) -> Fix | None:
     if needed > plan.max_steps or case.config.stop is not None or plan.momentum:
         fix["stop"] = goal
     if needed > plan.max_steps:
-        fix["max_steps"] = math.ceil(1.1 * needed)
+        fix |= _length(case, math.ceil(1.1 * needed))
     return fix or {"stop": goal}
+
+
+def _length(case: Case, steps: int | None) -> Fix:
+    return {"max_steps": steps} | ({"epochs": None} if case.config.epochs else {})
 
 
 def _automatic(case: Case) -> Fix:
@@ -285,7 +289,7 @@ def _automatic(case: Case) -> Fix:
 
 def _handed_back(case: Case, model: type[Method]) -> Fix:
     """The length, and the defaults of the other fields of this model that stand in the way."""
-    fix: Fix = {"max_steps": None, "stop": None}
+    fix = _length(case, None) | {"stop": None}
     config, given = case.config, vars(case.config)
     if case.plan.transforms.weight_decay:
         fix["weight_decay"] = None  # The reply's optimizer has it filled in, even if the request did not.
@@ -299,8 +303,6 @@ def _remedy(case: Case, fix: Fix) -> str:
     """The fix in words, as changes to the request that was sent. Empty if it changes nothing."""
     config = case.config
     changes = {name: value for name, value in fix.items() if _differs(getattr(config, name), value)}
-    if "max_steps" in fix and config.epochs is not None:
-        changes["epochs"] = None
     if config.scaling == "auto" and config.learning_rate == "auto":
         if "learning_rate" in changes:
             changes["scaling"] = case.scaling

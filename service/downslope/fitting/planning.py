@@ -163,7 +163,7 @@ def to_method(config: Iterative, method: str) -> Fix:
     return {"method": method, "learning_rate": "auto", "scaling": "auto", "schedule": None} | foreign
 
 
-def _transforms(config: Iterative) -> Transforms:
+def _transforms(config: Iterative, batching: Batching) -> Transforms:
     if not isinstance(config, Transformed):
         return NO_TRANSFORMS
     given, usual = vars(config), 0.0 if config.learning_rate == "auto" else config.usual_decay
@@ -178,6 +178,7 @@ def _transforms(config: Iterative) -> Transforms:
         rate_outside=given.get("momentum_convention") == "torch",
         dampening=(given.get("dampening") or 0.0) if has_velocity else 0.0,
         momenta=momenta,
+        summed=batching if config.reduction == "sum" else None,
     )
 
 
@@ -199,7 +200,7 @@ def make_plan(config: Iterative, shape: Outline, problem: Problem, include: froz
         )
 
     settings = {name: getattr(config, name) for name in family.settings}
-    transforms = _transforms(config)
+    transforms = _transforms(config, batching)
     if transforms.momenta and "momentum" in settings:
         settings["momentum"] = max(transforms.momenta)
     if settings.get("momentum", 0.0) is None:

@@ -42,6 +42,7 @@ AnyRate = Annotated[
 ]
 
 LOOP_FIELDS = (
+    "reduction",
     "gradient_scale",
     "clip_norm",
     "weight_decay",
@@ -143,6 +144,8 @@ class Transformed(Iterative):
     decouples: ClassVar[bool] = False
     """Whether its weight decay is decoupled by default."""
 
+    reduction: Literal["mean", "sum"] | None = None
+    """`sum` multiplies each step's gradient by its number of rows. By default `mean`."""
     gradient_scale: Positive | None = None
     """Multiplies the gradient. 2 is torch's `MSELoss`."""
     clip_norm: Positive | None = None

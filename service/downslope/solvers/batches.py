@@ -73,6 +73,12 @@ class Batching:
         starts = np.add.outer(np.arange(0, length, period), np.arange(0, period, self.size))
         return np.append(starts[starts < length], length)
 
+    def sizes(self, steps: int | Indices) -> Indices:
+        """The rows in each of these steps, counted from 0."""
+        if self.order is None:
+            return np.asarray(np.minimum(self.size, self.rows - steps % self.steps_per_epoch * self.size))
+        return np.asarray(self._bounds[steps % self.order_steps + 1] - self._bounds[steps % self.order_steps])
+
     def unshuffled(self, steps: Indices) -> Indices:
         """The batches (steps, size) of a run that shuffles nothing. They repeat once they are used up."""
         if self.order is None:

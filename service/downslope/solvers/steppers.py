@@ -94,11 +94,12 @@ class ChainStepper(Stepper):
 
     def step(self, objective: Objective, *, full: bool, stacked: bool) -> Step:
         chain = Chain(self.function, self.family.momentum_name, self.transforms, objective)
-        scale = self.transforms.gradient_scale
+        scale = self.transforms.scale
         gradient = objective.batch_gradient(full=full, stacked=stacked)
 
         def step(position: Array, state: State, rate: Any, number: int, batch: Any) -> Update:
-            return chain.move(position, chain.clipped(scale * gradient(batch, position)), state, rate, number, number)
+            clipped = chain.clipped(scale(number - 1) * gradient(batch, position))
+            return chain.move(position, clipped, state, rate, number, number)
 
         return step
 

@@ -5,10 +5,12 @@ Norms and decay are those of the user's own parameters, whatever coordinates the
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from downslope.solvers.arrays import Array
+from downslope.solvers.arrays import Array, Indices
+from downslope.solvers.batches import Batching
 from downslope.solvers.coordinates import Coordinates
 from downslope.solvers.objective import Objective
 from downslope.solvers.rules import State, Update
@@ -29,13 +31,23 @@ class Transforms:
     dampening: float = 0.0
     momenta: tuple[float, ...] = ()
     """The momentum, or β₁, of each step."""
+    summed: Batching | None = None
+    """The run's batches, if a step takes the sum over its rows and not their mean."""
+
+    def scale(self, steps: int | Indices) -> Any:
+        """All that multiplies the gradient in these steps, counted from 0."""
+        return self.gradient_scale * self.summed.sizes(steps) if self.summed else self.gradient_scale
+
+    @property
+    def greatest_scale(self) -> float:
+        return self.gradient_scale * (self.summed.size if self.summed else 1)
 
     def curvature(self, of_cost: float, coordinates: Coordinates) -> float:
         """The greatest that a linear rule feels. With decay it is exact in the user's coordinates, and else a bound."""
         decay = self.weight_decay
         if decay and coordinates.standardization:
             decay *= float(np.linalg.norm(_pull(coordinates), 2) * coordinates.unit) ** 2
-        return (1 - self.dampening) * (self.gradient_scale * of_cost + decay)
+        return (1 - self.dampening) * (self.greatest_scale * of_cost + decay)
 
 
 NO_TRANSFORMS = Transforms()
@@ -69,7 +81,7 @@ class Chain:
         now = {self._varying: momenta[min(number, len(momenta)) - 1]} if momenta else {}
         change, state = self._rule(gradient, state, 1.0 if transforms.rate_outside else rate, age, **now)
         position = position - (rate * change if transforms.rate_outside else change)
-        return self._objective.prox(position, rate * transforms.gradient_scale), state
+        return self._objective.prox(position, rate * transforms.scale(number - 1)), state
 
 
 def decayed(

@@ -51,6 +51,12 @@ def test_a_wrong_target_is_named(fit, loss, y, named):
         assert refusal.value.code == "unusable_target"
 
 
+def test_a_number_among_words_is_one_fault_at_its_place(fit):
+    with pytest.raises(downslope.DownslopeError) as refusal:
+        fit(dataset={"x": X, "y": [*WORDS[:7], 1, *WORDS[8:]]}, model=LOGISTIC)
+    assert [fault.pointer for fault in refusal.value.faults] == ["/dataset/y/7"]
+
+
 def test_two_words_under_least_squares_point_to_the_logistic_loss(fit):
     with pytest.raises(downslope.DownslopeError) as refusal:
         fit(dataset=records(WORDS))

@@ -166,6 +166,33 @@ def test_one_level_with_one_outcome_is_named(fit, loss):
     assert reply["closed_form"]["cost"] == pytest.approx(rest.deviance / 2 / 80, rel=1e-9)
 
 
+def test_without_an_optimum_the_rest_of_the_reply_is_true(fit):
+    x, y = np.random.default_rng(0).normal(size=(10, 30)), np.arange(10) % 2
+    request, objective = (
+        {"dataset": {"x": x, "y": y}, "model": {"loss": "logistic"}},
+        LossObjective(x, y, loss="logistic"),
+    )
+    reply = fit(**request, optimizer=EXACT, history={"include": ["gradient"]})
+    assert codes(reply) == ["separable"]
+    assert (
+        reply["cost"] == reply["comparison"]["cost_gap"] == pytest.approx(objective.cost(np.array(reply["parameters"])))
+    )
+    assert reply["history"]["gradient"][0] == pytest.approx(objective.gradient(np.array(reply["parameters"])))
+    diagnostics = fit(**request, optimizer={"method": "momentum", "max_steps": 1})["diagnostics"]
+    assert diagnostics["best_learning_rate"] < diagnostics["max_stable_learning_rate"]
+
+
+def test_a_far_row_that_is_held_out_does_not_spoil_the_fit(fit):
+    x, y = outcomes("poisson", 40, 1)
+    far = np.random.default_rng(0).choice(40, 10, replace=False, shuffle=False)[0]
+    request = {"dataset": {"x": x, "y": y}, "model": {"loss": "poisson"}, "validation_fraction": 0.25}
+    near = fit(**request)
+    x[far] = 1e5 * np.sign(near["parameters"][1])
+    reply = fit(**request)
+    assert (reply["parameters"], reply["history"]["validation_cost"][-1]) == (near["parameters"], 1e100)
+    assert reply["closed_form"]["validation_cost"] is None
+
+
 def test_one_column_that_separates_is_named_alone(fit):
     x, _ = outcomes("logistic", 30, 3)
     (warning,) = fit(dataset={"x": x, "y": 1 * (x[:, 1] > 0)}, model={"loss": "logistic"})["warnings"]
@@ -205,7 +232,9 @@ def test_large_counts_keep_their_digits_and_their_bound(fit, mean):
 def test_the_bound_of_lasso_holds_along_a_nearly_flat_direction(fit, apart):
     (one, other), l1 = np.random.default_rng(0).normal(size=(2, 30)), apart / 100
     x, y = np.column_stack([one, one + apart * other]), other + np.cos(np.arange(30))
-    found = fit(dataset={"x": x, "y": y}, model={"l1": l1}, optimizer=EXACT)["closed_form"]
+    reply = fit(dataset={"x": x, "y": y}, model={"l1": l1}, optimizer=EXACT)
+    found = reply["closed_form"]
+    assert codes(reply) == ["unproved_optimum"] * (apart < 1e-6)
     exactly = np.vectorize(Fraction, otypes=[object])
     matrix = exactly(np.column_stack([np.ones(30), x]))
 

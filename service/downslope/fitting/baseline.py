@@ -16,7 +16,7 @@ from downslope.solvers.summary import CONVERGED_GAP, summarize
 from downslope.stats.covariance import Covariance
 from downslope.stats.goodness import goodness, held_out_errors
 from downslope.stats.student import both_tails, critical_value
-from downslope.wording import quoted, quoted_list
+from downslope.wording import counted, quoted, quoted_list
 
 USUAL = Inference()
 NOISE_OVER_ROUNDING = 1e3
@@ -77,10 +77,16 @@ def report_baseline(
     if source.classes:
         data.classes = list(source.classes)
     warnings = list(source.notices)
-    if len(exact.null) and rank < len(exact.parameters):
-        warnings.append(_rank_notice(prepared))
     if not exists:
         warnings.append(separation_notice(prepared))
+    elif len(exact.null) and rank < len(exact.parameters):
+        warnings.append(_rank_notice(prepared))
+    if exists and exact.found_by != "least_squares" and not exact.certified_gap <= CONVERGED_GAP:
+        message = (
+            "Floats cannot prove that the closed form is the optimum, so the gaps that are measured from it may be "
+            "wrong too. If some features are nearly collinear, leave one of them out, or raise model.l2."
+        )
+        warnings.append(Notice(code="unproved_optimum", message=message))
     return Baseline(
         parameter_names=source.features.parameter_names,
         model=prepared.model,
@@ -153,7 +159,7 @@ def _rank_notice(prepared: PreparedData) -> Notice:
     free = list(zip(names, alone, problem.closed_form.free, strict=True))[first:]
     constant = [name for name, is_alone, _ in free if is_alone]
     dependent = [name for name, is_alone, is_free in free if is_free and not is_alone]
-    causes = [f"there are {len(names):,} parameters and only {rows:,} rows"] if rows < len(names) else []
+    causes = [f"there are {len(names):,} parameters and only {counted(rows, 'row')}"] if rows < len(names) else []
     if constant:
         causes.append(f"{quoted_list(constant)} {'is' if len(constant) == 1 else 'are'} constant")
     if dependent:

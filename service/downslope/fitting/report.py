@@ -16,6 +16,9 @@ from downslope.solvers.monitor import Outcome
 from downslope.solvers.plan import Plan
 from downslope.solvers.problem import Problem
 
+GREATEST_COST = 1e100
+"""One far row that is held out can overflow a Poisson loss, though the fit is sound."""
+
 
 @dataclass(frozen=True, eq=False)
 class Finished:
@@ -31,10 +34,14 @@ class Finished:
 
 def closed_form_outcome(problem: Problem) -> Outcome:
     """Where there is no optimum, its parameters are where the search for one was given up."""
-    exact, zero = problem.closed_form, np.zeros(1)
-    cost = np.array([exact.cost])
-    flat = np.zeros((1, len(exact.parameters)))
-    history = History(np.zeros(1, dtype=np.int64), exact.parameters[None], cost, zero, zero, flat, cost, cost, None)
+    exact, gap = problem.closed_form, np.zeros(1)
+    slope = np.zeros((1, len(exact.parameters)))
+    if exact.separating is not None:
+        objective = problem.objective("standardize")
+        states = objective.coordinates.state(exact.parameters)[None]
+        gap, slope = objective.gap(states), objective.coordinates.gradient_to_user(objective.gradient(states))
+    cost, relative = exact.cost + gap, gap / problem.summary.denominator
+    history = History(np.zeros(1, dtype=np.int64), exact.parameters[None], cost, gap, relative, slope, cost, cost, None)
     return Outcome("closed_form", history, exact.separating is None, 0)
 
 
@@ -95,7 +102,8 @@ def _report_history(prepared: PreparedData, run: Finished, include: frozenset[st
             prepared.problem.closed_form.error(history.parameters), axis=1, initial=0.0
         )
     if prepared.validation_cost is not None:
-        columns["validation_cost"] = prepared.validation_cost(history.parameters)
+        costs = prepared.validation_cost(history.parameters)
+        columns["validation_cost"] = np.fmin(costs, GREATEST_COST) if prepared.problem.design.loss.linked else costs
     if not all(np.isfinite(column).all() for column in columns.values()):
         raise OverflowError
     rows = {"rows": _batches(history, prepared.problem.design.rows)} if "rows" in include else {}

@@ -27,10 +27,9 @@ from downslope.solvers.losses import LOSSES, Huber, Loss, LossName
 Outcome = Literal["normal", "binary", "count"]
 Formula = Annotated[str, Field(max_length=20_000)]
 Names = Annotated[list[Name], Field(min_length=1, fail_fast=True)]
-
-
+_word_or_truth = chosen_by(lambda value: "truth" if isinstance(value, bool) else "word")
 Classes = Annotated[
-    list[Name | bool],
+    list[Annotated[Annotated[Name, tag("word")] | Annotated[bool, tag("truth")], _word_or_truth]],
     Field(fail_fast=True),
     BeforeValidator(lambda given: given.tolist() if isinstance(given, np.ndarray) else given),
 ]

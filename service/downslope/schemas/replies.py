@@ -35,6 +35,7 @@ class Notice(Reply):
         "not_converged",
         "separable",
         "rank_deficient",
+        "unproved_optimum",
         "far_from_zero",
         "rows_dropped",
         "doubtful_values",
@@ -86,7 +87,7 @@ class History(Reply):
     state: dict[str, Matrix] | None = None
     """What the rule remembers, such as Adam's `m` and `v`, in the coordinates that the run moves in."""
     validation_cost: Vector | None = None
-    """The mean loss on the rows held out."""
+    """The mean loss on the rows held out. A logistic or Poisson one stops at 1e100."""
 
 
 class ClosedForm(Reply):

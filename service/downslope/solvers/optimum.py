@@ -43,7 +43,7 @@ def find(design: Design, summary: Summary, control: Control) -> tuple[Summary, C
     if loss.name == "squared" and found.cost < NEARLY_EXACT:  # The summary's rounding would show in so small a cost.
         found = replace(found, cost=float(design.mean_errors(parameters[None], unit, control)[0][0]) / 2 + penalties)
     control.check(2 * CUBE_SECONDS * len(l1) ** 3)
-    local, flat = _bowl_at(found, summary, rotate=not design.l2)
+    local, flat = _bowl_at(found, summary, loss.greatest_curvature or 1.0, rotate=not design.l2)
     free, null = free_directions(replace(summary, null=_ties(local, flat, l1, subgradient)))
     errors = np.full(len(l1), np.nan)
     if loss.linked and not (design.l2 or design.l1) and found.escape is None:
@@ -101,14 +101,14 @@ def _about_the_best_constant(design: Design, summary: Summary) -> Summary:
     )
 
 
-def _bowl_at(found: Optimum, summary: Summary, *, rotate: bool) -> tuple[Summary, Array]:
+def _bowl_at(found: Optimum, summary: Summary, most: float, *, rotate: bool) -> tuple[Summary, Array]:
     """The summary with the Hessian at the optimum, and the directions in which only the loss makes the cost flat.
 
-    Those, and all of them if there is no optimum, keep the curvature of least squares.
+    Those, and all of them if there is no optimum, get `most` times the curvature of least squares.
     """
     curvatures, axes = np.linalg.eigh(found.hessian)
     flat = curvatures <= FLAT * curvatures.max(initial=0.0)
-    roots = np.sqrt(np.where(flat | (found.escape is not None), 1.0, curvatures))
+    roots = np.sqrt(np.where(flat | (found.escape is not None), most, curvatures))
     root, inverse = roots[:, None] * axes.T @ summary.root, summary.inverse @ axes / roots
     if rotate and len(root):  # Without ridge, a summary's rows are orthogonal.
         rotation = np.linalg.svd(root, full_matrices=False)[0]

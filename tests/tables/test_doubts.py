@@ -349,3 +349,10 @@ def test_values_at_the_ends_of_the_floats_are_not_subtracted():
 def test_prose_is_refused_by_name():
     with pytest.raises(InvalidInputError, match="prose"):
         read("Dear all, here is the report for 2024.\nSales rose in the north, fell in the south, and held.\nThanks\n")
+
+
+def test_zeros_and_ones_are_not_subtotals():
+    for seed in range(30):
+        rng = random.Random(seed)
+        rows = "".join(f"{rng.choice('ab')},{rng.randrange(2)}\n" for _ in range(40))
+        assert not read(f"g,y\n{rows}")[0].doubts

@@ -128,7 +128,8 @@ def unlabelled_subtotals(columns: list[Floats]) -> list[int]:
         start = found[-1] + 1
         if 3 * len(found) > start + 20:  # Repeated rows, or small numbers that add up by chance.
             return []
-    return found if 1 < len(found) <= rows / 3 else []
+    # Among zeros and ones, every second 1 is the sum of the rows since the last.
+    return found if 1 < len(found) <= rows / 3 and not all(np.isin(values, (0, 1)).all() for values in columns) else []
 
 
 @dataclass(frozen=True)

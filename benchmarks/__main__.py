@@ -10,7 +10,19 @@ from threadpoolctl import threadpool_info
 from benchmarks.harness import Bench
 from tests.servers import in_process
 
-SUITES = ("targets", "features", "losses", "python", "loops", "analysis", "service", "tables", "plots", "playground", "jobs")
+SUITES = (
+    "targets",
+    "features",
+    "losses",
+    "python",
+    "loops",
+    "analysis",
+    "service",
+    "tables",
+    "plots",
+    "playground",
+    "jobs",
+)
 
 
 def show(value, unit):

@@ -30,10 +30,10 @@ class Findings:
     bowls: dict[Scaling, Bowl] = field(default_factory=dict)
 
 
-def examine(design: Design, control: Control) -> Findings:
+def examine(design: Design, control: Control, summary: Summary | None = None) -> Findings:
     """Raises OverflowError if the answer is outside float64's range."""
     with np.errstate(all="ignore"):
-        summary = summarize(design, control)
+        summary = summary or summarize(design, control)
         if isinstance(design.loss, Huber) and np.isnan(design.loss.delta):
             design = replace(design, loss=Huber(optimum.robust_delta(design, control)))
         if design.least_squares:

@@ -1,7 +1,8 @@
 """Cross-validation: the weighted squared error of each fold, when it is predicted from all the others."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -41,27 +42,33 @@ def make_folds(rows: int, count: int, seed: int | None) -> Folds:
 
 
 def fold_errors(designs: Sequence[Design], folds: Folds, control: Control) -> Array:
-    """(designs, folds), for designs that differ only in loss and penalties. NaN from a fold without an optimum on."""
+    """(designs, folds), for designs that differ only in their penalties. NaN from a fold without an optimum on."""
     control.reserve(8 * len(designs) * len(folds))
     errors = np.full((len(designs), len(folds)), np.nan)
     if quick := [at for at, design in enumerate(designs) if design.least_squares]:
         errors[quick] = _ridge_errors(designs[quick[0]], np.array([designs[at].l2 for at in quick]), folds, control)
-    for design, row in zip(designs, errors, strict=True):
-        for fold in np.flatnonzero(np.isnan(row)).tolist():
-            row[fold] = _refitted(design, folds.rows(fold), control)
-            if np.isnan(row[fold]):
-                break
+    hopeless: set[int] = set()
+    for fold in np.flatnonzero(np.isnan(errors).any(axis=0)).tolist():
+        if wanted := [at for at in np.flatnonzero(np.isnan(errors[:, fold])).tolist() if at not in hopeless]:
+            errors[wanted, fold] = list(_refitted([designs[at] for at in wanted], folds.rows(fold), control))
+            hopeless.update(np.flatnonzero(np.isnan(errors[:, fold])).tolist())
     return errors
 
 
-def _refitted(design: Design, rows: Indices, control: Control) -> float:
-    training = design.take(np.delete(np.arange(design.rows), rows))
-    if design.loss.linked and not np.isfinite(design.loss.link(np.asarray(training.mean(training.y)))):
-        return np.nan
-    exact = examine(training, control).closed_form
-    errors = design.loss.mean(replace(design, weights=None).take(rows).predict(exact.parameters)) - design.y[rows]
-    weights = 1.0 if design.weights is None else design.weights[rows]
-    return float(errors @ (weights * errors)) if exact.separating is None else np.nan
+def _refitted(designs: list[Design], rows: Indices, control: Control) -> Iterator[float]:
+    """A summary does not depend on l1, so a path of lassos takes one pass."""
+    whole, loss = designs[0], designs[0].loss
+    training, tested = whole.take(np.delete(np.arange(whole.rows), rows)), replace(whole, weights=None).take(rows)
+    one_outcome = loss.linked and not np.isfinite(loss.link(np.asarray(training.mean(training.y))))
+    weights = 1.0 if whole.weights is None else whole.weights[rows]
+    summary = lru_cache(1)(lambda l2: summarize(replace(training, l2=l2), control))
+    for design in designs:
+        own = replace(training, l1=design.l1, l2=design.l2)
+        if one_outcome or (exact := examine(own, control, summary(design.l2)).closed_form).separating is not None:
+            yield np.nan
+        else:
+            errors = loss.mean(tested.predict(exact.parameters)) - tested.y
+            yield float(errors @ (weights * errors))
 
 
 def _ridge_errors(design: Design, l2: Array, folds: Folds, control: Control) -> Array:
@@ -88,11 +95,15 @@ def _ridge_errors(design: Design, l2: Array, folds: Folds, control: Control) -> 
         rows *= np.sqrt(weights)[:, None]
 
     if len(folds) == n:  # Leaving one row out divides its residual by 1 - leverage.
-        for at, value in enumerate(l2):
-            for span in design.spans(control):
-                z, shrink = rows[span, :-1], np.outer(value * (n - weights[span]), penalty)
-                rest = 1 - np.vecdot(z, z / (n + shrink))
-                residual = rows[span, -1] + (z * shrink / (n + shrink)) @ beta
+        for span in design.spans(control):
+            z, squares = rows[span, :-1], rows[span, :-1] ** 2
+            # A penalty counts once for each unit of weight that is left, which without weights is alike for all rows.
+            left = n - (np.ones(1) if design.weights is None else weights[span])
+            for at, value in enumerate(l2):
+                control.check()
+                inverse = 1 / (n + np.outer(value * left, penalty))
+                rest = 1 - np.vecdot(squares, inverse)
+                residual = rows[span, -1] + value * left * np.vecdot(z, inverse * (penalty * beta))
                 errors[at, span] = np.where(rest > LEAST_SHARE, residual / rest, np.nan) ** 2
         return errors[:, folds.order]
     whole = rows.T @ rows

@@ -59,6 +59,34 @@ def test_backticks_weekdays_and_far_polynomials():
 
 
 @pytest.mark.parametrize(
+    ("formula", "columns"),
+    [
+        ("poly(t, 3) * g", "1 b | 1 u uu uuu"),
+        ("t * x + I(t**2) * x + I(t**3) * x", "1 x | 1 u uu uuu"),
+        ("poly(t, 2) * poly(year, 5)", "1 v vv vvv vvvv vvvvv | 1 u uu"),
+        ("poly(t, 2) * g - 1", "1 b | 1 u uu"),
+        ("poly(t, 3):x - 1", "x | t tu tuu"),
+        ("t + x:g - 1", "t x xb | 1"),
+    ],
+)
+def test_centring_far_values_leaves_the_model_as_it_is(formula, columns):
+    """The oracle's columns are each product on the left of the bar times each on its right."""
+    u, v, x, y = np.random.default_rng(0).integers(-50, 50, (4, 200)) / [[1], [4], [9], [9]]
+    frame = {"t": 1.7e9 + u, "year": 2000 + v, "x": x, "y": y, "g": np.where(np.arange(200) % 2, "b", "a")}
+    named = frame | {"1": np.ones(200), "u": u, "v": v, "b": frame["g"] == "b"}
+    left, right = (side.split() for side in columns.split("|"))
+    matrix = np.column_stack([np.prod([named[name] for name in a + b], axis=0) for a in left for b in right])
+    basis = np.linalg.qr(matrix / np.linalg.norm(matrix, axis=0))[0]
+    result = fit(f"y ~ {formula}", frame, residuals=True, predict=frame)
+    for ours in (result.residuals.fitted, result.predictions.closed_form):
+        np.testing.assert_allclose(ours, basis @ (basis.T @ y), atol=1e-7)
+
+
+def test_a_constant_is_not_the_column_of_that_number():
+    assert fit("y ~ I(x / 1) + I(x / `floor area`)").parameter_names[1:] == ["I(x / 1)", "I(x / floor area)"]
+
+
+@pytest.mark.parametrize(
     ("formula", "words"),
     [
         ("y ~ log(yield)", 'row 1, where "yield" is 0'),

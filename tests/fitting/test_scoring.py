@@ -3,12 +3,16 @@
 import csv
 import io
 import json
+import tarfile
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import downslope
 from downslope.cli import main
+from tests.jobs.stored_fixture import ARCHIVES
 
 FORMULA = "log(y) ~ rate + log(x) * g"
 TRAIN = "x,rate,g,y\n" + "".join(f"{1 + i % 7},{5 + i % 16}%,{'ab'[i % 2]},{3 + i * i % 11}\n" for i in range(40))
@@ -55,10 +59,12 @@ def test_python_and_client(files, client):
             assert {"extrapolation", "rows_not_predicted"} <= {warning.code for warning in result.warnings}
             result.save("model.json")
             check_json(downslope.load("model.json").predict("new.csv"))
+            check_json(result.predict(pd.read_csv("new.csv")))
             for kind in ("residuals", "coefficients", "summary"):
                 assert result.plot(kind, width=300).content.startswith(b"\x89PNG")
         train, new = remote.upload("train.csv"), remote.upload("new.csv")
-        check_json(job.predict(new))
+        for rows in (new, "new.csv", pd.read_csv("new.csv")):
+            check_json(job.predict(rows))
         chosen = remote.select(train, target="y", candidates=[{"model": {"degree": n}} for n in (1, 2)])
         assert "degree 2" in str(chosen)
         assert b"degree 2" in chosen.plot(format="svg").content
@@ -107,3 +113,45 @@ def test_a_damaged_model_is_refused(files, change):
     with pytest.raises(downslope.DownslopeError) as caught:
         downslope.load(path)
     assert caught.value.code == "damaged_file"
+
+
+def test_a_model_of_version_1_predicts_what_statsmodels_did():
+    """The file is as it was first saved, except that its whole floats are written as JavaScript would."""
+    found = downslope.load(Path(__file__).with_name("model_1.json")).predict([{"x": 3, "g": "b", "day": "2024-02-09"}])
+    np.testing.assert_allclose(found.prediction_intervals[0], [1.46420494886, 3.94664478912], rtol=1e-9)
+    assert found.units == "log(y)"
+
+
+def test_the_model_of_a_format_1_job_can_be_kept(serve, files):
+    with tarfile.open(ARCHIVES / "0.1.0-defaults.tar.gz") as archive:
+        archive.extractall(files, filter="data")
+    then = json.loads((files / "answers.json").read_text())
+    (files / "model.json").write_bytes(serve().get(f"{then['location']}/model").content)
+    found = downslope.load("model.json").predict(then["rows"])
+    np.testing.assert_allclose(found.closed_form, then["predictions"]["closed_form"])
+
+
+def test_a_second_file_is_read_as_the_first_was(files):
+    rows = "".join(f"0213{i % 2},{-200 if i == 5 else 50 * i},{50 * i + i % 2}\n" for i in range(30))
+    (files / "train.csv").write_text("zip,x,y\n" + rows)
+    (files / "new.csv").write_text("zip,x\n02131,10\n02130,-200\n7\n02130,30\n")
+    result = downslope.fit(
+        "train.csv", "y", features=["zip", "x"], text_columns=["zip"], na_values=["-200"], predict="new.csv"
+    )
+    result.save("model.json")
+    for found in (result.predictions, downslope.load("model.json").predict("new.csv")):
+        np.testing.assert_allclose(found.closed_form, [11, np.nan, np.nan, 30])
+        assert "lack a field" in found.unscored[1].reason
+    with pytest.raises(downslope.DownslopeError, match="marked a gap"):
+        result.predict({"zip": "02130", "x": -200})
+
+
+@pytest.mark.parametrize(("value", "far"), [(0.12, True), (3, False), (30, False), (40, True)])
+def test_what_is_far_outside(value, far):
+    result = downslope.fit([5, 10, 20], [1, 2, 5], predict=[value])
+    assert [warning.code for warning in result.warnings] == ["extrapolation"] * far
+
+
+def test_a_row_that_looks_like_a_total_is_predicted():
+    found = downslope.fit([1, 2, 10], [2, 4, 20]).predict({"x1": [1, 2, 3, 4, 10]})
+    np.testing.assert_allclose(found.closed_form, [2, 4, 6, 8, 20])

@@ -4,15 +4,19 @@ import asyncio
 import gc
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Annotated, TypeVar
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Annotated, BinaryIO, TypeVar
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, Request, Response
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
+from starlette.types import Receive, Scope, Send
 from threadpoolctl import threadpool_limits
 
 from downslope.api import bodies
+from downslope.api.delivery import SLICE_BYTES
 from downslope.api.scheduler import Admission, Scheduler
 from downslope.context import Context, Workspace
 from downslope.schemas.decoding import decode
@@ -100,13 +104,35 @@ class Gate:
         request: Request,
         model: type[M],
         work: Callable[[M, Context], BaseModel],
-        csv: Callable[[M, Context], bytes],
+        csv: Callable[[M, Context, BinaryIO], None],
     ) -> Response:
-        """CSV goes to those who name it first in Accept."""
+        """CSV goes to those who name it first in Accept. It waits in a scratch file, so that it takes no memory, a slow
+        reader holds no core, and a failure halfway is still an error."""
         if not request.headers.get("accept", "").lower().startswith("text/csv"):
             return await self.answer(request, model, work)
-        text = await self.with_json(request, lambda body, context: csv(decode(body, model, context.control), context))
-        return Response(text, media_type="text/csv")
+
+        def task(body: bytearray, context: Context) -> BinaryIO:
+            disk = self.workspace.tables.disk
+            with ExitStack() as on_failure, disk.reporting_failures():
+                csv(decode(body, model, context.control), context, file := on_failure.enter_context(disk.scratch()))
+                file.flush()
+                on_failure.pop_all()
+            return file
+
+        return _Spooled(await self.with_json(request, task), "text/csv")
+
+
+class _Spooled(StreamingResponse):
+    """Sends a file that has just been written, and closes it."""
+
+    def __init__(self, file: BinaryIO, media_type: str) -> None:
+        self._file, length = file, str(file.tell())
+        file.seek(0)
+        super().__init__(iter(partial(file.read, SLICE_BYTES), b""), 200, {"content-length": length}, media_type)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._file:
+            await super().__call__(scope, receive, send)
 
 
 async def _cancel_on_leaving(request: Request, admission: Admission) -> None:

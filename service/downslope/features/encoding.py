@@ -12,7 +12,7 @@ from downslope.features.expressions import Steps, evaluate
 from downslope.solvers.caching import cached_property
 from downslope.tables.names import NameIndex
 from downslope.tables.records import cell_pointer
-from downslope.tables.table import ColumnType, Floats
+from downslope.tables.table import Column, ColumnType, Floats
 from downslope.tables.values.cells import CONVENTIONS, Cell, as_cell, is_missing, label, read_cell
 from downslope.tables.values.dates import usual_orders
 from downslope.tables.values.day_numbers import DAY_NUMBERS, days_of
@@ -37,6 +37,12 @@ class Variable:
     """For a category that is not text, the number that each level stands for."""
     baselines: int = 1
     """How many of the first levels have no feature: 1, or 0 where the category stands in for the intercept."""
+    gaps: tuple[float, ...] = ()
+    """Numbers that stand for a missing value."""
+
+    @classmethod
+    def of(cls, column: Column) -> Self:
+        return cls(column.name, column.type, column.levels, column.convention, gaps=column.gaps)
 
     @property
     def feature_names(self) -> list[str]:
@@ -62,6 +68,8 @@ class Variable:
         else:
             readings = self._readings(cell, text) - {None}
             value = readings.pop() if len(readings) == 1 else None
+            if value in self.gaps:
+                raise ValueError(f"has {quoted(text)} for {quoted(self.name)}, which marked a gap in the fitted data")
             if value is not None and (value in self.values if self.levels else math.isfinite(value)):
                 return value
         if self.levels:

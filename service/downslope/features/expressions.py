@@ -6,8 +6,9 @@ import numpy as np
 
 from downslope.solvers.arrays import Array
 
-Steps = tuple[int | float | str, ...]
-"""In postfix order: an int is a column by its position, a float a constant, and a string one of `FUNCTIONS`."""
+Steps = tuple[int | tuple[float] | str, ...]
+"""In postfix order: an int is a column by its position, a string one of `FUNCTIONS`, and a constant stands in a tuple,
+since neither `==` nor JSON tells 2.0 from 2."""
 
 
 def _month(days: Array) -> Array:
@@ -41,5 +42,5 @@ def evaluate(steps: Steps, columns: Sequence[Array]) -> Array:
             count = 2 if step in OPERATORS else 1
             stack[-count:] = [FUNCTIONS[step](*stack[-count:])]
         else:
-            stack.append(columns[step] if isinstance(step, int) else np.asarray(step))
+            stack.append(columns[step] if isinstance(step, int) else np.asarray(step[0]))
     return stack.pop()

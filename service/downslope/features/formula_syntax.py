@@ -187,9 +187,9 @@ class Reader:
                     raise wrong(reason, "Use it as a term of its own.", "wrong_column_type")
                 return (at,)
             case ast.Constant(value=int(number) | float(number)) if abs(number) < 1e308:
-                return (float(number),)
+                return ((float(number),),)
             case ast.UnaryOp(op=ast.USub(), operand=operand):
-                return (*self._steps(operand, names), -1.0, "*")
+                return (*self._steps(operand, names), (-1.0,), "*")
             case ast.BinOp(left=left, op=operator, right=right) if type(operator) in _SYMBOLS:
                 return (*self._steps(left, names), *self._steps(right, names), _SYMBOLS[type(operator)])
             case ast.Call(func=ast.Name(id=name), args=[inner], keywords=[]) if name in NAMED:

@@ -89,7 +89,7 @@ def select_by_formula(
     products = (sum(each, ()) for term, coding in coded for each in product(*(choices(p, coding) for p in term)))
     place = {at: number for number, at in enumerate(read)}
     encoding = Encoding(
-        tuple(Variable(c.name, c.type, c.levels, c.convention) for c in (table.columns[at] for at in read)),
+        tuple(Variable.of(table.columns[at]) for at in read),
         tuple(
             Derived(tuple(place[step] if isinstance(step, int) else step for step in part.steps), variables[part])
             for part in parts

@@ -27,7 +27,12 @@ class NewTable:
         return self.table.rows
 
     def encode(self, span: slice) -> tuple[Array, Reasons]:
-        reasons: Reasons = {}
+        reasons: Reasons = {  # A whole row that only looks like a total can be predicted like any other.
+            row - span.start: "may lack a field, so that its values stand in the wrong columns"
+            for doubt in self.table.doubts
+            for row in doubt.rows
+            if span.start <= row < span.stop and np.isnan(self.table.numbers[row, -1])
+        }
         columns = [
             _read(source, self.table.columns[at], self.table.numbers[span, at], reasons)
             for source, at in zip(self.encoding.sources, self.positions, strict=True)
@@ -40,7 +45,8 @@ def match_table(table: Table, encoding: Encoding, pointer: str) -> NewTable:
     index = NameIndex([column.name for column in table.columns])
     positions = [index.find(source.name, pointer) for source in encoding.sources]
     for doubt in table.doubts:
-        raise refusal(doubt, pointer)
+        if not doubt.rows:
+            raise refusal(doubt, pointer)
     for source, column in zip(encoding.sources, (table.columns[at] for at in positions), strict=True):
         for doubt in column.doubts:
             some_cells = doubt.code == "unusable_value" and (doubt.rows or doubt.choices)
@@ -63,7 +69,8 @@ def _unit(column: Column | Variable) -> str:
 
 
 def _read(source: Variable, column: Column, values: Array, reasons: Reasons) -> Array:
-    for row in np.flatnonzero(~np.isfinite(values)).tolist():
+    gaps = source.gaps if column.type == "number" else ()
+    for row in np.flatnonzero(~np.isfinite(values) | np.isin(values, gaps)).tolist():
         reasons.setdefault(row, f"has no usable value for {quoted(source.name)}")
     if source.type == column.type and not source.levels:
         return values

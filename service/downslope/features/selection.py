@@ -208,7 +208,7 @@ def _variables(
     sources = {}
     for position, pointer in chosen.items():
         column = table.columns[position]
-        source = Variable(column.name, column.type, column.levels, column.convention)
+        source = Variable.of(column)
         # A level that only dropped rows have would be a column of zeros.
         if position in categories or (column.levels and not isinstance(rows, slice)):
             values = np.unique(table.numbers[:, position][rows])[: settings.max_columns + 2].tolist()

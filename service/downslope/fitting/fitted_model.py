@@ -115,7 +115,7 @@ def _is_whole(model: FittedModel) -> bool:
         depth = 0
         for step in derived.steps:
             depth += -(step in OPERATORS) if isinstance(step, str) else 1
-            if depth < 1 or not (isinstance(step, float) or step in FUNCTIONS or step in range(len(encoding.sources))):
+            if depth < 1 or not (isinstance(step, tuple) or step in FUNCTIONS or step in range(len(encoding.sources))):
                 return False
         if depth != 1 or not any(isinstance(step, int) for step in derived.steps):
             return False

@@ -1,10 +1,10 @@
 """Fitting and comparing."""
 
-import io
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import BinaryIO
 
 import numpy as np
 
@@ -127,7 +127,7 @@ def model_of(
         return keep_model(prepared, reply, request.inference)
 
 
-def solve_as_csv(request: FitRequest | CompareRequest, context: Context) -> bytes:
+def solve_as_csv(request: FitRequest | CompareRequest, context: Context, file: BinaryIO) -> None:
     """The predictions alone, to which the limit on a reply's numbers does not apply."""
     if request.predict is None:
         raise InvalidInputError("CSV holds predictions. Give predict, or accept JSON.", "/predict")
@@ -135,8 +135,7 @@ def solve_as_csv(request: FitRequest | CompareRequest, context: Context) -> byte
     rows = scoring.open_rows(checked.source.features, request.predict, "/predict", context)
     with solved(checked, context) as (prepared, reply):
         model = keep_model(prepared, reply, request.inference)
-    scoring.write_csv(model, rows, "/predict", context.control, file := io.BytesIO())
-    return file.getvalue()
+    scoring.write_csv(model, rows, "/predict", context.control, file)
 
 
 def bare(request: FitRequest | CompareRequest) -> FitRequest | CompareRequest:

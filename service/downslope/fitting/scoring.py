@@ -15,7 +15,7 @@ from downslope.fitting.fitted_model import FittedModel
 from downslope.schemas.datasets import NewRows
 from downslope.schemas.inference import Unscored
 from downslope.schemas.replies import ModelPredictions, Notice, RunPredictions
-from downslope.solvers.arrays import Array
+from downslope.solvers.arrays import Array, Mask
 from downslope.solvers.control import Control
 from downslope.solvers.design import Design
 from downslope.solvers.losses import LOSSES
@@ -78,8 +78,7 @@ def _score(model: FittedModel, rows: Rows, pointer: str, control: Control) -> It
                 numbers[1:3] = loss.mean(p[0] + sides * errors)
                 if spread.noise is not None:
                     numbers[3:5] = p[0] + sides * np.hypot(errors, spread.noise)
-            answers = numbers[[0] * (model.closed_form is not None) + list(range(5, len(numbers)))]
-            for row in np.flatnonzero(~np.isfinite(answers).all(axis=0)).tolist():
+            for row in np.flatnonzero(~np.isfinite(numbers[0 if model.closed_form else 5])).tolist():
                 if not isinstance(rows, NewTable):
                     reason = f"The prediction for row {start + row + 1} overflows. Check its values."
                     raise InvalidInputError(reason, pointer, code="overflow")
@@ -88,10 +87,16 @@ def _score(model: FittedModel, rows: Rows, pointer: str, control: Control) -> It
             numbers[np.isinf(numbers)] = np.nan
             far = {}
             for at, (low, high) in model.ranges.items():
-                outside = np.flatnonzero((x[:, at] < low - (high - low)) | (x[:, at] > high + (high - low)))
+                outside = np.flatnonzero(_is_far(x[:, at], low, high))
                 if found := [row for row in outside.tolist() if row not in reasons]:
                     far[at] = found
         yield _Scored(start, numbers, reasons, far)
+
+
+def _is_far(values: Array, low: float, high: float) -> Mask:
+    """Further from the range than it is wide, or a tenth of values that are all of one size, as 0.12 is of 5 to 20."""
+    least = max(2 * low - high, low / 10 if low > high / 10 > 0 else -np.inf)
+    return (values < least) | (values > 2 * high - low)
 
 
 def _fitted_range(model: FittedModel, at: int) -> str:
@@ -104,8 +109,9 @@ def _fitted_range(model: FittedModel, at: int) -> str:
 class _Tally:
     """What is to be said about the rows as a whole."""
 
-    def __init__(self, model: FittedModel) -> None:
+    def __init__(self, model: FittedModel, rows: Rows) -> None:
         self._model = model
+        self._skipped = rows.table.notes if isinstance(rows, NewTable) else ()
         self._unscored, self._first = 0, ""
         self._far: dict[int, tuple[int, int]] = {}
 
@@ -127,13 +133,14 @@ class _Tally:
             )
             for at, (first, count) in self._far.items()
         ]
+        notices += [Notice(code="doubtful_values", message=f"In the rows to predict: {note}") for note in self._skipped]
         message = f"{counted(self._unscored, 'row')} could not be predicted. {self._first}"
         return [Notice(code="rows_not_predicted", message=message), *notices] if self._unscored else notices
 
 
 def predictions(model: FittedModel, rows: Rows, pointer: str, control: Control, *, compared: bool) -> ModelPredictions:
     control.reserve(16 * len(rows) * (NUMBERS_PER_ROW + len(model.runs)))
-    numbers, tally, unscored = np.empty((NUMBERS_PER_ROW + len(model.runs), len(rows))), _Tally(model), []
+    numbers, tally, unscored = np.empty((NUMBERS_PER_ROW + len(model.runs), len(rows))), _Tally(model, rows), []
     for part in _score(model, rows, pointer, control):
         numbers[:, part.start :][:, : part.numbers.shape[1]] = part.numbers
         control.reserve(600 * len(part.reasons))
@@ -164,7 +171,7 @@ def write_csv(model: FittedModel, rows: Rows, pointer: str, control: Control, fi
     from pyarrow import csv
 
     names = ("prediction", "confidence_low", "confidence_high", "prediction_low", "prediction_high")
-    tally, units = _Tally(model), model.units or ""
+    tally, units = _Tally(model, rows), model.units or ""
     # A spreadsheet would run a cell that starts like a formula. The notes start with our own words.
     units = units if units[:1].isalnum() or not units else f"'{units}"
     for part in _score(model, rows, pointer, control):
@@ -186,7 +193,6 @@ def write_csv(model: FittedModel, rows: Rows, pointer: str, control: Control, fi
         if not part.start:
             file.write(",".join(columns).encode() + b"\n")
         csv.write_csv(pa.table(columns), buffer := pa.BufferOutputStream(), csv.WriteOptions(include_header=False))
-        control.reserve(buffer.tell())
         file.write(buffer.getvalue())
         tally.add(part)
     return tally.warnings()

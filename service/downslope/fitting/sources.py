@@ -13,6 +13,7 @@ from pydantic import InstanceOf
 from downslope.context import Context
 from downslope.errors import InvalidInputError
 from downslope.features.encoding import Encoding
+from downslope.features.formula_powers import FormulaPowers
 from downslope.features.gap_codes import gap_codes
 from downslope.features.powers import TRIAL_ROWS, Columns, carried_degree, coarse_steps, needed_centres, powers_about
 from downslope.features.selection import select
@@ -139,8 +140,8 @@ def _with_powers(source: Source, arrays: Arrays, subject: Subject, context: Cont
             source = replace(source, coarse=(*source.coarse, (source.target if at < 0 else names[at], steps)))
     if source.table is not None:
         source = replace(source, notices=(*source.notices, *_code_notices(source, columns)))
-    if encoding.derived:
-        degrees = _polynomials(source.features)
+    if formula := FormulaPowers(source.features) if encoding.derived else None:
+        degrees = formula.degrees
     elif model.degree > 1:
         check_size(1, model.degree, context.settings, "/model/degree")
         degrees = {at: carried_degree(columns[at], model.degree, columns.holds_constant) for at in degrees}
@@ -150,14 +151,15 @@ def _with_powers(source: Source, arrays: Arrays, subject: Subject, context: Cont
     needed = needed_centres(columns, degrees)
     penalized = "l2" if model.l2 else "l1" if model.l1 else ""
     # A penalty is on the parameters, and the only one that it spares is the intercept, which a shift moves alone.
-    centres = {at: centre for at, centre in needed.items() if not penalized or (columns.intercept and degrees[at] == 1)}
+    alone = {at for at in needed if degrees[at] == 1} - (formula.interacting if formula else set())
+    centres = {at: centre for at, centre in needed.items() if not penalized or (columns.intercept and at in alone)}
     if not needed and width == len(source.features.terms):
         return source
     constant = columns.holds_constant
-    powers = {at: powers_about(at, degree, centres.get(at, 0.0), constant) for at, degree in degrees.items()}
-    if encoding.derived:
-        terms = [powers[t[0].feature][len(t) - 1] if t[0].feature in powers else t for t in source.features.terms]
+    if formula:
+        terms = formula.about(centres, constant)
     else:
+        powers = {at: powers_about(at, degree, centres.get(at, 0.0), constant) for at, degree in degrees.items()}
         terms = [term for at in range(len(names)) for term in powers.get(at, [(Factor(at),)])]
     uncentred = tuple(names[at] for at in needed if at not in centres)
     messages = []
@@ -179,14 +181,6 @@ def _with_powers(source: Source, arrays: Arrays, subject: Subject, context: Cont
         notices=(*source.notices, *(Notice(code="far_from_zero", message=message) for message in messages)),
         uncentred=uncentred,
     )
-
-
-def _polynomials(features: Features) -> dict[int, int]:
-    """The degree of each quantity that is in no interaction. Only those can be centred and leave the model as it is."""
-    mixed = {factor.feature for term in features.terms if len(set(term)) > 1 for factor in term}
-    counts = Counter(term[0].feature for term in features.terms)
-    gapped = {term[0].feature for term in features.terms if len(term) > counts[term[0].feature]}
-    return {at: counts[at] for at in features.encoding.quantities if at not in mixed and at not in gapped}
 
 
 def _code_notices(source: Source, columns: Columns) -> list[Notice]:

@@ -41,12 +41,15 @@ class Call(Generic[S]):
     """A frame, a path or an open file. Until it has been read, the request holds an empty table."""
     reading: ReadOptions | None = None
     new_source: Any = None
-    """A path or an open file of rows to predict, which the request lacks until it has been read."""
+    """A frame, a path or an open file of rows to predict, which the request lacks until it has been read."""
 
     @property
     def new_reading(self) -> dict[str, Any]:
         """The options that tell how cells are written, and so hold for a second file too."""
-        return self.reading.model_dump(include={"decimal", "date_order", "na_values"}) if self.reading else {}
+        if self.reading is None:
+            return {}
+        texts = [name for name in self.reading.text_columns if name != getattr(self.request.dataset, "target", None)]
+        return self.reading.model_dump(include={"decimal", "date_order", "na_values"}) | {"text_columns": texts}
 
 
 class Fitter(ABC):
@@ -122,24 +125,21 @@ def make_call(model: type[S], x: Any, y: Any, fields: dict[str, Any]) -> Call[S]
 
     predict, given = rest.pop("predict", None), rest.pop("dataset", {})
     body = {"dataset": _with_arrays({**given, **dataset}) if isinstance(given, Mapping) else given, **plain(rest)}
-    if is_file(predict):
-        return Call(validate(body, model), source, reading, predict)
-    if predict is not None:
-        body["predict"] = new_rows(predict)
-    return Call(validate(body, model), source, reading)
+    given, new_source = (None, None) if predict is None else new_rows(predict)
+    return Call(validate(body | ({"predict": given} if given else {}), model), source, reading, new_source)
 
 
-def new_rows(rows: Any) -> dict[str, Any]:
-    """`predict` as the request has it, from that, an upload, a frame, records or numbers."""
+def new_rows(rows: Any) -> tuple[dict[str, Any] | None, Any]:
+    """Either `predict` as the request has it, or the file or the frame that is still to be read."""
     if isinstance(rows, DatasetResponse):
-        return {"id": rows.id}
-    if isinstance(rows, Mapping) and (rows.keys() <= {"x", "records"} or rows.keys() == {"id"}):
-        return _with_arrays(rows)
-    if isinstance(rows, Mapping) and all(np.ndim(value) == 0 for value in rows.values()):
+        return {"id": rows.id}, None
+    if isinstance(rows, Mapping) and all(np.ndim(value) == 0 for value in rows.values()) and rows.keys() != {"id"}:
         rows = [rows]
-    if (frame := frames.as_frame(rows)) is not None:
-        return {"records": frames.records_of(frame)}
-    return _with_arrays({"records" if _are_records(rows) else "x": rows})
+    if isinstance(rows, Mapping) and rows and (rows.keys() <= {"x", "records"} or rows.keys() == {"id"}):
+        return _with_arrays(rows), None
+    if (source := rows if is_file(rows) else frames.as_frame(rows)) is not None:
+        return None, source
+    return _with_arrays({"records" if _are_records(rows) else "x": rows}), None
 
 
 def plain(value: Any) -> Any:

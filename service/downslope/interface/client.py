@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from email.utils import parsedate_to_datetime
+from functools import partial
 from itertools import count
 from typing import Any, BinaryIO, Self, TypeVar
 from urllib.parse import quote
@@ -135,12 +136,7 @@ class Client(Fitter):
         """The request as JSON. A file, a frame or large arrays are uploaded first, and deleted afterwards."""
         request, dataset = call.request, call.request.dataset
         with ExitStack() as stack:
-
-            def stored(data: Any, **options: Any) -> DatasetResponse:
-                table = self.upload(data, **options)
-                stack.callback(self._discard, table)
-                return table
-
+            stored = partial(self._lend, stack)
             if call.new_source is not None:
                 request = request.model_copy(
                     update={"predict": NewRows(id=stored(call.new_source, **call.new_reading).id)}
@@ -156,6 +152,12 @@ class Client(Fitter):
                     features = [name for name in columns if name not in ("y", weights)]
                     dataset = StoredData(id=table.id, target="y", features=features, weights=weights)
             yield encode(request.model_copy(update={"dataset": dataset}))
+
+    def _lend(self, stack: ExitStack, data: Any, **options: Any) -> DatasetResponse:
+        """Upload it for as long as the stack is open."""
+        table = self.upload(data, **options)
+        stack.callback(self._discard, table)
+        return table
 
     def _discard(self, table: DatasetResponse) -> None:
         """A failure to tidy up must not cost the result, nor hide the error that came before it."""
@@ -230,10 +232,12 @@ class Job:
             lambda: read_model(self._send("GET", "/model").content),
         )
 
-    def predict(self, rows: Any) -> ModelPredictions:
-        """For new rows: numbers, records, a frame or an upload."""
-        body = encode(validate(new_rows(rows), NewRows))
-        return _parsed(self._send("POST", "/predict", body), ModelPredictions)
+    def predict(self, rows: Any, **reading: Any) -> ModelPredictions:
+        """For numbers, records, a frame, an upload, or a file with the options for reading it."""
+        fields, source = new_rows(rows)
+        with ExitStack() as stack:
+            body = encode(validate(fields or {"id": self._client._lend(stack, source, **reading).id}, NewRows))
+            return _parsed(self._send("POST", "/predict", body), ModelPredictions)
 
     def cancel(self) -> None:
         self._send("POST", "/cancel")

@@ -88,12 +88,6 @@ def _appended(frame: Any, name: str, values: Any, field: str) -> Any:
     return frame.append_column(name, [np.asarray(values).ravel()])
 
 
-def records_of(frame: Any) -> list[dict[str, Any]]:
-    from downslope.tables.formats.pandas_frames import arrow_of
-
-    return [{name: cell(value) for name, value in row.items()} for row in arrow_of(frame).to_pylist()]
-
-
 def cell(value: Any) -> Any:
     """A value as JSON can hold it, in the unit that a table gives it."""
     if isinstance(value, np.datetime64 | np.timedelta64):

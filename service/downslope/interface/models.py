@@ -52,7 +52,11 @@ class KeptModel:
 
     def _rows(self, rows: Any, reading: dict[str, Any]) -> scoring.Rows:
         context, options = Context(Workspace(load_settings())), validate(plain(reading), ReadOptions)
-        given = read_rows(rows, options, context.settings) if is_file(rows) else validate(new_rows(rows), NewRows)
+        fields, source = new_rows(rows)
+        if is_file(source):  # Codes such as 02134 must not be taken for numbers, where the fit had them as text.
+            texts = [each.name for each in self._model.encoding.sources if each.type == "text"]
+            options = options.model_copy(update={"text_columns": texts})
+        given = validate(fields, NewRows) if source is None else read_rows(source, options, context.settings)
         refuse_id(given, "/id")
         return scoring.open_rows(self._model.features, given, "", context)
 
@@ -64,8 +68,10 @@ def load(path: Place) -> KeptModel:
 
 
 def read_rows(source: Any, options: ReadOptions, settings: Settings) -> NewRows:
-    from downslope.tables.read import read_table
+    from downslope.tables.read import read_table, table_from_frame
 
+    if not is_file(source):
+        return NewRows(table=table_from_frame(source, options, settings))
     with opened(source) as file:
         return NewRows(table=read_table(file, options, settings)[0])
 

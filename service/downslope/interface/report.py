@@ -88,9 +88,10 @@ def _figures(reply: FitResponse) -> list[str]:
     elif kind != "classical":
         lines.append(f"Standard errors: {f'Newey-West, {kind.hac} lags' if isinstance(kind, Hac) else kind}.")
     if exact.validation_rmse is not None:
+        fitted = reply.metrics.rmse if reply.converged else None  # The other three are the optimum's.
         lines.append(
             f"Held out: RMSE {_number(exact.validation_rmse, 4)}, R² {_number(exact.validation_r_squared, 4)}. "
-            f"Fitted: RMSE {_number(reply.metrics.rmse, 4)}, R² {_number(exact.r_squared, 4)}."
+            f"Fitted: RMSE {_number(fitted, 4)}, R² {_number(exact.r_squared, 4)}."
         )
     return lines
 

@@ -1,7 +1,7 @@
 """Making a job's result, and using it afterwards."""
 
-import io
 import time
+from typing import BinaryIO
 
 import msgspec
 
@@ -70,11 +70,10 @@ def predictions(store: JobStore, record: Record, given: NewRows, context: Contex
     return scoring.predictions(model, rows, "", context.control, compared=record.ticket.kind != "fit")
 
 
-def predictions_as_csv(store: JobStore, record: Record, given: NewRows, context: Context) -> bytes:
+def predictions_as_csv(store: JobStore, record: Record, given: NewRows, context: Context, file: BinaryIO) -> None:
     model = _model(store, record)
     rows = scoring.open_rows(model.features, given, "", context)
-    scoring.write_csv(model, rows, "", context.control, file := io.BytesIO())
-    return file.getvalue()
+    scoring.write_csv(model, rows, "", context.control, file)
 
 
 def model_file(store: JobStore, record: Record) -> bytes:

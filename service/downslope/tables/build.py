@@ -50,9 +50,10 @@ def build_table(grid: Grid, options: ReadOptions, meter: Meter) -> Table:
     for at in readings:
         readings[at] = settle(grid, at, readings[at], proven)
         grid.numbers[at], types[at] = readings[at].values[grid.spelled[at].codes], readings[at].type
-    for at in range(len(names) if options.na_values else 0):
+    gaps = tuple(number for word in options.na_values if (number := read_cell(tidy(word), "number", ".")) is not None)
+    for at in range(len(names) if gaps else 0):
         if types[at] == "number":
-            _blank_numbers(grid, at, readings.get(at))
+            _blank_numbers(grid, at, readings.get(at), gaps)
     if grid.line_word:
         strays = {row for at in readings for row in stray_rows(grid, at, readings[at])[:_MOST_STRAYS].tolist()}
         check_one_table(grid, sorted(strays)[:_MOST_STRAYS])
@@ -69,6 +70,8 @@ def build_table(grid: Grid, options: ReadOptions, meter: Meter) -> Table:
             column = Column(name, types[at])
         if at in grid.units and column.type == "number":
             column = replace(column, notes=(f"Column {quoted(name)} is read as {grid.units[at]}.",))
+        if gaps and column.type == "number":
+            column = replace(column, gaps=tuple(filter(math.isfinite, gaps)))
         columns.append(_surveyed(grid, at, column, forms.get(at)))
     columns = beside_the_table(grid, columns)
     grid.notes += [note for column in columns for note in column.notes if not column.left_out_because][:LONGEST_LIST]
@@ -98,9 +101,8 @@ def _apply(grid: Grid, options: ReadOptions) -> None:
             grid.spelled[at] = Cells(["" if label(cell) in words else cell for cell in cells.values], cells.codes)
 
 
-def _blank_numbers(grid: Grid, at: int, found: Values | None) -> None:
+def _blank_numbers(grid: Grid, at: int, found: Values | None, gaps: tuple[float, ...]) -> None:
     """A number in `na_values` is a gap however it is spelled."""
-    gaps = [number for word in grid.options.na_values if (number := read_cell(tidy(word), "number", ".")) is not None]
     grid.numbers[at, np.isin(grid.numbers[at], gaps)] = np.nan
     for code in np.flatnonzero(np.isin(found.values, gaps)) if found else ():
         grid.spelled[at].values[code] = ""

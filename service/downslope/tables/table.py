@@ -56,6 +56,8 @@ class Column:
     first_negative: Spot | None = None
     #: The first few cells as they were read; a cell that could not be is given as written.
     preview: tuple[Shown, ...] = ()
+    #: The numbers that were read as missing, by `na_values`.
+    gaps: tuple[float, ...] = ()
 
     def doubting(self, doubt: Doubt) -> Self:
         return replace(self, doubts=(*self.doubts, doubt))

@@ -182,7 +182,7 @@ def target_values(table: Table, position: int, rows: Rows, loss: LossName) -> tu
 def complete_rows(table: Table, used: list[int], within: NDArray[np.bool_] | None = None) -> tuple[Rows, str]:
     """The rows without a gap in the columns used, and what became of the others. `within` has done that already."""
     if within is not None:
-        return within, f"{(~within).sum():,} of {table.rows:,} rows lack a value for some candidate, and were dropped."
+        return within, f"Gaps in some candidate's columns cost {(~within).sum():,} of {table.rows:,} rows."
     gappy = sorted((at for at in used if table.columns[at].missing), key=lambda at: -table.columns[at].missing)
     if not gappy:
         return slice(None), ""

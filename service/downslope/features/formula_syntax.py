@@ -17,6 +17,7 @@ from formulaic.parser.types import ASTNode, Token
 
 from downslope.errors import InvalidInputError
 from downslope.features.expressions import NAMED, OF_DATES, Steps
+from downslope.solvers.control import Control
 from downslope.tables.names import NameIndex
 from downslope.tables.table import Column
 from downslope.tables.values.cells import as_cell, label
@@ -63,6 +64,7 @@ class Reader:
     others: Callable[[Part], list[int]]
     """The columns that `.` stands for, given the target."""
     most_terms: int
+    control: Control
 
     def read(self, text: str) -> tuple[Part, Terms]:
         try:
@@ -128,6 +130,7 @@ class Reader:
         return terms
 
     def _count(self, terms: int) -> None:
+        self.control.check()
         if terms > self.most_terms + 1:
             raise wrong(f"The formula has more than {self.most_terms:,} terms.", "Use fewer.", "past_limit")
 

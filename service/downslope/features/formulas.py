@@ -44,7 +44,7 @@ def select_by_formula(
         reasons.update(left_out_by_default(table, taken, excluded, categories, True, fields.missing == "drop"))
         return [at for at in range(len(table.columns)) if at not in taken and at not in reasons]
 
-    reader = Reader(table.columns, index, frozenset(categories), others, settings.max_columns)
+    reader = Reader(table.columns, index, frozenset(categories), others, settings.max_columns, control)
     target, terms = reader.read(fields.formula or "")
     if not model.fit_intercept:
         terms.pop(frozenset(), None)
@@ -73,7 +73,7 @@ def select_by_formula(
         control.check()
         values[part] = _values(part, table, rows)
         variables[part] = _variable(part, table, values[part], settings)
-    coded = _coded(terms, variables, len(y), settings)
+    coded = _coded(terms, variables, len(y), settings, control)
     whole = {part for _, coding in coded for part, keeps_first in coding.items() if keeps_first}
     variables = {part: replace(each, baselines=int(part not in whole)) for part, each in variables.items()}
     widths = [len(each.feature_names) for each in variables.values()]
@@ -159,7 +159,7 @@ def _variable(part: Part, table: Table, values: Array, settings: Settings) -> Va
 
 
 def _coded(
-    terms: Terms, variables: dict[Part, Variable], rows: int, settings: Settings
+    terms: Terms, variables: dict[Part, Variable], rows: int, settings: Settings, control: Control
 ) -> list[tuple[tuple[Part, ...], Coding]]:
     """The products to make. As in patsy, a term spans all that it names, and repeats nothing of a simpler term."""
     spanned: set[frozenset[Part]] = set()
@@ -173,6 +173,7 @@ def _coded(
         powers = math.prod(part.degree for part in numeric) if term else 0
         width += powers * sum(math.prod(len(variables[part].levels) - 1 for part in each) for each in fresh)
         check_size(rows, width, settings, POINTER)
+        control.check()
         codings[key] = _merged([dict.fromkeys(each, False) for each in fresh])
     return [
         (tuple(part for part in term if not part.categorical or part in coding), coding)

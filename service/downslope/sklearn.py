@@ -34,8 +34,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     centre. `intercept_` and `n_iter_` are as usual, and `result_` is the whole reply.
     """
 
-    def _fit(self, x: Array, y: Array, sample_weight: Any, **model: str) -> FitResult:
-        given: dict[str, Any] = {name: value for name, value in self.get_params().items() if value is not None} | model
+    def _fit(self, x: Array, y: Array, sample_weight: Any, **fixed: str) -> FitResult:
+        given: dict[str, Any] = {name: value for name, value in self.get_params().items() if value is not None} | fixed
         fields = {
             "model": {name: given.pop(name) for name in Model.model_fields if name in given},
             "optimizer": given.pop("options", {}) | given,
@@ -105,7 +105,7 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        method: str = "newton",
+        method: str | None = None,
         *,
         learning_rate: float | str | None = None,
         batch_size: int | None = None,
@@ -132,7 +132,10 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         if len(self.classes_) > 2:
             reason = f"Only binary classification is supported, and y has {len(self.classes_):,} classes."
             raise RefusedError(reason, code="unusable_target", remedy="Wrap this in a OneVsRestClassifier.")
-        parameters = self._fit(x, codes.astype(np.float64), sample_weight, loss="logistic").parameters[None]
+        method = self.method or ("coordinate_descent" if self.l1 else "newton")
+        parameters = self._fit(x, codes.astype(np.float64), sample_weight, loss="logistic", method=method).parameters[
+            None
+        ]
         self.intercept_, self.coef_ = (
             parameters[:, : self.fit_intercept].sum(axis=1),
             parameters[:, self.fit_intercept :].copy(),

@@ -94,6 +94,7 @@ def test_a_mismatch_with_no_name_gets_the_facts():
     assert ("0.25 times the length" in message, "all rows" in message, "half" in message) == (True, True, False)
     message = check(path.astype(np.float16)).message
     assert "half precision" in message
+    assert "huber_delta" in check(path, model={"loss": "huber"}).message
 
 
 def test_round_numbers_are_not_taken_for_rounded_ones():

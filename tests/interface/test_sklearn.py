@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from downslope.sklearn import Classifier, Regressor
-from tests.loss_oracles import outcomes
+from tests.loss_oracles import LossObjective, outcomes
 from tests.oracles import noisy_plane
 
 X, Y = noisy_plane(60, 3)
@@ -24,6 +24,13 @@ def test_scikit_learns_own_checks(estimator, check):
 @parametrize_with_checks([Classifier(), Classifier("coordinate_descent", l2=0.01)])
 def test_scikit_learns_checks_of_a_classifier(estimator, check):
     check(estimator)
+
+
+def test_a_classifier_takes_l1_with_no_other_setting():
+    x, y = outcomes("logistic", 80, 5)
+    ours = Classifier(l1=0.1).fit(x, y)
+    assert LossObjective(x, y, loss="logistic", l1=0.1).violation(np.append(ours.intercept_, ours.coef_)) < 1e-5
+    assert 0 < np.count_nonzero(ours.coef_) < 5
 
 
 def test_the_other_losses_agree_with_their_namesakes():

@@ -85,7 +85,9 @@ def check(request: CheckRequest, context: Context) -> CheckResponse:
                 f"{loop.rounding.precision} explains {found.tolerances[step - 1, place]:.2g}."
             )
             if not explanations:
-                message = " ".join([message, "No known mistake reproduces the trajectory.", *_remarks(found, step)])
+                message = " ".join(
+                    [message, "No known mistake reproduces the trajectory.", *_remarks(found, step, request)]
+                )
         return CheckResponse(
             matches=step is None,
             message=message,
@@ -101,7 +103,7 @@ def check(request: CheckRequest, context: Context) -> CheckResponse:
         )
 
 
-def _remarks(found: Judged, step: int) -> Iterator[str]:
+def _remarks(found: Judged, step: int, request: CheckRequest) -> Iterator[str]:
     """Facts about the step, and about the request, that would make a right loop look wrong."""
     loop = found.loop
     actual = (loop.states[step] - loop.states[step - 1])[:-1]
@@ -115,6 +117,8 @@ def _remarks(found: Judged, step: int) -> Iterator[str]:
         yield "All its states are equal: either nothing moves, or each was recorded without a copy."
     elif step == 1 and len(loop.states) == loop.plan.max_steps:
         yield f"It has {len(loop.states):,} states, one too few for the optimizer's steps. {SHIFTED}"
+    if request.model.loss == "huber" and request.model.huber_delta is None:
+        yield "model.huber_delta was chosen from the data. Give the loop's own, which in torch is 1 by default."
     if loop.plan.batching.shuffled:
         yield "The optimizer has no batches, so Downslope drew its own. Give the loop's rows as batches."
     elif loop.plan.batching.full:

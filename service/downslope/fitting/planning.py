@@ -136,7 +136,8 @@ def check_l1(config: Iterative, pointer: str) -> None:
     """Soft thresholding needs a step that treats each parameter by itself, in the parameters' own directions."""
     fix: Fix
     if not family_of(config).theory.takes_l1:
-        name, reason, fix = "method", f"{config.method} cannot take an l1 penalty.", to_method(config, "fista")
+        name, reason = "method", f"{config.method} cannot take an l1 penalty."
+        fix = {key: value for key, value in to_method(config, "fista").items() if key in config.model_fields_set}
         takers = [
             method for method, model in METHODS.items() if issubclass(model, Iterative) and model.family.theory.takes_l1
         ]

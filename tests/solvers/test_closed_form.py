@@ -6,6 +6,7 @@ import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from downslope.solvers import summary
 from tests.oracles import Objective, noisy_plane, rational_optimum
 
 
@@ -60,6 +61,20 @@ def test_large_data_keep_their_digits(exact, offset):
     y = 3 + x @ [2, -5] + random.integers(-9, 10, 12_000)
     want = rational_optimum([np.ones(len(y)), *x.T], y)
     assert exact(x, y)["parameters"] == pytest.approx(want, rel=1e-11)
+
+
+@pytest.mark.parametrize(("closeness", "twin"), [(1e-4, False), (1e-7, False), (1, True)])
+def test_large_collinear_data_keep_their_digits_without_qr(exact, monkeypatch, closeness, twin):
+    monkeypatch.delattr(summary, "_factor_by_qr")
+    x, y = noisy_plane(14_000, 3)
+    x[:, 2] = x[:, 0] + closeness * x[:, 2]
+    want, peer = rational_optimum([np.ones(len(y)), *x.T], y), sm.OLS(y, sm.add_constant(x)).fit()
+    found = exact(np.column_stack([x, x[:, 1]]) if twin else x, y)["closed_form"]
+    parameters = np.array(found["parameters"])
+    parameters[2] += parameters[4:].sum()
+    assert (found["rank"], found["unique"]) == (4, not twin)
+    assert parameters[:4] == pytest.approx(want, rel=1e-13)
+    assert found["standard_errors"][3] == pytest.approx(peer.bse[3], rel=1e-8)
 
 
 @pytest.mark.parametrize("intercept", [True, False])

@@ -69,7 +69,7 @@ def solve(design: Design, summary: Summary, control: Control) -> tuple[ClosedFor
 
     observations = design.rows if design.weights is None else int(np.count_nonzero(design.weights))
     freedom = 0 if design.l2 else observations - summary.rank
-    squared_error = float(design.mean_errors(parameters[None], unit, control)[0][0]) if design.l2 else 2 * cost
+    squared_error = max(0.0, 2 * cost - float(np.sum((summary.penalty_root * scaling.from_user(parameters)) ** 2)))
     variance = squared_error / freedom if freedom > 0 else np.nan
     control.check()
     free, null = free_directions(summary)

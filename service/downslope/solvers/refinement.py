@@ -9,9 +9,11 @@ from downslope.solvers.arrays import EPSILON, Array
 from downslope.solvers.control import Control
 from downslope.solvers.design import Design
 from downslope.solvers.extended import Pair
-from downslope.solvers.summary import Summary
+from downslope.solvers.summary import GRAM_CONDITION, Summary
 
 MAX_PASSES = 8
+SPAN_CELLS, FEWEST_ROWS = 2**16, 64
+"""A pass makes some twenty arrays of a span, which should stay in the cache."""
 FINEST = 1e-19
 LONG_EPSILON = float(np.finfo(np.longdouble).eps)
 """1e-19 on x86. Where a long double is a plain one, `polish` declines."""
@@ -64,7 +66,13 @@ def refine(design: Design, summary: Summary, control: Control, accuracy: float) 
         correction = summary.inverse @ newton / ratio
         high, low = extended.accumulate([high, low, -correction])
         size, change = float(np.abs(high).max()), float(np.abs(correction).max())
-        if change * contraction <= accuracy * size or change > previous / 2:
+        # A factor that is as good as QR's shrinks the error in the cost's own norm, where a flat direction counts little.
+        felt = (
+            min(change, float(np.linalg.norm(newton)))
+            if summary.condition > GRAM_CONDITION and accuracy > FINEST
+            else change
+        )
+        if felt * contraction <= accuracy * size or change > previous / 2:
             break
         previous = change
 
@@ -82,7 +90,7 @@ def _gradient_and_cost(design: Design, control: Control, centres: Array, units: 
     coefficients = extended.slices(np.append(at[0], -1.0), np.append(at[1], 0.0))
     gradients: list[Array] = []
     twice_cost = 0.0
-    for span in design.spans(control, extended.MAX_TERMS):
+    for span in design.spans(control, min(extended.MAX_TERMS, max(SPAN_CELLS // len(units), FEWEST_ROWS))):
         columns = design.columns(span)
         if design.weights is not None:
             columns[:, design.weights[span] == 0] = np.append(1.0, centres)[:, None]

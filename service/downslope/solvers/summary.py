@@ -11,11 +11,12 @@ import numpy as np
 from downslope.solvers.arrays import EPSILON, Array
 from downslope.solvers.control import Control
 from downslope.solvers.design import Design
-from downslope.solvers.moments import Standardization, measure
+from downslope.solvers.moments import Moments, Standardization, measure
 
 CONVERGED_GAP = 1e-6
 GRAM_CONDITION = 1e7
 """Beyond this condition number of the Hessian, the Gram matrix has too few digits left, and QR takes over."""
+SHARP_CONDITION = 1e4
 RANK_TOLERANCE = 1e-13
 NEARLY_EXACT = 1e-3
 CUBE_SECONDS = 1.5e-10
@@ -93,7 +94,11 @@ def summarize(design: Design, control: Control) -> Summary:
         projected = directions @ (gram[:-1, -1] / balance) / singular
         unexplained = gram[-1, -1] - projected @ projected
     else:
-        singular, directions, projected, unexplained = _factor_by_qr(design, control, scaling, penalty_root, balance)
+        long = design.rows > max(design.chunk_rows, len(hessian)) and not design.l2
+        sharpened = _factor_by_second_pass(design, control, moments, eigenvalues, vectors) if long else None
+        from_gram = sharpened is not None
+        factors = sharpened or _factor_by_qr(design, control, scaling, penalty_root, balance)
+        singular, directions, projected, unexplained = factors
 
     control.check()
     # A direction is real only if the data vary along it by more than the rounding of their own values.
@@ -125,6 +130,36 @@ def summarize(design: Design, control: Control) -> Summary:
         y_total=moments.y_variance if has_constant else float(gram[-1, -1]),
         condition=max(ends, 1 / ends),
     )
+
+
+def _factor_by_second_pass(
+    design: Design, control: Control, moments: Moments, eigenvalues: Array, vectors: Array
+) -> tuple[Array, Array, Array, float] | None:
+    """What QR gives, in a fifth of its time, or None where it would lose digits.
+
+    The Gram matrix has lost its digits only along the flat directions, so the rows are projected on those and summed
+    again. In the basis of eigenvectors it is then nearly diagonal, and a Cholesky factor keeps every scale.
+    """
+    scaling, flat = moments.standardization, np.count_nonzero(eigenvalues * SHARP_CONDITION <= eigenvalues[-1])
+    own, cross = np.zeros((flat, flat)), np.zeros((flat, len(vectors) + 1))
+    for chunk in design.chunks(control, scaling.centres, 1 / scaling.scales):
+        along = vectors[:, :flat].T @ chunk[1 - design.intercept : -1]
+        own += along @ along.T / design.rows
+        cross += along @ chunk[1 - design.intercept :].T / design.rows
+    gram, target = np.diag(eigenvalues), np.append(cross[:, -1], moments.gram[:-1, -1] @ vectors[:, flat:])
+    gram[:flat, :flat] = own + np.eye(flat) * eigenvalues[-1] * (4 * EPSILON) ** 2
+    gram[flat:, :flat] = (cross[:, :-1] @ vectors[:, flat:]).T  # Only the lower triangle is read.
+    control.check(3 * CUBE_SECONDS * len(gram) ** 3)
+    try:
+        lower = np.linalg.cholesky(gram)
+    except np.linalg.LinAlgError:
+        return None
+    if not (lower.diagonal() ** 2 * SHARP_CONDITION > gram.diagonal()).all():
+        return None
+    left, singular, directions = np.linalg.svd(lower.T)
+    sizes = np.sqrt(gram.diagonal())
+    projected = np.linalg.solve(lower / sizes[:, None], target / sizes) @ left
+    return singular, directions @ vectors.T, projected, moments.gram[-1, -1] - projected @ projected
 
 
 def _factor_by_qr(

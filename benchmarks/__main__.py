@@ -12,17 +12,7 @@ from tests.servers import in_process
 
 SUITES = (
     "targets",
-    "features",
-    "losses",
-    "python",
-    "loops",
-    "analysis",
-    "service",
-    "tables",
-    "plots",
-    "playground",
-    "jobs",
-)
+SUITES = "targets batches features losses python loops analysis service tables plots playground jobs".split()  # noqa: SIM905
 
 
 def show(value, unit):
@@ -31,11 +21,17 @@ def show(value, unit):
     return f"{value / 1e6:,.0f} MB" if unit == "bytes" else f"{value:.2g}{unit}"
 
 
+def times(ratio):
+    return f"{ratio:,.0f}×" if ratio >= 10 else f"{ratio:.2g}×"
+
+
 def line(row):
     ratio = row.theirs / row.ours if row.ours > 0 else float("inf")
     goal = "" if row.target is None else f"{row.target:g}×" + ("" if ratio >= row.target else ", **missed**")
-    shown = f"{ratio:,.0f}×" if ratio >= 10 else f"{ratio:.2g}×"
-    return f"| {row.work} | {show(row.ours, row.unit)} | {row.peer} | {show(row.theirs, row.unit)} | {shown} | {goal} |"
+    ours, shown = show(row.ours, row.unit), times(ratio)
+    if row.plain:
+        ours, shown = f"{ours} ({show(row.plain, row.unit)})", f"{shown} ({times(row.theirs / row.plain)})"
+    return f"| {row.work} | {ours} | {row.peer} | {show(row.theirs, row.unit)} | {shown} | {goal} |"
 
 
 def main(names):
@@ -48,7 +44,7 @@ def main(names):
         print("| Work | Downslope | Beside | Its figure | Ratio | Goal |\n| --- | --: | --- | --: | --: | --- |")
         with (
             tempfile.TemporaryDirectory() as scratch,
-            in_process(data_dir=Path(scratch, "data"), time_limit=120) as service,
+            in_process(data_dir=Path(scratch, "data"), time_limit=120, compiled=False) as service,
         ):
             for row in suite.run(Bench(service, Path(scratch))):
                 print(line(row), flush=True)

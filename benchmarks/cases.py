@@ -1,5 +1,6 @@
 """A data set on the service and in memory, with the ways to time a run on it beside a peer."""
 
+from copy import copy
 from functools import partial
 
 import numpy as np
@@ -23,18 +24,32 @@ def make_data(rows, features, collinear=False):
 
 
 class Case:
-    def __init__(self, bench, rows, features, collinear=False):
-        self.bench = bench
+    def __init__(self, bench, rows, features, collinear=False, weights=None):
+        self.bench, self.weights = bench, weights
         self.x, self.y = make_data(rows, features, collinear)
         self.name = f"{rows:,}×{features}" + ", collinear" * collinear
 
     @cached_property
     def dataset(self):
-        return self.bench.store(self.x, self.y)
+        if self.weights is None:
+            return self.bench.store(self.x, self.y)
+        stored = self.bench.store(np.column_stack([self.x, self.weights]), self.y)
+        return stored | {"weights": stored["features"][-1], "features": stored["features"][:-1]}
+
+    def on(self, bench):
+        """The same data on another service."""
+        other = copy(self)
+        if bench is not self.bench:
+            other.bench = bench
+            vars(other).pop("dataset", None)
+        return other
+
+    def fit(self, **request):
+        return orjson.loads(self.bench.post("/v1/fit", {"dataset": self.dataset} | request))
 
     def time(self, path="/v1/fit", **request):
         request = {"dataset": self.dataset} | request
-        seconds, body = timed(lambda: self.bench.post(path, request), repeats=9)
+        seconds, body = timed(lambda: self.bench.post(path, request), repeats=9, budget=3)
         return seconds, orjson.loads(body)
 
     def path(self, optimizer, steps, **request):
@@ -81,19 +96,6 @@ class Case:
         yield Row(work, ours, "Optax, warm", warm * steps / count, target)
         if first_call:
             yield Row(work, ours, "Optax, first call", cold - warm + warm * steps / count)
-
-    def sgd(self, work, epochs, target=None, theirs=None, optimizer=None, weights=None, **request):
-        """Beside `SGDRegressor.fit`. The two agree on an unshuffled epoch, and are timed with their own shuffling."""
-        optimizer, theirs = {"method": "sgd", "learning_rate": 1e-3} | (optimizer or {}), theirs or {}
-        ordered = optimizer | {"epochs": 1, "shuffle": False}
-        reply = orjson.loads(self.bench.post("/v1/fit", {"dataset": self.dataset, "optimizer": ordered} | request))
-        model = peers.sgd_regressor(1e-3, 1, shuffle=False, **theirs).fit(self.x, self.y, sample_weight=weights)
-        agree(reply["parameters"], peers.coefficients(model), 1e-6 if "alpha" in theirs else 1e-9)
-        ours, _ = self.time(optimizer=optimizer | {"epochs": epochs}, **request)
-        seconds, _ = timed(
-            lambda: peers.sgd_regressor(1e-3, epochs, **theirs).fit(self.x, self.y, sample_weight=weights)
-        )
-        return Row(work, ours, "`SGDRegressor.fit`", seconds, target)
 
     def first_use(self, **request):
         """The time of a fit on a table that has just been uploaded, and its reply."""

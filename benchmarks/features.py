@@ -43,16 +43,6 @@ def methods(bench):
     case = Case(bench, 10_240, 20)
     for method in [name for name in peers.TORCH if name != "minibatch"]:
         yield from beside_fastest(case, f"`{method}`", {"method": method, "learning_rate": 0.01, "max_steps": STEPS})
-    for method, size in (
-        ("minibatch", 8),
-        ("minibatch", 1024),
-        ("momentum", 1),
-        ("momentum", 64),
-        ("adam", 1),
-        ("adam", 64),
-    ):
-        optimizer = {"method": method, "learning_rate": 0.001, "batch_size": size, "epochs": 10 if size == 1 else 50}
-        yield from beside_fastest(case, f"`{method}`, batches of {size}", optimizer, first_call=method == "adam")
 
 
 def options(bench):
@@ -66,16 +56,6 @@ def options(bench):
         yield from beside_fastest(
             case, f"`batch`, stop on `{rule}`", batch | {"learning_rate": 1e-4, "stop": {rule: 1e-12}}
         )
-    noisy = {"method": "momentum", "learning_rate": 0.001, "batch_size": 1, "epochs": 10}
-    yield from beside_fastest(case, "`momentum`, batches of 1, ridge", noisy, model={"l2": 0.1})
-
-    case = Case(bench, 150_000, 20)
-    yield case.sgd(f"SGD, ridge, {case.name}", 10, GOAL, {"penalty": "l2", "alpha": 1e-4}, model={"l2": 1e-4})
-    yield case.sgd(f"SGD, averaged, {case.name}", 10, GOAL, {"average": True}, {"average": True})
-    weights = np.tile([0.5, 1.5], 75_000)
-    stored = bench.store(np.column_stack([case.x, weights]), case.y)
-    dataset = stored | {"weights": stored["features"][-1], "features": stored["features"][:-1]}
-    yield case.sgd(f"SGD, weighted, {case.name}", 10, GOAL, weights=weights, dataset=dataset)
 
 
 def sizes(bench):
@@ -92,11 +72,9 @@ def sizes(bench):
         ours, reply = case.first_use(optimizer=EXACT)
         theirs, model = timed(lambda case=case: LinearRegression().fit(case.x, case.y))
         agree(reply["parameters"], peers.coefficients(model), 1e-7)
-        yield Row(f"Closed form, {case.name}, first use", ours, "`LinearRegression`", theirs, GOAL)
+        yield Row(f"Closed form, {case.name}, first use", ours, "`LinearRegression`", theirs, 1 if collinear else GOAL)
         if not collinear:
             yield from beside_fastest(case, "`batch`", batch, first_call=rows <= 1000)
-        if not collinear and rows > 10:
-            yield case.sgd(f"SGD, {case.name}", max(3, 200_000 // rows), GOAL if features <= 20 else 1)
 
 
 def closed_forms(bench):

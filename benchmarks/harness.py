@@ -25,6 +25,8 @@ class Row:
     """The least ratio theirs / ours that meets the goal. For a fixed budget, `theirs` is the budget and this is 1."""
     unit: str = "s"
     """s, bytes, or % of a core."""
+    plain: float | None = None
+    """What a plain install takes, where `ours` is with the extra."""
 
 
 @dataclass(frozen=True)

@@ -91,9 +91,9 @@ def optax_runner(x, y, optimizer, l2=0.0):
     return lambda steps=None, batches=None: np.asarray(scan(*data, batches, steps)[0])
 
 
-def sgd_regressor(rate, epochs, **options):
+def sgd_regressor(rate, epochs, kind=SGDRegressor, **options):
     defaults = {"penalty": None, "learning_rate": "constant", "tol": None, "random_state": 0}
-    return SGDRegressor(eta0=rate, max_iter=epochs, **defaults | options)
+    return kind(eta0=rate, max_iter=epochs, **defaults | options)
 
 
 def coefficients(model):
@@ -106,11 +106,3 @@ def scored_each_epoch(x, y, rate, epochs):
         model.partial_fit(x, y)
         costs.append(np.mean((model.predict(x) - y) ** 2) / 2)
     return costs
-
-
-def numpy_sgd(x, y, rate, order):
-    matrix = with_ones(x)
-    theta = np.zeros(matrix.shape[1])
-    for row in order:
-        theta = theta - rate * (matrix[row] @ theta - y[row]) * matrix[row]
-    return theta

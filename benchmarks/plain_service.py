@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import uvicorn
-from fastapi import FastAPI
+from fastapi import FastAPI, UploadFile
 from pydantic import BaseModel
 
 app = FastAPI()
@@ -42,6 +42,13 @@ def fit(request: Request):
         costs.append(float(residual @ residual) / (2 * len(y)))
         theta = theta - request.optimizer.learning_rate * (residual @ matrix) / len(y)
     return {"parameters": path[-1], "history": {"cost": costs, "parameters": path}}
+
+
+@app.post("/v1/upload")
+def upload(file: UploadFile):
+    from benchmarks.tables import with_peers
+
+    return with_peers(file.file)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,9 @@ import pyarrow as pa
 import pyarrow.csv
 from sklearn.linear_model import LinearRegression
 
+import downslope
 from benchmarks.harness import Row, agree, timed
+from benchmarks.service import fresh
 
 ROWS, FEATURES = 1_000_000, 20
 CHUNK_BYTES = 2**20
@@ -49,6 +51,11 @@ def upload_and_fit(bench, path):
     return parameters
 
 
+def through_endpoint(plain, path):
+    with path.open("rb") as file:
+        return plain.service.client.post("/v1/upload", files={"file": file}).raise_for_status().json()
+
+
 def run(bench):
     small, large = (write_csv(bench.scratch / f"{rows}.csv", rows) for rows in (ROWS // 10, ROWS))
     shape, peer = f"{ROWS:,}×{FEATURES}", "`read_csv` and `LinearRegression`"
@@ -57,13 +64,19 @@ def run(bench):
     memory = bench.peak_memory(lambda: upload_and_fit(bench, large))
     ours, parameters = timed(lambda: upload_and_fit(bench, large), budget=6)
     theirs, expected = timed(lambda: with_peers(large), budget=6)
+    local, result = timed(lambda: downslope.fit(large, "y"), budget=6)
+    with fresh(bench, "benchmarks.plain_service") as plain:
+        through_endpoint(plain, small)
+        endpoint, answered = timed(lambda: through_endpoint(plain, large), budget=6)
     id = upload(bench, large)
     fit(bench, id)
     again, repeated = timed(lambda: fit(bench, id))
-    agree(parameters, expected, 1e-6)
-    agree(repeated, expected, 1e-6)
+    for found in (parameters, repeated, result.parameters, answered):
+        agree(found, expected, 1e-6)
 
-    yield Row(f"Upload and fit a {shape} CSV ({large.stat().st_size / 1e6:.0f} MB)", ours, peer, theirs, 1)
+    work = f"Upload and fit a {shape} CSV ({large.stat().st_size / 1e6:.0f} MB)"
+    yield Row(work, ours, f"a FastAPI endpoint with {peer}", endpoint, 2)
+    yield Row("`downslope.fit(path)` on that file", local, peer, theirs, 1)
     yield Row("Fit it again", again, peer, theirs, 20)
     yield Row("Peak memory of the server", memory, "3 × the numbers", 3 * 8 * ROWS * FEATURES, 1, "bytes")
     yield Row(f"Upload and fit {shape}", ours, "10 × the time for a tenth of the rows", 10 * tenth)

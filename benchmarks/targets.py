@@ -10,30 +10,6 @@ from benchmarks import peers
 from benchmarks.cases import Case
 from benchmarks.harness import Row, agree, as_json, timed
 
-SGD_ROWS, SGD_EPOCHS = 150_000, 10
-
-
-def sgd(bench):
-    scored = []
-    for features in (1, 2, 5, 10, 20, 50, 100):
-        case = Case(bench, SGD_ROWS, features)
-        yield case.sgd(f"SGD, {case.name}, {SGD_EPOCHS} epochs", SGD_EPOCHS, 2 if features <= 20 else 1)
-        optimizer = {"method": "sgd", "learning_rate": 1e-3, "epochs": SGD_EPOCHS}
-        ours, reply = case.time(optimizer=optimizer, history={"every": SGD_ROWS})
-        theirs, costs = timed(partial(peers.scored_each_epoch, case.x, case.y, 1e-3, SGD_EPOCHS))
-        agree(reply["history"]["cost"][1:], costs, 0.05)  # Other shuffles, so equal only to within the noise.
-        scored.append(Row(f"SGD with each epoch's cost, {case.name}", ours, "`partial_fit` and scoring", theirs, 2))
-    yield from scored
-
-    case = Case(bench, 10_000, 20)
-    optimizer = {"method": "sgd", "learning_rate": 1e-3}
-    order = peers.shuffled(10_000, 1, 5).ravel()
-    theirs, parameters = timed(lambda: peers.numpy_sgd(case.x, case.y, 1e-3, order))
-    replayed = bench.post("/v1/fit", {"dataset": case.dataset, "optimizer": optimizer | {"row_order": order}})
-    agree(orjson.loads(replayed)["parameters"], parameters)
-    ours, _ = case.time(optimizer=optimizer | {"epochs": 50})
-    yield Row(f"SGD, {case.name}, 50 epochs", ours, "numpy loop", theirs * 10, 8)
-
 
 def full_batch(bench):
     for rows, features, steps in ((10_000, 20, 1000), (10_000, 20, 10_000), (100_000, 50, 1000)):
@@ -46,15 +22,6 @@ def full_batch(bench):
     case = Case(bench, 10_000, 20)
     optimizer = {"method": "adam", "learning_rate": 0.001, "max_steps": 10_000}
     yield case.torch(f"Adam, {case.name}, 10,000 steps", case.time(optimizer=optimizer)[0], optimizer, 10)
-
-
-def minibatch(bench):
-    for rows, epochs in ((10_240, 100), (149_760, 10)):
-        case = Case(bench, rows, 20)
-        optimizer = {"method": "minibatch", "learning_rate": 0.01, "batch_size": 64, "epochs": epochs}
-        work, (ours, _) = f"Mini-batch of 64, {case.name}, {epochs} epochs", case.time(optimizer=optimizer)
-        yield case.torch(work, ours, optimizer, 20)
-        yield from case.optax(work, ours, optimizer, 1)
 
 
 def closed_form(bench):
@@ -89,5 +56,5 @@ def comparison(bench):
 
 
 def run(bench):
-    for group in (sgd, full_batch, minibatch, closed_form, comparison):
+    for group in (full_batch, closed_form, comparison):
         yield from group(bench)

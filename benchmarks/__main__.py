@@ -12,7 +12,18 @@ from tests.servers import in_process
 
 SUITES = (
     "targets",
-SUITES = "targets batches features losses python loops analysis service tables plots playground jobs".split()  # noqa: SIM905
+    "batches",
+    "features",
+    "losses",
+    "python",
+    "loops",
+    "analysis",
+    "service",
+    "tables",
+    "plots",
+    "playground",
+    "jobs",
+)
 
 
 def show(value, unit):

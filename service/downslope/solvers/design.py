@@ -1,7 +1,10 @@
 """The problem as given: features, target, weights, loss and penalties, in the user's units."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,6 +15,9 @@ from downslope.solvers.losses import Loss
 
 CHUNK_CELLS = 2**16
 MIN_CHUNK_ROWS = 2048
+HALVED_CELLS = 2**20
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +73,23 @@ class Design:
         subset = replace(self, blocks=tuple(block[rows] for block in self.blocks), y=self.y[rows])
         return subset.weighted(None if self.weights is None else self.weights[rows])
 
+    def by_halves(self, work: Callable[["Design"], T]) -> list[T]:
+        """Of all the rows or, if they are many, of each half at once. The halves keep their weights as they are."""
+        if self.rows * (self.features + 2) < HALVED_CELLS or self.rows < 2 * MIN_CHUNK_ROWS:
+            return [work(self)]
+        first, second = (
+            replace(
+                self,
+                blocks=tuple(block[span] for block in self.blocks),
+                y=self.y[span],
+                weights=None if self.weights is None else self.weights[span],
+            )
+            for span in (slice(self.rows // 2), slice(self.rows // 2, None))
+        )
+        with ThreadPoolExecutor(1, "downslope-half") as pool:
+            other = pool.submit(copy_context().run, work, second)  # The context holds numpy's error settings.
+            return [work(first), other.result()]
+
     def columns(self, rows: slice, shift: Array | None = None, out: Array | None = None) -> Array:
         """The columns [1, x - shift, y - shift] of these rows, transposed: shape (features + 2, rows)."""
         sources = [block[rows].T for block in self.blocks] + [self.y[None, rows]]
@@ -108,13 +131,17 @@ class Design:
 
     def mean_errors(self, parameters: Array, unit: float, control: Control) -> tuple[Array, Array]:
         """Weighted mean squared and mean absolute error of (runs, parameters), with errors counted in `unit`s."""
-        squared, absolute = np.zeros((2, len(parameters)))
-        for span in self.spans(control, max(MIN_CHUNK_ROWS, CHUNK_CELLS // len(parameters))):
-            errors = self.predict(parameters, span)
-            errors -= self.y[span]
-            errors *= 1 / unit
-            np.abs(errors, out=errors)
-            weighted = errors if self.weights is None else errors * self.weights[span]
-            squared += np.vecdot(weighted, errors)
-            absolute += weighted.sum(axis=1)
-        return squared / self.rows, absolute / self.rows
+
+        def sums(part: Design) -> Array:
+            totals = np.zeros((2, len(parameters)))
+            for span in part.spans(control, max(MIN_CHUNK_ROWS, CHUNK_CELLS // len(parameters))):
+                errors = part.predict(parameters, span)
+                errors -= part.y[span]
+                errors *= 1 / unit
+                np.abs(errors, out=errors)
+                weighted = errors if part.weights is None else errors * part.weights[span]
+                totals += np.vecdot(weighted, errors), weighted.sum(axis=1)
+            return totals
+
+        squared, absolute = np.sum(self.by_halves(sums), axis=0) / self.rows
+        return squared, absolute

@@ -1,6 +1,7 @@
 """Iterative refinement of the optimum, with residuals and gradients in extended precision."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -59,19 +60,17 @@ def refine(design: Design, summary: Summary, control: Control, accuracy: float) 
     high = summary.inverse @ summary.target * y_ratio / ratio
     low = np.zeros_like(high)
     previous = np.inf
+    # A factor as good as QR's shrinks the error in the cost's own norm, in which a flat direction counts for little.
+    sharp = summary.condition > GRAM_CONDITION and accuracy > FINEST
     for _ in range(MAX_PASSES):
-        gradient, twice_cost = _gradient_and_cost(design, control, scaling.centres, units, (high, low))
-        twice_cost += float(np.sum((penalty_root * high) ** 2))
+        halves = design.by_halves(partial(_sums, control=control, centres=scaling.centres, units=units, at=(high, low)))
+        gradient = extended.accumulate([part for pair, _ in halves for part in pair])[0][:-1] / design.rows
+        twice_cost = sum(squares for _, squares in halves) / design.rows + float(np.sum((penalty_root * high) ** 2))
         newton = (gradient + penalty_root * (penalty_root * high)) / ratio @ summary.inverse
         correction = summary.inverse @ newton / ratio
         high, low = extended.accumulate([high, low, -correction])
         size, change = float(np.abs(high).max()), float(np.abs(correction).max())
-        # A factor that is as good as QR's shrinks the error in the cost's own norm, where a flat direction counts little.
-        felt = (
-            min(change, float(np.linalg.norm(newton)))
-            if summary.condition > GRAM_CONDITION and accuracy > FINEST
-            else change
-        )
+        felt = min(change, float(np.linalg.norm(newton))) if sharp else change
         if felt * contraction <= accuracy * size or change > previous / 2:
             break
         previous = change
@@ -84,7 +83,8 @@ def refine(design: Design, summary: Summary, control: Control, accuracy: float) 
     return parameters, 0.0 if exact_fit else remaining / 2 / y_ratio**2, float(newton @ newton) / y_ratio**2
 
 
-def _gradient_and_cost(design: Design, control: Control, centres: Array, units: Array, at: Pair) -> tuple[Array, float]:
+def _sums(design: Design, control: Control, centres: Array, units: Array, at: Pair) -> tuple[Pair, float]:
+    """Over the rows, of the gradient and of the squared residual."""
     first = 1 - design.intercept
     shift, factor = np.append(0.0, -centres)[first:, None], np.append(1.0, 1 / units)[first:, None]
     coefficients = extended.slices(np.append(at[0], -1.0), np.append(at[1], 0.0))
@@ -105,7 +105,7 @@ def _gradient_and_cost(design: Design, control: Control, centres: Array, units: 
             rest = design.weights[span] * rest + error
         twice_cost += float(weighted @ residual)
         gradients += extended.vector_times_matrix(extended.slices(weighted, rest), matrix.mT)
-    return extended.accumulate(gradients)[0][:-1] / design.rows, twice_cost / design.rows
+    return extended.accumulate(gradients), twice_cost
 
 
 def _rounding_of_powers(design: Design, span: slice) -> Array:

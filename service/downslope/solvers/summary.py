@@ -140,7 +140,7 @@ def _factor_by_second_pass(
     The Gram matrix has lost its digits only along the flat directions, so the rows are projected on those and summed
     again. In the basis of eigenvectors it is then nearly diagonal, and a Cholesky factor keeps every scale.
     """
-    scaling, flat = moments.standardization, np.count_nonzero(eigenvalues * SHARP_CONDITION <= eigenvalues[-1])
+    scaling, flat = moments.standardization, int(np.sum(eigenvalues * SHARP_CONDITION <= eigenvalues[-1]))
     own, cross = np.zeros((flat, flat)), np.zeros((flat, len(vectors) + 1))
     for chunk in design.chunks(control, scaling.centres, 1 / scaling.scales):
         along = vectors[:, :flat].T @ chunk[1 - design.intercept : -1]

@@ -54,8 +54,6 @@ def record(folder):
         job = send("submit_job", Prefer="wait=60")["id"]
         for name in ("get_job", "watch_job", "predict_with_job", "get_job_model", "list_jobs"):
             send(name, job)
-        scored = client.post(f"/v1/jobs/{job}/predict", json={"x": [5, 50]}, headers={"Accept": "text/csv"}).text
-        replies["csv"] = re.sub(r"\d+\.\d+", lambda number: f"{float(number[0]):.{DIGITS}g}", scored)
         replies["422"] = client.post("/v1/fit", json={"dataset": {"x": [1], "y": [2]}, "optimizer": {"lr": 0.1}}).json()
     return json.loads(json.dumps(replies), parse_float=lambda text: float(f"{float(text):.{DIGITS}g}"))
 

@@ -104,9 +104,8 @@ def _add_example_replies(document: Schema) -> None:
         for operation in operations.values():
             for status, response in operation["responses"].items():
                 name = status if int(status) >= 400 else f"{operation['operationId']}.{status}"
-                for media, content in response["content"].items() if name in recorded else ():
-                    example = "csv" if media == "text/csv" else name
-                    content["examples"] = {"Example": {"$ref": f"#/components/examples/{example}"}}
+                for content in response["content"].values() if name in recorded else ():
+                    content["examples"] = {"Example": {"$ref": f"#/components/examples/{name}"}}
 
 
 def _describe_default(field: dict[str, Any]) -> None:

@@ -22,11 +22,9 @@ router = APIRouter(tags=["Fitting"], responses=BODY_ERRORS)
 
 NO_TABLE = documented(NotFoundError)
 CSV: dict[int | str, dict[str, Any]] = {
-    200: {
-        "description": "With `Accept: text/csv`, the predictions alone.",
-        "content": {"text/csv": {"schema": {"type": "string"}}},
-    }
+    200: {"description": "JSON or, with `Accept: text/csv`, the predictions alone as CSV."}
 }
+"""Only in words: given a second media type, a generated client would type every reply as perhaps a string."""
 MODEL: dict[int | str, dict[str, Any]] = {
     200: {
         "description": "A file for `downslope predict`.",

@@ -36,7 +36,8 @@ async function* follow(id: string): AsyncGenerator<JobState> {
 function describe(optimizer: Schemas["FitResponse"]["optimizer"]): string {
   if (optimizer.method === "normal_equation") return "the closed form";
   const scaling: "none" | "standardize" | "whiten" = optimizer.scaling;
-  const words = [optimizer.method, optimizer.learning_rate.toFixed(3), scaling, optimizer.schedule.type];
+  const rate: number | number[] | "exact" | "backtracking" = optimizer.learning_rate;
+  const words = [optimizer.method, typeof rate === "number" ? rate.toFixed(3) : rate, scaling, optimizer.schedule.type];
   if (optimizer.method === "momentum") words.push(optimizer.momentum.toFixed(3));
   return words.join(" ");
 }

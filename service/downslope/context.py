@@ -10,7 +10,7 @@ from cachetools import LRUCache
 from downslope.settings import Settings
 from downslope.solvers.checkpoint import CheckpointStore
 from downslope.solvers.control import Control
-from downslope.solvers.problem import Findings
+from downslope.solvers.regression import Findings
 from downslope.store.tables import TableStore
 
 
@@ -57,6 +57,8 @@ class Context:
     direct: bool = False
     """Whether a client is waiting on the line, so that long work should be sent to jobs."""
     checkpoints: CheckpointStore | None = None
+    examined: list[Findings] | None = None
+    """For a caller who comes back with the same request, as to draw it: the pass over its data, once that is made."""
 
     @property
     def settings(self) -> Settings:

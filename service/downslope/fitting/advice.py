@@ -14,7 +14,7 @@ from downslope.solvers.batches import Batching, even_batch_size
 from downslope.solvers.coordinates import Scaling
 from downslope.solvers.monitor import Outcome
 from downslope.solvers.plan import Plan
-from downslope.solvers.problem import Problem
+from downslope.solvers.regression import Regression
 from downslope.solvers.summary import CONVERGED_GAP
 
 Fix = dict[str, Any]
@@ -30,7 +30,7 @@ _HINDRANCES = ("average", "shuffle", "row_order", "batches", "initial_parameters
 
 @dataclass(frozen=True)
 class Case:
-    problem: Problem
+    problem: Regression
     config: Iterative
     """As the user wrote it."""
     plan: Plan

@@ -3,7 +3,7 @@
 from downslope.fitting.baseline import defined
 from downslope.schemas.replies import Diagnostics
 from downslope.solvers.plan import Plan
-from downslope.solvers.problem import Problem
+from downslope.solvers.regression import Regression
 from downslope.solvers.stretch import EngineName
 from downslope.solvers.summary import CONVERGED_GAP
 from downslope.solvers.theory import Setup
@@ -26,7 +26,7 @@ def diagnose(plan: Plan, engine: EngineName | None = None) -> Diagnostics:
     )
 
 
-def diagnose_closed_form(problem: Problem) -> Diagnostics:
+def diagnose_closed_form(problem: Regression) -> Diagnostics:
     return Diagnostics(
         scaling="standardize",
         condition_number=defined(problem.summary.condition),

@@ -6,10 +6,10 @@ from downslope.fitting.baseline import defined
 from downslope.schemas.replies import Metrics
 from downslope.solvers.arrays import Array
 from downslope.solvers.design import CHUNK_CELLS, MIN_CHUNK_ROWS, Design
-from downslope.solvers.problem import Problem
+from downslope.solvers.regression import Regression
 
 
-def measure_errors(problem: Problem, parameters: Array) -> list[Metrics]:
+def measure_errors(problem: Regression, parameters: Array) -> list[Metrics]:
     """For all runs, (runs, parameters), in one pass."""
     design, unit = problem.design, problem.summary.standardization.y_scale
     if design.loss.name == "squared":

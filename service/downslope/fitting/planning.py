@@ -14,7 +14,7 @@ from downslope.solvers.batches import Batching, even_batch_size
 from downslope.solvers.coordinates import Coordinates
 from downslope.solvers.modes import tightest_gap
 from downslope.solvers.plan import Plan, Stop
-from downslope.solvers.problem import Problem
+from downslope.solvers.regression import Regression
 from downslope.solvers.steppers import ChainStepper, Family, RuleStepper
 from downslope.solvers.summary import CONVERGED_GAP
 from downslope.solvers.theory import Setup
@@ -183,7 +183,7 @@ def _transforms(config: Iterative, batching: Batching) -> Transforms:
     )
 
 
-def make_plan(config: Iterative, shape: Outline, problem: Problem, include: frozenset[str] = frozenset()) -> Plan:
+def make_plan(config: Iterative, shape: Outline, problem: Regression, include: frozenset[str] = frozenset()) -> Plan:
     """`include` is what the history will hold."""
     automatic, batching, family = config.learning_rate == "auto", shape.batching, family_of(config)
     scaling, theory = config.scaling, family.theory

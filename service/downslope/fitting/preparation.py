@@ -18,7 +18,7 @@ from downslope.solvers.control import Control
 from downslope.solvers.coordinates import Coordinates
 from downslope.solvers.design import Design
 from downslope.solvers.losses import Huber
-from downslope.solvers.problem import Findings, Problem, examine
+from downslope.solvers.regression import Findings, Regression, examine
 from downslope.solvers.samples import Samples
 
 CHOICE_SECONDS = 5e-8
@@ -30,7 +30,7 @@ class PreparedData:
     source: Source
     model: Model
     """With every choice filled in."""
-    problem: Problem
+    problem: Regression
     context: Context
     validation_cost: Callable[[Array], Array] | None
     """The mean loss of the rows held out, for parameters (..., parameters)."""
@@ -64,7 +64,9 @@ def prepare(subject: Subject, source: Source, context: Context) -> Iterator[Prep
             chosen = None
             if held_out:
                 design, others, chosen = _split(design, held_out, seed, control)
-            problem = Problem(design, workspace.findings(key, partial(_examine, design, control)), control)
+            examined = [] if context.examined is None else context.examined
+            examined[:] = examined or [workspace.findings(key, partial(_examine, design, control))]
+            problem = Regression(design, examined[0], control)
             if others is not None:
                 others = replace(others, loss=problem.design.loss)
                 validation = _mean_loss(others, key and (key, "held out"), context)

@@ -14,7 +14,7 @@ from downslope.solvers.arrays import Indices
 from downslope.solvers.history import History
 from downslope.solvers.monitor import Outcome
 from downslope.solvers.plan import Plan
-from downslope.solvers.problem import Problem
+from downslope.solvers.regression import Regression
 
 GREATEST_COST = 1e100
 """One far row that is held out can overflow a Poisson loss, though the fit is sound."""
@@ -32,7 +32,7 @@ class Finished:
         return self.plan.batching.steps_per_epoch if self.plan else 1
 
 
-def closed_form_outcome(problem: Problem) -> Outcome:
+def closed_form_outcome(problem: Regression) -> Outcome:
     """Where there is no optimum, its parameters are where the search for one was given up."""
     exact, gap = problem.closed_form, np.zeros(1)
     slope = np.zeros((1, len(exact.parameters)))

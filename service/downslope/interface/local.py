@@ -1,6 +1,7 @@
 """Calls that are answered in this process, with no time limit and nothing stored."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -60,7 +61,7 @@ class Local(Fitter):
                 return result.of(analysis.analyze(request, context))
             if issubclass(result, SelectResult):
                 return result.of(selection.select(request, context))
-            reply = runs.solve(request, context)
+            reply = runs.solve(request, context := replace(context, examined=[]))
         except DownslopeError:
             vars(self).pop("_workspace", None)  # Whoever met a limit may now raise it.
             raise
@@ -68,9 +69,9 @@ class Local(Fitter):
         def draw(spec: Spec) -> bytes:
             from downslope.plots.pictures import plot_result
 
-            return plot_result(request, reply, spec, self.context())
+            return plot_result(request, reply, spec, context)
 
-        return result.of(reply).backed_by(draw, lambda: runs.model_of(request, reply, self.context()))
+        return result.of(reply).backed_by(draw, lambda: runs.model_of(request, reply, context))
 
     def answer_check(self, call: Call[Any]) -> "CheckResult":
         from downslope.checking import picture, verdict

@@ -19,7 +19,7 @@ from downslope.landscape.slices import (
 from downslope.schemas.landscape import LandscapeRequest, LandscapeResponse
 from downslope.settings import Settings
 from downslope.solvers.arrays import Array
-from downslope.solvers.problem import Problem
+from downslope.solvers.regression import Regression
 from downslope.wording import counted
 
 MARGIN = 1.25
@@ -71,7 +71,7 @@ def cost_grid(request: LandscapeRequest, context: Context) -> LandscapeResponse:
         return reply
 
 
-def default_ranges(problem: Problem, plane: Plane) -> Array:
+def default_ranges(problem: Regression, plane: Plane) -> Array:
     """(k, 2): about the optimum, out to zero and to where each parameter alone moves predictions by y's spread."""
     origin, slopes = plane.origin, np.hypot.reduce(local_shape(problem, plane)[:, :-1], axis=0)
     reach = np.where(slopes > 0, problem.summary.standardization.y_scale / slopes, 1.0)

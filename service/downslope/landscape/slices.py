@@ -16,7 +16,7 @@ from downslope.landscape.rows import RowLosses, row_losses
 from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.coordinates import Coordinates
 from downslope.solvers.design import Design
-from downslope.solvers.problem import Problem
+from downslope.solvers.regression import Regression
 from downslope.wording import quoted, quoted_list
 
 CHUNK_CELLS = 2**20
@@ -80,21 +80,21 @@ class Plane:
         return Plane(self.point, scaling.directions_to_user(directions) if scaling else directions, origin)
 
 
-def reserve_for_slices(problem: Problem, batch_rows: int = 0) -> None:
+def reserve_for_slices(problem: Regression, batch_rows: int = 0) -> None:
     """For one slice after another, of all rows or of batches of this size."""
     design = problem.design
     if design.loss.name != "squared":
         problem.control.reserve(ROW_BYTES * max(design.rows, batch_rows) + 8 * batch_rows * (design.parameters + 1))
 
 
-def local_shape(problem: Problem, plane: Plane) -> Array:
+def local_shape(problem: Regression, plane: Plane) -> Array:
     """(k + 1, k + 1): the triangle of the bowl that the cost has at its optimum."""
     summary = problem.summary
     columns = summary.standardization.rows_to_user(summary.root) @ plane.directions.T
     return _factor(np.column_stack([columns, np.zeros(len(columns))]))
 
 
-def whole_slice(problem: Problem, plane: Plane) -> CostSlice:
+def whole_slice(problem: Regression, plane: Plane) -> CostSlice:
     """Under the squared loss the plane's point must be an optimum, since its residuals count only towards the floor."""
     design, exact = problem.design, problem.closed_form
     penalties = _penalties(design, plane)
@@ -106,7 +106,7 @@ def whole_slice(problem: Problem, plane: Plane) -> CostSlice:
     return replace(penalties, triangle=local_shape(problem, plane), floor=exact.cost, tilt=tilt)
 
 
-def batch_slice(problem: Problem, plane: Plane, rows: Indices) -> CostSlice:
+def batch_slice(problem: Regression, plane: Plane, rows: Indices) -> CostSlice:
     """The cost that a step on these rows descends: their mean, with the weights as scaled over all rows."""
     design, size = problem.design, max(1, CHUNK_CELLS // problem.design.parameters)
     penalties, weights = _penalties(design, plane), None if design.weights is None else design.weights[rows]

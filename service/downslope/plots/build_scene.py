@@ -32,7 +32,7 @@ from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.batches import Batching, BatchStream
 from downslope.solvers.control import Control
 from downslope.solvers.coordinates import Scaling
-from downslope.solvers.problem import Problem
+from downslope.solvers.regression import Regression
 from downslope.solvers.thinning import spread
 
 SAMPLE_ROWS = 1500
@@ -104,7 +104,7 @@ class SceneBuilder:
             return scene
         return replace(scene, frames=tuple(self._frames(problem, scene)))
 
-    def _trace(self, problem: Problem, run: Run, index: int, group: int, label: str | None) -> Trace:
+    def _trace(self, problem: Regression, run: Run, index: int, group: int, label: str | None) -> Trace:
         problem.control.check()
         history, step, diverged = run.history, run.history.step, run.stop_reason == "diverged"
         usual = [int(step[-1])] if len(self._runs) > 1 else [0, 1, 2, 3, 4] if diverged else landmarks(int(step[-1]))
@@ -147,7 +147,7 @@ class SceneBuilder:
         rates = plan.rates(trace.step) if history.learning_rate is None else history.learning_rate[kept]
         return replace(trace, plan=plan, rates=rates)
 
-    def _frames(self, problem: Problem, scene: Scene) -> Iterator[Frame]:
+    def _frames(self, problem: Regression, scene: Scene) -> Iterator[Frame]:
         batching, kept = self._batching, scene.watched_steps
         if batching.full:
             steps = frame_steps(kept, self._spec.frames)
@@ -206,7 +206,7 @@ def _groups(configs: list[Optimizer]) -> list[tuple[int, str | None]]:
     return [(leaders.index(first), labels[leaders.index(first)]) for first in firsts]
 
 
-def _gap(problem: Problem, parameters: Array, cost: Array) -> Array:
+def _gap(problem: Regression, parameters: Array, cost: Array) -> Array:
     """The cost less the optimum cancels, so under least squares the gap is measured from the parameters."""
     summary, exact = problem.summary, problem.closed_form
     if not problem.design.least_squares:
@@ -215,13 +215,13 @@ def _gap(problem: Problem, parameters: Array, cost: Array) -> Array:
     return np.asarray(np.nan_to_num(np.vecdot(residual, residual) / 2))
 
 
-def _bounces(problem: Problem, parameters: Array) -> bool:
+def _bounces(problem: Regression, parameters: Array) -> bool:
     """Whether the run turns back on itself, by more than a right angle, in nearly all of its early steps."""
     moves = np.diff(problem.summary.standardization.from_user(parameters[: BOUNCES + 1]), axis=0)
     return len(moves) == BOUNCES and bool(np.mean(np.vecdot(moves[1:], moves[:-1]) < 0) > 0.6)
 
 
-def _over(problem: Problem, plane: Plane) -> dict[str, Any]:
+def _over(problem: Regression, plane: Plane) -> dict[str, Any]:
     """The fields of a scene that depend on its plane."""
     return {
         "cost_slice": whole_slice(problem, plane).thinned(SCORED_ROWS),
@@ -230,7 +230,7 @@ def _over(problem: Problem, plane: Plane) -> dict[str, Any]:
     }
 
 
-def _in_run(problem: Problem, scene: Scene, plane: Plane, scalings: list[Scaling], scaling: Scaling) -> Scene:
+def _in_run(problem: Regression, scene: Scene, plane: Plane, scalings: list[Scaling], scaling: Scaling) -> Scene:
     coordinates, word = problem.objective(scaling).coordinates, SCALED[scaling]
     traces = [
         replace(trace, parameters=np.array([coordinates.state(state)[:-1] for state in trace.parameters]))

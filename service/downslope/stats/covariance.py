@@ -7,7 +7,7 @@ import numpy as np
 
 from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.design import Design
-from downslope.solvers.problem import Problem
+from downslope.solvers.regression import Regression
 from downslope.stats.influence import FULL_LEVERAGE, centred, dispersion, observations, whitened_rows, whitener
 
 
@@ -32,14 +32,14 @@ class Covariance:
         return np.asarray(np.sqrt(np.einsum("ij,ij->j", parts, parts)))
 
 
-def classical(problem: Problem) -> Covariance:
+def classical(problem: Regression) -> Covariance:
     design, summary = problem.design, problem.summary
     spread = math.sqrt(dispersion(problem) / design.mean_weight / design.rows)
     freedom = problem.closed_form.degrees_of_freedom
     return Covariance(summary.standardization.centre, whitener(summary) * spread, freedom)
 
 
-def heteroskedastic(problem: Problem, kind: str) -> Covariance:
+def heteroskedastic(problem: Regression, kind: str) -> Covariance:
     """White's HC0, and the corrections HC1 to HC3 of MacKinnon and White. NaN if one divides by a leverage's 1 - 1."""
     rank, count = problem.summary.rank, observations(problem.design)
     meat, power = np.zeros((rank, rank)), {"HC2": 0.5, "HC3": 1.0}.get(kind, 0.0)
@@ -49,7 +49,7 @@ def heteroskedastic(problem: Problem, kind: str) -> Covariance:
     return _sandwich(problem, meat * (count / (count - rank) if kind == "HC1" else 1.0))
 
 
-def clustered(problem: Problem, cluster: Indices, clusters: int) -> Covariance:
+def clustered(problem: Regression, cluster: Indices, clusters: int) -> Covariance:
     """`cluster` numbers each row's, and `clusters` counts those that have any weight."""
     rank, count = problem.summary.rank, observations(problem.design)
     problem.control.reserve(8 * rank * int(cluster.max()))
@@ -60,7 +60,7 @@ def clustered(problem: Problem, cluster: Indices, clusters: int) -> Covariance:
     return _sandwich(problem, sums @ sums.T * np.divide(clusters * (count - 1), (clusters - 1) * (count - rank)))
 
 
-def newey_west(problem: Problem, lags: int) -> Covariance:
+def newey_west(problem: Regression, lags: int) -> Covariance:
     """Two rows k apart share lags + 1 - k windows of lags + 1 rows, which is Bartlett's weight. So the sums over all
     such windows give the estimate in one pass, however many lags there are."""
     rank, count = problem.summary.rank, problem.design.rows
@@ -76,12 +76,12 @@ def newey_west(problem: Problem, lags: int) -> Covariance:
     return _sandwich(problem, meat / (lags + 1))
 
 
-def _unit(problem: Problem) -> float:
+def _unit(problem: Regression) -> float:
     """Scores are counted in it, so that their squares stay within a float's range."""
     return problem.summary.standardization.y_scale
 
 
-def _sandwich(problem: Problem, meat: Array) -> Covariance:
+def _sandwich(problem: Regression, meat: Array) -> Covariance:
     root = np.full_like(meat, np.nan)
     if np.isfinite(meat).all():
         variances, axes = np.linalg.eigh(meat)

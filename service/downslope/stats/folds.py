@@ -9,7 +9,7 @@ import numpy as np
 from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.control import Control
 from downslope.solvers.design import Design
-from downslope.solvers.problem import examine
+from downslope.solvers.regression import examine
 from downslope.solvers.summary import summarize
 from downslope.stats.influence import centred, whitener
 

@@ -8,7 +8,7 @@ import numpy as np
 from downslope.solvers.arrays import Array
 from downslope.solvers.design import Design
 from downslope.solvers.losses import TINY, Loss
-from downslope.solvers.problem import Problem
+from downslope.solvers.regression import Regression
 from downslope.stats.covariance import Covariance
 from downslope.stats.fisher import upper_tail
 from downslope.stats.influence import has_errors, observations
@@ -25,7 +25,7 @@ class Goodness(NamedTuple):
     bic: float = math.nan
 
 
-def goodness(problem: Problem, robust: Covariance | None = None, clusters: int = 0) -> Goodness:
+def goodness(problem: Regression, robust: Covariance | None = None, clusters: int = 0) -> Goodness:
     if not has_errors(problem):
         return Goodness()
     summary, count = problem.summary, observations(problem.design)
@@ -42,7 +42,7 @@ def goodness(problem: Problem, robust: Covariance | None = None, clusters: int =
     return Goodness(freedom, 1 - unexplained * (count - constant) / freedom, f, p, aic, bic)
 
 
-def _wald(problem: Problem, covariance: Covariance, tested: int) -> float:
+def _wald(problem: Regression, covariance: Covariance, tested: int) -> float:
     """F for all parameters but the intercept. There is none if the covariance is singular, as with few clusters."""
     first = int(problem.design.intercept)
     errors = covariance.standard_errors[first:]
@@ -53,7 +53,7 @@ def _wald(problem: Problem, covariance: Covariance, tested: int) -> float:
     return float(parts @ parts) / tested if sizes[-1] > 1e-7 * sizes[0] else math.nan
 
 
-def _log_likelihood(problem: Problem, count: int) -> float:
+def _log_likelihood(problem: Regression, count: int) -> float:
     design, summary = problem.design, problem.summary
     if design.loss.linked:
         omitted = design.mean(_poisson_constant(design.y)) if design.loss.name == "poisson" else 0.0

@@ -7,7 +7,7 @@ import numpy as np
 
 from downslope.solvers.arrays import Array
 from downslope.solvers.design import Design
-from downslope.solvers.problem import Problem
+from downslope.solvers.regression import Regression
 from downslope.solvers.summary import Summary
 
 FULL_LEVERAGE = 1 - 1e-10
@@ -33,7 +33,7 @@ class Influence(NamedTuple):
     cooks_distance: Array
 
 
-def has_errors(problem: Problem) -> bool:
+def has_errors(problem: Regression) -> bool:
     """Whether the optimum is a maximum of a likelihood, with degrees of freedom to spare."""
     design, exact = problem.design, problem.closed_form
     plain = not (design.l1 or design.l2) and design.loss.name != "huber"
@@ -50,7 +50,7 @@ def centred(design: Design, centre: Array, span: slice = slice(None)) -> Array:
     return design.columns(span, np.append(centre[design.intercept :], 0.0))[1 - design.intercept : -1]
 
 
-def whitened_rows(problem: Problem) -> Iterator[Rows]:
+def whitened_rows(problem: Regression) -> Iterator[Rows]:
     design, basis, centre = problem.design, whitener(problem.summary).T, problem.summary.standardization.centre
     for span in design.spans(problem.control):
         z, p = basis @ centred(design, centre, span), design.predict(problem.closed_form.parameters, span)
@@ -59,7 +59,7 @@ def whitened_rows(problem: Problem) -> Iterator[Rows]:
         yield Rows(span, z, -weights * design.loss.slope(p, y), leverage)
 
 
-def dispersion(problem: Problem) -> float:
+def dispersion(problem: Regression) -> float:
     """The variance of a row whose given weight is 1, over that which the loss's curvature implies."""
     design = problem.design
     if design.loss.linked:
@@ -71,7 +71,7 @@ def observations(design: Design) -> int:
     return design.rows if design.weights is None else int(np.count_nonzero(design.weights))
 
 
-def influence(problem: Problem) -> Influence:
+def influence(problem: Regression) -> Influence:
     design = problem.design
     p = design.predict(problem.closed_form.parameters)
     fitted, leverage = design.loss.mean(p), np.full(design.rows, np.nan)

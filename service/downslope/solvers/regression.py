@@ -46,7 +46,7 @@ def examine(design: Design, control: Control, summary: Summary | None = None) ->
     return Findings(summary, closed_form, design.loss)
 
 
-class Problem:
+class Regression:
     def __init__(self, design: Design, findings: Findings, control: Control) -> None:
         self.design = design if design.loss == findings.loss else replace(design, loss=findings.loss)
         self.findings = findings

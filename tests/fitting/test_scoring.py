@@ -155,3 +155,60 @@ def test_what_is_far_outside(value, far):
 def test_a_row_that_looks_like_a_total_is_predicted():
     found = downslope.fit([1, 2, 10], [2, 4, 20]).predict({"x1": [1, 2, 3, 4, 10]})
     np.testing.assert_allclose(found.closed_form, [2, 4, 6, 8, 20])
+
+
+def identity(cells, **reading):
+    """A model of y = x, fitted to cells that stand for 10, 20 and 40."""
+    rows = "".join(f"{cell},{y}\n" for cell, y in zip(cells.split(), (10, 20, 40), strict=True))
+    return downslope.fit(io.BytesIO(f"x,y\n{rows}".encode()), formula="y ~ x", **reading).fitted_model()
+
+
+def column(cells):
+    return io.BytesIO(("id,x\n" + "".join(f"a,{cell}\n" for cell in cells.split())).encode())
+
+
+@pytest.mark.parametrize(
+    ("fitted", "new", "predicted"),
+    [
+        ("10% 20% 40%", "12% 12 15% 0", [12, None, 15, 0]),
+        ("10% 20% 40%", "12 12% 15 0", [None, 12, None, 0]),
+        ("10 20 40", "12% 12 15 ?", [None, 12, 15, None]),
+        ("10 20 40", "12% 12 15% soon", [None, 12, None, None]),
+        ("$10 $20 $40", "US$12 €12 $15 17 £3", [12, None, 15, 17, None]),
+        ("$10 $20 $40", "12 15", [12, 15]),
+        ("10 20 40", "€12 €15", [12, 15]),
+        ("10 20 40", "12 1,5 15 17 2,5", [12, None, 15, 17, None]),
+    ],
+)
+def test_a_row_that_is_written_otherwise_fails_no_other(fitted, new, predicted):
+    found = identity(fitted).predict(column(new))
+    np.testing.assert_allclose(found.closed_form, np.array(predicted, float), atol=1e-9)
+    assert len(found.unscored) == predicted.count(None)
+
+
+@pytest.mark.parametrize(
+    ("fitted", "new", "words"),
+    [
+        ("$10 $20 $40", lambda: column("€12 €15"), 'is in "€", and was fitted in "\\$"'),
+        ("$10 $20 $40", lambda: column("€12 £15"), "mixes"),
+        ("$10 $20 $40", lambda: [{"x": "€12"}], 'was fitted in "\\$"'),
+        ("10:00am 8:00pm 11:00pm", lambda: column("13:30 15:00"), "read_as=x:hours_minutes"),
+    ],
+)
+def test_another_unit_is_refused(fitted, new, words):
+    with pytest.raises(downslope.DownslopeError, match=words):
+        identity(fitted).predict(new())
+
+
+def test_the_csv_gives_each_rows_line_in_its_file(files, client):
+    (files / "new.csv").write_text('Offers\n\nid,x\na,1\n\nb,2\n,\nc,3,0\n"d\ne",4\n# so far\nf,5\ng,6\n')
+    warnings = identity("10 20 40").score("new.csv", here := io.BytesIO())
+    assert any("Not every line" in warning.message for warning in warnings)
+    new = client.post("/v1/datasets", content=(files / "new.csv").read_bytes()).json()["id"]
+    request = {"dataset": {"records": [{"x": x, "y": x} for x in (1, 2, 9)], "target": "y"}, "predict": {"id": new}}
+    for text in (here.getvalue().decode(), client.post("/v1/fit", json=request, headers={"Accept": "text/csv"}).text):
+        scored = pd.read_csv(io.StringIO(text))
+        assert (list(scored.line), scored.note[2]) == ([4, 6, 8, 9, 12, 13], "It has too many or too few fields.")
+        np.testing.assert_allclose(scored.prediction, [1, 2, np.nan, 4, 5, 6])
+    refused = client.post("/v1/fit", json={"dataset": {"id": new, "formula": "x ~ id"}}).json()
+    assert (refused["code"], refused["choices"][0]["fix"]) == ("ambiguous_row", {"upload": {"skip_rows": [8]}})

@@ -47,7 +47,7 @@ def outcome(content, columns):
     except InvalidInputError:
         return "refused"
     found = contents(table)
-    if any(column.doubts for column in table.columns):
+    if any(column.doubts for column in table.columns) or any(doubt.blanked for doubt in table.doubts):
         return "refused"
     return "exact" if found == columns else "renamed" if [*found.values()] == [*columns.values()] else "misread"
 

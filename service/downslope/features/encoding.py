@@ -17,6 +17,7 @@ from downslope.tables.values.cells import CONVENTIONS, Cell, as_cell, is_missing
 from downslope.tables.values.dates import usual_orders
 from downslope.tables.values.day_numbers import DAY_NUMBERS, days_of
 from downslope.tables.values.levels import level_key
+from downslope.tables.values.numerals import currency_of
 from downslope.wording import quoted, quoted_list
 
 _EXPECTED = {"number": "a finite JSON number", "date": "a date such as 2024-01-31", "boolean": "true or false"}
@@ -39,10 +40,14 @@ class Variable:
     """How many of the first levels have no feature: 1, or 0 where the category stands in for the intercept."""
     gaps: tuple[float, ...] = ()
     """Numbers that stand for a missing value."""
+    sign: str = ""
+    """The currency sign, or "%", that the fitted values were written with."""
 
     @classmethod
     def of(cls, column: Column) -> Self:
-        return cls(column.name, column.type, column.levels, column.convention, gaps=column.gaps)
+        return cls(
+            column.name, column.type, column.levels, column.convention, gaps=column.gaps, sign="".join(column.signs[:1])
+        )
 
     @property
     def feature_names(self) -> list[str]:
@@ -65,6 +70,8 @@ class Variable:
                 return self._codes[text]
             if len(alike := self._codes_by_key.get(level_key(text), [])) == 1:
                 return alike[0]
+        elif self.sign and currency_of(text) not in ("", self.sign):
+            raise ValueError(f"has {quoted(text)} for {quoted(self.name)}, which was fitted in {quoted(self.sign)}")
         else:
             readings = self._readings(cell, text) - {None}
             value = readings.pop() if len(readings) == 1 else None

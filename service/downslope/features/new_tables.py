@@ -13,7 +13,9 @@ from downslope.tables.table import Column, Table
 from downslope.tables.values.cells import Cell
 from downslope.tables.values.dates import write_date
 from downslope.tables.values.numerals import CLOCKS
-from downslope.wording import quoted
+from downslope.wording import quoted, quoted_list
+
+_SHIFTED = "may lack a field, so that its values stand in the wrong columns"
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,13 +28,30 @@ class NewTable:
     def __len__(self) -> int:
         return self.table.rows
 
+    def lines(self, span: slice) -> Array:
+        """Where each row stands in its file, or NaN if that was not kept."""
+        rows = np.arange(*span.indices(len(self)))
+        return np.asarray(np.interp(rows, *np.transpose(self.table.lines or [(0, np.nan)])).round(), np.float64)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was skipped or shifted. A row that could not be read has its own reason."""
+        said = [doubt.reason for doubt in self.table.doubts]
+        notes, lines = tuple(note for note in self.table.notes if note not in said), self.table.lines
+        if lines and lines[-1][1] - lines[0][1] >= len(self):
+            return (*notes, "Not every line is a row, as a blank one is not. The CSV's line tells which is which.")
+        return notes
+
     def encode(self, span: slice) -> tuple[Array, Reasons]:
-        reasons: Reasons = {  # A whole row that only looks like a total can be predicted like any other.
-            row - span.start: "may lack a field, so that its values stand in the wrong columns"
-            for doubt in self.table.doubts
-            for row in doubt.rows
-            if span.start <= row < span.stop and np.isnan(self.table.numbers[row, -1])
-        }
+        reasons: Reasons = {}
+        for doubt in self.table.doubts:  # A whole row that only looks like a total can be predicted like any other.
+            why = "has too many or too few fields" if doubt.blanked else _SHIFTED
+            for row in doubt.rows:
+                if span.start <= row < span.stop and np.isnan(self.table.numbers[row, -1]):
+                    reasons.setdefault(row - span.start, why)
+        for source, at in zip(self.encoding.sources, self.positions, strict=True):
+            for row in _written_otherwise(source, self.table.columns[at], self.table.numbers[span, at], span.start):
+                reasons.setdefault(row, f"does not have {quoted(source.name)} {_as_fitted(source)}")
         columns = [
             _read(source, self.table.columns[at], self.table.numbers[span, at], reasons)
             for source, at in zip(self.encoding.sources, self.positions, strict=True)
@@ -53,19 +72,41 @@ def match_table(table: Table, encoding: Encoding, pointer: str) -> NewTable:
             by_spelling = doubt.code == "ambiguous_value" and column.levels
             if not (some_cells or by_spelling or (doubt.code == "ambiguous_type" and source.type != "text")):
                 raise refusal(doubt, pointer, is_feature=source.type == "text")
-        if source.type == column.type == "number" and (unit := _unit(column)) and unit != _unit(source):
-            raise InvalidInputError(
-                f"Column {quoted(column.name)} is in {quoted(unit)}, and was not in the fit.",
-                pointer,
-                code="unusable_value",
-                remedy="Write it as in the data that were fitted.",
-            )
+        if source.type == column.type == "number":
+            _check_unit(source, column, pointer)
     return NewTable(table, encoding, positions)
 
 
-def _unit(column: Column | Variable) -> str:
-    notation = (column.convention or "").partition(" ")[2]
-    return "" if notation in CLOCKS else notation
+def _check_unit(source: Variable, column: Column, pointer: str) -> None:
+    fitted, given = ((each.convention or "").partition(" ")[2] for each in (source, column))
+    remedy = "Write it as in the data that were fitted."
+    if {fitted, given} == {"hours_minutes", "sixtieths"}:
+        fault = "has times such as 12:30 in only one of the two tables, so they may start with hours or with minutes"
+        remedy = f"Read that one with read_as={column.name}:hours_minutes, or with minutes_seconds in its place."
+    elif given and given not in (fitted, *CLOCKS):
+        fault = f"is in {quoted(given)}, and was not in the fit"
+    elif len(column.signs) > 1:
+        if source.sign == column.signs[0] or column.signs[1:] == (source.sign,):
+            return
+        fault = f"mixes {quoted_list(column.signs)}, and few of its values are {_as_fitted(source)}"
+    elif column.signs and (unit := fitted or source.sign) not in ("", *column.signs):
+        fault = f"is in {quoted(column.signs[0])}, and was fitted in {quoted(unit)}"
+    else:
+        return
+    raise InvalidInputError(f"Column {quoted(column.name)} {fault}.", pointer, code="unusable_value", remedy=remedy)
+
+
+def _as_fitted(source: Variable) -> str:
+    return f"{f'in {quoted(source.sign)}' if source.sign else 'written plainly'}, as in the fit"
+
+
+def _written_otherwise(source: Variable, column: Column, values: Array, start: int) -> list[int]:
+    """In a column that mixes signs, the rows without that of the fit. A zero needs none."""
+    if len(column.signs) < 2:
+        return []
+    mixed = next(doubt for doubt in column.doubts if doubt.code == "unusable_value")
+    rarer = np.isin(np.arange(start, start + len(values)), mixed.rows)
+    return np.flatnonzero(rarer if source.sign == column.signs[0] else ~rarer & (abs(values) > 0)).tolist()
 
 
 def _read(source: Variable, column: Column, values: Array, reasons: Reasons) -> Array:

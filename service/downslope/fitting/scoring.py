@@ -111,7 +111,7 @@ class _Tally:
 
     def __init__(self, model: FittedModel, rows: Rows) -> None:
         self._model = model
-        self._skipped = rows.table.notes if isinstance(rows, NewTable) else ()
+        self._skipped = rows.notes if isinstance(rows, NewTable) else ()
         self._unscored, self._first = 0, ""
         self._far: dict[int, tuple[int, int]] = {}
 
@@ -184,8 +184,11 @@ def write_csv(model: FittedModel, rows: Rows, pointer: str, control: Control, fi
         for row, why in part.reasons.items():
             notes[row] = f"It {why}."
         values = [part.numbers[0 if model.closed_form else 5], *part.numbers[1:5]]
+        span = slice(part.start, part.start + count)
+        lines = rows.lines(span) if isinstance(rows, NewTable) else np.full(count, np.nan)
         columns = {
-            "row": np.arange(part.start + 1, part.start + count + 1),
+            "row": np.arange(span.start, span.stop) + 1,
+            "line": pa.array(lines, mask=np.isnan(lines)).cast(pa.int64()),
             **{name: pa.array(each, mask=np.isnan(each)) for name, each in zip(names, values, strict=True)},
             "units": pa.repeat(units, count),
             "note": pa.array(notes, pa.string()),

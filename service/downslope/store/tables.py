@@ -47,6 +47,7 @@ class Metadata:
     about: dict[str, Any]
     doubts: tuple[Doubt, ...] = ()
     notes: tuple[str, ...] = ()
+    lines: tuple[tuple[int, int], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,9 @@ class TableStore:
 
     def add(self, table: Table, owner: str | None, about: dict[str, Any]) -> StoredTable:
         id = secrets.token_hex(16)
-        metadata = Metadata(owner, datetime.now(UTC), table.rows, table.columns, about, table.doubts, table.notes)
+        metadata = Metadata(
+            owner, datetime.now(UTC), table.rows, table.columns, about, table.doubts, table.notes, table.lines
+        )
         text = msgspec.json.encode(metadata)
         text += b" " * (-(_PREFIX.size + _CHECKSUMS.size + len(text)) % _PAGE)
         columns = [np.ascontiguousarray(column, _NUMBER).data for column in table.numbers.T]
@@ -179,7 +182,7 @@ class TableStore:
             raise _damaged(file.id)
         self._sound[file.id] = file.path, file.stamp, found
         numbers = np.frombuffer(file.numbers, _NUMBER).reshape(len(metadata.columns), metadata.rows)
-        return Table(metadata.columns, numbers.T, metadata.doubts, metadata.notes)
+        return Table(metadata.columns, numbers.T, metadata.doubts, metadata.notes, metadata.lines)
 
 
 def _stamp(status: os.stat_result) -> object:

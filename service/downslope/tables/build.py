@@ -10,7 +10,7 @@ from downslope.schemas.tables import ReadOptions
 from downslope.tables.doubts import among
 from downslope.tables.grid import LONGEST_SHOWN, Grid
 from downslope.tables.layout.header import no_rows
-from downslope.tables.layout.rows import check_short_rows, drop_footnotes, drop_totals
+from downslope.tables.layout.rows import check_broken_rows, check_short_rows, drop_footnotes, drop_totals
 from downslope.tables.layout.second_tables import beside_the_table, check_one_table
 from downslope.tables.limits import Meter, Paced
 from downslope.tables.names import NameIndex, unique_names
@@ -57,7 +57,7 @@ def build_table(grid: Grid, options: ReadOptions, meter: Meter) -> Table:
     if grid.line_word:
         strays = {row for at in readings for row in stray_rows(grid, at, readings[at])[:_MOST_STRAYS].tolist()}
         check_one_table(grid, sorted(strays)[:_MOST_STRAYS])
-    doubts = (*drop_totals(grid, types), *check_short_rows(grid, types))
+    doubts = (*drop_totals(grid, types), *check_broken_rows(grid), *check_short_rows(grid, types))
     notes = tuple(grid.notes)
 
     columns = []
@@ -82,7 +82,7 @@ def build_table(grid: Grid, options: ReadOptions, meter: Meter) -> Table:
     if not kept:
         raise InvalidInputError("The table has no values. Send at least a column to predict and one to predict from.")
     numbers = grid.numbers[: len(kept)] if kept[-1] == len(kept) - 1 else grid.numbers[kept]
-    return Table(tuple(columns[at] for at in kept), numbers.T, doubts, notes)
+    return Table(tuple(columns[at] for at in kept), numbers.T, doubts, notes, grid.bends())
 
 
 def _apply(grid: Grid, options: ReadOptions) -> None:

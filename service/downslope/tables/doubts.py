@@ -26,7 +26,9 @@ def review(
 
     def matters(doubt: Doubt) -> bool:
         """Rows with a gap in another column are dropped, whatever else they hold."""
-        return not doubt.rows or not np.isnan(table.numbers[np.ix_(doubt.rows, sure)]).any(axis=1).all()
+        return (
+            doubt.blanked or not doubt.rows or not np.isnan(table.numbers[np.ix_(doubt.rows, sure)]).any(axis=1).all()
+        )
 
     for doubt in filter(matters, table.doubts):
         raise refusal(doubt, "/dataset")

@@ -12,7 +12,7 @@ from downslope.tables.table import ColumnType, Doubt, Floats, Spot
 from downslope.tables.values.cells import Cell, Cells, as_cell, label
 
 LONGEST_SHOWN = 200
-_MOST_DOUBTED_ROWS = 10_000
+_MOST_DOUBTED_ROWS = _MOST_BENDS = 10_000
 
 
 @dataclass(eq=False)
@@ -27,6 +27,7 @@ class Grid:
     #: The line of the file, or row of the sheet, that each row came from. Other formats leave it empty.
     lines: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
     line_word: str = "line"
+    separator: str = ""
     #: A JSON pointer to the cell at (row, column), for tables that came in a request.
     pointer: Callable[[int, int], str] | None = None
     #: The decimal marks that the columns already in `numbers` prove to be in use.
@@ -39,6 +40,8 @@ class Grid:
     units: dict[int, str] = field(default_factory=dict)
     #: The number of fields on each line that has too few.
     short_lines: dict[int, int] = field(default_factory=dict)
+    #: The same for each line whose fields cannot be given to the columns, so that its row was left empty.
+    broken_lines: dict[int, int] = field(default_factory=dict)
     #: For columns of `numbers` that were written with leading zeros, one such cell.
     padded: dict[int, str] = field(default_factory=dict)
     options: ReadOptions = field(default_factory=ReadOptions)
@@ -56,6 +59,12 @@ class Grid:
 
     def line(self, row: int) -> int:
         return int(self.lines[row])
+
+    def bends(self) -> tuple[tuple[int, int], ...]:
+        """The rows and lines between which all other lines follow by even steps."""
+        unbroken = self.line(-1) - self.line(0) == self.rows - 1
+        rows = np.flatnonzero(np.diff(self.lines[: 0 if unbroken else None], 2)) + 1
+        return tuple((int(row), self.line(row)) for row in (0, *rows, self.rows - 1)) if len(rows) < _MOST_BENDS else ()
 
     def spot(self, row: int, column: int) -> Spot:
         name = f"row {row + 1} ({self.line_word} {self.line(row)})" if self.line_word else f"row {self.line(row)}"

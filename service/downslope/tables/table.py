@@ -36,6 +36,8 @@ class Doubt:
     #: The rows in question. Empty if they are all, or too many to keep.
     rows: tuple[int, ...] = ()
     pointer: str | None = None
+    #: Whether the rows could not be read at all, and stand in the table as gaps.
+    blanked: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ class Column:
     preview: tuple[Shown, ...] = ()
     #: The numbers that were read as missing, by `na_values`.
     gaps: tuple[float, ...] = ()
+    #: The currency signs, or "%" and "" for a plain number, the commonest first. The rows of any others are in doubt.
+    signs: tuple[str, ...] = ()
 
     def doubting(self, doubt: Doubt) -> Self:
         return replace(self, doubts=(*self.doubts, doubt))
@@ -75,6 +79,8 @@ class Table:
     #: The doubts about whole rows, and what was skipped, which every fit repeats as warnings.
     doubts: tuple[Doubt, ...] = ()
     notes: tuple[str, ...] = ()
+    #: (row, line of the file) wherever the spacing of the rows changes. Empty if that is too often to keep.
+    lines: tuple[tuple[int, int], ...] = ()
 
     @property
     def rows(self) -> int:

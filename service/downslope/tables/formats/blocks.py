@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from downslope.errors import InvalidInputError
 from downslope.schemas.tables import ReadOptions
-from downslope.tables.doubts import among, layout_question, second_table
+from downslope.tables.doubts import among, second_table
 from downslope.tables.formats.arrow import floats_of, text_array
 from downslope.tables.formats.dialect import Dialect
 from downslope.tables.formats.plain import plain_numbers
@@ -48,6 +48,7 @@ class Piece:
     texts: dict[int, pa.Array] = field(default_factory=dict)
     comments: int = 0
     short_lines: dict[int, int] = field(default_factory=dict)
+    broken_lines: dict[int, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,8 @@ class BlockReader:
                 piece.comments += 1
                 continue
             if "".join(fields[self.width :]).strip() or (len(fields) < self.width and self.dialect.field):
-                raise self._wrong_width(line, fields, piece, lines[-1] if lines else line - 1)
+                self._check_one_table(line, fields, piece, lines[-1] if lines else line - 1)
+                piece.broken_lines[line], fields = len(fields), [""] * self.width
             if len(fields) < self.width:
                 piece.short_lines[line] = len(fields)
                 fields += [""] * (self.width - len(fields))
@@ -133,17 +135,10 @@ class BlockReader:
         arrays = [text_array(column) for column in columns]
         return arrays if self.options.text_columns else [_without_missing(array) for array in arrays]
 
-    def _wrong_width(self, line: int, fields: list[str], piece: Piece, previous: int) -> InvalidInputError:
+    def _check_one_table(self, line: int, fields: list[str], piece: Piece, previous: int) -> None:
         titled = piece.short_lines.get(previous) == 1
         if (titled or line > previous + 1) and len(fields) > 1 and not any(is_value(tidy(field)) for field in fields):
-            return second_table(self.options, previous if titled else line, line)
-        short = len(fields) < self.width
-        reason = (
-            f"The row on line {line} has {len(fields)} fields, but the table has {self.width} columns (separator: "
-            f"{self.dialect.name}). {'Write NA for a gap' if short else 'Quote any value that holds the separator'}, "
-            "or set separator or header_row if they were mistaken."
-        )
-        return layout_question(self.options, "ambiguous_row", reason, {"the row can go": {"skip_rows": [line]}})
+            raise second_table(self.options, previous if titled else line, line)
 
     def _numbers(self, cells: pa.ChunkedArray, count: int) -> list[Floats] | None:
         """The `count` chunks as correctly rounded numbers, if each cell is a plain numeral or missing."""

@@ -74,7 +74,7 @@ def read_delimited(text: Text, options: ReadOptions, meter: Meter) -> tuple[Grid
     grid.labels, grid.marks, grid.point_is_usual = labels, frozenset(marks), dialect.name != "semicolon"
     if labels and layout.labels and len(labels) > len(layout.labels):
         grid.notes.insert(0, "The header is one name short, so the first column is taken for unnamed row labels.")
-    grid.notes[:0] = layout.notes
+    grid.notes[:0], grid.separator = layout.notes, dialect.name
     return grid, FileFormat(
         type="delimited",
         encoding=text.encoding_name,
@@ -170,6 +170,7 @@ def _gather(text: Text, reader: BlockReader, first_line: int, meter: Meter) -> t
     texts: dict[int, list[pa.Array]] = {at: [] for at in reader.text_columns}
     failed: set[int] = set()
     short_lines: dict[int, int] = {}
+    broken_lines: dict[int, int] = {}
     lines, rows, comments = [], 0, 0
     for piece, share in ahead(_tasks(text, reader, first_line, meter), _THREADS, in_line=1):
         end = rows + len(piece.lines)
@@ -188,11 +189,14 @@ def _gather(text: Text, reader: BlockReader, first_line: int, meter: Meter) -> t
         failed |= set(range(reader.width)) - piece.numbers.keys() - piece.texts.keys()
         lines.append(piece.lines)
         short_lines |= piece.short_lines
+        broken_lines |= piece.broken_lines
         rows, comments = end, comments + piece.comments
     if not rows:
         raise no_rows()
 
-    grid = Grid(None, numbers[:, :rows], lines=np.concatenate(lines), short_lines=short_lines)
+    grid = Grid(
+        None, numbers[:, :rows], lines=np.concatenate(lines), short_lines=short_lines, broken_lines=broken_lines
+    )
     if failed:
         return grid, failed
     grid.spelled = {at: cells_of(pa.chunked_array(texts.pop(at), pa.string()), meter) for at in sorted(texts)}

@@ -1,10 +1,11 @@
-"""Rows among or under the data that may be no data: footnotes, totals, and rows that lack a field."""
+"""Rows among or under the data that may be no data: footnotes, totals, and rows with too few or too many fields."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from downslope.tables.doubts import Readings, among, spans
+from downslope.tables.doubts import Readings, among, refusal, spans
 from downslope.tables.grid import Grid
 from downslope.tables.layout import totals
 from downslope.tables.layout.header import is_value, is_word
@@ -56,6 +57,26 @@ def drop_totals(grid: Grid, types: Sequence[ColumnType]) -> list[Doubt]:
     reason = f"{counted(len(rows), 'row')} may hold totals or statistics of other rows: {_named(grid, rows.tolist())}."
     rewrite = "Remove a record that sums up others, and relabel or move one that does not." if grid.pointer else ""
     return [_keep_or_skip(grid, rows.tolist(), reason, "that is data", "it sums up other rows", rewrite)]
+
+
+def check_broken_rows(grid: Grid) -> list[Doubt]:
+    """No fit can have them, but the other rows can be predicted. If they are most rows, the file was misread."""
+    if not grid.broken_lines:
+        return []
+    lines, width = list(grid.broken_lines), len(grid.numbers)
+    fields, others = grid.broken_lines[lines[0]], len(lines) - 1
+    reason = (
+        f"The row on line {lines[0]} has {counted(fields, 'field')}, but the table has {counted(width, 'column')} "
+        f"(separator: {grid.separator}){f', and {others:,} more cannot be read either' if others else ''}. "
+        f"{'Write NA for a gap' if fields < width else 'Quote any value that holds the separator'}, "
+        "or set separator or header_row if they were mistaken."
+    )
+    readings = {"those rows can go" if others else "the row can go": {"skip_rows": spans(lines)}}
+    doubt = grid.doubt("ambiguous_row", reason, None, readings, "", np.flatnonzero(np.isin(grid.lines, lines)).tolist())
+    if 2 * len(lines) > grid.rows or not doubt.rows:
+        raise refusal(doubt)
+    grid.notes.append(reason)
+    return [replace(doubt, blanked=True)]
 
 
 def check_short_rows(grid: Grid, types: Sequence[ColumnType]) -> list[Doubt]:

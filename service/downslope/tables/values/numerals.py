@@ -80,6 +80,11 @@ def unit_of(text: str) -> str | None:
     return (match[1] or match[2]) if match else None
 
 
+def currency_of(text: str) -> str:
+    """Its sign, if it has one."""
+    return found[0].removeprefix("US") if (found := CURRENCY.search(text)) else ""
+
+
 def first_padded(texts: Iterable[str]) -> str | None:
     """The first whole number of three or more digits that has a leading zero."""
     match = _PADDED.search("\n".join(["", *texts, ""]))

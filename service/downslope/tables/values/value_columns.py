@@ -1,6 +1,7 @@
 """A column of numbers or dates that were written as text: which reading holds, and what stays in doubt."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
@@ -15,7 +16,7 @@ from downslope.tables.table import Column, Spot
 from downslope.tables.values.cells import Cell, is_missing, label, read_cell
 from downslope.tables.values.dates import FIRST_YEAR, month_and_number
 from downslope.tables.values.inference import Values
-from downslope.tables.values.numerals import CLOCKS, CURRENCY, first_padded, may_group_by_points, unit_of
+from downslope.tables.values.numerals import CLOCKS, CURRENCY, currency_of, first_padded, may_group_by_points, unit_of
 from downslope.tables.values.roles import MANY_LEVELS
 from downslope.wording import LONGEST_LIST, counted, quoted, quoted_list
 
@@ -118,7 +119,6 @@ def _with_unit(grid: Grid, at: int, column: Column, found: Values, used: NDArray
     """State the unit of the values, and check that they all have the same."""
     texts = [label(grid.spelled[at].values[code]) for code in used]
     joined, name = "\n".join(texts), quoted(column.name)
-    percentages = joined.count("%") + joined.count("％")
     example = f"{quoted(texts[0])} is {found.values[used[0]]:.10g}"
     if found.notation == "sixtieths" and joined.count(":") > len(texts):
         readings = read_as(
@@ -129,15 +129,33 @@ def _with_unit(grid: Grid, at: int, column: Column, found: Values, used: NDArray
     if found.notation:
         unit = CLOCKS.get(found.notation, f"numbers of {quoted(found.notation)}")
         return replace(column, notes=(f"Column {name} is read as {unit}: {example}.",))
-    if len(signs := set(CURRENCY.findall(joined))) > 1:
-        reason, rewrite = f"Column {name} mixes the currencies {quoted_list(sorted(signs))}.", "Convert them to one."
-    elif 0 < percentages < len(texts):
-        bare = next(text for text in texts if not re.search("[%％]", text))
-        reason = f"Column {name} mixes percentages with plain numbers, such as {quoted(bare)}."
-        rewrite = "Write them all one way."
+    if CURRENCY.search(joined):
+        signs = {code: sign for code, text in zip(used, texts, strict=True) if (sign := currency_of(text))}
+    elif "%" in joined or "％" in joined:
+        signs = {code: "%" * ("%" in text or "％" in text) for code, text in zip(used, texts, strict=True)}
     else:
-        return replace(column, notes=(f"Column {name} is read as fractions: {example}.",)) if percentages else column
-    return column.doubting(grid.doubt("unusable_value", reason, None, {}, rewrite))
+        return column
+    return _with_signs(grid, at, column, signs, example)
+
+
+def _with_signs(grid: Grid, at: int, column: Column, signs: dict[int, str], example: str) -> Column:
+    """`signs` has one for each distinct value that needs it."""
+    cells, name = grid.spelled[at], quoted(column.name)
+    counts, rows_with = cells.counts().tolist(), Counter[str]()
+    for code, sign in signs.items():
+        rows_with[sign] += counts[code]
+    usual, *others = (sign for sign, _ in rows_with.most_common())
+    notes = (f"Column {name} is read as fractions: {example}.",) if usual == "%" else ()
+    column = replace(column, signs=(usual, *others), notes=notes)
+    if not others:
+        return column
+    rows = np.flatnonzero(np.isin(cells.codes, [code for code, sign in signs.items() if sign != usual])).tolist()
+    mixed, rewrite = f"the currencies {quoted_list(sorted(rows_with))}", "Convert them to one."
+    if "%" in rows_with:
+        mixed, rewrite = "percentages with plain numbers", "Write them all one way."
+    spot = grid.spot(rows[0], at)
+    reason = f"Column {name} mixes {mixed}, such as {quoted(spot.value)} in {spot.row}."
+    return column.doubting(grid.doubt("unusable_value", reason, None, {}, rewrite, rows))
 
 
 def _with_years(grid: Grid, at: int, column: Column, found: Values, used: NDArray[np.intp]) -> Column:

@@ -212,3 +212,26 @@ def test_the_csv_gives_each_rows_line_in_its_file(files, client):
         np.testing.assert_allclose(scored.prediction, [1, 2, np.nan, 4, 5, 6])
     refused = client.post("/v1/fit", json={"dataset": {"id": new, "formula": "x ~ id"}}).json()
     assert (refused["code"], refused["choices"][0]["fix"]) == ("ambiguous_row", {"upload": {"skip_rows": [8]}})
+
+
+@pytest.mark.parametrize(
+    "fields", [{"target": "column_1", "features": ["column_2"]}, {"formula": "column_1 ~ column_2"}]
+)
+def test_files_without_a_header_must_have_the_same_columns(fields):
+    fitted = b"2,1,5\n4,2,3\n10,5,4\n"
+    result = downslope.fit(io.BytesIO(fitted), **fields)
+    np.testing.assert_allclose(result.predict(io.BytesIO(b"NA,3,4\nNA,4,1\n")).closed_form, [6, 8])
+    with pytest.raises(downslope.DownslopeError, match="found by their place"):
+        result.predict(io.BytesIO(b"3,4\n4,1\n"))
+    last = downslope.fit(io.BytesIO(b"1,2\n2,4\n5,10\n"), "column_2", features=["column_1"])
+    np.testing.assert_allclose(last.predict(io.BytesIO(b"3\n4\n")).closed_form, [6, 8])
+
+
+@pytest.mark.parametrize("formula", ["y ~ g * h", "y ~ g:h - 1"])
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+def test_a_prediction_that_the_data_do_not_determine_is_marked(files, formula, loss):
+    records = [{"g": g, "h": h, "y": 1 + at * at % 7} for at, (g, h) in enumerate(["ap", "aq", "bp"] * 3)]
+    downslope.fit(records, formula=formula, model={"loss": loss}).save("model.json")
+    (warning,) = downslope.load("model.json").score([{"g": g, "h": h} for g in "ab" for h in "pq"], "out.csv")
+    assert warning.message.startswith("Row 4 to predict has a combination")
+    assert list(pd.read_csv("out.csv").note.notna()) == [False, False, False, True]

@@ -134,3 +134,10 @@ def test_the_tail_of_f(above, below):
     values = [1e-9, 0.1, 0.9, 1, 1.3, 3, 40]
     ours = [upper_tail(f, above, below) for f in values]
     np.testing.assert_allclose(ours, stats.f.sf(values, above, below), rtol=1e-8, atol=1e-300)
+
+
+def test_an_error_that_clustering_leaves_nothing_of_is_null():
+    """The residuals of each cluster add up to zero, so statsmodels gives 1e-16 and a p-value of 0 for any data."""
+    records = [{"g": "abc"[at % 3], "y": at * at % 7} for at in range(30)]
+    found = downslope.fit(records, formula="y ~ g", inference={"covariance": {"cluster": "g"}}).closed_form
+    assert (np.isnan(found.p_values).all(), found.f_statistic) == (True, None)

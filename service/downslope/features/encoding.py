@@ -1,7 +1,7 @@
 """How columns became features, kept so that new rows become features in the same way."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ from downslope.features.expressions import Steps, evaluate
 from downslope.solvers.caching import cached_property
 from downslope.tables.names import NameIndex
 from downslope.tables.records import cell_pointer
-from downslope.tables.table import Column, ColumnType, Floats
+from downslope.tables.table import Column, ColumnType, Floats, Table
 from downslope.tables.values.cells import CONVENTIONS, Cell, as_cell, is_missing, label, read_cell
 from downslope.tables.values.dates import usual_orders
 from downslope.tables.values.day_numbers import DAY_NUMBERS, days_of
@@ -108,6 +108,18 @@ class Variable:
         return {read_cell(cell, self.type, convention) for convention in conventions}
 
 
+def unnamed_width(table: Table) -> int:
+    """The place of the last column, if none has a name of its own, and otherwise 0."""
+    places = [column.name.removeprefix("column_") for column in table.columns if column.name.startswith("column_")]
+    return int(places[-1][:9]) if len(places) == len(table.columns) and all(map(str.isdecimal, places)) else 0
+
+
+def safe_widths(table: Table, sources: Iterable[int], targets: Iterable[int]) -> tuple[int, ...]:
+    """A second file may lack the target only if that moves no source."""
+    width = unnamed_width(table)
+    return (width, width - (min(targets) > max(sources))) if width else ()
+
+
 @dataclass(frozen=True)
 class Derived:
     """A variable of a formula, and the steps that make it from the encoding's sources."""
@@ -123,6 +135,9 @@ class Encoding:
     sources: tuple[Variable, ...]
     derived: tuple[Derived, ...] = ()
     """With a formula, the features come from these, and the sources are only read."""
+
+    widths: tuple[int, ...] = ()
+    """If the fitted file had no header, the numbers of columns with which another has the sources in their places."""
 
     @classmethod
     def of_numbers(cls, names: Sequence[str]) -> Self:

@@ -9,7 +9,7 @@ import numpy as np
 from downslope.errors import InvalidInputError
 from downslope.features import selection
 from downslope.features.defaults import left_out_by_default
-from downslope.features.encoding import Derived, Encoding, Variable
+from downslope.features.encoding import Derived, Encoding, Variable, safe_widths
 from downslope.features.expressions import evaluate
 from downslope.features.formula_syntax import POINTER, Part, Reader, Terms, wrong
 from downslope.features.selection import TARGET, WEIGHTS, Rows, Selection
@@ -94,6 +94,7 @@ def select_by_formula(
             Derived(tuple(place[step] if isinstance(step, int) else step for step in part.steps), variables[part])
             for part in parts
         ),
+        safe_widths(table, read, _columns(target)),
     )
     features = Features(encoding, tuple(dict.fromkeys(products)), frozenset() in terms)
     indicators = sum(len(each.levels) for each in variables.values())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from downslope.errors import InvalidInputError
-from downslope.features.encoding import Encoding, Reasons, Variable
+from downslope.features.encoding import Encoding, Reasons, Variable, unnamed_width
 from downslope.solvers.arrays import Array
 from downslope.tables.doubts import refusal
 from downslope.tables.names import NameIndex
@@ -63,6 +63,14 @@ def match_table(table: Table, encoding: Encoding, pointer: str) -> NewTable:
     """Refuses what would put every row in doubt, such as an open order of dates."""
     index = NameIndex([column.name for column in table.columns])
     positions = [index.find(source.name, pointer) for source in encoding.sources]
+    if encoding.widths and (width := unnamed_width(table)) not in (0, *encoding.widths):
+        raise InvalidInputError(
+            f"Without a header, columns are found by their place. This table has {width:,}, and the "
+            f"fitted one had {encoding.widths[0]:,}.",
+            pointer,
+            code="unusable_value",
+            remedy="Give it the same columns, with NA for the target, or give both files a header.",
+        )
     for doubt in table.doubts:
         if not doubt.rows:
             raise refusal(doubt, pointer)

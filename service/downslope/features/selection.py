@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from downslope.errors import InvalidInputError
 from downslope.features.defaults import is_ones, left_out_by_default
-from downslope.features.encoding import Encoding, Variable
+from downslope.features.encoding import Encoding, Variable, safe_widths
 from downslope.features.targets import check_values, two_classes
 from downslope.features.terms import WHOLE_NUMBERS, check_size
 from downslope.schemas.datasets import TableFields
@@ -112,7 +112,7 @@ def select(
         rows_dropped=table.rows - len(y),
         dropped_because=because,
         left_out=left_out,
-        encoding=Encoding(tuple(sources.values())),
+        encoding=Encoding(tuple(sources.values()), widths=safe_widths(table, sources, [y_at])),
         cautions=cautions,
         classes=classes,
         kept=None if isinstance(rows, slice) else rows,

@@ -34,7 +34,7 @@ def report_baseline(
     source, exact, rank = prepared.source, prepared.problem.closed_form, prepared.problem.summary.rank
     errors, freedom = exact.standard_errors, exact.degrees_of_freedom
     if robust is not None:
-        errors, freedom = np.where(exact.free, np.nan, robust.standard_errors), robust.freedom
+        errors, freedom = robust.reported(prepared.problem), robust.freedom
     margin, t_values = critical_value(1 - inference.level, freedom) * errors, exact.parameters / errors
     figures = goodness(prepared.problem, robust, clusters)
     exists = exact.separating is None

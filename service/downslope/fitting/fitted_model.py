@@ -14,6 +14,7 @@ from downslope.fitting.preparation import PreparedData
 from downslope.schemas.inference import Inference
 from downslope.schemas.replies import CompareResponse, FitResponse
 from downslope.solvers.losses import LossName
+from downslope.solvers.summary import Summary
 from downslope.stats.covariance import Covariance, classical
 from downslope.stats.influence import dispersion, has_errors
 from downslope.stats.student import critical_value
@@ -46,6 +47,8 @@ class FittedModel(msgspec.Struct, frozen=True):
     ranges: dict[int, tuple[float, float]] = {}
     """The least and the greatest fitted value of each feature that is a quantity, by its position."""
     uncertainty: Uncertainty | None = None
+    flat: tuple[list[float], list[float]] | None = None
+    """If the optimum is not unique, a centre and a direction. The data fix x·θ only if (x - centre)·direction is 0."""
     version: Literal[1] = 1
     """Of this layout. Raise it if an older release would predict wrongly by ignoring a new field."""
 
@@ -90,7 +93,16 @@ def keep_model(
         classes=source.classes,
         ranges=ranges,
         uncertainty=uncertainty,
+        flat=None if exact is None else _flat(problem.summary),
     )
+
+
+def _flat(summary: Summary) -> tuple[list[float], list[float]] | None:
+    """A random mix of the flat directions tells as much as all of them."""
+    if not len(summary.null):
+        return None
+    scaling, mix = summary.standardization, np.random.default_rng(0).normal(size=len(summary.null))
+    return scaling.centre.tolist(), (mix @ summary.null / scaling.scale).tolist()
 
 
 def read_model(text: bytes) -> FittedModel:
@@ -120,6 +132,7 @@ def _is_whole(model: FittedModel) -> bool:
         if depth != 1 or not any(isinstance(step, int) for step in derived.steps):
             return False
     vectors = [found for _, found in model.runs] + ([] if model.closed_form is None else [model.closed_form])
+    vectors += model.flat or ()
     lengths = set(map(len, vectors)) | ({len(spread.centre), len(spread.root)} if spread else set())
     positions = {factor.feature for term in model.terms for factor in term} | model.ranges.keys()
     return (

@@ -20,11 +20,15 @@ from downslope.solvers.control import Control
 from downslope.solvers.design import Design
 from downslope.solvers.losses import LOSSES
 from downslope.stats.covariance import Covariance
+from downslope.stats.influence import centred
 from downslope.wording import counted, quoted
 
 CHUNK_CELLS = 2**18
 NUMBERS_PER_ROW = 5
 """Of a reply, besides one for each run: the closed form's prediction, and the ends of two intervals."""
+
+_UNDETERMINED = "a combination of values for which the fitted rows determine no prediction"
+_CHECK_UNITS = ". Check its units: the data say nothing about such values."
 
 Rows = Array | NewTable
 """Rows that came in the request are encoded at once, and a fault in one is an error."""
@@ -36,8 +40,8 @@ class _Scored:
     numbers: Array
     """(5 + runs, rows): the closed form, its confidence interval, its prediction interval, and then each run."""
     reasons: Reasons
-    far: dict[int, list[int]]
-    """The rows that lie far outside the range of each feature."""
+    far: dict[str, list[int]]
+    """For each way of lying outside the data, in words that follow "has", the rows that do."""
 
 
 def open_rows(features: Features, rows: NewRows, pointer: str, context: Context) -> Rows:
@@ -85,12 +89,21 @@ def _score(model: FittedModel, rows: Rows, pointer: str, control: Control) -> It
                 reasons.setdefault(row, "has values so large that its prediction overflows")
             numbers[:, list(reasons)] = np.nan
             numbers[np.isinf(numbers)] = np.nan
-            far = {}
-            for at, (low, high) in model.ranges.items():
-                outside = np.flatnonzero(_is_far(x[:, at], low, high))
-                if found := [row for row in outside.tolist() if row not in reasons]:
-                    far[at] = found
+            far = {
+                words: found
+                for words, outside in _outside(model, x, design)
+                if (found := [row for row in np.flatnonzero(outside).tolist() if row not in reasons])
+            }
         yield _Scored(start, numbers, reasons, far)
+
+
+def _outside(model: FittedModel, x: Array, design: Design) -> Iterator[tuple[str, Mask]]:
+    if model.flat:
+        centre, direction = map(np.array, model.flat)
+        yield _UNDETERMINED, abs(direction @ centred(design, centre)) > 1e-6
+    for at, (low, high) in model.ranges.items():
+        if (far := _is_far(x[:, at], low, high)).any():
+            yield _fitted_range(model, at), far
 
 
 def _is_far(values: Array, low: float, high: float) -> Mask:
@@ -109,29 +122,28 @@ def _fitted_range(model: FittedModel, at: int) -> str:
 class _Tally:
     """What is to be said about the rows as a whole."""
 
-    def __init__(self, model: FittedModel, rows: Rows) -> None:
-        self._model = model
+    def __init__(self, rows: Rows) -> None:
         self._skipped = rows.notes if isinstance(rows, NewTable) else ()
         self._unscored, self._first = 0, ""
-        self._far: dict[int, tuple[int, int]] = {}
+        self._far: dict[str, tuple[int, int]] = {}
 
     def add(self, part: _Scored) -> None:
         if part.reasons and not self._unscored:
             self._first = f"Row {part.start + min(part.reasons) + 1:,} {part.reasons[min(part.reasons)]}."
         self._unscored += len(part.reasons)
-        for at, rows in part.far.items():
-            first, count = self._far.get(at, (part.start + rows[0] + 1, 0))
-            self._far[at] = first, count + len(rows)
+        for words, rows in part.far.items():
+            first, count = self._far.get(words, (part.start + rows[0] + 1, 0))
+            self._far[words] = first, count + len(rows)
 
     def warnings(self) -> list[Notice]:
         notices = [
             Notice(
                 code="extrapolation",
-                message=f"Row {first:,} to predict has {_fitted_range(self._model, at)}"
+                message=f"Row {first:,} to predict has {words}"
                 + (f", and so {counted(count - 1, 'more row')}" if count > 1 else "")
-                + ". Check its units: the data say nothing about such values.",
+                + (". Do not rely on the one given." if words == _UNDETERMINED else _CHECK_UNITS),
             )
-            for at, (first, count) in self._far.items()
+            for words, (first, count) in self._far.items()
         ]
         notices += [Notice(code="doubtful_values", message=f"In the rows to predict: {note}") for note in self._skipped]
         message = f"{counted(self._unscored, 'row')} could not be predicted. {self._first}"
@@ -140,7 +152,7 @@ class _Tally:
 
 def predictions(model: FittedModel, rows: Rows, pointer: str, control: Control, *, compared: bool) -> ModelPredictions:
     control.reserve(16 * len(rows) * (NUMBERS_PER_ROW + len(model.runs)))
-    numbers, tally, unscored = np.empty((NUMBERS_PER_ROW + len(model.runs), len(rows))), _Tally(model, rows), []
+    numbers, tally, unscored = np.empty((NUMBERS_PER_ROW + len(model.runs), len(rows))), _Tally(rows), []
     for part in _score(model, rows, pointer, control):
         numbers[:, part.start :][:, : part.numbers.shape[1]] = part.numbers
         control.reserve(600 * len(part.reasons))
@@ -171,14 +183,14 @@ def write_csv(model: FittedModel, rows: Rows, pointer: str, control: Control, fi
     from pyarrow import csv
 
     names = ("prediction", "confidence_low", "confidence_high", "prediction_low", "prediction_high")
-    tally, units = _Tally(model, rows), model.units or ""
+    tally, units = _Tally(rows), model.units or ""
     # A spreadsheet would run a cell that starts like a formula. The notes start with our own words.
     units = units if units[:1].isalnum() or not units else f"'{units}"
     for part in _score(model, rows, pointer, control):
         count = part.numbers.shape[1]
         notes: list[Any] = [None] * count
-        for at, found in part.far.items():
-            note = f"It has {_fitted_range(model, at)}."
+        for words, found in part.far.items():
+            note = f"It has {words}."
             for row in found:
                 notes[row] = note
         for row, why in part.reasons.items():

@@ -10,6 +10,9 @@ from downslope.solvers.design import Design
 from downslope.solvers.regression import Regression
 from downslope.stats.influence import FULL_LEVERAGE, centred, dispersion, observations, whitened_rows, whitener
 
+VANISHED = 1e-6
+"""Of the classical error."""
+
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
@@ -26,6 +29,11 @@ class Covariance:
     def standard_errors(self) -> Array:
         rows = np.vstack([self.root[0] - self.centre @ self.root, self.root[1:]])
         return np.asarray(np.hypot.reduce(rows, axis=1, initial=0.0))
+
+    def reported(self, problem: Regression) -> Array:
+        """NaN for an error that is only rounding, as where a parameter is the mean of a cluster."""
+        exact, errors = problem.closed_form, self.standard_errors
+        return np.where(exact.free | (errors < VANISHED * exact.standard_errors), np.nan, errors)
 
     def of_predictions(self, rows: Design) -> Array:
         parts = self.root.T @ centred(rows, self.centre)

@@ -45,7 +45,7 @@ def goodness(problem: Regression, robust: Covariance | None = None, clusters: in
 def _wald(problem: Regression, covariance: Covariance, tested: int) -> float:
     """F for all parameters but the intercept. There is none if the covariance is singular, as with few clusters."""
     first = int(problem.design.intercept)
-    errors = covariance.standard_errors[first:]
+    errors = covariance.reported(problem)[first:]
     if len(errors) != tested or not tested or not (errors > 0).all():
         return math.nan
     axes, sizes, _ = np.linalg.svd(covariance.root[first:] / errors[:, None], full_matrices=False)

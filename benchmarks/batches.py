@@ -27,17 +27,28 @@ class Installs:
         self.plain, self.fast = plain, fast
 
     def row(self, work, case, peer, theirs, target=GOAL, **request):
-        times, replies = zip(
-            *(self._time(bench, case, theirs, request) for bench in (self.fast, self.plain)), strict=True
+        """Numpy's plain loop is timed on one epoch and scaled, where it would take seconds."""
+        optimizer, short = request["optimizer"], request
+        if optimizer.get("batch_size", 1) == 1 and (
+            optimizer["method"] in ("adam", "saga") or "loss" in request.get("model", ())
+        ):
+            short = request | {"optimizer": optimizer | {"epochs": 1}}
+        (ours, reply), (plain, expected) = (
+            self._time(self.fast, case, theirs, request),
+            self._time(self.plain, case, theirs, short),
         )
-        assert replies[0]["diagnostics"]["engine"] == "compiled" != replies[1]["diagnostics"]["engine"]
-        agree(replies[0]["parameters"], replies[1]["parameters"], 1e-6)
+        assert reply["diagnostics"]["engine"] == "compiled" != expected["diagnostics"]["engine"]
+        reply = reply if short is request else case.on(self.fast).fit(**short)
+        agree(reply["parameters"], expected["parameters"], 1e-6)
         work = f"{work}, {case.name}" + (", in process" if theirs < QUICK_PEER else "")
-        return Row(work, times[0], peer, theirs, target, plain=times[1])
+        return Row(work, ours, peer, theirs, target, plain=plain * optimizer["epochs"] / short["optimizer"]["epochs"])
 
     def _time(self, bench, case, theirs, request):
         if theirs >= QUICK_PEER:
-            return case.on(bench).time(**request)
+            case = case.on(bench)
+            if bench is self.fast:
+                case.fit(**request)  # The compiler has rows of its own.
+            return case.time(repeats=9 if bench is self.fast else 3, **request)
         with patch.dict(os.environ, DOWNSLOPE_COMPILED=str(bench is self.fast)):
             call = partial(Local().fit, case.x, case.y, **request)
             call()

@@ -47,9 +47,9 @@ class Case:
     def fit(self, **request):
         return orjson.loads(self.bench.post("/v1/fit", {"dataset": self.dataset} | request))
 
-    def time(self, path="/v1/fit", **request):
+    def time(self, path="/v1/fit", repeats=9, **request):
         request = {"dataset": self.dataset} | request
-        seconds, body = timed(lambda: self.bench.post(path, request), repeats=9, budget=3)
+        seconds, body = timed(lambda: self.bench.post(path, request), repeats)
         return seconds, orjson.loads(body)
 
     def path(self, optimizer, steps, **request):

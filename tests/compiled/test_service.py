@@ -1,5 +1,6 @@
 """The compiler in a live service: who waits for it, and what is kept."""
 
+import os
 import subprocess
 import sys
 import threading
@@ -28,6 +29,21 @@ def test_what_is_compiled_is_kept_for_jobs_and_restarts(tmp_path, monkeypatch):
         assert service.client.get(job).json()["result"] == direct
     assert (direct["diagnostics"]["engine"], len(kept)) == ("compiled", 2)
     assert {path: path.stat().st_mtime_ns for path in cache.rglob("*.nb?")} == kept
+
+
+def test_a_damaged_cache_is_mended_and_a_disabled_compiler_is_left_alone(tmp_path):
+    def engine(**environment):
+        script = f"import downslope; print(downslope.fit(**{LARGE}).diagnostics.engine, end='')"
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)} | environment
+        return subprocess.run([sys.executable, "-c", script], env=environment, stdout=subprocess.PIPE, text=True).stdout
+
+    assert engine(NUMBA_DISABLE_JIT="1") == "lanes"
+    assert engine() == "compiled"
+    for pattern in ("*.nbc", "*.nbi"):
+        (path,) = tmp_path.rglob(pattern)
+        path.write_bytes(path.read_bytes()[:200])
+        assert engine() == "compiled"
+        assert path.stat().st_size > 200
 
 
 def test_a_small_fit_does_not_load_the_compiler():

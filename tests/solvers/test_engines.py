@@ -65,7 +65,8 @@ def engine_for(objective, optimizer):
     factors = not ridge or (plain and optimizer["learning_rate"] * ridge <= 0.99)
     if size == 1 and parameters <= (5 if factors else 23):
         return "lanes"
-    return "blocks" if factors and (plain or size <= 16 or parameters < 20) else "loop"
+    narrow = parameters < 40 if plain else size * (parameters + 1) ** 2 <= 2000
+    return "blocks" if factors and (size <= 4 or narrow) else "loop"
 
 
 def replay(objective, optimizer, batches):
@@ -145,7 +146,7 @@ def test_stop_rules_fire_on_the_naive_step(fit, case, rule, quantile):
         ("blocks", 12, {"method": "sgd", "schedule": SCHEDULES[3]}),
         ("blocks", 70, {"method": "sgd"}),
         ("blocks", 6, {"method": "momentum", "momentum": 0.8, "batch_size": 4}),
-        ("blocks", 6, {"method": "nesterov", "momentum": 0.8, "batch_size": 40}),
+        ("blocks", 6, {"method": "nesterov", "momentum": 0.8, "batch_size": 30}),
         ("powers", 3, {"method": "momentum", "momentum": 0.99, "learning_rate": 1e-6}),
         ("loop", 3, {"method": "nesterov", "momentum": 0.9, "learning_rate": 1e-4, "schedule": SCHEDULES[3]}),
     ],

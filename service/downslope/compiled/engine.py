@@ -23,7 +23,7 @@ MANY_ROWS, MANY_VISITS = 1000, 100_000
 """A run is large if it takes this many steps or, on this many rows, visits this many. Numpy has the others."""
 LIKELY_EPOCHS, SLOW_EPOCHS = 10, 100
 """What a run with a stop rule is taken to last. The second is for single rows, where numpy has only its plain loop."""
-SNAPSHOT_ROWS, STRETCH_ROWS, STRETCH_WORK = 64, 2**19, 2**25
+SNAPSHOT_ROWS, STRETCH_ROWS, STRETCH_WORK = 64, 2**18, 2**25
 NOTHING = np.empty(0)
 
 
@@ -113,7 +113,9 @@ def _feed(plan: Plan, needs: Needs, since: int) -> Iterator[tuple[int, Indices, 
     stream.skip_to(since, plan.objective.control)
 
     def draw(start: int, end: int) -> tuple[int, Indices, Array]:
-        return start, stream.take(end - start), plan.rates(np.arange(start, start + 1 if plan.constant_rate else end))
+        unseen = start == plan.max_steps and not needs.rows  # The batch after the last step would cost an epoch.
+        batches = batching.unshuffled(np.array([start])) if unseen else stream.take(end - start)
+        return start, batches, plan.rates(np.arange(start, start + 1 if plan.constant_rate else end))
 
     cells = STRETCH_CELLS if needs.rows or plan.theory.retraces else STRETCH_WORK
     largest = min(min(STRETCH_ROWS, cells // width) // batching.size, STRETCH_CELLS // width * epoch)

@@ -2,12 +2,13 @@
 
 import hashlib
 import inspect
+import pickle
 from collections import namedtuple
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
 from types import FunctionType
-from typing import Any
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -172,12 +173,18 @@ def compile_loop(variant: Variant) -> Callable[..., None]:
     sources = {inspect.getfile(each) for each in [*SHARED, variant.rule, variant.loss.slope]}
     digest = hashlib.sha256(b"".join(Path(path).read_bytes() for path in sorted(sources)))
     function.__qualname__ = f"{variant.name}_{digest.hexdigest()[:16]}"
-    build = partial(numba.njit, _signature(variant), nogil=True, _nrt=False, **OPTIONS)  # Counting references is slow.
+    compiled = numba.njit(nogil=True, _nrt=False, **OPTIONS)(function)  # Counting references is slow.
+    with suppress(RuntimeError):  # No folder can be written to.
+        compiled.enable_caching()
     try:
-        compiled: Callable[..., None] = build(cache=True)(function)
-    except (OSError, RuntimeError):  # No folder can be written to, or the disk is full.
-        compiled = build()(function)
-    return compiled
+        compiled.compile(_signature(variant))
+    except (OSError, EOFError, pickle.UnpicklingError):  # The disk is full, or the cache is damaged.
+        with suppress(OSError):
+            compiled.recompile()  # Which empties the cache.
+        if not compiled.signatures:
+            compiled.compile(_signature(variant))
+    compiled.disable_compile()
+    return cast(Callable[..., None], compiled)
 
 
 def _signature(variant: Variant) -> Any:

@@ -1,5 +1,6 @@
 """What a compiled loop is specialised to, and the wait for one."""
 
+import os
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -35,6 +36,8 @@ class Variant:
 @cache
 def installed() -> bool:
     """Without importing it. An older Numba, which came with something else, is left alone."""
+    if os.environ.get("NUMBA_DISABLE_JIT", "0") != "0":
+        return False
     return any(tuple(map(int, each.version.split(".")[:2])) >= OLDEST_NUMBA for each in distributions(name="numba"))
 
 

@@ -1,5 +1,7 @@
 """How well the parameters that runs ended at predict the rows."""
 
+from functools import partial
+
 import numpy as np
 
 from downslope.fitting.baseline import defined
@@ -16,9 +18,10 @@ def measure_errors(problem: Regression, parameters: Array) -> list[Metrics]:
         squared, absolute = design.mean_errors(parameters, unit, problem.control)
         means = np.array([squared, absolute, squared, squared])
     else:
-        means = np.zeros((4, len(parameters)))
-        for span in design.spans(problem.control, max(MIN_CHUNK_ROWS, CHUNK_CELLS // 4 // len(parameters))):
-            means += _sums(design, design.predict(parameters, span), span, unit) / design.rows
+        spans = partial(design.spans, problem.control, max(MIN_CHUNK_ROWS, CHUNK_CELLS // 4 // len(parameters)))
+        means = design.row_mean(
+            lambda half: (_sums(design, design.predict(parameters, at), at, unit) for at in spans(half))
+        )
     if not np.isfinite(means[0] * unit * unit).all():
         raise OverflowError
     measured = []

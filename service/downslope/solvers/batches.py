@@ -98,6 +98,10 @@ class BatchStream:
         self._pending: Indices = np.empty((0, batching.size), dtype=np.int64)
         self._step = 0
 
+    @cached_property
+    def _rows(self) -> Indices:
+        return np.arange(self._batching.rows)
+
     def take(self, steps: int) -> Indices:
         self._step += steps
         if not self._batching.shuffled:
@@ -128,7 +132,7 @@ class BatchStream:
         rows, size = self._batching.rows, self._batching.size
         keys = np.asarray(self._random.random_raw((count, rows))).view(np.int64)
         keys <<= rows.bit_length()
-        keys |= np.arange(rows)
+        keys |= self._rows
         keys.sort(axis=1)
         keys &= (1 << rows.bit_length()) - 1
         if missing := -rows % size:

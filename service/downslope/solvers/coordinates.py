@@ -4,7 +4,7 @@ A state is x = [u, -1], so that a data row [z, t] gives its residual as a plain 
 linear method is a plain matrix. Gradients have a 0 in that last place, which keeps it at -1.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -66,23 +66,26 @@ class Coordinates:
     def cost_to_user(self, cost: Array) -> Array:
         return cost * self.unit * self.unit
 
-    def row_chunks(self, design: Design, control: Control) -> Iterator[Array]:
+    def row_chunks(self, design: Design, control: Control, within: range | None = None) -> Iterator[Array]:
         """The data in these coordinates, √weight · [z, t], as pieces of shape (width, rows)."""
         scaling, white = self.standardization, self.whitening
-        chunks = design.chunks(control, scaling.centres, 1 / scaling.scales) if scaling else design.chunks(control)
-        for chunk in chunks:
+        shift, factor = (scaling.centres, 1 / scaling.scales) if scaling else (None, None)
+        for chunk in design.chunks(control, shift, factor, within):
             chunk = chunk[1 - design.intercept :]
             if white:
                 chunk[: white.rank] = white.basis[: white.rank] @ chunk[:-1]
                 chunk[white.rank : -1] = 0.0
             yield chunk
 
-    def joined(self, chunks: Iterator[Array], count: int, control: Control) -> Array:
-        """Such pieces as (count + 1, width). The last row is zero, and pads short batches."""
-        control.reserve(8 * count * self.width)
-        rows, offset = np.empty((count + 1, self.width)), 0
-        for chunk in chunks:
-            rows[offset : offset + chunk.shape[1]] = chunk.T
-            offset += chunk.shape[1]
+    def joined(self, design: Design, chunks: Callable[[range], Iterator[Array]], control: Control) -> Array:
+        """Such pieces as (rows + 1, width). The last row is zero, and pads short batches."""
+        control.reserve(8 * design.rows * self.width)
+        rows = np.empty((design.rows + 1, self.width))
+
+        def fill(half: range) -> None:
+            for chunk, span in zip(chunks(half), design.spans(control, within=half), strict=True):
+                rows[span] = chunk.T
+
+        design.by_halves(fill)
         rows[-1] = 0.0
         return rows

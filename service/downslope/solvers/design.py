@@ -1,9 +1,10 @@
 """The problem as given: features, target, weights, loss and penalties, in the user's units."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import TypeVar
 
 import numpy as np
@@ -15,7 +16,7 @@ from downslope.solvers.losses import Loss
 
 CHUNK_CELLS = 2**16
 MIN_CHUNK_ROWS = 2048
-HALVED_CELLS = 2**20
+HALVED_WORK, ROW_WORK = 2**21, 16
 
 T = TypeVar("T")
 
@@ -73,22 +74,24 @@ class Design:
         subset = replace(self, blocks=tuple(block[rows] for block in self.blocks), y=self.y[rows])
         return subset.weighted(None if self.weights is None else self.weights[rows])
 
-    def by_halves(self, work: Callable[["Design"], T]) -> list[T]:
-        """Of all the rows or, if they are many, of each half at once. The halves keep their weights as they are."""
-        if self.rows * (self.features + 2) < HALVED_CELLS or self.rows < 2 * MIN_CHUNK_ROWS:
-            return [work(self)]
-        first, second = (
-            replace(
-                self,
-                blocks=tuple(block[span] for block in self.blocks),
-                y=self.y[span],
-                weights=None if self.weights is None else self.weights[span],
-            )
-            for span in (slice(self.rows // 2), slice(self.rows // 2, None))
-        )
+    @cached_property
+    def halves(self) -> tuple[range, ...]:
+        """All the rows or, if a pass over them is worth a second thread, each half of them."""
+        if self.rows * (self.features + ROW_WORK) < HALVED_WORK or self.rows < 2 * MIN_CHUNK_ROWS:
+            return (range(self.rows),)
+        return range(self.rows // 2), range(self.rows // 2, self.rows)
+
+    def by_halves(self, work: Callable[[range], T]) -> list[T]:
+        if len(self.halves) == 1:
+            return [work(self.halves[0])]
         with ThreadPoolExecutor(1, "downslope-half") as pool:
-            other = pool.submit(copy_context().run, work, second)  # The context holds numpy's error settings.
-            return [work(first), other.result()]
+            second = pool.submit(copy_context().run, work, self.halves[1])  # The context holds numpy's error settings.
+            return [work(self.halves[0]), second.result()]
+
+    def row_mean(self, terms: Callable[[range], Iterable[Array]]) -> Array:
+        """Of the sums that `terms` gives for the rows of a half, a few at a time."""
+        mean: Array = reduce(np.add, self.by_halves(lambda half: reduce(np.add, terms(half)))) / self.rows
+        return mean
 
     def columns(self, rows: slice, shift: Array | None = None, out: Array | None = None) -> Array:
         """The columns [1, x - shift, y - shift] of these rows, transposed: shape (features + 2, rows)."""
@@ -102,16 +105,18 @@ class Design:
             offset = span.stop
         return out
 
-    def spans(self, control: Control, size: int | None = None) -> Iterator[slice]:
-        size = size or self.chunk_rows
-        for start in range(0, self.rows, size):
+    def spans(self, control: Control, size: int | None = None, within: range | None = None) -> Iterator[slice]:
+        size, within = size or self.chunk_rows, within or range(self.rows)
+        for start in within[::size]:
             control.check()
-            yield slice(start, min(start + size, self.rows))
+            yield slice(start, min(start + size, within.stop))
 
-    def chunks(self, control: Control, shift: Array | None = None, factor: Array | None = None) -> Iterator[Array]:
+    def chunks(
+        self, control: Control, shift: Array | None = None, factor: Array | None = None, within: range | None = None
+    ) -> Iterator[Array]:
         """√weight · [1, (x - shift) · factor, (y - shift) · factor] in cache-sized pieces that share one buffer."""
         buffer = None
-        for span in self.spans(control):
+        for span in self.spans(control, within=within):
             fits = buffer is not None and buffer.shape[1] == span.stop - span.start
             buffer = self.columns(span, shift, buffer if fits else None)
             if factor is not None:
@@ -129,19 +134,16 @@ class Design:
             values, offset = np.add(part, values, out=part), offset + block.shape[1]
         return values
 
-    def mean_errors(self, parameters: Array, unit: float, control: Control) -> tuple[Array, Array]:
+    def mean_errors(self, parameters: Array, unit: float, control: Control) -> Array:
         """Weighted mean squared and mean absolute error of (runs, parameters), with errors counted in `unit`s."""
 
-        def sums(part: Design) -> Array:
-            totals = np.zeros((2, len(parameters)))
-            for span in part.spans(control, max(MIN_CHUNK_ROWS, CHUNK_CELLS // len(parameters))):
-                errors = part.predict(parameters, span)
-                errors -= part.y[span]
+        def sums(half: range) -> Iterator[Array]:
+            for span in self.spans(control, max(MIN_CHUNK_ROWS, CHUNK_CELLS // len(parameters)), half):
+                errors = self.predict(parameters, span)
+                errors -= self.y[span]
                 errors *= 1 / unit
                 np.abs(errors, out=errors)
-                weighted = errors if part.weights is None else errors * part.weights[span]
-                totals += np.vecdot(weighted, errors), weighted.sum(axis=1)
-            return totals
+                weighted = errors if self.weights is None else errors * self.weights[span]
+                yield np.array([np.vecdot(weighted, errors), weighted.sum(axis=1)])
 
-        squared, absolute = np.sum(self.by_halves(sums), axis=0) / self.rows
-        return squared, absolute
+        return self.row_mean(sums)

@@ -33,7 +33,7 @@ def descend(
     turns = max(1, LIVE_ROWS // (rows + ENGINE_ROWS))
     control.reserve(sum(sorted(_working_bytes(plans, each.runs) for each in assigned)[-turns - 1 :]))
     if shuffling := sum(plans[each.runs[0]].batching.shuffled for each in assigned):
-        control.reserve(8 * rows * (min(turns + 1, shuffling) + 2))  # Making the next order takes two more.
+        control.reserve(8 * rows * (2 * min(turns + 1, shuffling) + 1))  # Each has an order, and the rows to shuffle.
 
     checkpoints = store and Checkpoints(store, monitors, [f"{each.name} {each.runs}" for each in assigned])
     reached = checkpoints.restore() if checkpoints else {}  # By the first run of each engine, and empty for the others.

@@ -1,7 +1,6 @@
 """The one pass over the data: each column's centre and scale, and the Gram matrix in standardised coordinates."""
 
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
@@ -107,13 +106,7 @@ def measure(design: Design, control: Control) -> Moments:
 
 
 def _accumulate(design: Design, control: Control, shift: Array, factor: Array | None) -> Array:
-    def products(part: Design) -> Array:
-        gram = np.zeros((design.features + 2, design.features + 2))
-        for chunk in part.chunks(control, shift, factor):
-            gram += chunk @ chunk.T
-        return gram
-
-    return reduce(np.add, design.by_halves(products)) / design.rows
+    return design.row_mean(lambda half: (chunk @ chunk.T for chunk in design.chunks(control, shift, factor, half)))
 
 
 def _range_factors(design: Design, control: Control) -> Array:

@@ -64,7 +64,7 @@ class Monitor:
         reason: StopReason | None = (
             "max_steps" if last == self.plan.max_steps else "time_limit" if out_of_time else None
         )
-        if not self.objective.gap(self._farthest(iterates)) <= self._ceiling:
+        if not self.objective.is_within(self._farthest(iterates), self._ceiling):
             last, reason = self._find_divergence(iterates, last) or (last, reason)
         reported = self._averaged(iterates) if self.plan.average else iterates
         if self._watching:

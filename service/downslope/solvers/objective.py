@@ -95,6 +95,9 @@ class Objective(ABC):
     def step_work(self, batching: Batching) -> int:
         """Roughly, the numbers that one step touches."""
 
+    def is_within(self, state: Array, gap: float) -> bool:
+        return bool(self.gap(state) <= gap)
+
     def smoothness(self, batching: Batching, start: Array | None) -> float:
         """L(b) of Gower et al. (2019): the whole cost's curvature at full batch, and one row's for single rows."""
         rows, size = batching.rows, batching.size

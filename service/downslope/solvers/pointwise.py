@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache, partial
+from itertools import chain
 
 import numpy as np
 
@@ -47,6 +48,14 @@ class Pointwise(Objective):
 
     def gap(self, states: Array) -> Array:
         return np.maximum(self._cost(states) - self._least, 0.0)
+
+    def is_within(self, state: Array, gap: float) -> bool:
+        """Where the curvature has a bound, so has the gap, and a state that is not far off needs no pass."""
+        if self.bounded and self.bowl.curvatures:
+            away = state - self.coordinates.state(self.optimum.parameters)
+            if self.optimal_cost + self.bowl.curvatures[0] * (away @ away) + 2 * self.l1 @ np.abs(away) <= gap / 2:
+                return True
+        return super().is_within(state, gap)
 
     def gradient(self, states: Array) -> Array:
         return self._samples.gradient(states) + self.bowl.penalty * states
@@ -104,7 +113,7 @@ class Pointwise(Objective):
         samples, loss = Samples(self.design, self.coordinates, self.control, keep=False), self._samples.loss
         ends = np.array([self.coordinates.state(start), self.coordinates.state(self.optimum.parameters)])
         gram, longest = np.diag(self.bowl.penalty[:-1]), 0.0
-        for piece, span in samples.pieces():
+        for piece, span in chain.from_iterable(map(samples.pieces, self.design.halves)):
             most = loss.greatest_curvature or loss.curvature(ends @ piece, samples.y[span]).max(axis=0)
             rows = piece[:-1] * np.sqrt(samples.weighted(most * np.ones(piece.shape[1]), span))
             gram += rows @ rows.T / self.design.rows

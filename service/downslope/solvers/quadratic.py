@@ -1,6 +1,7 @@
 """Least squares as an objective. Over all rows it needs only its bowl; a partial batch needs its rows."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -16,8 +17,8 @@ class Quadratic(Objective):
     @cached_property
     def rows(self) -> Array:
         """The data, (rows + 1, width). The last row is zero, and pads short batches."""
-        chunks = self.coordinates.row_chunks(self.design, self.control)
-        return self.coordinates.joined(chunks, self.design.rows, self.control)
+        chunks = partial(self.coordinates.row_chunks, self.design, self.control)
+        return self.coordinates.joined(self.design, chunks, self.control)
 
     @cached_property
     def columns(self) -> Array:

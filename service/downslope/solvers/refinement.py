@@ -63,7 +63,7 @@ def refine(design: Design, summary: Summary, control: Control, accuracy: float) 
     # A factor as good as QR's shrinks the error in the cost's own norm, in which a flat direction counts for little.
     sharp = summary.condition > GRAM_CONDITION and accuracy > FINEST
     for _ in range(MAX_PASSES):
-        halves = design.by_halves(partial(_sums, control=control, centres=scaling.centres, units=units, at=(high, low)))
+        halves = design.by_halves(partial(_sums, design, control, scaling.centres, units, (high, low)))
         gradient = extended.accumulate([part for pair, _ in halves for part in pair])[0][:-1] / design.rows
         twice_cost = sum(squares for _, squares in halves) / design.rows + float(np.sum((penalty_root * high) ** 2))
         newton = (gradient + penalty_root * (penalty_root * high)) / ratio @ summary.inverse
@@ -83,14 +83,14 @@ def refine(design: Design, summary: Summary, control: Control, accuracy: float) 
     return parameters, 0.0 if exact_fit else remaining / 2 / y_ratio**2, float(newton @ newton) / y_ratio**2
 
 
-def _sums(design: Design, control: Control, centres: Array, units: Array, at: Pair) -> tuple[Pair, float]:
+def _sums(design: Design, control: Control, centres: Array, units: Array, at: Pair, half: range) -> tuple[Pair, float]:
     """Over the rows, of the gradient and of the squared residual."""
     first = 1 - design.intercept
     shift, factor = np.append(0.0, -centres)[first:, None], np.append(1.0, 1 / units)[first:, None]
     coefficients = extended.slices(np.append(at[0], -1.0), np.append(at[1], 0.0))
     gradients: list[Array] = []
     twice_cost = 0.0
-    for span in design.spans(control, min(extended.MAX_TERMS, max(SPAN_CELLS // len(units), FEWEST_ROWS))):
+    for span in design.spans(control, min(extended.MAX_TERMS, max(SPAN_CELLS // len(units), FEWEST_ROWS)), half):
         columns = design.columns(span)
         if design.weights is not None:
             columns[:, design.weights[span] == 0] = np.append(1.0, centres)[:, None]

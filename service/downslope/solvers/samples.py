@@ -1,7 +1,8 @@
 """The data as a loss sees them in a run's coordinates, and the sums over them. Nothing here includes a penalty."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import starmap
 
 import numpy as np
 
@@ -28,26 +29,34 @@ class Samples:
     @cached_property
     def rows(self) -> Array:
         """(rows + 1, width). The last row is zero, and pads short batches."""
-        return self._coordinates.joined(self._converted(), self._design.rows, self._control)
+        return self._coordinates.joined(self._design, self._converted, self._control)
 
-    def _converted(self) -> Iterator[Array]:
-        for chunk in self._coordinates.row_chunks(replace(self._design, weights=None), self._control):
+    def _converted(self, half: range) -> Iterator[Array]:
+        for chunk in self._coordinates.row_chunks(replace(self._design, weights=None), self._control, half):
             chunk[-1] = -self.origin
             yield chunk
 
+    def _fresh(self, half: range) -> Iterator[tuple[Array, slice]]:
+        return zip(self._converted(half), self._design.spans(self._control, within=half), strict=True)
+
     @cached_property
-    def _kept(self) -> list[tuple[Array, slice]]:
+    def _kept(self) -> dict[range, list[tuple[Array, slice]]]:
         self._control.reserve(8 * self._design.rows * self._coordinates.width)
-        return [(chunk.copy(), span) for chunk, span in self._fresh()]
+        return dict(self._design.by_halves(lambda half: (half, [(part.copy(), at) for part, at in self._fresh(half)])))
 
-    def _fresh(self) -> Iterator[tuple[Array, slice]]:
-        return zip(self._converted(), self._design.spans(self._control), strict=True)
-
-    def pieces(self) -> Iterator[tuple[Array, slice]]:
+    def pieces(self, half: range) -> Iterator[tuple[Array, slice]]:
         """The rows, transposed to (width, some) and few enough to stay in the cache, each with its span."""
-        for piece in self._kept if self._keep else self._fresh():
+        for piece in self._kept[half] if self._keep else self._fresh(half):
             self._control.check()
             yield piece
+
+    def _mean(self, total: Callable[[Array, slice], Array]) -> Array:
+        if self._keep:
+            _ = self._kept  # Before there are two threads, since only the request's own can wait for memory.
+        return self._design.row_mean(lambda half: starmap(total, self.pieces(half)))
+
+    def _mean_of_spans(self, total: Callable[[slice], Array]) -> Array:
+        return self._design.row_mean(lambda half: map(total, self._design.spans(self._control, TERMS_AT_ONCE, half)))
 
     def weighted(self, terms: Array, span: slice = slice(None)) -> Array:
         """A row of weight 0 gives 0 even if its term has overflowed."""
@@ -58,50 +67,52 @@ class Samples:
         most = 1 + TERMS_AT_ONCE // min(len(self.y), self._design.chunk_rows)
         if states.ndim > 1 and len(states) > most:
             return np.concatenate([self.cost(states[at : at + most]) for at in range(0, len(states), most)])
-        total: Array = np.zeros(states.shape[:-1])
-        for piece, span in self.pieces():
-            total = total + self.weighted(self.loss.value(states @ piece, self.y[span]), span).sum(axis=-1)
-        return total / len(self.y)
+        return self._mean(lambda piece, at: self.weighted(self.loss.value(states @ piece, self.y[at]), at).sum(axis=-1))
 
     def gradient(self, states: Array) -> Array:
-        total = np.zeros(states.shape)
-        for piece, span in self.pieces():
-            total += self.weighted(self.loss.slope(states @ piece, self.y[span]), span) @ piece.T
-        total[..., -1] = 0.0
-        return total / len(self.y)
+        mean = self._mean(lambda piece, at: self.weighted(self.loss.slope(states @ piece, self.y[at]), at) @ piece.T)
+        mean[..., -1] = 0.0
+        return mean
 
     def predictions(self, states: Array) -> Array:
         """Each row's p: (..., rows)."""
-        return np.concatenate([states @ piece for piece, _ in self.pieces()], axis=-1)
+        return np.concatenate(
+            [states @ piece for half in self._design.halves for piece, _ in self.pieces(half)], axis=-1
+        )
 
     def mean_loss(self, p: Array) -> float:
-        spans = self._design.spans(self._control, TERMS_AT_ONCE)
-        return sum(float(self.weighted(self.loss.value(p[at], self.y[at]), at).sum()) for at in spans) / len(p)
+        return float(self._mean_of_spans(lambda at: self.weighted(self.loss.value(p[at], self.y[at]), at).sum()))
 
     def mean_slopes(self, p: Array) -> Array:
         """For each column of the design as it is, the mean of its products with the slopes. Nothing is converted."""
-        design, total = self._design, np.zeros(self._design.features + 1)
-        for span in design.spans(self._control, TERMS_AT_ONCE):
+
+        def total(span: slice) -> Array:
             slopes = self.weighted(self.loss.slope(p[span], self.y[span]), span)
-            total += np.concatenate([[slopes.sum()], *(slopes @ block[span] for block in design.blocks)])
-        return total[1 - design.intercept :] / len(p)
+            return np.concatenate([[slopes.sum()], *(slopes @ block[span] for block in self._design.blocks)])
+
+        return self._mean_of_spans(total)[1 - self._design.intercept :]
 
     def derivatives(self, state: Array) -> tuple[Array, Array, Array]:
         """In one pass: each row's p, the gradient, and the Hessian without the state's last place."""
-        p, gradient, hessian = np.empty(len(self.y)), np.zeros(len(state)), np.zeros((len(state) - 1, len(state) - 1))
-        for piece, span in self.pieces():
+        p = np.empty(len(self.y))
+
+        def total(piece: Array, span: slice) -> Array:
             here, y = np.matmul(state, piece, out=p[span]), self.y[span]
-            gradient[:-1] += piece[:-1] @ self.weighted(self.loss.slope(here, y), span)
+            gradient = piece[:-1] @ self.weighted(self.loss.slope(here, y), span)
             roots = np.sqrt(self.weighted(self.loss.curvature(here, y), span))
             scaled = np.multiply(piece[:-1], roots, out=None if self._keep else piece[:-1])
-            hessian += scaled @ scaled.T
-        return p, gradient / len(p), hessian / len(p)
+            return np.vstack([gradient, scaled @ scaled.T])
+
+        mean = self._mean(total)
+        return p, np.append(mean[0], 0.0), mean[1:]
 
     def along(self, p: Array, move: Array, t: float) -> tuple[float, float]:
         """The slope and the curvature in t of the cost at p + t · move."""
-        slope = curvature = 0.0
-        for span in self._design.spans(self._control, TERMS_AT_ONCE):
+
+        def total(span: slice) -> Array:
             here, y = p[span] + t * move[span], self.y[span]
-            slope += float(self.weighted(self.loss.slope(here, y), span) @ move[span])
-            curvature += float(self.weighted(self.loss.curvature(here, y), span) @ move[span] ** 2)
-        return slope / len(p), curvature / len(p)
+            slope = self.weighted(self.loss.slope(here, y), span) @ move[span]
+            return np.array([slope, self.weighted(self.loss.curvature(here, y), span) @ move[span] ** 2])
+
+        slope, curvature = self._mean_of_spans(total).tolist()
+        return slope, curvature

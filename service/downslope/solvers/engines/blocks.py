@@ -18,6 +18,7 @@ from downslope.solvers.engines.segments import Advance, Segmenter, chain
 from downslope.solvers.steppers import Stepper, descending
 
 NARROW_ROWS, WIDE_ROWS, NARROW_SIZE = 16, 32, 24
+FEW_ROWS, MOMENTUM_CELLS = 4, 2000
 PIECE_CELLS = 2**20
 """In all the arrays of one piece together."""
 WIDEST_MAP = 40
@@ -30,8 +31,10 @@ def can_run(penalty: Array, rule: Stepper, rate: float) -> bool:
 
 
 def pays(width: int, rule: Stepper, batch_size: int) -> bool:
-    """With momentum on wide data, applying the factors of a single batch is only a slower way to take its step."""
-    return not rule.family.slots or 2 * batch_size <= WIDE_ROWS or width * (1 + rule.family.slots) <= WIDEST_MAP
+    """Elsewhere the plain loop is as fast, or faster."""
+    if batch_size <= FEW_ROWS:
+        return True
+    return batch_size * width**2 <= MOMENTUM_CELLS if rule.family.slots else width <= WIDEST_MAP
 
 
 def segmenter(rows: Array, penalty: Array, rule: Stepper, batch_size: int) -> Segmenter:
@@ -126,11 +129,10 @@ def _maps(response: _Response, factors: _Factors) -> Array:
 
 def _apply_in_turn(response: _Response, factors: _Factors, start: Array) -> Array:
     order, shrunk = len(response.free), factors.shrunk
-    solvers = factors.solver if factors.solver.shape[1] > 1 else factors.solver.ravel()
     state = start.reshape(order, -1) if order > 1 else start
-    bounds = np.empty((len(solvers) + 1, *state.shape))
+    bounds = np.empty((len(factors.read) + 1, *state.shape))
     bounds[0] = state
-    for index, (read, solver, push) in enumerate(zip(factors.read, solvers, factors.push, strict=True)):
+    for index, (read, solver, push) in enumerate(zip(factors.read, factors.solver, factors.push, strict=True)):
         if order > 1:
             move = (response.carry * np.dot(solver, np.vecdot(read.dot(state.T), response.drift))) @ push
             state = response.free.dot(state, out=bounds[index + 1])

@@ -34,7 +34,7 @@ class Needs:
     states: bool = False
     """Whether every state will be needed."""
     rows: bool = False
-    """Whether the rows of the batches will be gathered."""
+    """Whether the rows of the batches will be looked at."""
     threads: bool = True
     """Whether it may work ahead on other threads."""
 
@@ -47,7 +47,7 @@ def assign(
     plans: Sequence[Plan], include: frozenset[str] = frozenset(), extra: Extra | None = None
 ) -> list[Assignment]:
     """`include` is what the history will hold."""
-    gathered = bool(include & {"gradient", "batch_cost", "running_cost"})
+    gathered = bool(include & {"rows", "gradient", "batch_cost", "running_cost"})
     needs = Needs("running_cost" in include, gathered, len(plans) <= STACKED_RUNS)
     alike: dict[object, list[int]] = defaultdict(list)
     for index, plan in enumerate(plans):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from downslope.errors import InvalidInputError
 from downslope.schemas.optimizers import METHODS
+from downslope.solvers.losses import Logistic
 from tests.loss_oracles import LossObjective, bfgs_path, fista_path, outcomes, saga_path, sweep_path
 from tests.oracles import assert_close, naive_adaptive_path, naive_path
 from tests.real_data import outcome_sets, rescaled
@@ -258,3 +259,10 @@ def test_the_validation_cost_is_the_loss_of_the_rows_held_out(fit, name):
     ridge = path**2 @ objective.penalty / 2
     whole = 0.75 * (history["cost"] - ridge) + 0.25 * np.array(history["validation_cost"]) + ridge
     assert_close(whole, list(map(objective.cost, path)))
+
+
+@pytest.mark.parametrize("scale", [1, 40, 1000])
+@pytest.mark.parametrize("rows", [3, 2049, 5003])
+def test_rows_that_share_a_logarithm_keep_their_digits(rows, scale):
+    p = scale * (1 + np.random.default_rng(rows).random((2, rows))) * [[1], [-1]]
+    assert Logistic().total(p, np.ones(rows)) == pytest.approx(np.logaddexp(0, -p).sum(axis=1), rel=1e-13, abs=0)

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from operator import add
 from typing import TypeVar
 
 import numpy as np
@@ -90,7 +91,7 @@ class Design:
 
     def row_mean(self, terms: Callable[[range], Iterable[Array]]) -> Array:
         """Of the sums that `terms` gives for the rows of a half, a few at a time."""
-        mean: Array = reduce(np.add, self.by_halves(lambda half: reduce(np.add, terms(half)))) / self.rows
+        mean: Array = reduce(add, self.by_halves(lambda half: reduce(add, terms(half)))) / self.rows
         return mean
 
     def columns(self, rows: slice, shift: Array | None = None, out: Array | None = None) -> Array:

@@ -26,6 +26,11 @@ class Loss:
     def value(self, p: Array, y: Array) -> Array:
         return (p - y) ** 2 / 2
 
+    def total(self, p: Array, y: Array) -> Array:
+        """Of the values, along the last axis."""
+        total: Array = self.value(p, y).sum(axis=-1)
+        return total
+
     def slope(self, p: Array, y: Array) -> Array:
         """Numba may compile it, with only the fields of `self`."""
         return p - y
@@ -72,6 +77,16 @@ class Logistic(Loss):
     def value(self, p: Array, y: Array) -> Array:
         against = (1.0 - 2.0 * y) * p
         return np.log1p(np.exp(-np.abs(against))) + np.maximum(against, 0.0)
+
+    def total(self, p: Array, y: Array) -> Array:
+        """Logarithms are slow, so rows share them: log(1 + a) + log(1 + b) = log(1 + a + b + ab)."""
+        against = (1.0 - 2.0 * y) * p
+        odds, total = np.exp(-np.abs(against)), np.maximum(against, 0.0).sum(axis=-1)
+        for _ in range(3 if odds.size > 2048 else 0):
+            half = odds.shape[-1] // 2
+            a, b, total = odds[..., :half], odds[..., half : 2 * half], total + np.log1p(odds[..., 2 * half :]).sum(-1)
+            odds = a + b + a * b
+        return np.asarray(total + np.log1p(odds).sum(axis=-1))
 
     def slope(self, p: Array, y: Array) -> Array:
         """The probability less y, in a form that keeps its digits when both are near 1."""

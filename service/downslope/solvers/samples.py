@@ -12,7 +12,7 @@ from downslope.solvers.control import Control
 from downslope.solvers.coordinates import Coordinates
 from downslope.solvers.design import Design
 
-TERMS_AT_ONCE = 2**15
+TERMS_AT_ONCE = 2**14
 
 
 class Samples:
@@ -63,11 +63,16 @@ class Samples:
         weights = self._design.weights
         return terms if weights is None else np.where(weights[span] > 0, terms * weights[span], 0.0)
 
+    def _total(self, p: Array, span: slice) -> Array:
+        if self._design.weights is None:
+            return self.loss.total(p, self.y[span])
+        return np.asarray(self.weighted(self.loss.value(p, self.y[span]), span).sum(axis=-1))
+
     def cost(self, states: Array) -> Array:
         most = 1 + TERMS_AT_ONCE // min(len(self.y), self._design.chunk_rows)
         if states.ndim > 1 and len(states) > most:
             return np.concatenate([self.cost(states[at : at + most]) for at in range(0, len(states), most)])
-        return self._mean(lambda piece, at: self.weighted(self.loss.value(states @ piece, self.y[at]), at).sum(axis=-1))
+        return self._mean(lambda piece, at: self._total(states @ piece, at))
 
     def gradient(self, states: Array) -> Array:
         mean = self._mean(lambda piece, at: self.weighted(self.loss.slope(states @ piece, self.y[at]), at) @ piece.T)
@@ -81,7 +86,7 @@ class Samples:
         )
 
     def mean_loss(self, p: Array) -> float:
-        return float(self._mean_of_spans(lambda at: self.weighted(self.loss.value(p[at], self.y[at]), at).sum()))
+        return float(self._mean_of_spans(lambda at: self._total(p[at], at)))
 
     def mean_slopes(self, p: Array) -> Array:
         """For each column of the design as it is, the mean of its products with the slopes. Nothing is converted."""

@@ -29,14 +29,11 @@ class Installs:
     def row(self, work, case, peer, theirs, target=GOAL, **request):
         """Numpy's plain loop is timed on one epoch and scaled, where it would take seconds."""
         optimizer, short = request["optimizer"], request
-        if optimizer.get("batch_size", 1) == 1 and (
-            optimizer["method"] in ("adam", "saga") or "loss" in request.get("model", ())
-        ):
+        affine = optimizer["method"] not in ("adam", "saga") and "loss" not in request.get("model", ())
+        if optimizer.get("batch_size", 1) == 1 and not affine:
             short = request | {"optimizer": optimizer | {"epochs": 1}}
-        (ours, reply), (plain, expected) = (
-            self._time(self.fast, case, theirs, request),
-            self._time(self.plain, case, theirs, short),
-        )
+        ours, reply = self._time(self.fast, case, theirs, request)
+        plain, expected = self._time(self.plain, case, theirs, short)
         assert reply["diagnostics"]["engine"] == "compiled" != expected["diagnostics"]["engine"]
         reply = reply if short is request else case.on(self.fast).fit(**short)
         agree(reply["parameters"], expected["parameters"], 1e-6)

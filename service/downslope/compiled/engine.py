@@ -56,21 +56,17 @@ def run(plan: Plan, needs: Needs, resumed: Resumption) -> Iterator[list[Stretch]
         end, snapshot = start + len(batches), snapshot.copy()
         snapshot[1] = snapshot[0] - plan.first_state
         marks = np.r_[start, start - start % spacing + spacing : end : spacing, end]
-        snapshots, steps = (
-            np.empty((len(marks), *first.shape)),
-            (start, plan.batching.size, batches.ravel(), rates, np.empty(len(batches) * tabled)),
-        )
+        snapshots = np.empty((len(marks), *first.shape))
+        steps = start, plan.batching.size, batches.ravel(), rates, np.empty(len(batches) * tabled)
         loop(steps, table, (marks[:1], snapshot[None]), marks, snapshots)
-        replay, snapshot = _Replay(plan, partial(loop, steps, NOTHING, (marks, snapshots))), snapshots[-1]
-        yield [
-            Stretch(
-                start, end, replay.states, replay.gaps, snapshot[0], batches, (snapshot, table), travel=replay.travel
-            )
-        ]
+        again, snapshot = _Replay(plan, partial(loop, steps, NOTHING, (marks, snapshots))), snapshots[-1]
+        carry = snapshot, table
+        yield [Stretch(start, end, again.states, again.gaps, snapshot[0], batches, carry, travel=again.travel)]
 
 
 def _bound_loop(plan: Plan) -> Callable[..., None]:
-    objective, stepper, transforms = plan.objective, plan.stepper, plan.transforms
+    """`kernel.loop`, with the arguments that stay the same throughout a run."""
+    objective, stepper, t = plan.objective, plan.stepper, plan.transforms
     variant = Variant(
         stepper.family.function,
         stepper.family.slots,
@@ -80,30 +76,15 @@ def _bound_loop(plan: Plan) -> Callable[..., None]:
         l1=bool(objective.design.l1),
     )
     loop, terms = loop_for(variant, objective.control), objective.terms
-    data = (
-        terms.rows,
-        *(NOTHING if each is None else np.require(each, requirements=["C", "A"]) for each in (terms.y, terms.weights)),
-    )
-    zero, origin = objective.coordinates.state(np.zeros(objective.width - 1)), plan.first_state
-    per_place = (
-        objective.bowl.penalty,
-        transforms.gradient_scale * objective.l1,
-        zero,
-        origin if plan.average else NOTHING,
-    )
-    around = (
-        transforms.gradient_scale,
-        transforms.weight_decay,
-        transforms.decoupled,
-        transforms.dampening,
-        transforms.rate_outside,
-    )
+    y, weights = (NOTHING if each is None else np.require(each, None, ["C", "A"]) for each in (terms.y, terms.weights))
+    zero = objective.coordinates.state(np.zeros(objective.width - 1))
+    origin = plan.first_state if plan.average else NOTHING
+    per_place = objective.bowl.penalty, t.gradient_scale * objective.l1, zero, origin
+    around = t.gradient_scale, t.weight_decay, t.decoupled, t.dampening, t.rate_outside
     groups = dict(stepper.settings).values(), astuple(terms.loss), around
-    settings, scratch = (
-        tuple(tuple(map(float, group)) for group in groups),
-        np.zeros((3 + variant.slots, objective.width)),
-    )
-    return lambda *arguments: loop(data, per_place, settings, *arguments, scratch)
+    settings = tuple(tuple(map(float, group)) for group in groups)
+    scratch = np.zeros((3 + variant.slots, objective.width))
+    return lambda *arguments: loop((terms.rows, y, weights), per_place, settings, *arguments, scratch)
 
 
 def _feed(plan: Plan, needs: Needs, since: int) -> Iterator[tuple[int, Indices, Array]]:

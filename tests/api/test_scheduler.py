@@ -6,6 +6,7 @@ import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
@@ -169,8 +170,11 @@ def test_any_mix_of_requests_keeps_to_the_turns_the_budget_and_the_lock(hall, se
                 assert len(hall.scheduler.running) <= 3
                 assert hall.scheduler.held.total() <= 1024 * MIB
 
-    outcomes = [outcome.result(12) for outcome in [hall.send(work, chance.choice("ab")) for _ in range(40)]]
-    assert None in outcomes
+    sent = []
+    for _ in range(40):
+        with suppress(UnavailableError):  # At the door, while the others hold all the memory.
+            sent.append(hall.send(work, chance.choice("ab")))
+    assert None in [outcome.result(12) for outcome in sent]
     assert not lock.locked()
 
 

@@ -73,14 +73,15 @@ def test_a_fit_stops_when_its_client_leaves(serve, monkeypatch):
 )
 def test_a_busy_service_says_when_to_return_and_stays_alive(serve, held, limits):
     client, (started, release) = serve(**limits), held
+    short = LINE | {"optimizer": {"max_steps": 10}}  # A longer run would reserve more than this whole budget.
     with ThreadPoolExecutor() as pool:
-        first = pool.submit(client.post, "/v1/fit", json=LINE)
+        first = pool.submit(client.post, "/v1/fit", json=short)
         wait_until(lambda: started)
-        refused, alive = client.post("/v1/fit", json=LINE), client.get("/healthz")
+        refused, alive = client.post("/v1/fit", json=short), client.get("/healthz")
         release.set()
     assert (refused.status_code, alive.status_code, first.result().status_code) == (503, 200, 200)
     assert int(refused.headers["retry-after"]) > 0
-    assert client.post("/v1/fit", json=LINE).status_code == 200
+    assert client.post("/v1/fit", json=short).status_code == 200
 
 
 def test_a_stalled_body_gives_up_its_place(serve):

@@ -25,8 +25,9 @@ GATHER_CELLS = 2**15
 
 
 def soft_threshold(values: Array, threshold: Array) -> Array:
-    """Move towards zero by the threshold, and stop there."""
-    return values - np.minimum(np.maximum(values, -threshold), threshold)
+    """Move towards zero by the threshold, and stop there. The zero is no difference, so a compiler cannot round it."""
+    moved: Array = np.maximum(values - threshold, 0.0) + np.minimum(values + threshold, 0.0)
+    return moved
 
 
 @dataclass(frozen=True, eq=False)

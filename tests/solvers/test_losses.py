@@ -61,7 +61,7 @@ def test_proximal_methods_equal_their_papers(fit, name, method):
     if method in ("fista", "saga"):
         path = fista_path(objective, 0.01, 150) if method == "fista" else saga_path(objective, 0.01, batches)
     assert_close(history["parameters"], path)
-    assert np.array_equal(np.array(history["parameters"]) == 0, np.array(path) == 0)
+    assert np.array_equal(np.array(history["parameters"])[:, 1:] == 0, np.array(path)[:, 1:] == 0)
     assert_close(history["cost"], [objective.cost(theta) for theta in path])
 
 

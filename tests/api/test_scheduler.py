@@ -7,9 +7,11 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 import pytest
 
+from downslope.api import scheduler
 from downslope.api.app import create_app
 from downslope.api.scheduler import Scheduler
 from downslope.errors import UnavailableError
@@ -80,6 +82,34 @@ def test_a_short_request_passes_long_ones(hall):
     long = [hall.send(endless) for _ in range(4)]
     assert hall.send(lambda _: "done").result() == "done"
     assert not any(outcome.done() for outcome in long)
+
+
+def test_a_request_that_was_only_kept_waiting_does_not_count_as_long(hall, monkeypatch):
+    monkeypatch.setattr(scheduler, "SLOWED", 10**6)
+
+    def rounds(control, spend):
+        spend()
+        control.check()
+        return control.rounds
+
+    def compute():
+        end = time.thread_time() + 0.02
+        while time.thread_time() < end:
+            pass
+
+    spenders = partial(time.sleep, 0.1), compute
+    assert [hall().send(partial(rounds, spend=spend)).result() for spend in spenders] == [0, 1]
+
+
+def test_long_requests_stand_aside_for_a_newcomer(hall, monkeypatch):
+    monkeypatch.setattr(scheduler, "ASIDE_SECONDS", 60)
+    hall = hall(concurrency=4)
+    hall.send(endless)
+    wait_until(lambda: hall.admissions[0].rounds)
+    release = hall.hold()
+    assert wait_until(lambda: hall.admissions[0] in hall.scheduler.queued)
+    release.set()
+    assert wait_until(lambda: hall.admissions[0] in hall.scheduler.running)
 
 
 def test_a_key_does_not_wait_behind_the_flood_of_another(hall):

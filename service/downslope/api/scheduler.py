@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import asyncio
 import math
+import os
 import threading
 import time
 from collections import Counter
@@ -24,13 +25,18 @@ from downslope.solvers.control import CancelledError, Control
 
 T = TypeVar("T")
 
+CORES = os.cpu_count() or 1
 TURN_SECONDS = 0.05
-"""A request gives way after this long, and in each further round once it has computed `GROWTH` times as much."""
-GROWTH = 4
-LONG_ROUND = 2
+"""A request gives way after this long."""
+FIRST_ROUND_SECONDS, GROWTH = 0.0125, 4
+"""Its first round ends when it has computed this long, and each further one at `GROWTH` times as much."""
+SLOWED = 10
+"""One that only waits in its turn, as for a process or the compiler, takes this much longer over a round."""
+LONG_ROUND = 3
 """From this round on, a request counts as long."""
+ASIDE_SECONDS = 0.25
 RECHECK_SECONDS = 0.5
-"""For a lock, which another app in this process may have freed without a word."""
+"""A lock may have been freed by another app in this process, and `ASIDE_SECONDS` may be over, without a word."""
 
 PLACE_BYTES, THREAD_BYTES, WORKING_BYTES = 2**18, 4 * MIB, 64 * MIB
 """What a request holds unasked: once admitted, once it has started, and once it is long enough to fill its buffers."""
@@ -94,9 +100,18 @@ class Scheduler:
     def _can_go(self, admission: Admission) -> bool:
         """If so, it has the lock that it wants."""
         lock = admission.wanted_lock
+        if admission.rounds and self._long_ones_wait():
+            return False
         return self.has_room(admission, admission.wanted_bytes, self.held) and (
             lock is None or lock.acquire(blocking=False)
         )
+
+    def _long_ones_wait(self) -> bool:
+        """Here, those past their first round. More of them than cores would finish no sooner. And a loop of tiny numpy
+        calls starves other threads of the interpreter lock, so they stand aside for a lone newcomer."""
+        first = [each for each in self.running if not each.rounds]
+        lone = len(first) == 1 and time.monotonic() - first[0].since < ASIDE_SECONDS
+        return lone or len(self.running) - len(first) >= CORES
 
     def break_deadlock(self) -> None:
         """If those who wait for memory hold what each other needs, the last of them to have asked is refused."""
@@ -118,18 +133,18 @@ class Admission(Control):
         self._scheduler, self.owner, self._could_be_job = scheduler, owner, could_be_job
         self.refusal: Exception | None = None
         self.thread: int | None = None
-        self.held = self.wanted_bytes = self._round = 0
+        self.held = self.wanted_bytes = self.rounds = 0
         self.lock: threading.Lock | None = None
         self.wanted_lock: threading.Lock | None = None
         self.arrived = self.since = time.monotonic()
         """`since` is the start of its present turn or wait."""
         self._cutoff = self._limit = self.patience = math.inf
-        self._computed = self._credit = 0.0
+        self._computed = self._credit = self._first_cpu = 0.0
 
     def rank(self, now: float) -> tuple[int, float]:
         """Within a round the oldest goes first, so that under overload some finish, and not all nearly do."""
         urgent = self.lock is not None or now >= self.deadline
-        return min(self._round, LONG_ROUND) if urgent else self._round, self.arrived
+        return min(self.rounds, LONG_ROUND) if urgent else self.rounds, self.arrived
 
     # On the event loop.
 
@@ -173,7 +188,7 @@ class Admission(Control):
     # On its own thread.
 
     def work(self, task: Callable[[], T]) -> T:
-        self.thread = threading.get_ident()
+        self.thread, self._first_cpu = threading.get_ident(), time.thread_time()
         try:
             return task()
         finally:
@@ -184,9 +199,9 @@ class Admission(Control):
         if now + ahead >= self._cutoff:
             self.stop(self._too_slow(ahead))
         super().check()
-        if self._computed + now - self.since > TURN_SECONDS * GROWTH**self._round and self._on_own_thread():
-            self._round += 1
-            if self._round == LONG_ROUND:  # What is nearly as large as the budget has counted its buffers.
+        if self._on_own_thread() and self._has_used(FIRST_ROUND_SECONDS * GROWTH**self.rounds, now):
+            self.rounds += 1
+            if self.rounds == LONG_ROUND:  # What is nearly as large as the budget has counted its buffers.
                 self.reserve(min(WORKING_BYTES, (self._scheduler.settings.memory_budget_bytes - self.held) // 2))
             self._wait(0, None)
         elif now - self.since > TURN_SECONDS and self._on_own_thread():
@@ -220,6 +235,11 @@ class Admission(Control):
         super().extend(seconds)
         self._cutoff += seconds
 
+    def _has_used(self, seconds: float, now: float) -> bool:
+        """By its thread's own clock, or a small request that was kept from the interpreter lock would pass for long."""
+        held = self._computed + now - self.since
+        return held > seconds and (time.thread_time() - self._first_cpu > seconds or held > SLOWED * seconds)
+
     def _on_own_thread(self) -> bool:
         """The threads that work ahead for a request share its turn, and cannot give it up."""
         return threading.get_ident() == self.thread
@@ -229,7 +249,7 @@ class Admission(Control):
         self._computed += time.monotonic() - self.since
         turn, blocked = self._ask(nbytes, lock), bool(nbytes or lock)
         until = min(self._cutoff, self.since + self.patience if blocked else math.inf)
-        while lock and time.monotonic() + RECHECK_SECONDS < until and wait([turn], RECHECK_SECONDS).not_done:
+        while time.monotonic() + RECHECK_SECONDS < until and wait([turn], RECHECK_SECONDS).not_done:
             with self._scheduler.mutex:
                 self._scheduler.dispatch()
         wait([turn], until - time.monotonic())

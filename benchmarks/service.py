@@ -22,9 +22,9 @@ THREE_POINTS = {"dataset": {"x": [1, 2, 3], "y": [3, 5, 7]}}
 
 @contextmanager
 def fresh(bench, module="downslope", **settings):
-    """A new process with the default settings, so that its memory is its own."""
+    """A new process as a plain install has it, so that its memory is its own."""
     command = ("-m", module, "serve")
-    with in_process(command=command, data_dir=bench.scratch / "fresh", **settings) as service:
+    with in_process(command=command, data_dir=bench.scratch / "fresh", compiled=False, **settings) as service:
         yield Bench(service, bench.scratch)
 
 

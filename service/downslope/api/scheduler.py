@@ -28,6 +28,8 @@ T = TypeVar("T")
 CORES = os.cpu_count() or 1
 TURN_SECONDS = 0.05
 """A request gives way after this long."""
+PAUSE_SECONDS = 0.001
+"""Even if it gets its turn straight back, so that the event loop is sure of the interpreter lock."""
 FIRST_ROUND_SECONDS, GROWTH = 0.0125, 4
 """Its first round ends when it has computed this long, and each further one at `GROWTH` times as much."""
 SLOWED = 10
@@ -205,6 +207,7 @@ class Admission(Control):
                 self.reserve(min(WORKING_BYTES, (self._scheduler.settings.memory_budget_bytes - self.held) // 2))
             self._wait(0, None)
         elif now - self.since > TURN_SECONDS and self._on_own_thread():
+            time.sleep(PAUSE_SECONDS)
             self._wait(0, None)
 
     def reserve(self, nbytes: int) -> None:

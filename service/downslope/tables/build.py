@@ -62,6 +62,7 @@ def build_table(grid: Grid, options: ReadOptions, meter: Meter) -> Table:
 
     columns = []
     for at, name in enumerate(names):
+        meter.tick()
         if at in readings:
             column = value_column(grid, at, name, readings[at], forms.get(at))
         elif at in grid.spelled:

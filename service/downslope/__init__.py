@@ -1,4 +1,4 @@
-"""Gradient descent on linear least squares, with its history and its distance from the closed form.
+"""Gradient descent on linear models, with its history and its distance from the exact answer.
 
 `fit`, `compare`, `analyze` and `select` run in this process, and `Client` does the same with a service.
 """

@@ -11,7 +11,7 @@ HOUSES = b"area,district,price\n52,north,210\n75,south,340\n61,north,255\n90,sou
 
 
 def stepping(steps, seed=0):
-    """A run that no engine can shorten, at some tens of thousands of steps a second."""
+    """A run that no numpy engine can shorten, at some tens of thousands of steps a second."""
     return {
         "dataset": {"synthetic": {"rows": 64, "features": 3, "seed": seed}},
         "optimizer": {"method": "adam", "batch_size": 8, "learning_rate": 0.01, "max_steps": steps, "seed": seed},
@@ -19,7 +19,7 @@ def stepping(steps, seed=0):
     }
 
 
-SLOW, ENDLESS = stepping(100_000), stepping(10**11)
+SLOW, ENDLESS = stepping(99_999), stepping(10**11)  # One step more, and the compiled engine would make it quick.
 
 
 def submit(client, request, **headers):

@@ -54,7 +54,7 @@ def test_a_killed_job_goes_on_from_its_checkpoint_with_the_time_that_it_has_left
         with np.load(io.BytesIO(data[12:])) as arrays:
             return struct.unpack("<d", data[4:12])[0], arrays["0/next_step"]
 
-    fleet.settings |= {"job_checkpoint_seconds": 0.05, "job_lease_seconds": 3600}
+    fleet.settings |= {"job_checkpoint_seconds": 0.05, "job_lease_seconds": 3600, "compiled": False}  # Short stretches
     worker, location = fleet.worker(), submit(front, SLOW)
     for attempt in (1, 2):
         step = wait_until(lambda attempt=attempt: (step := saved(attempt)[1]) > 20_000 * attempt and step)

@@ -193,6 +193,8 @@ def test_a_row_that_is_written_otherwise_fails_no_other(fitted, new, predicted):
         ("$10 $20 $40", lambda: column("€12 £15"), "mixes"),
         ("$10 $20 $40", lambda: [{"x": "€12"}], 'was fitted in "\\$"'),
         ("10:00am 8:00pm 11:00pm", lambda: column("13:30 15:00"), "read_as=x:hours_minutes"),
+        ("10:00 14:15 17:40", lambda: [{"x": "13:30:00"}], "read_as=x:hours_minutes"),
+        ("10:00 14:15 17:40", lambda: [{"x": "1:30pm"}], "read_as=x:hours_minutes"),
     ],
 )
 def test_another_unit_is_refused(fitted, new, words):

@@ -17,7 +17,7 @@ from downslope.tables.values.cells import CONVENTIONS, Cell, as_cell, is_missing
 from downslope.tables.values.dates import usual_orders
 from downslope.tables.values.day_numbers import DAY_NUMBERS, days_of
 from downslope.tables.values.levels import level_key
-from downslope.tables.values.numerals import currency_of
+from downslope.tables.values.numerals import clock_notation, currency_of
 from downslope.wording import quoted, quoted_list
 
 _EXPECTED = {"number": "a finite JSON number", "date": "a date such as 2024-01-31", "boolean": "true or false"}
@@ -72,6 +72,13 @@ class Variable:
                 return alike[0]
         elif self.sign and currency_of(text) not in ("", self.sign):
             raise ValueError(f"has {quoted(text)} for {quoted(self.name)}, which was fitted in {quoted(self.sign)}")
+        elif (
+            ":" in text and (self.convention or "").endswith("sixtieths") and clock_notation([text]) == "hours_minutes"
+        ):
+            raise ValueError(
+                f"has {quoted(text)} for {quoted(self.name)}, whose fitted times may start with hours or with minutes. "
+                f"Write it as they are, or fit again with read_as={self.name}:hours_minutes"
+            )
         else:
             readings = self._readings(cell, text) - {None}
             value = readings.pop() if len(readings) == 1 else None

@@ -20,6 +20,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_ignore_collect(collection_path):
+    """Helper modules hold no doctests, and some import optional packages such as torch."""
+    if collection_path.suffix == ".py" and not collection_path.name.startswith("test_"):
+        return True
+    return None
+
+
 def pytest_addoption(parser):
     parser.addoption("--compile-all", action="store_true", help="give the compiled engine small runs too; needs Numba")
 

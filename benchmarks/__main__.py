@@ -38,21 +38,33 @@ def times(ratio):
 
 def line(row):
     ratio = row.theirs / row.ours if row.ours > 0 else float("inf")
-    goal = "" if row.target is None else f"{row.target:g}×" + ("" if ratio >= row.target else ", **missed**")
+    goal = (
+        ""
+        if row.target is None
+        else f"{row.target:g}×" + ("" if ratio >= row.target else ", **missed**")
+    )
     ours, shown = show(row.ours, row.unit), times(ratio)
     if row.plain:
-        ours, shown = f"{ours} ({show(row.plain, row.unit)})", f"{shown} ({times(row.theirs / row.plain)})"
+        ours, shown = (
+            f"{ours} ({show(row.plain, row.unit)})",
+            f"{shown} ({times(row.theirs / row.plain)})",
+        )
     return f"| {row.work} | {ours} | {row.peer} | {show(row.theirs, row.unit)} | {shown} | {goal} |"
 
 
 def main(names):
     if unknown := set(names) - set(SUITES):
         sys.exit(f"There is no suite {unknown.pop()}. Choose from: {', '.join(SUITES)}")
-    print("BLAS kernel:", next(pool["architecture"] for pool in threadpool_info() if "architecture" in pool))
+    print(
+        "BLAS kernel:",
+        next(pool["architecture"] for pool in threadpool_info() if "architecture" in pool),
+    )
     for name in names or SUITES:
         suite = importlib.import_module(f"benchmarks.{name}")
         print(f"\n### {suite.__doc__.splitlines()[0].rstrip('.')}\n")
-        print("| Work | Downslope | Beside | Its figure | Ratio | Goal |\n| --- | --: | --- | --: | --: | --- |")
+        print(
+            "| Work | Downslope | Beside | Its figure | Ratio | Goal |\n| --- | --: | --- | --: | --: | --- |"
+        )
         with (
             tempfile.TemporaryDirectory() as scratch,
             in_process(data_dir=Path(scratch, "data"), time_limit=120, compiled=False) as service,

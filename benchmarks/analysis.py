@@ -18,9 +18,13 @@ EXACT = {"method": "normal_equation"}
 
 
 def formula_fit(x, y):
-    frame = pd.DataFrame(x).add_prefix("x").assign(y=y, g=np.array(list("abcd"))[np.arange(len(y)) % 4])
+    frame = (
+        pd.DataFrame(x).add_prefix("x").assign(y=y, g=np.array(list("abcd"))[np.arange(len(y)) % 4])
+    )
     formula = f"y ~ g + {' + '.join(frame.columns[:FEATURES])} + x0:x1 + I(x2**2)"
-    ours, result = timed(lambda: downslope.fit(frame, formula=formula, inference={"covariance": "HC3"}))
+    ours, result = timed(
+        lambda: downslope.fit(frame, formula=formula, inference={"covariance": "HC3"})
+    )
     theirs, errors = timed(lambda: smf.ols(formula, frame).fit(cov_type="HC3").bse)
     agree(result.closed_form.standard_errors, errors.to_numpy())
     return Row("A formula with HC3, 200,000×20", ours, "statsmodels", theirs, 3)
@@ -28,12 +32,16 @@ def formula_fit(x, y):
 
 def selections(x, y):
     def select(folds):
-        found = downslope.select(x, y, candidates=[{"model": {"l2": l2}} for l2 in L2], folds=folds, shuffle=False)
+        found = downslope.select(
+            x, y, candidates=[{"model": {"l2": l2}} for l2 in L2], folds=folds, shuffle=False
+        )
         return np.array([each.cv_rmse for each in found.candidates])
 
     work, (ours, errors) = "Ten folds, 50 ridge values, 200,000×20", timed(lambda: select(FOLDS))
     grid = {"alpha": L2 * (ROWS - ROWS // FOLDS)}
-    search = GridSearchCV(Ridge(), grid, scoring="neg_mean_squared_error", cv=KFold(FOLDS), refit=False)
+    search = GridSearchCV(
+        Ridge(), grid, scoring="neg_mean_squared_error", cv=KFold(FOLDS), refit=False
+    )
     theirs, _ = timed(lambda: search.fit(x, y))
     agree(errors, np.sqrt(-search.cv_results_["mean_test_score"]))
     yield Row(work, ours, "GridSearchCV", theirs, 10)
@@ -48,11 +56,19 @@ def selections(x, y):
 
 def scoring(bench, x, y):
     new = plane(SCORED_ROWS, FEATURES)
-    request = {"dataset": bench.store(x, y), "optimizer": EXACT, "predict": {"id": bench.store(*new)["id"]}}
+    request = {
+        "dataset": bench.store(x, y),
+        "optimizer": EXACT,
+        "predict": {"id": bench.store(*new)["id"]},
+    }
     replies = []
 
     def score():
-        replies.append(bench.service.client.post("/v1/fit", json=request, headers={"Accept": "text/csv"}).content)
+        replies.append(
+            bench.service.client.post(
+                "/v1/fit", json=request, headers={"Accept": "text/csv"}
+            ).content
+        )
 
     peak, exact = bench.peak_memory(score), np.linalg.lstsq(np.insert(x, 0, 1.0, axis=1), y)[0]
     agree(pd.read_csv(io.BytesIO(replies[0]))["prediction"], exact[0] + new[0] @ exact[1:])

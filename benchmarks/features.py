@@ -18,9 +18,18 @@ GOAL = 2
 STEPS = 5000
 EXACT = {"method": "normal_equation"}
 SCHEDULES = {
-    "step": ({"type": "step", "every": 500, "factor": 0.5}, optax.exponential_decay(0.01, 500, 0.5, staircase=True)),
-    "exponential": ({"type": "exponential", "factor": 0.999}, optax.exponential_decay(0.01, 1, 0.999)),
-    "inverse-time": ({"type": "inverse_time", "decay": 0.01}, lambda step: 0.01 / (1 + 0.01 * step)),
+    "step": (
+        {"type": "step", "every": 500, "factor": 0.5},
+        optax.exponential_decay(0.01, 500, 0.5, staircase=True),
+    ),
+    "exponential": (
+        {"type": "exponential", "factor": 0.999},
+        optax.exponential_decay(0.01, 1, 0.999),
+    ),
+    "inverse-time": (
+        {"type": "inverse_time", "decay": 0.01},
+        lambda step: 0.01 / (1 + 0.01 * step),
+    ),
     "cosine": ({"type": "cosine", "steps": STEPS}, optax.cosine_decay_schedule(0.01, STEPS)),
 }
 SCRIPT = """
@@ -42,19 +51,30 @@ def beside_fastest(case, work, optimizer, **options):
 def methods(bench):
     case = Case(bench, 10_240, 20)
     for method in [name for name in peers.TORCH if name != "minibatch"]:
-        yield from beside_fastest(case, f"`{method}`", {"method": method, "learning_rate": 0.01, "max_steps": STEPS})
+        yield from beside_fastest(
+            case, f"`{method}`", {"method": method, "learning_rate": 0.01, "max_steps": STEPS}
+        )
 
 
 def options(bench):
-    case, batch = Case(bench, 10_240, 20), {"method": "batch", "learning_rate": 0.01, "max_steps": STEPS}
+    case, batch = (
+        Case(bench, 10_240, 20),
+        {"method": "batch", "learning_rate": 0.01, "max_steps": STEPS},
+    )
     for name, (schedule, rate) in SCHEDULES.items():
-        yield from beside_fastest(case, f"`batch`, {name} decay", batch | {"schedule": schedule}, rate=rate)
+        yield from beside_fastest(
+            case, f"`batch`, {name} decay", batch | {"schedule": schedule}, rate=rate
+        )
     yield from beside_fastest(case, "`batch`, ridge", batch, model={"l2": 0.1})
     yield from beside_fastest(case, "`batch`, every state kept", batch, history={"every": 1})
-    yield from beside_fastest(case, "`batch`, running cost", batch, history={"include": ["running_cost", "gradient"]})
+    yield from beside_fastest(
+        case, "`batch`, running cost", batch, history={"include": ["running_cost", "gradient"]}
+    )
     for rule in ("cost_change", "gradient_norm", "relative_cost_gap"):
         yield from beside_fastest(
-            case, f"`batch`, stop on `{rule}`", batch | {"learning_rate": 1e-4, "stop": {rule: 1e-12}}
+            case,
+            f"`batch`, stop on `{rule}`",
+            batch | {"learning_rate": 1e-4, "stop": {rule: 1e-12}},
         )
 
 
@@ -72,7 +92,13 @@ def sizes(bench):
         ours, reply = case.first_use(optimizer=EXACT)
         theirs, model = timed(lambda case=case: LinearRegression().fit(case.x, case.y))
         agree(reply["parameters"], peers.coefficients(model), 1e-7)
-        yield Row(f"Closed form, {case.name}, first use", ours, "`LinearRegression`", theirs, 1 if collinear else GOAL)
+        yield Row(
+            f"Closed form, {case.name}, first use",
+            ours,
+            "`LinearRegression`",
+            theirs,
+            1 if collinear else GOAL,
+        )
         if not collinear:
             yield from beside_fastest(case, "`batch`", batch, first_call=rows <= 1000)
 
@@ -104,11 +130,22 @@ def command_line(bench):
     for rows in (100, 200_000):
         case, path = Case(bench, rows, 20), bench.scratch / f"{rows}.csv"
         header = ",".join([*(f"x{index}" for index in range(20)), "y"])
-        np.savetxt(path, np.column_stack([case.x, case.y]), "%.17g", ",", header=header, comments="")
-        ours, reply = timed(lambda path=path: call("-m", "downslope", "fit", path, "--target", "y", "--json"), budget=3)
+        np.savetxt(
+            path, np.column_stack([case.x, case.y]), "%.17g", ",", header=header, comments=""
+        )
+        ours, reply = timed(
+            lambda path=path: call("-m", "downslope", "fit", path, "--target", "y", "--json"),
+            budget=3,
+        )
         theirs, intercept = timed(lambda path=path: call("-c", SCRIPT, path), budget=3)
         agree(orjson.loads(reply)["parameters"][0], float(intercept), 1e-6)
-        yield Row(f"`downslope fit`, {case.name} CSV", ours, "a pandas and scikit-learn script", theirs, GOAL)
+        yield Row(
+            f"`downslope fit`, {case.name} CSV",
+            ours,
+            "a pandas and scikit-learn script",
+            theirs,
+            GOAL,
+        )
 
 
 def run(bench):

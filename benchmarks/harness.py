@@ -37,7 +37,9 @@ class Bench:
     def post(self, path, request):
         """The body of the reply. Clients pay for the round trip, gzip included, and parse as they like."""
         body = request if isinstance(request, bytes) else as_json(request)
-        response = self.service.client.post(path, content=body, headers={"content-type": "application/json"})
+        response = self.service.client.post(
+            path, content=body, headers={"content-type": "application/json"}
+        )
         assert response.is_success, response.text
         return response.content
 

@@ -9,7 +9,11 @@ from benchmarks.python import plane
 from downslope.testing import from_torch, parameters_of
 
 STEPS, ROWS, BATCH_SIZE = 1000, 1024, 32
-BUGS = {"a right loop": [], "no zero_grad": ["gradients_accumulate"], "an unknown bug in step 990": []}
+BUGS = {
+    "a right loop": [],
+    "no zero_grad": ["gradients_accumulate"],
+    "an unknown bug in step 990": [],
+}
 
 
 def train(x, y, batches, bug, kept=None):
@@ -30,13 +34,23 @@ def train(x, y, batches, bug, kept=None):
 
 def measure(bug):
     x, y = (torch.tensor(array, dtype=torch.float32) for array in plane(ROWS, 19))
-    batches, kept = torch.tensor(np.random.default_rng(0).integers(0, ROWS, (STEPS, BATCH_SIZE))), []
+    batches, kept = (
+        torch.tensor(np.random.default_rng(0).integers(0, ROWS, (STEPS, BATCH_SIZE))),
+        [],
+    )
     optimizer, last = train(x, y, batches, bug, kept)
     config = from_torch(optimizer, batches=batches, gradient_scale=2)
-    ours, result = timed(lambda: downslope.check(x, y, optimizer=config, trajectory=np.array([*kept, last])))
-    assert (result.matches, [each.code for each in result.explanations]) == (bug == "a right loop", BUGS[bug])
+    ours, result = timed(
+        lambda: downslope.check(x, y, optimizer=config, trajectory=np.array([*kept, last]))
+    )
+    assert (result.matches, [each.code for each in result.explanations]) == (
+        bug == "a right loop",
+        BUGS[bug],
+    )
     theirs, _ = timed(lambda: train(x, y, batches, bug))
-    return Row(f"Check 1,000 steps of AdamW, 20 parameters: {bug}", ours, "torch, running them", theirs, 1)
+    return Row(
+        f"Check 1,000 steps of AdamW, 20 parameters: {bug}", ours, "torch, running them", theirs, 1
+    )
 
 
 def run(bench):

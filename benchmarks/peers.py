@@ -60,7 +60,11 @@ def torch_run(x, y, method, rate, batches, loss=lambda p, y: torch.mean((p - y) 
     path, costs = [], []
     for rows in batches:
         optimizer.zero_grad()
-        cost = loss(matrix @ theta, target) if rows is None else loss(matrix[rows] @ theta, target[rows])
+        cost = (
+            loss(matrix @ theta, target)
+            if rows is None
+            else loss(matrix[rows] @ theta, target[rows])
+        )
         cost.backward()
         optimizer.step()
         path.append(theta.detach().numpy().copy())
@@ -75,7 +79,9 @@ def optax_runner(x, y, optimizer, l2=0.0):
     @partial(jax.jit, static_argnames="steps")
     def scan(matrix, target, batches, steps):
         def cost(theta, rows):
-            residual = matrix @ theta - target if rows is None else matrix[rows] @ theta - target[rows]
+            residual = (
+                matrix @ theta - target if rows is None else matrix[rows] @ theta - target[rows]
+            )
             return jnp.mean(residual**2) / 2 + (l2 * theta[1:] @ theta[1:] / 2 if l2 else 0.0)
 
         def step(carry, rows):

@@ -53,11 +53,24 @@ def run(bench):
             return slider.evaluate(TIME_MOVES, WARM_UP + MOVES)[WARM_UP:]
 
         examples = tab.open().page.locator("#presets button")
-        for preset, name in examples.evaluate_all("all => all.map(it => [it.dataset.preset, it.textContent])"):
+        for preset, name in examples.evaluate_all(
+            "all => all.map(it => [it.dataset.preset, it.textContent])"
+        ):
             seconds = moves(tab.open(f"#preset={preset}").control("Learning rate α slider", 0))
             work = f"Rate slider to four redrawn charts, “{name}”"
             yield Row(f"{work}, median", statistics.median(seconds), "budget", BUDGET, 1)
-            yield Row(f"{work}, 95th percentile", statistics.quantiles(seconds, n=20)[-1], "budget", BUDGET)
+            yield Row(
+                f"{work}, 95th percentile",
+                statistics.quantiles(seconds, n=20)[-1],
+                "budget",
+                BUDGET,
+            )
         seconds = moves(tab.open().control("Step"))
-        yield Row("Scrubbing by one step, median", statistics.median(seconds), "a frame at 30 Hz", FRAME, 1)
+        yield Row(
+            "Scrubbing by one step, median",
+            statistics.median(seconds),
+            "a frame at 30 Hz",
+            FRAME,
+            1,
+        )
         assert not tab.faults, tab.faults

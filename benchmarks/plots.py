@@ -10,8 +10,8 @@ from PIL import Image
 from benchmarks.harness import Row, agree, timed
 from downslope.context import Context, Workspace
 from downslope.fitting import runs
-from downslope.landscape.grid import cost_grid
 from downslope.plots.build_scene import SceneBuilder
+from downslope.plots.landscape.grid import cost_grid
 from downslope.plots.layouts import lay_out_film
 from downslope.plots.rendering import page
 from downslope.plots.spec import make_spec
@@ -32,7 +32,9 @@ def landscape(bench, context, rows):
     x = random.normal(size=rows)
     y = 1 + 2 * x + random.normal(size=rows)
     request = {"dataset": {"x": x, "y": y}, "resolution": 200}
-    ours, direct = timed(lambda: cost_grid(validate(request, LandscapeRequest), context), repeats=20)
+    ours, direct = timed(
+        lambda: cost_grid(validate(request, LandscapeRequest), context), repeats=20
+    )
     stored = request | {"dataset": bench.store(x, y)}
     served, body = timed(lambda: bench.post("/v1/landscape", stored), repeats=20)
     reply, design = orjson.loads(body), np.column_stack([np.ones(rows), x])
@@ -45,7 +47,13 @@ def landscape(bench, context, rows):
     theirs, grid = timed(lambda: np.array([[cost(np.array([a, b])) for a in across] for b in up]))
     agree(np.array(reply["cost"]), grid)
     agree(direct.cost, grid)
-    yield Row(f"200×200 landscape of {rows:,} rows, in the process, pass included", ours, "point by point", theirs, 100)
+    yield Row(
+        f"200×200 landscape of {rows:,} rows, in the process, pass included",
+        ours,
+        "point by point",
+        theirs,
+        100,
+    )
     yield Row("The same through HTTP, on a stored table", served, "point by point", theirs, 100)
 
 
@@ -73,7 +81,13 @@ def animation(bench, context, kind, request, target):
     theirs, peer = timed(redraw)
     first, second = (Image.open(io.BytesIO(content)) for content in (image, peer))
     assert (first.n_frames, first.size) == (second.n_frames, second.size) == (60, spec.pixels)
-    return Row(f"60-frame `{kind}` GIF, fit included, over HTTP", ours, "redrawing each frame", theirs, target)
+    return Row(
+        f"60-frame `{kind}` GIF, fit included, over HTTP",
+        ours,
+        "redrawing each frame",
+        theirs,
+        target,
+    )
 
 
 def run(bench):

@@ -24,7 +24,9 @@ THREE_POINTS = {"dataset": {"x": [1, 2, 3], "y": [3, 5, 7]}}
 def fresh(bench, module="downslope", **settings):
     """A new process as a plain install has it, so that its memory is its own."""
     command = ("-m", module, "serve")
-    with in_process(command=command, data_dir=bench.scratch / "fresh", compiled=False, **settings) as service:
+    with in_process(
+        command=command, data_dir=bench.scratch / "fresh", compiled=False, **settings
+    ) as service:
         yield Bench(service, bench.scratch)
 
 
@@ -38,7 +40,9 @@ def small_fits(bench):
     with fresh(bench, "benchmarks.plain_service") as plain:
         theirs, expected = timed(lambda: plain.post("/v1/fit", request), repeats=50)
     for history, name, target in (({}, "", 10), ({"every": 1}, ", every state kept", 5)):
-        ours, reply = timed(partial(bench.post, "/v1/fit", request | {"history": history}), repeats=200)
+        ours, reply = timed(
+            partial(bench.post, "/v1/fit", request | {"history": history}), repeats=200
+        )
         agree(orjson.loads(reply)["parameters"], orjson.loads(expected)["parameters"])
         yield Row(f"A small fit, 100×1, 5,000 steps{name}", ours, PLAIN, theirs, target)
 
@@ -56,28 +60,50 @@ def large_request(bench):
     agree(parameters, expected)
     work = f"A JSON request of {len(body) / 1e6:.0f} MB"
     yield Row(work, ours, "FastAPI's own parsing", theirs, 4)
-    yield Row(f"{work}, memory added", our_memory, "FastAPI's own parsing", their_memory, 2, "bytes")
+    yield Row(
+        f"{work}, memory added", our_memory, "FastAPI's own parsing", their_memory, 2, "bytes"
+    )
 
 
 def long_runs(bench):
     for method in ("batch", "sgd"):
         request = array_request(10_000, 20, 0)
-        runs = [{"method": method, "learning_rate": 1e-6, "max_steps": steps} for steps in (10**4, 10**7)]
+        runs = [
+            {"method": method, "learning_rate": 1e-6, "max_steps": steps}
+            for steps in (10**4, 10**7)
+        ]
         with fresh(bench) as server:
             short, long = (
-                server.peak_memory(partial(server.post, "/v1/fit", request | {"optimizer": run})) for run in runs
+                server.peak_memory(partial(server.post, "/v1/fit", request | {"optimizer": run}))
+                for run in runs
             )
-        yield Row(f"Peak memory, 10⁷ steps of `{method}`", long, "10⁴ steps, plus 50 MB", short + 50e6, 1, "bytes")
+        yield Row(
+            f"Peak memory, 10⁷ steps of `{method}`",
+            long,
+            "10⁴ steps, plus 50 MB",
+            short + 50e6,
+            1,
+            "bytes",
+        )
 
 
 def overload(bench):
     bodies = [as_json(ENDLESS), as_json(array_request(60_000, 20, 10**6))] * 20
-    with fresh(bench) as server, connect(server.service.client.base_url.port) as client, ThreadPoolExecutor(40) as pool:
+    with (
+        fresh(bench) as server,
+        connect(server.service.client.base_url.port) as client,
+        ThreadPoolExecutor(40) as pool,
+    ):
         headers, slowest = {"content-type": "application/json"}, 0.0
-        sent = [pool.submit(client.post, "/v1/fit", content=body, headers=headers) for body in bodies]
+        sent = [
+            pool.submit(client.post, "/v1/fit", content=body, headers=headers) for body in bodies
+        ]
         while not all(request.done() for request in sent):
             slowest = max(
-                slowest, timed(lambda: server.service.client.get("/healthz").raise_for_status(), repeats=1)[0]
+                slowest,
+                timed(lambda: server.service.client.get("/healthz").raise_for_status(), repeats=1)[
+                    0
+                ],
             )
             time.sleep(0.01)
     replies = [request.result() for request in sent]
@@ -98,7 +124,9 @@ def sent_together(server, count, path, request, key=None):
     """Open sockets, each of which has sent the request and read nothing."""
     client, body = server.service.client, as_json(request)
     with ExitStack() as stack:
-        yield [stack.enter_context(raw_post(client, body, path=path, key=key)) for _ in range(count)]
+        yield [
+            stack.enter_context(raw_post(client, body, path=path, key=key)) for _ in range(count)
+        ]
 
 
 def slowest_small_fit(server, key=None):
@@ -128,20 +156,49 @@ def crowd(bench):
             statuses = Counter(connection.recv(12) for connection in connections)
         seconds = time.perf_counter() - began
         assert statuses == {b"HTTP/1.1 200": 500}, statuses
-        yield Row("500 playground requests sent together, all served", seconds, "twice the time limit", 20, 1)
+        yield Row(
+            "500 playground requests sent together, all served",
+            seconds,
+            "twice the time limit",
+            20,
+            1,
+        )
         with sent_together(server, 16, "/v1/fit", ENDLESS):
-            yield Row("Slowest small fit beside 16 long ones", slowest_small_fit(server), "budget", 0.5, 1)
-    with fresh(bench, api_keys="flood,other") as server, sent_together(server, 300, "/v1/fit", ENDLESS, "flood"):
+            yield Row(
+                "Slowest small fit beside 16 long ones", slowest_small_fit(server), "budget", 0.5, 1
+            )
+    with (
+        fresh(bench, api_keys="flood,other") as server,
+        sent_together(server, 300, "/v1/fit", ENDLESS, "flood"),
+    ):
         seconds = slowest_small_fit(server, "other")
-        yield Row("Slowest small fit while another key sends 300 long ones", seconds, "budget", 0.5, 1)
+        yield Row(
+            "Slowest small fit while another key sends 300 long ones", seconds, "budget", 0.5, 1
+        )
 
 
 def unread_replies(bench):
-    with fresh(bench) as server, sent_together(server, 30, "/v1/synthetic", {"rows": 2_500_000}) as connections:
+    with (
+        fresh(bench) as server,
+        sent_together(server, 30, "/v1/synthetic", {"rows": 2_500_000}) as connections,
+    ):
         peak = server.peak_memory(lambda: [connection.recv(12) for connection in connections])
-        yield Row("Peak memory, 30 replies of 5×10⁶ numbers that nobody reads", peak, "budget", 4 * 2**30, 1, "bytes")
+        yield Row(
+            "Peak memory, 30 replies of 5×10⁶ numbers that nobody reads",
+            peak,
+            "budget",
+            4 * 2**30,
+            1,
+            "bytes",
+        )
         server.service.process.terminate()
-        yield Row("Stopping beside them", timed(lambda: server.service.process.wait(60), repeats=1)[0], "budget", 20, 1)
+        yield Row(
+            "Stopping beside them",
+            timed(lambda: server.service.process.wait(60), repeats=1)[0],
+            "budget",
+            20,
+            1,
+        )
 
 
 def run(bench):

@@ -22,7 +22,9 @@ def write_csv(path, rows):
     random = np.random.default_rng(0)
     x = random.normal(size=(FEATURES, rows))
     y = random.uniform(1, 5, FEATURES) @ x + random.normal(size=rows)
-    pyarrow.csv.write_csv(pa.table({f"x{index}": column for index, column in enumerate(x, 1)} | {"y": y}), path)
+    pyarrow.csv.write_csv(
+        pa.table({f"x{index}": column for index, column in enumerate(x, 1)} | {"y": y}), path
+    )
     return path
 
 
@@ -41,7 +43,9 @@ def upload(bench, path):
         chunks = iter(lambda: file.read(CHUNK_BYTES), b"")
         headers = {"content-length": str(path.stat().st_size)}
         return (
-            bench.service.client.post("/v1/datasets", content=chunks, headers=headers).raise_for_status().json()["id"]
+            bench.service.client.post("/v1/datasets", content=chunks, headers=headers)
+            .raise_for_status()
+            .json()["id"]
         )
 
 
@@ -56,7 +60,9 @@ def upload_and_fit(bench, path, pause=0):
 
 def through_endpoint(plain, path):
     with path.open("rb") as file:
-        return plain.service.client.post("/v1/upload", files={"file": file}).raise_for_status().json()
+        return (
+            plain.service.client.post("/v1/upload", files={"file": file}).raise_for_status().json()
+        )
 
 
 def run(bench):
@@ -82,5 +88,7 @@ def run(bench):
     yield Row(work, ours, f"a FastAPI endpoint with {peer}", endpoint, 2)
     yield Row("`downslope.fit(path)` on that file", local, peer, theirs, 1)
     yield Row("Fit it again", again, peer, theirs, 20)
-    yield Row("Peak memory of the server", memory, "3 × the numbers", 3 * 8 * ROWS * FEATURES, 1, "bytes")
+    yield Row(
+        "Peak memory of the server", memory, "3 × the numbers", 3 * 8 * ROWS * FEATURES, 1, "bytes"
+    )
     yield Row(f"Upload and fit {shape}", ours, "10 × the time for a tenth of the rows", 10 * tenth)

@@ -16,12 +16,17 @@ def full_batch(bench):
         case = Case(bench, rows, features)
         for method in ("batch", "momentum"):
             optimizer = {"method": method, "learning_rate": 0.01, "max_steps": steps}
-            work, (ours, _) = f"{method.title()}, {case.name}, {steps:,} steps", case.time(optimizer=optimizer)
+            work, (ours, _) = (
+                f"{method.title()}, {case.name}, {steps:,} steps",
+                case.time(optimizer=optimizer),
+            )
             yield case.torch(work, ours, optimizer, 100)
             yield from case.optax(work, ours, optimizer, 20)
     case = Case(bench, 10_000, 20)
     optimizer = {"method": "adam", "learning_rate": 0.001, "max_steps": 10_000}
-    yield case.torch(f"Adam, {case.name}, 10,000 steps", case.time(optimizer=optimizer)[0], optimizer, 10)
+    yield case.torch(
+        f"Adam, {case.name}, 10,000 steps", case.time(optimizer=optimizer)[0], optimizer, 10
+    )
 
 
 def closed_form(bench):
@@ -41,18 +46,28 @@ def comparison(bench):
         ("adam", "stored", case.dataset),
     ):
         optimizers = [
-            {"method": method, "learning_rate": rate, "max_steps": 1000} for rate in np.geomspace(1e-4, 1, 50)
+            {"method": method, "learning_rate": rate, "max_steps": 1000}
+            for rate in np.geomspace(1e-4, 1, 50)
         ]
         request = {"dataset": dataset, "history": {"max_points": 100}}
-        ours, reply = timed(partial(bench.post, "/v1/compare", as_json(request | {"optimizers": optimizers})))
+        ours, reply = timed(
+            partial(bench.post, "/v1/compare", as_json(request | {"optimizers": optimizers}))
+        )
         theirs = 0.0
         for run, optimizer in zip(orjson.loads(reply)["runs"], optimizers, strict=True):
             seconds, alone = timed(
-                partial(bench.post, "/v1/fit", as_json(request | {"optimizer": optimizer})), repeats=1
+                partial(bench.post, "/v1/fit", as_json(request | {"optimizer": optimizer})),
+                repeats=1,
             )
             agree(run["parameters"], orjson.loads(alone)["parameters"])
             theirs += seconds
-        yield Row(f"Compare 50 rates of `{method}`, {case.name} {form}", ours, "50 separate fits", theirs, 5)
+        yield Row(
+            f"Compare 50 rates of `{method}`, {case.name} {form}",
+            ours,
+            "50 separate fits",
+            theirs,
+            5,
+        )
 
 
 def run(bench):

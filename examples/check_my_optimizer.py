@@ -25,7 +25,12 @@ with httpx.Client(base_url=sys.argv[1] if len(sys.argv) > 1 else "http://127.0.0
     path = my_optimizer(np.array(data["x"]), np.array(data["y"]), batches)
     request = {
         "dataset": {"x": data["x"], "y": data["y"]},
-        "optimizer": {"method": "momentum", "learning_rate": RATE, "momentum": MOMENTUM, "batches": batches.tolist()},
+        "optimizer": {
+            "method": "momentum",
+            "learning_rate": RATE,
+            "momentum": MOMENTUM,
+            "batches": batches.tolist(),
+        },
         "trajectory": [theta.tolist() for theta in path],
     }
     verdict = client.post("/v1/check", json=request).raise_for_status().json()

@@ -15,7 +15,11 @@ from downslope.settings import Settings
 from tests.servers import in_thread
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 
@@ -28,7 +32,11 @@ def pytest_ignore_collect(collection_path):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--compile-all", action="store_true", help="give the compiled engine small runs too; needs Numba")
+    parser.addoption(
+        "--compile-all",
+        action="store_true",
+        help="give the compiled engine small runs too; needs Numba",
+    )
 
 
 def pytest_configure(config):

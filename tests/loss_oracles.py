@@ -12,11 +12,23 @@ def outcomes(loss, rows, features, seed=0):
     random, signal = np.random.default_rng(seed), (y - y.mean()) / (y.std() or 1)
     if loss == "logistic":
         return x, 1.0 * (random.random(rows) < expit(signal))
-    return x, 1.0 * random.poisson(np.exp(1 + signal / 2)) if loss == "poisson" else y + random.standard_t(2, rows)
+    return x, 1.0 * random.poisson(
+        np.exp(1 + signal / 2)
+    ) if loss == "poisson" else y + random.standard_t(2, rows)
 
 
 class LossObjective(Objective):
-    def __init__(self, x, y, weights=None, fit_intercept=True, l2=0.0, l1=0.0, loss="squared", huber_delta=np.inf):
+    def __init__(
+        self,
+        x,
+        y,
+        weights=None,
+        fit_intercept=True,
+        l2=0.0,
+        l1=0.0,
+        loss="squared",
+        huber_delta=np.inf,
+    ):
         super().__init__(x, y, weights, fit_intercept, l2)
         self.loss, self.delta = loss, huber_delta
         self.l1 = np.array([0.0] * fit_intercept + [l1] * (len(self.penalty) - fit_intercept))
@@ -34,16 +46,28 @@ class LossObjective(Objective):
 
     def cost(self, theta, rows=slice(None)):
         losses = self.losses(self.matrix[rows] @ theta, self.y[rows])
-        return np.mean(self.weights[rows] * losses) + self.penalty @ theta**2 / 2 + self.l1 @ np.abs(theta)
+        return (
+            np.mean(self.weights[rows] * losses)
+            + self.penalty @ theta**2 / 2
+            + self.l1 @ np.abs(theta)
+        )
 
     def gradient(self, theta, rows=slice(None)):
-        slopes = np.clip(self.mean(self.matrix[rows] @ theta) - self.y[rows], -self.delta, self.delta)
-        return (self.weights[rows] * slopes) @ self.matrix[rows] / len(slopes) + self.penalty * theta
+        slopes = np.clip(
+            self.mean(self.matrix[rows] @ theta) - self.y[rows], -self.delta, self.delta
+        )
+        return (self.weights[rows] * slopes) @ self.matrix[rows] / len(
+            slopes
+        ) + self.penalty * theta
 
     def hessian(self, theta):
         mean = self.mean(self.matrix @ theta)
-        curvature = {"logistic": mean * (1 - mean), "poisson": mean}.get(self.loss, np.abs(mean - self.y) <= self.delta)
-        return self.matrix.T * (self.weights * curvature) @ self.matrix / len(mean) + np.diag(self.penalty)
+        curvature = {"logistic": mean * (1 - mean), "poisson": mean}.get(
+            self.loss, np.abs(mean - self.y) <= self.delta
+        )
+        return self.matrix.T * (self.weights * curvature) @ self.matrix / len(mean) + np.diag(
+            self.penalty
+        )
 
     def shrink(self, theta, rate):
         return np.sign(theta) * np.maximum(np.abs(theta) - rate * self.l1, 0)
@@ -56,7 +80,9 @@ class LossObjective(Objective):
         return np.max(np.abs(left) / np.where(sizes > 0, sizes, 1))
 
     def constant_cost(self):
-        return minimize_scalar(lambda p: np.mean(self.weights * self.losses(p, self.y)), (0, 0.1), tol=1e-12).fun
+        return minimize_scalar(
+            lambda p: np.mean(self.weights * self.losses(p, self.y)), (0, 0.1), tol=1e-12
+        ).fun
 
     def is_separable(self):
         """By linear programming: whether some direction lowers the loss of a row for ever, and raises none."""
@@ -64,7 +90,14 @@ class LossObjective(Objective):
         free = np.ones(len(y), bool) if self.loss == "logistic" else y == 0
         rows = matrix[free] * np.where(y[free] > 0, 1, -1)[:, None]
         bounds = np.append(np.zeros(len(rows)), np.ones(len(rows)))
-        best = linprog(-rows.sum(axis=0), np.vstack([-rows, rows]), bounds, matrix[~free], 0 * y[~free], (None, None))
+        best = linprog(
+            -rows.sum(axis=0),
+            np.vstack([-rows, rows]),
+            bounds,
+            matrix[~free],
+            0 * y[~free],
+            (None, None),
+        )
         return -best.fun > 0.5
 
 
@@ -93,7 +126,9 @@ def sweep_path(objective, steps):
     for _ in range(steps):
         theta = path[-1].copy()
         for j, curvature in enumerate(curvatures):
-            theta[j] = objective.shrink(theta - objective.gradient(theta) / curvature, 1 / curvature)[j]
+            theta[j] = objective.shrink(
+                theta - objective.gradient(theta) / curvature, 1 / curvature
+            )[j]
         path.append(theta)
     return path
 
@@ -104,7 +139,9 @@ def bfgs_path(objective, rate, steps, memory):
     for _ in range(steps):
         moves = np.diff(path, axis=0)[-memory:]
         changes = np.diff([objective.gradient(theta) for theta in path], axis=0)[-memory:]
-        inverse = identity * (moves[-1] @ changes[-1] / (changes[-1] @ changes[-1]) if len(moves) else 1)
+        inverse = identity * (
+            moves[-1] @ changes[-1] / (changes[-1] @ changes[-1]) if len(moves) else 1
+        )
         for s, y in zip(moves, changes, strict=True):
             turn = identity - np.outer(s, y) / (s @ y)
             inverse = turn @ inverse @ turn.T + np.outer(s, s) / (s @ y)

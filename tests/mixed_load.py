@@ -31,7 +31,9 @@ ALLOWED_GROWTH = {"MB": 100, "threads": 8, "open files": 8, "processes": 1}
 """Over the second half, by when caches and pools are full."""
 
 NUMBERS = np.random.default_rng(0).normal(size=(20_000, 6))
-CSV = ("a,b,c,d,e,price\n" + "".join(",".join(map(str, row)) + "\n" for row in NUMBERS.tolist())).encode()
+CSV = (
+    "a,b,c,d,e,price\n" + "".join(",".join(map(str, row)) + "\n" for row in NUMBERS.tolist())
+).encode()
 ARRAYS = {"x": NUMBERS[:, 1:].tolist(), "y": NUMBERS[:, 0].tolist()}
 
 
@@ -41,7 +43,13 @@ def expect(response, status=200):
 
 
 def generated(chance, rows=500):
-    return {"synthetic": {"rows": rows, "features": chance.choice([2, 4, 12]), "seed": chance.randrange(10**6)}}
+    return {
+        "synthetic": {
+            "rows": rows,
+            "features": chance.choice([2, 4, 12]),
+            "seed": chance.randrange(10**6),
+        }
+    }
 
 
 def any_method(chance):
@@ -56,21 +64,31 @@ def fit(client, chance):
 
 def long_sgd(client, chance):
     optimizer = {"method": chance.choice(["sgd", "minibatch"]), "epochs": 4}
-    expect(client.post("/v1/fit", json={"dataset": generated(chance, 100_000), "optimizer": optimizer}))
+    expect(
+        client.post("/v1/fit", json={"dataset": generated(chance, 100_000), "optimizer": optimizer})
+    )
 
 
 def compare(client, chance):
     optimizers = [any_method(chance) for _ in range(6)]
-    expect(client.post("/v1/compare", json={"dataset": generated(chance), "optimizers": optimizers}))
+    expect(
+        client.post("/v1/compare", json={"dataset": generated(chance), "optimizers": optimizers})
+    )
 
 
 def cost_grid(client, chance):
-    expect(client.post(chance.choice(["/v1/analyze", "/v1/landscape"]), json={"dataset": generated(chance)}))
+    expect(
+        client.post(
+            chance.choice(["/v1/analyze", "/v1/landscape"]), json={"dataset": generated(chance)}
+        )
+    )
 
 
 def table(client, chance):
     file = chance.choice([CSV, HOUSES])
-    sent = client.post("/v1/datasets", **chance.choice([{"content": file}, {"files": {"file": file}}]))
+    sent = client.post(
+        "/v1/datasets", **chance.choice([{"content": file}, {"files": {"file": file}}])
+    )
     dataset = {"id": expect(sent, 201).json()["id"], "target": "price"}
     expect(client.post("/v1/fit", json={"dataset": dataset, "optimizer": any_method(chance)}))
     expect(client.delete(sent.headers["location"]), 204)
@@ -79,7 +97,13 @@ def table(client, chance):
 def plot(client, chance):
     kind = chance.choice(get_args(Kind))
     options = {"width": 400} | ({"frames": 4} if kind == "batch_surface" else {})
-    expect(client.post(f"/v1/plots/{kind}", params=options, json=QUICK | {"optimizer": {"method": "sgd", "epochs": 5}}))
+    expect(
+        client.post(
+            f"/v1/plots/{kind}",
+            params=options,
+            json=QUICK | {"optimizer": {"method": "sgd", "epochs": 5}},
+        )
+    )
 
 
 def job(client, chance):
@@ -98,23 +122,31 @@ def cancelled_job(client, chance):
 
 
 def bad_request(client, chance):
-    body = chance.choice([b"{", b'{"dataset": {"x": [[1], []]}}', b'{"lr": 1}', json.dumps(ARRAYS).encode()[:-9]])
+    body = chance.choice(
+        [b"{", b'{"dataset": {"x": [[1], []]}}', b'{"lr": 1}', json.dumps(ARRAYS).encode()[:-9]]
+    )
     expect(client.post("/v1/fit", content=body, headers={"content-type": "application/json"}), 422)
     expect(client.post("/v1/datasets", content=b"\0" * 100), 422)
 
 
 def leave_mid_fit(client, chance):
     optimizer = {"method": chance.choice(["sgd", "minibatch", "adam"]), "max_steps": 10**11}
-    with raw_post(client, json.dumps({"dataset": generated(chance, 20_000), "optimizer": optimizer}).encode()):
+    with raw_post(
+        client, json.dumps({"dataset": generated(chance, 20_000), "optimizer": optimizer}).encode()
+    ):
         time.sleep(chance.uniform(0, 0.2))
 
 
 def leave_mid_body(client, chance):
-    raw_post(client, CSV * 2, len(CSV) * 3, chance.choice(["/v1/datasets", "/v1/fit", "/v1/jobs"])).close()
+    raw_post(
+        client, CSV * 2, len(CSV) * 3, chance.choice(["/v1/datasets", "/v1/fit", "/v1/jobs"])
+    ).close()
 
 
 def stall_mid_body(client, chance):
-    with raw_post(client, CSV, len(CSV) * 2, chance.choice(["/v1/datasets", "/v1/fit", "/v1/jobs"])) as connection:
+    with raw_post(
+        client, CSV, len(CSV) * 2, chance.choice(["/v1/datasets", "/v1/fit", "/v1/jobs"])
+    ) as connection:
         assert b" 408 " in connection.recv(100)
 
 
@@ -122,7 +154,17 @@ def probe(client, chance):
     expect(client.get(chance.choice(["/healthz", "/readyz", "/metrics", "/"])))
 
 
-ACTS = [fit] * 6 + [long_sgd, compare, cost_grid, table, plot, job, cancelled_job, bad_request, probe]
+ACTS = [fit] * 6 + [
+    long_sgd,
+    compare,
+    cost_grid,
+    table,
+    plot,
+    job,
+    cancelled_job,
+    bad_request,
+    probe,
+]
 ACTS += [leave_mid_fit, leave_mid_body, stall_mid_body]
 
 
@@ -144,7 +186,9 @@ def usage(processes):
     total = Counter()
     for process in processes:
         with suppress(psutil.NoSuchProcess):
-            total.update({"MB": process.memory_info().rss // 10**6, "threads": process.num_threads()})
+            total.update(
+                {"MB": process.memory_info().rss // 10**6, "threads": process.num_threads()}
+            )
             total.update({"open files": process.num_fds(), "processes": 1})
     return total
 
@@ -153,28 +197,50 @@ def watch(server, seconds):
     """The counts of what was done, and what the API and the worker's processes hold at rest after each round."""
     api, counts, held = psutil.Process(server.process.pid), Counter(), []
     for number in range(ROUNDS):
-        seeds, until = range(number * CLIENTS, (number + 1) * CLIENTS), time.monotonic() + seconds / ROUNDS
+        seeds, until = (
+            range(number * CLIENTS, (number + 1) * CLIENTS),
+            time.monotonic() + seconds / ROUNDS,
+        )
         with ThreadPoolExecutor(CLIENTS) as pool:
-            counts = sum(pool.map(keep_calling, [server.client] * CLIENTS, seeds, [until] * CLIENTS), counts)
+            counts = sum(
+                pool.map(keep_calling, [server.client] * CLIENTS, seeds, [until] * CLIENTS), counts
+            )
         time.sleep(1)
         held.append({"API": usage([api]), "worker": usage(api.children(recursive=True))})
-        print(counts.total(), "done;", {name: dict(used) for name, used in held[-1].items()}, flush=True)
+        print(
+            counts.total(),
+            "done;",
+            {name: dict(used) for name, used in held[-1].items()},
+            flush=True,
+        )
     return counts, held
 
 
 def main(seconds=600):
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
-        with in_process(log=log, data_dir=folder, stall_seconds=STALL_SECONDS, cache_bytes=2**25) as server:
+        with in_process(
+            log=log, data_dir=folder, stall_seconds=STALL_SECONDS, cache_bytes=2**25
+        ) as server:
             counts, held = watch(server, seconds)
-            left = [path for path in Path(folder).rglob("*") if path.is_file() and "queue" not in path.parts]
+            left = [
+                path
+                for path in Path(folder).rglob("*")
+                if path.is_file() and "queue" not in path.parts
+            ]
         log.seek(0)
         lines = log.read().splitlines()
     counts.update(f"replies {line.split()[-2]}" for line in lines if " INFO request_id=" in line)
-    faults = [what for what in counts if what.startswith("WRONG")] + [f"left over: {path}" for path in left]
+    faults = [what for what in counts if what.startswith("WRONG")] + [
+        f"left over: {path}" for path in left
+    ]
     faults += [line for line in lines if "ERROR" in line]
     for name, last in held[-1].items():
         growth = last - held[ROUNDS // 2 - 1][name]
-        faults += [f"{name} grew by {more} {what}" for what, more in growth.items() if more > ALLOWED_GROWTH[what]]
+        faults += [
+            f"{name} grew by {more} {what}"
+            for what, more in growth.items()
+            if more > ALLOWED_GROWTH[what]
+        ]
     for what, count in sorted(counts.items()):
         print(f"{count:6} {what}")
     print("\n".join(faults) or "No faults.")

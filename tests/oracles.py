@@ -8,7 +8,9 @@ import numpy as np
 
 def noisy_plane(rows, features, seed=0, noise=0.5):
     random = np.random.default_rng(seed)
-    x = random.normal(size=(rows, features)) * random.uniform(0.5, 1.5, features) + random.uniform(-0.5, 0.5, features)
+    x = random.normal(size=(rows, features)) * random.uniform(0.5, 1.5, features) + random.uniform(
+        -0.5, 0.5, features
+    )
     return x, 1.5 + x @ random.normal(size=features) + noise * random.normal(size=rows)
 
 
@@ -19,7 +21,9 @@ class Objective:
         x = np.asarray(x, float).reshape(len(y), -1)
         self.matrix = np.column_stack([np.ones(len(y)), x]) if fit_intercept else x
         self.y = np.asarray(y, float)
-        self.weights = np.ones(len(y)) if weights is None else np.asarray(weights) / np.mean(weights)
+        self.weights = (
+            np.ones(len(y)) if weights is None else np.asarray(weights) / np.mean(weights)
+        )
         self.penalty = np.array([0.0] * fit_intercept + [l2] * x.shape[1])
 
     def cost(self, theta, rows=slice(None)):
@@ -28,7 +32,9 @@ class Objective:
 
     def gradient(self, theta, rows=slice(None)):
         residual = self.matrix[rows] @ theta - self.y[rows]
-        return (self.weights[rows] * residual) @ self.matrix[rows] / len(residual) + self.penalty * theta
+        return (self.weights[rows] * residual) @ self.matrix[rows] / len(
+            residual
+        ) + self.penalty * theta
 
     def optimum(self):
         root = np.sqrt(self.weights / len(self.y))
@@ -54,7 +60,11 @@ def naive_path(objective, start, batches, rates, momentum=0.0, nesterov=False):
 def naive_adaptive_path(objective, method, batches, rate, **settings):
     """Each rule as its paper states it, one parameter at a time, with sums over the whole past where it has them."""
     memory = {"rmsprop": 0.99, "adadelta": 0.9}.get(method)
-    rho, beta1, beta2 = settings.get("rho", memory), settings.get("beta1", 0.9), settings.get("beta2", 0.999)
+    rho, beta1, beta2 = (
+        settings.get("rho", memory),
+        settings.get("beta1", 0.9),
+        settings.get("beta2", 0.999),
+    )
     epsilon = settings.get("epsilon", {"adagrad": 1e-10, "adadelta": 1e-6}.get(method, 1e-8))
 
     def average(values, decay):
@@ -68,7 +78,10 @@ def naive_adaptive_path(objective, method, batches, rate, **settings):
             return g[-1] / (math.sqrt(average(squares, rho)) + epsilon)
         if method == "adadelta":
             past.append(
-                g[-1] * math.sqrt((average(np.square(past), rho) + epsilon) / (average(squares, rho) + epsilon))
+                g[-1]
+                * math.sqrt(
+                    (average(np.square(past), rho) + epsilon) / (average(squares, rho) + epsilon)
+                )
             )
             return past[-1]
         first, second = average(g, beta1) / (1 - beta1**t), average(squares, beta2)
@@ -78,8 +91,12 @@ def naive_adaptive_path(objective, method, batches, rate, **settings):
             past.append(second)
             second = max(past)
         if method == "nadam":
-            mu = beta1 * (1 - 0.96 ** (np.arange(1, t + 2) * settings.get("momentum_decay", 0.004)) / 2)
-            first = mu[-1] * average(g, beta1) / (1 - mu.prod()) + (1 - mu[-2]) * g[-1] / (1 - mu[:-1].prod())
+            mu = beta1 * (
+                1 - 0.96 ** (np.arange(1, t + 2) * settings.get("momentum_decay", 0.004)) / 2
+            )
+            first = mu[-1] * average(g, beta1) / (1 - mu.prod()) + (1 - mu[-2]) * g[-1] / (
+                1 - mu[:-1].prod()
+            )
         return first / (math.sqrt(second / (1 - beta2**t)) + epsilon)
 
     path, gradients = [np.zeros(objective.matrix.shape[1])], []
@@ -99,18 +116,28 @@ def naive_rate(rate, schedule, step):
         case {"type": "inverse_time", "decay": decay}:
             return rate / (1 + decay * step)
         case {"type": "cosine", "steps": steps, "final": final}:
-            return rate * (final + (1 - final) * (1 + math.cos(math.pi * min(step, steps) / steps)) / 2)
+            return rate * (
+                final + (1 - final) * (1 + math.cos(math.pi * min(step, steps) / steps)) / 2
+            )
     return rate
 
 
 def rational_optimum(columns, y, weights=None):
     """The normal equations solved with no rounding at all. Entries are floats or Fractions."""
-    columns = [[Fraction(value) for value in np.asarray(column).tolist()] for column in [*columns, y]]
+    columns = [
+        [Fraction(value) for value in np.asarray(column).tolist()] for column in [*columns, y]
+    ]
     weights = [Fraction(value) for value in ([1] * len(y) if weights is None else weights)]
-    system = [[sum(w * p * q for w, p, q in zip(weights, a, b, strict=True)) for b in columns] for a in columns[:-1]]
+    system = [
+        [sum(w * p * q for w, p, q in zip(weights, a, b, strict=True)) for b in columns]
+        for a in columns[:-1]
+    ]
     for index in range(len(system)):
         pivot = [value / system[index][index] for value in system[index]]
-        system = [[value - row[index] * part for value, part in zip(row, pivot, strict=True)] for row in system]
+        system = [
+            [value - row[index] * part for value, part in zip(row, pivot, strict=True)]
+            for row in system
+        ]
         system[index] = pivot
     return np.array([float(row[-1]) for row in system])
 
@@ -121,4 +148,6 @@ def assert_close(got, want, tolerance=1e-9):
     assert got.shape == want.shape
     size = np.maximum.accumulate(np.abs(want).reshape(len(want), -1).max(axis=1))
     error = np.abs(got - want).reshape(len(want), -1).max(axis=1)
-    assert (error <= tolerance * size + 1e-13).all(), f"off by {(error / (size + 1e-300)).max():.2g}"
+    assert (error <= tolerance * size + 1e-13).all(), (
+        f"off by {(error / (size + 1e-300)).max():.2g}"
+    )

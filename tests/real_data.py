@@ -30,7 +30,10 @@ def rescaled(x, y, seed=0):
 
 def outcome_sets():
     """name: (loss, x, y), raw, for the sets of classes and of counts. Those with more classes give one or two pairs."""
-    iris, wine, digits = (getattr(sklearn_sets, f"load_{name}")(return_X_y=True) for name in ("iris", "wine", "digits"))
+    iris, wine, digits = (
+        getattr(sklearn_sets, f"load_{name}")(return_X_y=True)
+        for name in ("iris", "wine", "digits")
+    )
 
     def pair(data, zero, one):
         rows = np.isin(data[1], [zero, one])
@@ -39,7 +42,11 @@ def outcome_sets():
     def table(name, loss, target, without=()):
         frame = getattr(statsmodels_sets, name).load_pandas().data.select_dtypes("number")
         y = frame[target].to_numpy(float)
-        return loss, frame.drop(columns=[target, *without]).to_numpy(float), 1.0 * (y > 0) if loss == "logistic" else y
+        return (
+            loss,
+            frame.drop(columns=[target, *without]).to_numpy(float),
+            1.0 * (y > 0) if loss == "logistic" else y,
+        )
 
     return {
         "breast_cancer": pair(sklearn_sets.load_breast_cancer(return_X_y=True), 0, 1),

@@ -40,14 +40,18 @@ def raw_post(client, body, declared=None, path="/v1/fit", key=None):
     connection = socket.create_connection((client.base_url.host, client.base_url.port), timeout=30)
     head = b"POST %b HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: %d\r\n"
     authorization = b"Authorization: Bearer %b\r\n" % key.encode() if key else b""
-    connection.sendall(head % (path.encode(), declared or len(body)) + authorization + b"\r\n" + body)
+    connection.sendall(
+        head % (path.encode(), declared or len(body)) + authorization + b"\r\n" + body
+    )
     return connection
 
 
 @contextmanager
 def in_thread(app):
     """Yields a client of the app."""
-    config = uvicorn.Config(app, port=free_port(), http=Connection, log_config=None, access_log=False)
+    config = uvicorn.Config(
+        app, port=free_port(), http=Connection, log_config=None, access_log=False
+    )
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, daemon=True)
     thread.start()
@@ -68,17 +72,25 @@ class Running:
 
 def environment(**settings):
     """The environment for a process with exactly these settings."""
-    dropped = ("DOWNSLOPE_", "PYTHONDONTWRITEBYTECODE")  # Or each of hundreds of processes would compile the package.
+    dropped = (
+        "DOWNSLOPE_",
+        "PYTHONDONTWRITEBYTECODE",
+    )  # Or each of hundreds of processes would compile the package.
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
     return inherited | {f"DOWNSLOPE_{name.upper()}": str(value) for name, value in settings.items()}
 
 
 @contextmanager
-def in_process(*arguments, command=("-m", "downslope", "serve"), log=subprocess.DEVNULL, **settings):
+def in_process(
+    *arguments, command=("-m", "downslope", "serve"), log=subprocess.DEVNULL, **settings
+):
     """Runs `downslope serve` with these arguments and settings. Give it a `data_dir`."""
     port = free_port()
     line = [sys.executable, *command, "--port", str(port), *arguments]
-    with subprocess.Popen(line, env=environment(**settings), stderr=log) as process, connect(port) as client:
+    with (
+        subprocess.Popen(line, env=environment(**settings), stderr=log) as process,
+        connect(port) as client,
+    ):
 
         def answers():
             if process.poll() is not None:

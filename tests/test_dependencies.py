@@ -21,8 +21,14 @@ def test_whatever_is_imported_is_declared():
         for path in (ROOT / "service").rglob("*.py")
         for node in ast.walk(ast.parse(path.read_bytes()))
         if isinstance(node, ast.Import | ast.ImportFrom)
-        for name in ([node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names])
+        for name in (
+            [node.module]
+            if isinstance(node, ast.ImportFrom)
+            else [alias.name for alias in node.names]
+        )
     }
     providers = packages_distributions()
     foreign = imported - sys.stdlib_module_names - {"downslope"}
-    assert {name for name in foreign if not declared & set(map(canonical, providers.get(name, [name])))} == set()
+    assert {
+        name for name in foreign if not declared & set(map(canonical, providers.get(name, [name])))
+    } == set()

@@ -10,7 +10,15 @@ from typing import TYPE_CHECKING
 from downslope.errors import DownslopeError
 
 __version__ = "0.1.0"
-__all__ = ["AnalyzeResult", "Client", "CompareResult", "DownslopeError", "FitResult", "KeptModel", "SelectResult"]
+__all__ = [
+    "AnalyzeResult",
+    "Client",
+    "CompareResult",
+    "DownslopeError",
+    "FitResult",
+    "KeptModel",
+    "SelectResult",
+]
 __all__ += ["analyze", "check", "compare", "fit", "load", "select"]
 
 if TYPE_CHECKING:
@@ -31,7 +39,9 @@ else:
         collecting = gc.isenabled()
         gc.disable()  # An import leaves little garbage, and looking for it takes a tenth of the time.
         try:
-            return globals().setdefault(name, getattr(import_module(f"downslope.interface.{home}"), name))
+            return globals().setdefault(
+                name, getattr(import_module(f"downslope.interface.{home}"), name)
+            )
         finally:
             if collecting:
                 gc.enable()

@@ -3,15 +3,14 @@
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from cachetools import LRUCache
 
+from downslope.api.store.tables import TableStore
 from downslope.settings import Settings
 from downslope.solvers.checkpoint import CheckpointStore
-from downslope.solvers.control import Control
 from downslope.solvers.regression import Findings
-from downslope.store.tables import TableStore
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,9 @@ class Solved:
 
 
 class Workspace:
-    def __init__(self, settings: Settings, on_solved: Callable[[Solved], None] = lambda _: None) -> None:
+    def __init__(
+        self, settings: Settings, on_solved: Callable[[Solved], None] = lambda _: None
+    ) -> None:
         self.settings = settings
         self.on_solved = on_solved
         self.tables = TableStore(settings)
@@ -38,7 +39,10 @@ class Workspace:
         if found is None:
             found = examine()
             if key is not None:
-                with self._findings_lock, suppress(ValueError):  # Raised for one that is larger than the whole cache.
+                with (
+                    self._findings_lock,
+                    suppress(ValueError),
+                ):  # Raised for one that is larger than the whole cache.
                     self._findings[key] = found
         return found
 
@@ -51,7 +55,6 @@ def _footprint(findings: Findings) -> int:
 @dataclass(frozen=True)
 class Context:
     workspace: Workspace
-    control: Control = field(default_factory=Control)
     owner: str | None = None
     """Whose stored tables may be used."""
     direct: bool = False

@@ -148,4 +148,6 @@ class StorageFullError(DownslopeError):
 
 def error_class(status: int) -> type[DownslopeError]:
     """To raise again what was stored or received."""
-    return next((kind for kind in DownslopeError.__subclasses__() if kind.status == status), DownslopeError)
+    return next(
+        (kind for kind in DownslopeError.__subclasses__() if kind.status == status), DownslopeError
+    )

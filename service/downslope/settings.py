@@ -29,7 +29,11 @@ PATH_PREFIX = r"(/[A-Za-z0-9_.~@+-]+)*/?"
 
 
 def _split(value: object) -> object:
-    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+    return (
+        [item.strip() for item in value.split(",") if item.strip()]
+        if isinstance(value, str)
+        else value
+    )
 
 
 def _split_keys(value: object) -> object:
@@ -41,7 +45,9 @@ def _split_keys(value: object) -> object:
 def _check_database_url(url: SecretStr) -> SecretStr:
     form = r"postgres(ql)?(\+\w+)?://([^/@]*@)?(\[[^]]+]|[^/@:]*)(:\d+)?/[^/@?]+(\?.*)?"
     if not re.fullmatch(form, url.get_secret_value()):
-        raise ValueError("give postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with the password percent-encoded")
+        raise ValueError(
+            "give postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with the password percent-encoded"
+        )
     return url
 
 
@@ -57,7 +63,11 @@ class Settings(BaseModel):
     def _with_environment(cls, given: dict[str, Any]) -> dict[str, Any]:
         """As pydantic-settings would, whose import takes a fifth of the time of a script that makes one fit."""
         found = {name.upper(): value for name, value in os.environ.items() if value}
-        return {name: found[key] for name in cls.model_fields if (key := f"DOWNSLOPE_{name.upper()}") in found} | given
+        return {
+            name: found[key]
+            for name in cls.model_fields
+            if (key := f"DOWNSLOPE_{name.upper()}") in found
+        } | given
 
     # What one request may ask for.
     max_body_bytes: PositiveInt = 64 * MIB
@@ -105,5 +115,7 @@ def load_settings() -> Settings:
     try:
         return Settings()
     except ValidationError as error:
-        wrong = [f"DOWNSLOPE_{str(item['loc'][0]).upper()}: {item['msg']}." for item in error.errors()]
+        wrong = [
+            f"DOWNSLOPE_{str(item['loc'][0]).upper()}: {item['msg']}." for item in error.errors()
+        ]
         raise InvalidInputError(" ".join(wrong)) from None

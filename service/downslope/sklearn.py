@@ -35,12 +35,16 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     """
 
     def _fit(self, x: Array, y: Array, sample_weight: Any, **fixed: str) -> FitResult:
-        given: dict[str, Any] = {name: value for name, value in self.get_params().items() if value is not None} | fixed
+        given: dict[str, Any] = {
+            name: value for name, value in self.get_params().items() if value is not None
+        } | fixed
         fields = {
             "model": {name: given.pop(name) for name in Model.model_fields if name in given},
             "optimizer": given.pop("options", {}) | given,
             "feature_names": getattr(self, "feature_names_in_", None),
-            "weights": np.full(len(y), sample_weight) if np.isscalar(sample_weight) else sample_weight,
+            "weights": np.full(len(y), sample_weight)
+            if np.isscalar(sample_weight)
+            else sample_weight,
         }
         context = HERE.context()
         try:
@@ -49,12 +53,19 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
                 self.result_ = result = FitResult.of(reply)
         except InvalidInputError as error:
             raise RefusedError(
-                error.reason, code=error.code, remedy=error.remedy, fix=error.fix, faults=error.faults
+                error.reason,
+                code=error.code,
+                remedy=error.remedy,
+                fix=error.fix,
+                faults=error.faults,
             ) from None
         if not result.converged:
             warnings.warn(result.warnings[-1].message, ConvergenceWarning, stacklevel=3)
         self._features = checked.source.features
-        self.term_names_, self.n_iter_ = result.parameter_names[self._features.intercept :], max(1, result.steps)
+        self.term_names_, self.n_iter_ = (
+            result.parameter_names[self._features.intercept :],
+            max(1, result.steps),
+        )
         return result
 
     def _predict(self, X: Any, loss: LossName = "squared") -> Array:
@@ -65,7 +76,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
 
 class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
-    __doc__ = f"A linear model under the `squared`, `huber` or `poisson` loss.\n\n{_Estimator.__doc__}"
+    __doc__ = (
+        f"A linear model under the `squared`, `huber` or `poisson` loss.\n\n{_Estimator.__doc__}"
+    )
 
     def __init__(
         self,
@@ -131,11 +144,13 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) > 2:
             reason = f"Only binary classification is supported, and y has {len(self.classes_):,} classes."
-            raise RefusedError(reason, code="unusable_target", remedy="Wrap this in a OneVsRestClassifier.")
+            raise RefusedError(
+                reason, code="unusable_target", remedy="Wrap this in a OneVsRestClassifier."
+            )
         method = self.method or ("coordinate_descent" if self.l1 else "newton")
-        parameters = self._fit(x, codes.astype(np.float64), sample_weight, loss="logistic", method=method).parameters[
-            None
-        ]
+        parameters = self._fit(
+            x, codes.astype(np.float64), sample_weight, loss="logistic", method=method
+        ).parameters[None]
         self.intercept_, self.coef_ = (
             parameters[:, : self.fit_intercept].sum(axis=1),
             parameters[:, self.fit_intercept :].copy(),

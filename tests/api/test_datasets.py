@@ -9,6 +9,7 @@ import psutil
 import pytest
 import statsmodels.formula.api as smf
 
+from downslope import control
 from downslope.fitting import preparation
 from downslope.tables import read
 from tests.servers import wait_until
@@ -28,18 +29,28 @@ def fit_of(client, id, target="price", **request):
 
 
 def stored_files(tmp_path):
-    return [path for path in tmp_path.rglob("*") if path.is_file() and path.parent.name in ("tables", "partial")]
+    return [
+        path
+        for path in tmp_path.rglob("*")
+        if path.is_file() and path.parent.name in ("tables", "partial")
+    ]
 
 
 def scratch_files(tmp_path):
     """The nameless files that a service in this process has open in its data directory."""
     links = Path("/proc/self/fd").iterdir() if psutil.LINUX else pytest.skip("needs /proc")
-    return [link for link in links if str(tmp_path) in (target := str(link.resolve())) and "(deleted)" in target]
+    return [
+        link
+        for link in links
+        if str(tmp_path) in (target := str(link.resolve())) and "(deleted)" in target
+    ]
 
 
 def half_sent(client):
     connection = socket.create_connection((client.base_url.host, client.base_url.port), timeout=10)
-    connection.sendall(b"POST /v1/datasets HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1000\r\n\r\n" + LINE)
+    connection.sendall(
+        b"POST /v1/datasets HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1000\r\n\r\n" + LINE
+    )
     return connection
 
 
@@ -57,7 +68,10 @@ def test_a_table_from_upload_to_deletion(client):
         ("y", "number", 0),
     ]
     assert 'row 2 (line 4) has "big"' in reply["columns"][3]["problem"]
-    assert reply["format"].items() >= {"separator": "semicolon", "decimal": "comma", "header_row": 2}.items()
+    assert (
+        reply["format"].items()
+        >= {"separator": "semicolon", "decimal": "comma", "header_row": 2}.items()
+    )
     assert reply["preview"][:2] == [
         {"id": 1, "when": "2024-01-31", "kind": "flat", "area": 52.5, "y": 1},
         {"id": 2, "when": "2024-02-01", "kind": None, "area": "big", "y": 2},
@@ -83,28 +97,46 @@ def test_fit_and_prediction_agree_with_statsmodels(client, body):
     oracle = smf.ols("price ~ sold + city + area + change", frame).fit()
     new = json.loads(HOUSES[:3].assign(sold=HOUSES["sold"].astype(str)).to_json(orient="records"))
 
-    reply = fit_of(client, client.post("/v1/datasets", **body).json()["id"], predict={"records": new}).json()
-    names = [name.replace("[T.", "=").rstrip("]").replace("Int", "int") for name in oracle.params.index]
+    reply = fit_of(
+        client, client.post("/v1/datasets", **body).json()["id"], predict={"records": new}
+    ).json()
+    names = [
+        name.replace("[T.", "=").rstrip("]").replace("Int", "int") for name in oracle.params.index
+    ]
     found = dict(zip(reply["parameter_names"], reply["closed_form"]["parameters"], strict=True))
     assert found == pytest.approx(dict(zip(names, oracle.params, strict=True)), rel=1e-7)
-    np.testing.assert_allclose(reply["predictions"]["closed_form"], oracle.fittedvalues[:3], rtol=1e-9)
+    np.testing.assert_allclose(
+        reply["predictions"]["closed_form"], oracle.fittedvalues[:3], rtol=1e-9
+    )
     assert reply["converged"]
 
 
 def test_records_and_a_file_give_the_same_reply(client):
     records = [
-        {"id": row, "g": ["red", "Red", "blue"][row % 3], "x": row**2 % 7 or None, "y": row * 1.5} for row in range(20)
+        {"id": row, "g": ["red", "Red", "blue"][row % 3], "x": row**2 % 7 or None, "y": row * 1.5}
+        for row in range(20)
     ]
-    from_records = client.post("/v1/fit", json={"dataset": {"records": records, "target": "y"}}).json()
-    assert fit_of(client, upload(client, json.dumps(records)).json()["id"], "y").json() == from_records
+    from_records = client.post(
+        "/v1/fit", json={"dataset": {"records": records, "target": "y"}}
+    ).json()
+    assert (
+        fit_of(client, upload(client, json.dumps(records)).json()["id"], "y").json() == from_records
+    )
     assert from_records["data"]["rows_dropped"] == 3
-    assert from_records["data"]["columns_left_out"] == [{"name": "id", "reason": "it is an identifier"}]
-    assert [warning["code"] for warning in from_records["warnings"]] == ["rows_dropped", "doubtful_values"]
+    assert from_records["data"]["columns_left_out"] == [
+        {"name": "id", "reason": "it is an identifier"}
+    ]
+    assert [warning["code"] for warning in from_records["warnings"]] == [
+        "rows_dropped",
+        "doubtful_values",
+    ]
 
 
 def test_a_repeated_fit_makes_no_second_pass(client, monkeypatch):
     passes, examine = [], preparation.examine
-    monkeypatch.setattr(preparation, "examine", lambda *arguments: passes.append(1) or examine(*arguments))
+    monkeypatch.setattr(
+        preparation, "examine", lambda *arguments: passes.append(1) or examine(*arguments)
+    )
     id = upload(client).json()["id"]
     first, second = fit_of(client, id), fit_of(client, id, optimizer={"method": "momentum"})
     assert first.json()["closed_form"] == second.json()["closed_form"]
@@ -115,7 +147,9 @@ def test_a_repeated_fit_makes_no_second_pass(client, monkeypatch):
 def test_the_parameter_that_an_error_names_settles_it(client):
     content = b"x;y\n1,234;5\n2,345;6\n"
     assert "decimal=comma" in upload(client, content).json()["columns"][0]["problem"]
-    assert upload(client, content, decimal="comma", skip_rows=[2]).json()["preview"] == [{"x": 2.345, "y": 6}]
+    assert upload(client, content, decimal="comma", skip_rows=[2]).json()["preview"] == [
+        {"x": 2.345, "y": 6}
+    ]
     assert "decimals" in upload(client, content, decimals="comma").json()["detail"]
 
 
@@ -188,9 +222,9 @@ def test_an_abandoned_upload_leaves_nothing(serve, tmp_path):
 def test_reading_blocks_nobody_and_ends_when_the_client_leaves(serve, tmp_path, monkeypatch):
     reading = threading.Event()
 
-    def endless(*arguments, scratch, control):
+    def endless(*arguments, scratch):
         reading.set()
-        wait_until(lambda: control.check())
+        wait_until(control.check)
 
     monkeypatch.setattr(read, "read_table", endless)
     client = serve()
@@ -203,6 +237,11 @@ def test_reading_blocks_nobody_and_ends_when_the_client_leaves(serve, tmp_path, 
 
 
 def test_the_documented_examples_upload(client):
-    content = client.get("/openapi.json").json()["paths"]["/v1/datasets"]["post"]["requestBody"]["content"]
-    ids = [upload(client, example["value"]).json()["id"] for example in content["text/csv"]["examples"].values()]
+    content = client.get("/openapi.json").json()["paths"]["/v1/datasets"]["post"]["requestBody"][
+        "content"
+    ]
+    ids = [
+        upload(client, example["value"]).json()["id"]
+        for example in content["text/csv"]["examples"].values()
+    ]
     assert [fit_of(client, id).json()["converged"] for id in ids] == [True, True]

@@ -8,7 +8,10 @@ LINE = {"x": [1, 2, 3], "y": [3, 5, 7]}
 
 
 def problem(response, status):
-    assert (response.status_code, response.headers["content-type"]) == (status, "application/problem+json")
+    assert (response.status_code, response.headers["content-type"]) == (
+        status,
+        "application/problem+json",
+    )
     assert len(response.content) < 8192
     assert response.json()["status"] == status
     return response.json()
@@ -30,32 +33,76 @@ def send(client, body, path="/v1/fit"):
         ({"dataset": LINE | {"y": [[1, 2]] * 3}}, "/dataset/y", "one for each"),
         ({"dataset": LINE | {"weights": [1, -1, 1]}}, "/dataset/weights/1", "zero or more"),
         ({"dataset": LINE | {"weights": [0, 0, 0]}}, "/dataset/weights", "positive"),
-        ({"dataset": LINE | {"feature_names": ["a", "b"]}}, "/dataset/feature_names", "one for each"),
+        (
+            {"dataset": LINE | {"feature_names": ["a", "b"]}},
+            "/dataset/feature_names",
+            "one for each",
+        ),
         ({"dataset": LINE | {"feature_names": ["intercept"]}}, "/dataset/feature_names", "Rename"),
         ({"dataset": {"X": [1], "y": [1]}}, "/dataset/X", "Did you mean x?"),
         ({"dataset": [1]}, "/dataset", "x and y"),
         ({"dataset": LINE | {"y": [1e300, -1e300, 0]}}, "/dataset", "range of a float"),
-        ({"dataset": {"synthetic": {"rows": 10**9, "features": 1000}}}, "/dataset/synthetic", "limits"),
-        ({"dataset": {"synthetic": {"rows": 10**5, "features": 1000}}}, "/dataset/synthetic", "/v1/jobs"),
+        (
+            {"dataset": {"synthetic": {"rows": 10**9, "features": 1000}}},
+            "/dataset/synthetic",
+            "limits",
+        ),
+        (
+            {"dataset": {"synthetic": {"rows": 10**5, "features": 1000}}},
+            "/dataset/synthetic",
+            "/v1/jobs",
+        ),
         ({"model": {"degree": 10**9}}, "/model/degree", "2,000 columns"),
-        ({"dataset": LINE | {"x": [1, 2, 1e200]}, "model": {"degree": 2}}, "/model/degree", "overflows"),
+        (
+            {"dataset": LINE | {"x": [1, 2, 1e200]}, "model": {"degree": 2}},
+            "/model/degree",
+            "overflows",
+        ),
         ({"optimizer": {"lr": 0.1}}, "/optimizer/lr", "Did you mean learning_rate?"),
         ({"optimizer": {"a/b~": 1}}, "/optimizer/a~1b~0", "means nothing"),
         ({"optimizer": {"method": "nonesuch"}}, "/optimizer/method", "amsgrad"),
         ({"optimizer": {"method": ["sgd"]}}, "/optimizer/method", "amsgrad"),
-        ({"optimizer": {"method": "sgd", "batch_size": 4}}, "/optimizer/batch_size", "means nothing"),
-        ({"optimizer": {"method": "normal_equation", "max_steps": 4}}, "/optimizer/max_steps", "means nothing"),
+        (
+            {"optimizer": {"method": "sgd", "batch_size": 4}},
+            "/optimizer/batch_size",
+            "means nothing",
+        ),
+        (
+            {"optimizer": {"method": "normal_equation", "max_steps": 4}},
+            "/optimizer/max_steps",
+            "means nothing",
+        ),
         ({"optimizer": {"learning_rate": 0}}, "/optimizer/learning_rate", "greater than 0"),
         ({"optimizer": {"learning_rate": "0.1"}}, "/optimizer/learning_rate", "auto"),
         ({"optimizer": {"max_steps": 1.5}}, "/optimizer/max_steps", "integer"),
         ({"optimizer": {"stop": {}}}, "/optimizer/stop", "cost_change"),
         ({"optimizer": {"stop": {"cost": 1}}}, "/optimizer/stop/cost", "cost_change"),
-        ({"optimizer": {"schedule": {"type": "step", "size": 1}}}, "/optimizer/schedule/size", "every"),
-        ({"optimizer": {"initial_parameters": [1]}}, "/optimizer/initial_parameters", "intercept, x1"),
-        ({"optimizer": {"initial_parameters": [1e300, 1]}}, "/optimizer/initial_parameters", "range of a float"),
+        (
+            {"optimizer": {"schedule": {"type": "step", "size": 1}}},
+            "/optimizer/schedule/size",
+            "every",
+        ),
+        (
+            {"optimizer": {"initial_parameters": [1]}},
+            "/optimizer/initial_parameters",
+            "intercept, x1",
+        ),
+        (
+            {"optimizer": {"initial_parameters": [1e300, 1]}},
+            "/optimizer/initial_parameters",
+            "range of a float",
+        ),
         ({"optimizer": {"method": "sgd", "row_order": [0, 3]}}, "/optimizer/row_order/1", "0 to 2"),
-        ({"optimizer": {"method": "sgd", "row_order": [0], "epochs": 2}}, "/optimizer/epochs", "row_order"),
-        ({"optimizer": {"max_steps": 10**7}, "history": {"every": 1}}, "/history/every", "Use every 11 "),
+        (
+            {"optimizer": {"method": "sgd", "row_order": [0], "epochs": 2}},
+            "/optimizer/epochs",
+            "row_order",
+        ),
+        (
+            {"optimizer": {"max_steps": 10**7}, "history": {"every": 1}},
+            "/history/every",
+            "Use every 11 ",
+        ),
         ({"history": {"include": ["speed"]}}, "/history/include/0", "gradient"),
         ({"validation_fraction": 0.99}, "/validation_fraction", "Lower"),
         ({"predict": {"x": [[1, 2]]}}, "/predict/x", "1 features"),
@@ -70,7 +117,9 @@ def test_a_wrong_field_is_named_with_its_remedy(client, change, pointer, words):
 
 def test_an_error_in_a_comparison_points_at_its_run(client):
     optimizers = [{}, {"method": "adam", "beta": 1}]
-    reply = problem(client.post("/v1/compare", json={"dataset": LINE, "optimizers": optimizers}), 422)
+    reply = problem(
+        client.post("/v1/compare", json={"dataset": LINE, "optimizers": optimizers}), 422
+    )
     assert reply["errors"][0]["pointer"] == "/optimizers/1/beta"
 
 
@@ -122,7 +171,10 @@ def test_a_wrong_method_is_told_all_the_right_ones(client, path, allowed):
 
 @pytest.mark.parametrize(
     ("url", "words"),
-    [("/v1/plots/cost?widht=300", "Did you mean width?"), ("/v1/datasets?delimiter=tab", "one of: separator, decimal")],
+    [
+        ("/v1/plots/cost?widht=300", "Did you mean width?"),
+        ("/v1/datasets?delimiter=tab", "one of: separator, decimal"),
+    ],
 )
 def test_an_unknown_query_key_is_told_the_known_ones(client, url, words):
     assert words in problem(client.post(url, json={"dataset": LINE}), 422)["detail"]
@@ -158,7 +210,14 @@ def test_size_limits_are_exact(serve, limit, at, past):
 
 
 def test_a_comparison_takes_256_runs(client):
-    assert len(client.post("/v1/compare", json={"dataset": LINE, "optimizers": [{}] * 256}).json()["runs"]) == 256
+    assert (
+        len(
+            client.post("/v1/compare", json={"dataset": LINE, "optimizers": [{}] * 256}).json()[
+                "runs"
+            ]
+        )
+        == 256
+    )
     problem(client.post("/v1/compare", json={"dataset": LINE, "optimizers": [{}] * 257}), 422)
 
 
@@ -172,7 +231,11 @@ def test_histories_shrink_to_the_response_limit(serve):
     client = serve(max_response_numbers=3000)
     request = {"dataset": {"synthetic": {"features": 3}}, "optimizer": {"learning_rate": 1e-4}}
     assert (
-        2500 < count_numbers(client.post("/v1/fit", json=request | {"history": {"include": ["rows"]}}).json()) <= 3000
+        2500
+        < count_numbers(
+            client.post("/v1/fit", json=request | {"history": {"include": ["rows"]}}).json()
+        )
+        <= 3000
     )
     problem(client.post("/v1/fit", json=request | {"history": {"every": 1}}), 422)
     problem(client.post("/v1/synthetic", json={"rows": 1501}), 422)

@@ -3,7 +3,13 @@
 import pytest
 
 LINE = {"x": [1, 2, 3, 4], "y": [3, 5, 7, 10]}
-NAMED = {"dataset": {"x": [[1, 0], [2, 1], [3, 5], [4, 2]], "y": LINE["y"], "feature_names": ["area", "age"]}}
+NAMED = {
+    "dataset": {
+        "x": [[1, 0], [2, 1], [3, 5], [4, 2]],
+        "y": LINE["y"],
+        "feature_names": ["area", "age"],
+    }
+}
 
 
 def laid_over(body, fix):
@@ -38,12 +44,19 @@ def followed(client, path, body, code):
         ("fit", {"optimiser": {"max_steps": 3}}, {"optimizer": {"max_steps": 3}}),
         ("fit", {"dataset": {"X": [1, 2], "Y": [3, 4], "y": [3, 4]}}, None),
         ("fit", {"dataset": {"X": [1, 2], "y": [3, 4]}}, {"dataset": {"x": [1, 2], "y": [3, 4]}}),
-        ("fit", {"optimizer": {"lr": 0.1, "iterations": 3}}, {"optimizer": {"learning_rate": 0.1, "max_steps": 3}}),
+        (
+            "fit",
+            {"optimizer": {"lr": 0.1, "iterations": 3}},
+            {"optimizer": {"learning_rate": 0.1, "max_steps": 3}},
+        ),
         ("jobs", {"model": {"degre": 2}}, {"model": {"degree": 2}}),
         (
             "compare",
             {"optimizers": [{"seed": 1}, {"method": "adam", "beta_1": 0.5}] + [{"lr": 0.01}] * 8},
-            {"optimizers": [{"seed": 1}, {"method": "adam", "beta1": 0.5}] + [{"learning_rate": 0.01}] * 8},
+            {
+                "optimizers": [{"seed": 1}, {"method": "adam", "beta1": 0.5}]
+                + [{"learning_rate": 0.01}] * 8
+            },
         ),
         ("fit", {"optimizer": {"method": "adam", "beta": 0.5}}, None),
         ("fit", {"optimizer": {"method": "rmsprop", "alpha": 0.99}}, None),
@@ -78,11 +91,16 @@ def test_a_mistyped_key_has_a_fix_only_where_the_guess_is_clear(client, path, gi
 def test_plain_descent_with_momentum_or_batches_is_sent_to_its_method(client, given, change):
     body = {"dataset": LINE, "optimizer": given | {"max_steps": 5}}
     assert f"Use method {change['method']}" in refused(client, "/v1/fit", body)["detail"]
-    assert followed(client, "/v1/fit", body, "field_of_other_method")["optimizer"] == body["optimizer"] | change
+    assert (
+        followed(client, "/v1/fit", body, "field_of_other_method")["optimizer"]
+        == body["optimizer"] | change
+    )
 
 
 def test_another_foreign_field_lists_the_methods_that_take_it(client):
-    problem = refused(client, "/v1/fit", {"dataset": LINE, "optimizer": {"method": "nadam", "momentum": 0.9}})
+    problem = refused(
+        client, "/v1/fit", {"dataset": LINE, "optimizer": {"method": "nadam", "momentum": 0.9}}
+    )
     assert (problem["code"], problem.get("fix")) == ("field_of_other_method", None)
     assert "momentum, nesterov" in problem["detail"]
 
@@ -102,8 +120,13 @@ def test_a_wrong_grid_is_mended(client, fields, code, meant):
 
 def test_past_a_limit_the_fix_is_the_most_that_fits_or_a_job(serve):
     client = serve(max_response_numbers=200, max_direct_work=100, embedded_worker=False)
-    for field, fields in (("resolution", {"sample": 3}), ("sample", {"resolution": 3, "sample": 90})):
-        body = followed(client, "/v1/landscape", {"dataset": {"synthetic": {}}} | fields, "past_limit")
+    for field, fields in (
+        ("resolution", {"sample": 3}),
+        ("sample", {"resolution": 3, "sample": 90}),
+    ):
+        body = followed(
+            client, "/v1/landscape", {"dataset": {"synthetic": {}}} | fields, "past_limit"
+        )
         refused(client, "/v1/landscape", body | {field: body[field] + 1})
 
     body = {"dataset": {"synthetic": {"features": 2}}}

@@ -16,15 +16,22 @@ def landscape(client, **request):
 
 @pytest.mark.parametrize("rows", [None, [4], [3, 3, 17, 39]])
 @pytest.mark.parametrize("parameters", [None, ["x3", 0], [1]])
-@pytest.mark.parametrize(("intercept", "l2", "weighted"), [(True, 0, False), (True, 0.3, True), (False, 2, True)])
+@pytest.mark.parametrize(
+    ("intercept", "l2", "weighted"), [(True, 0, False), (True, 0.3, True), (False, 2, True)]
+)
 def test_the_grid_is_the_cost_at_each_point(client, rows, parameters, intercept, l2, weighted):
     design = np.column_stack([np.ones(40), X]) if intercept else X
     weights = WEIGHTS / WEIGHTS.mean() if weighted else np.ones(40)
     penalty = l2 * (np.arange(design.shape[1]) >= intercept)
-    optimum = np.linalg.solve(design.T * weights @ design / 40 + np.diag(penalty), design.T @ (weights * Y) / 40)
+    optimum = np.linalg.solve(
+        design.T * weights @ design / 40 + np.diag(penalty), design.T @ (weights * Y) / 40
+    )
 
     def cost(point, chosen):
-        return np.mean((weights * (design @ point - Y) ** 2)[chosen or slice(None)]) / 2 + penalty @ point**2 / 2
+        return (
+            np.mean((weights * (design @ point - Y) ** 2)[chosen or slice(None)]) / 2
+            + penalty @ point**2 / 2
+        )
 
     reply = landscape(
         client,
@@ -34,9 +41,10 @@ def test_the_grid_is_the_cost_at_each_point(client, rows, parameters, intercept,
         rows=rows,
     )
     indices = reply["indices"]
-    assert reply["parameters"] == {None: ["x1", "x2"], "x3": ["x3", "intercept" if intercept else "x1"]}.get(
-        parameters and parameters[0], ["x1" if intercept else "x2"]
-    )
+    assert reply["parameters"] == {
+        None: ["x1", "x2"],
+        "x3": ["x3", "intercept" if intercept else "x1"],
+    }.get(parameters and parameters[0], ["x1" if intercept else "x2"])
     assert np.shape(reply["cost"]) == (7 if len(indices) == 2 else 1, 7)
     for (j, i), value in np.ndenumerate(reply["cost"]):
         point = optimum.copy()
@@ -49,11 +57,15 @@ def test_the_grid_is_the_cost_at_each_point(client, rows, parameters, intercept,
 def test_a_batch_agrees_with_the_history_of_a_run_with_rows_held_out(client, fit):
     subject = {"dataset": {"x": X[:, 0].tolist(), "y": Y.tolist()}, "validation_fraction": 0.25}
     optimizer = {"method": "minibatch", "batch_size": 4, "learning_rate": 0.01, "max_steps": 3}
-    history = fit(**subject, optimizer=optimizer, history={"include": ["rows", "batch_cost"]})["history"]
+    history = fit(**subject, optimizer=optimizer, history={"include": ["rows", "batch_cost"]})[
+        "history"
+    ]
     ranges = [[value, value + 1] for value in history["parameters"][2]]
     batch = landscape(client, **subject, ranges=ranges, rows=history["rows"][2])
     assert batch["cost"][0][0] == pytest.approx(history["batch_cost"][2])
-    assert landscape(client, **subject, ranges=ranges)["cost"][0][0] == pytest.approx(history["cost"][2])
+    assert landscape(client, **subject, ranges=ranges)["cost"][0][0] == pytest.approx(
+        history["cost"][2]
+    )
 
 
 def test_the_floor_of_an_exact_fit_to_timestamps_does_not_cancel(client):
@@ -80,7 +92,9 @@ def test_a_sample_is_rows_of_the_data_with_their_powers_and_predictions(client):
     assert (sample["target"], sample["feature_names"], sample["powers"]) == ("y", ["x1"], [1, 2])
     np.testing.assert_allclose(sample["x"], np.column_stack([x, x**2])[rows])
     np.testing.assert_allclose(sample["weights"], WEIGHTS[rows] / WEIGHTS.mean())
-    np.testing.assert_allclose(sample["prediction"], np.polyval(np.polyfit(x, Y, 2, w=WEIGHTS**0.5), x[rows]))
+    np.testing.assert_allclose(
+        sample["prediction"], np.polyval(np.polyfit(x, Y, 2, w=WEIGHTS**0.5), x[rows])
+    )
     assert sample["y"] == Y[rows].tolist()
 
 
@@ -113,5 +127,13 @@ def test_a_mistake_is_refused_at_its_place(client, fields, pointer):
 
 def test_the_reply_stays_within_the_limit(serve):
     client = serve(max_response_numbers=200)
-    for fields, pointer in [({"resolution": 20}, "/resolution"), ({"resolution": 2, "sample": 40}, "/sample")]:
-        assert client.post("/v1/landscape", json={"dataset": DATA} | fields).json()["errors"][0]["pointer"] == pointer
+    for fields, pointer in [
+        ({"resolution": 20}, "/resolution"),
+        ({"resolution": 2, "sample": 40}, "/sample"),
+    ]:
+        assert (
+            client.post("/v1/landscape", json={"dataset": DATA} | fields).json()["errors"][0][
+                "pointer"
+            ]
+            == pointer
+        )

@@ -11,11 +11,14 @@ from downslope.schemas.optimizers import METHODS
 from tests.api.example_replies import differences, record
 
 DOCUMENT = json.loads((Path(__file__).parents[2] / "openapi/openapi.json").read_text())
-OPERATIONS = [operation for operations in DOCUMENT["paths"].values() for operation in operations.values()]
+OPERATIONS = [
+    operation for operations in DOCUMENT["paths"].values() for operation in operations.values()
+]
 JSON_POSTS = {
     path: operations["post"]
     for path, operations in DOCUMENT["paths"].items()
-    if "application/json" in operations.get("post", {}).get("requestBody", {}).get("content", {}) and "{" not in path
+    if "application/json" in operations.get("post", {}).get("requestBody", {}).get("content", {})
+    and "{" not in path
 }
 
 
@@ -33,8 +36,14 @@ def test_the_document_is_valid():
 
 def test_defaults_are_in_words_so_that_generated_clients_leave_them_optional():
     schemas = DOCUMENT["components"]["schemas"]
-    assert not any("default" in field for schema in schemas.values() for field in schema.get("properties", {}).values())
-    assert schemas["Adam"]["properties"]["beta1"]["description"].endswith(" keeps. By default `0.9`.")
+    assert not any(
+        "default" in field
+        for schema in schemas.values()
+        for field in schema.get("properties", {}).values()
+    )
+    assert schemas["Adam"]["properties"]["beta1"]["description"].endswith(
+        " keeps. By default `0.9`."
+    )
 
 
 def test_every_property_and_parameter_has_a_description_beyond_its_default():
@@ -44,8 +53,13 @@ def test_every_property_and_parameter_has_a_description_beyond_its_default():
         for key, field in schema.get("properties", {}).items()
     }
     for operation in OPERATIONS:
-        fields |= {f"{operation['operationId']}?{it['name']}": it for it in operation.get("parameters", ())}
-    words = {name: re.sub(r"By default `[^`]*`\.$", "", field.get("description", "")) for name, field in fields.items()}
+        fields |= {
+            f"{operation['operationId']}?{it['name']}": it for it in operation.get("parameters", ())
+        }
+    words = {
+        name: re.sub(r"By default `[^`]*`\.$", "", field.get("description", ""))
+        for name, field in fields.items()
+    }
     assert [name for name, text in words.items() if not text.strip()] == []
 
 
@@ -53,7 +67,13 @@ def test_every_property_and_parameter_has_a_description_beyond_its_default():
     "settings",
     [
         {},
-        {"learning_rate": 0.01, "epochs": 2, "initial_parameters": "random", "label": "mine", "schedule": "step"},
+        {
+            "learning_rate": 0.01,
+            "epochs": 2,
+            "initial_parameters": "random",
+            "label": "mine",
+            "schedule": "step",
+        },
         {"max_steps": 3, "stop": {"cost_change": 0}, "schedule": {"type": "cosine"}, "label": None},
         {"row_order": [2, 0, 1, 3]},
     ],
@@ -61,12 +81,18 @@ def test_every_property_and_parameter_has_a_description_beyond_its_default():
 def test_the_optimizer_of_a_reply_is_described_with_every_choice_made(fit, settings):
     resolved = {"$ref": "#/components/schemas/ResolvedOptimizer"}
     given = [
-        {"method": name} | settings for name, model in METHODS.items() if settings.keys() <= model.model_fields.keys()
+        {"method": name} | settings
+        for name, model in METHODS.items()
+        if settings.keys() <= model.model_fields.keys()
     ]
     for run in fit(dataset={"x": [1, 2, 3, 4], "y": [3, 5, 7, 10]}, optimizers=given)["runs"]:
         conforms(optimizer := run["optimizer"], resolved)
         if optimizer["method"] != "normal_equation":
-            for open_choice in ({"learning_rate": "auto"}, {"scaling": "auto"}, {"schedule": {"type": "step"}}):
+            for open_choice in (
+                {"learning_rate": "auto"},
+                {"scaling": "auto"},
+                {"schedule": {"type": "step"}},
+            ):
                 with pytest.raises(ValidationError):
                     conforms(optimizer | open_choice, resolved)
 
@@ -76,13 +102,17 @@ def test_every_reply_that_is_not_a_picture_has_an_example_that_keeps_to_its_sche
         for status, response in operation["responses"].items():
             for media, content in response.get("content", {}).items():
                 if not media.startswith(("image/", "application/pdf")):
-                    assert "examples" in content, f"add {operation['operationId']}.{status} to example_replies.py"
+                    assert "examples" in content, (
+                        f"add {operation['operationId']}.{status} to example_replies.py"
+                    )
                     name = content["examples"]["Example"]["$ref"].rpartition("/")[2]
                     conforms(DOCUMENT["components"]["examples"][name]["value"], content["schema"])
 
 
 def test_the_example_replies_are_what_the_service_answers(tmp_path):
-    assert differences(json.loads(EXAMPLE_REPLIES.read_bytes()), record(tmp_path)) == [], "run `make openapi`"
+    assert differences(json.loads(EXAMPLE_REPLIES.read_bytes()), record(tmp_path)) == [], (
+        "run `make openapi`"
+    )
 
 
 def test_every_error_is_documented_as_a_problem():
@@ -92,7 +122,9 @@ def test_every_error_is_documented_as_a_problem():
         for status, response in operation["responses"].items()
         if int(status) >= 400
     ]
-    assert {kind for response in responses for kind in response["content"]} == {"application/problem+json"}
+    assert {kind for response in responses for kind in response["content"]} == {
+        "application/problem+json"
+    }
 
 
 @pytest.mark.parametrize("path", JSON_POSTS)

@@ -48,7 +48,9 @@ def test_only_allowed_pages_may_upload_or_delete(guarded, origin, host, status):
 @pytest.fixture(scope="module")
 def guarded(tmp_path_factory):
     """The socket's address is a container's, where `docker compose up` listens."""
-    app = create_app(Settings(data_dir=tmp_path_factory.mktemp("data"), cors_origins="https://app.example/"))
+    app = create_app(
+        Settings(data_dir=tmp_path_factory.mktemp("data"), cors_origins="https://app.example/")
+    )
 
     async def in_a_container(scope, receive, send):
         await app(scope | {"server": ("172.18.0.2", 8000)}, receive, send)
@@ -68,5 +70,8 @@ def test_a_refused_preflight_names_the_setting_and_a_star_allows_all(client, ser
     asked = {"origin": "https://other.example", "access-control-request-method": "POST"}
     assert "DOWNSLOPE_CORS_ORIGINS" in client.options("/v1/fit", headers=asked).json()["detail"]
     anyone = serve(cors_origins="*")
-    assert anyone.options("/v1/fit", headers=asked).headers["access-control-allow-origin"] == asked["origin"]
+    assert (
+        anyone.options("/v1/fit", headers=asked).headers["access-control-allow-origin"]
+        == asked["origin"]
+    )
     assert anyone.post("/v1/datasets", content=CSV, headers=REBOUND).status_code == 201

@@ -65,7 +65,9 @@ def test_the_docs_call_the_service_where_it_is(proxied):
 def test_locations_can_be_followed(proxied):
     table = proxied.post("/downslope/v1/datasets", content=CSV + b"3,7\n" * 500_000)
     assert proxied.get(table.headers["location"]).json() == table.json()
-    job = proxied.post("/downslope/v1/jobs", json={"dataset": {"id": table.json()["id"], "target": "y"}})
+    job = proxied.post(
+        "/downslope/v1/jobs", json={"dataset": {"id": table.json()["id"], "target": "y"}}
+    )
     assert "event: succeeded" in proxied.get(job.headers["location"] + "/events").text
     moved = proxied.post("/downslope/v1/fit/", json={})
     assert moved.headers["location"] == str(proxied.base_url.join("/downslope/v1/fit"))
@@ -75,17 +77,25 @@ def test_locations_can_be_followed(proxied):
 @pytest.mark.parametrize(("host", "status"), [("192.0.2.7:8080", 201), ("other.example", 403)])
 def test_the_guard_sees_the_host_that_the_browser_asked_for(proxied, host, status):
     headers = {"host": host, "origin": f"http://{host}"}
-    assert proxied.post("/downslope/v1/datasets", content=CSV, headers=headers).status_code == status
+    assert (
+        proxied.post("/downslope/v1/datasets", content=CSV, headers=headers).status_code == status
+    )
 
 
 def test_the_setting_serves_proxies_that_keep_the_path_and_those_that_strip_it(serve):
     client = serve(root_path="/ml/lab/")
     for prefix in ("", "/ml/lab"):
-        assert client.post(f"{prefix}/v1/datasets", content=CSV).headers["location"].startswith("/ml/lab/v1/datasets/")
+        assert (
+            client.post(f"{prefix}/v1/datasets", content=CSV)
+            .headers["location"]
+            .startswith("/ml/lab/v1/datasets/")
+        )
         for path in ("/", "/main.js", "/plotly.min.js", "/static-offline-docs/swagger-ui.css"):
             assert client.get(prefix + path).status_code == 200
 
 
 @pytest.mark.parametrize("prefix", ["//other.example", "/a'><b>", "https://other.example"])
 def test_a_prefix_that_is_no_plain_path_is_ignored(client, prefix):
-    assert client.get("/docs", headers={"x-forwarded-prefix": prefix}).text == client.get("/docs").text
+    assert (
+        client.get("/docs", headers={"x-forwarded-prefix": prefix}).text == client.get("/docs").text
+    )

@@ -14,11 +14,11 @@ import pytest
 from downslope.api import scheduler
 from downslope.api.app import create_app
 from downslope.api.scheduler import Scheduler
+from downslope.caching import cached_property
+from downslope.control import CancelledError, current
 from downslope.errors import UnavailableError
 from downslope.fitting import analysis, runs
 from downslope.settings import MIB, Settings
-from downslope.solvers.caching import cached_property
-from downslope.solvers.control import CancelledError
 from tests.servers import in_process, in_thread, raw_post, wait_until
 
 LINE = {"dataset": {"x": [1, 2, 3], "y": [3, 5, 7.5]}}
@@ -29,7 +29,9 @@ class Hall:
     """Sends work through a scheduler as the gate does. The outcome is the work's, or the refusal's code."""
 
     def __init__(self, **settings):
-        self.scheduler = Scheduler(Settings(**{"memory_budget_bytes": 1024 * MIB, "concurrency": 1} | settings))
+        self.scheduler = Scheduler(
+            Settings(**{"memory_budget_bytes": 1024 * MIB, "concurrency": 1} | settings)
+        )
         self.pool, self.admissions = ThreadPoolExecutor(50), []
 
     def send(self, work, owner=None, limit=30):
@@ -55,7 +57,9 @@ class Hall:
     def hold(self, mebibytes=0, owner=None):
         """A request that has this much memory and sits on its turn until the event is set."""
         has, release = threading.Event(), threading.Event()
-        self.send(lambda control: (control.reserve(mebibytes * MIB), has.set(), release.wait(30)), owner)
+        self.send(
+            lambda control: (control.reserve(mebibytes * MIB), has.set(), release.wait(30)), owner
+        )
         assert has.wait(30)
         return release
 
@@ -68,7 +72,11 @@ def hall():
         for admission in each.admissions:
             admission.stop(CancelledError())
         each.pool.shutdown()
-        assert (each.scheduler.held.total(), each.scheduler.running, each.scheduler.queued) == (0, set(), {})
+        assert (each.scheduler.held.total(), each.scheduler.running, each.scheduler.queued) == (
+            0,
+            set(),
+            {},
+        )
 
 
 def endless(control):
@@ -124,7 +132,9 @@ def test_a_key_does_not_wait_behind_the_flood_of_another(hall):
 def test_a_key_leaves_places_and_memory_to_another(hall):
     hall = hall(api_keys="a,b", concurrency=4, max_wait_seconds=0.05)
     release = hall.hold(400, "a")
-    outcomes = [hall.send(lambda control: control.reserve(400 * MIB), owner).result() for owner in "ab"]
+    outcomes = [
+        hall.send(lambda control: control.reserve(400 * MIB), owner).result() for owner in "ab"
+    ]
     flood = []
     with pytest.raises(UnavailableError):
         flood.extend(hall.scheduler.admit("a") for _ in range(10**5))
@@ -155,7 +165,10 @@ def test_of_two_that_hold_what_the_other_needs_one_is_served(hall):
         both.wait()
         control.reserve(400 * MIB)
 
-    assert {outcome.result(20) for outcome in [hall.send(twice, limit=1000) for _ in "12"]} == {None, "unavailable"}
+    assert {outcome.result(20) for outcome in [hall.send(twice, limit=1000) for _ in "12"]} == {
+        None,
+        "unavailable",
+    }
 
 
 def test_a_request_that_waits_ends_when_its_client_leaves(hall):
@@ -184,7 +197,12 @@ def test_a_queue_that_stands_still_refuses_at_once(hall):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_any_mix_of_requests_keeps_to_the_turns_the_budget_and_the_lock(hall, seed):
-    hall, chance, lock, holder = hall(concurrency=3, api_keys="a,b"), random.Random(seed), threading.Lock(), []
+    hall, chance, lock, holder = (
+        hall(concurrency=3, api_keys="a,b"),
+        random.Random(seed),
+        threading.Lock(),
+        [],
+    )
 
     def work(control):
         for _ in range(4):
@@ -210,7 +228,9 @@ def test_any_mix_of_requests_keeps_to_the_turns_the_budget_and_the_lock(hall, se
 
 def test_a_crowd_is_admitted_whatever_its_number(serve, monkeypatch):
     client, release, descend = serve(concurrency=1), threading.Event(), runs.descend
-    monkeypatch.setattr(runs, "descend", lambda *arguments: release.wait(30) and descend(*arguments))
+    monkeypatch.setattr(
+        runs, "descend", lambda *arguments: release.wait(30) and descend(*arguments)
+    )
     connections = [raw_post(client, json.dumps(LINE).encode()) for _ in range(200)]
     client.get("/healthz")
     release.set()
@@ -220,17 +240,22 @@ def test_a_crowd_is_admitted_whatever_its_number(serve, monkeypatch):
 
 
 def test_past_the_budget_a_fit_is_sent_to_jobs_and_succeeds_there(serve):
-    client, request = serve(memory_budget_bytes=8 * MIB), {"dataset": {"synthetic": {"rows": 200_000}}}
+    client, request = (
+        serve(memory_budget_bytes=8 * MIB),
+        {"dataset": {"synthetic": {"rows": 200_000}}},
+    )
     refusal = client.post("/v1/fit", json=request).json()
     assert (refusal["status"], refusal["code"]) == (422, "memory_limit")
-    job = client.post(refusal["fix"]["endpoint"], json=request, headers={"prefer": "wait=60"}).json()
+    job = client.post(
+        refusal["fix"]["endpoint"], json=request, headers={"prefer": "wait=60"}
+    ).json()
     assert job["result"]["converged"]
 
 
 def test_a_stage_without_a_result_so_far_is_stopped_and_cannot_hide_why(serve, monkeypatch):
     def blame_the_data(subject, source, context):
         try:
-            endless(context.control)
+            endless(current())
         except Exception:
             raise ValueError from None
 
@@ -243,7 +268,10 @@ def test_a_stage_without_a_result_so_far_is_stopped_and_cannot_hide_why(serve, m
 def test_a_reply_holds_its_memory_until_its_reader_is_dropped(tmp_path):
     app = create_app(Settings(data_dir=tmp_path, stall_seconds=1))
     scheduler = app.state.gate.scheduler
-    with in_thread(app) as client, raw_post(client, LARGE_REPLY, path="/v1/synthetic") as connection:
+    with (
+        in_thread(app) as client,
+        raw_post(client, LARGE_REPLY, path="/v1/synthetic") as connection,
+    ):
         assert connection.recv(12) == b"HTTP/1.1 200"
         assert scheduler.held.total() > 20 * 10**6
         wait_until(lambda: not scheduler.held.total())
@@ -251,14 +279,18 @@ def test_a_reply_holds_its_memory_until_its_reader_is_dropped(tmp_path):
 
 
 def test_a_slow_reader_gets_its_whole_reply(serve):
-    with serve(stall_seconds=1).stream("POST", "/v1/synthetic", json=json.loads(LARGE_REPLY)) as response:
+    with serve(stall_seconds=1).stream(
+        "POST", "/v1/synthetic", json=json.loads(LARGE_REPLY)
+    ) as response:
         chunks = [(chunk, time.sleep(0.1))[0] for chunk in response.iter_bytes(MIB)]
     assert len(json.loads(b"".join(chunks))["y"]) == 600_000
 
 
 def test_a_reply_that_is_never_read_does_not_hold_up_a_shutdown(tmp_path):
     with (
-        in_process(data_dir=tmp_path, embedded_worker=False, time_limit=1000, stall_seconds=1000) as server,
+        in_process(
+            data_dir=tmp_path, embedded_worker=False, time_limit=1000, stall_seconds=1000
+        ) as server,
         raw_post(server.client, LARGE_REPLY, path="/v1/synthetic") as connection,
     ):
         connection.recv(12)

@@ -24,7 +24,13 @@ def parsed(context, response):
 def test_generated_requests_get_documented_replies(serve, tmp_path):
     client = serve(api_keys="key", **LIMITS, **TIMES)
     command = [
-        *(sys.executable, "-m", "schemathesis.cli", "run", str(client.base_url.join("/openapi.json"))),
+        *(
+            sys.executable,
+            "-m",
+            "schemathesis.cli",
+            "run",
+            str(client.base_url.join("/openapi.json")),
+        ),
         *("--header", "Authorization: Bearer key", "--no-shrink", "--suppress-health-check", "all"),
         # A schema cannot say that x and y must be equally long, so some requests that fit it are refused.
         *("--exclude-checks", "positive_data_acceptance"),

@@ -8,9 +8,9 @@ import httpx
 import pytest
 
 from downslope.api.app import create_app
+from downslope.control import CancelledError
 from downslope.fitting import runs
 from downslope.settings import Settings
-from downslope.solvers.control import CancelledError
 from tests.servers import in_thread, raw_post, wait_until
 
 LINE = {"dataset": {"x": [1, 2, 3], "y": [3, 5, 7.5]}}
@@ -35,7 +35,9 @@ def held(monkeypatch):
 def test_the_time_limit_returns_the_run_so_far(serve):
     reply = (
         serve(time_limit=0.05)
-        .post("/v1/fit", json=ENDLESS | {"optimizer": ENDLESS["optimizer"] | {"learning_rate": 1e-9}})
+        .post(
+            "/v1/fit", json=ENDLESS | {"optimizer": ENDLESS["optimizer"] | {"learning_rate": 1e-9}}
+        )
         .json()
     )
     assert (reply["stop_reason"], reply["history"]["step"][-1]) == ("time_limit", reply["steps"])
@@ -43,9 +45,17 @@ def test_the_time_limit_returns_the_run_so_far(serve):
 
 
 def test_the_time_limit_leaves_every_run_of_a_comparison_its_share(serve):
-    optimizers = [ENDLESS["optimizer"], ENDLESS["optimizer"] | {"method": "sgd"}, {"method": "batch"}]
+    optimizers = [
+        ENDLESS["optimizer"],
+        ENDLESS["optimizer"] | {"method": "sgd"},
+        {"method": "batch"},
+    ]
     reply = serve(time_limit=0.5).post("/v1/compare", json=LINE | {"optimizers": optimizers}).json()
-    assert [run["stop_reason"] for run in reply["runs"]] == ["time_limit", "time_limit", "relative_cost_gap"]
+    assert [run["stop_reason"] for run in reply["runs"]] == [
+        "time_limit",
+        "time_limit",
+        "relative_cost_gap",
+    ]
 
 
 def test_a_fit_stops_when_its_client_leaves(serve, monkeypatch):
@@ -73,7 +83,9 @@ def test_a_fit_stops_when_its_client_leaves(serve, monkeypatch):
 )
 def test_a_busy_service_says_when_to_return_and_stays_alive(serve, held, limits):
     client, (started, release) = serve(**limits), held
-    short = LINE | {"optimizer": {"max_steps": 10}}  # A longer run would reserve more than this whole budget.
+    short = LINE | {
+        "optimizer": {"max_steps": 10}
+    }  # A longer run would reserve more than this whole budget.
     with ThreadPoolExecutor() as pool:
         first = pool.submit(client.post, "/v1/fit", json=short)
         wait_until(lambda: started)
@@ -117,9 +129,13 @@ def test_cors_admits_localhost_and_the_origins_listed(serve, origin, allowed):
 def test_large_replies_are_compressed_for_those_who_ask(client):
     request = LINE | {"optimizer": {"learning_rate": 0.001}}
     packed, plain = (
-        client.post("/v1/fit", json=request, headers={"accept-encoding": kind}) for kind in ("gzip", "identity")
+        client.post("/v1/fit", json=request, headers={"accept-encoding": kind})
+        for kind in ("gzip", "identity")
     )
-    assert (packed.headers["content-encoding"], plain.headers.get("content-encoding")) == ("gzip", None)
+    assert (packed.headers["content-encoding"], plain.headers.get("content-encoding")) == (
+        "gzip",
+        None,
+    )
     assert packed.content == plain.content
     assert packed.num_bytes_downloaded < plain.num_bytes_downloaded * 0.6
 
@@ -136,7 +152,9 @@ def test_large_replies_are_compressed_for_those_who_ask(client):
     ],
 )
 def test_compression_follows_the_weights_and_tells_caches(client, accepted, encoding):
-    response = client.post("/v1/synthetic", json={"rows": 1000}, headers={"accept-encoding": accepted})
+    response = client.post(
+        "/v1/synthetic", json={"rows": 1000}, headers={"accept-encoding": accepted}
+    )
     assert response.headers.get("content-encoding") == encoding
     assert "Accept-Encoding" in response.headers["vary"]
 

@@ -47,10 +47,18 @@ def codes(result):
 def test_a_long_right_loop_matches_and_one_slip_is_found(method, dtype):
     path, optimizer = train(method, 3000, dtype), {"method": method, "learning_rate": 0.01}
     result = check(path, optimizer)
-    assert (result.matches, result.precision, result.max_error <= result.tolerance) == (True, dtype.__name__, True)
+    assert (result.matches, result.precision, result.max_error <= result.tolerance) == (
+        True,
+        dtype.__name__,
+        True,
+    )
     path[2500, 1] += 1e-3
     result = check(path, optimizer)
-    assert (result.first_mismatch, codes(result), result.max_error > result.tolerance) == (2500, [], True)
+    assert (result.first_mismatch, codes(result), result.max_error > result.tolerance) == (
+        2500,
+        [],
+        True,
+    )
     assert result.actual_update - result.expected_update == pytest.approx([0, 1e-3, 0], abs=1e-4)
 
 
@@ -82,7 +90,9 @@ def test_a_long_sum_of_like_terms_matches_and_still_shows_a_bug(dtype):
 def test_a_sum_in_the_place_of_a_mean_is_named_and_can_be_stated():
     mean = {"method": "minibatch", "batch_size": 7, "learning_rate": 0.003, "epochs": 3}
     summed = mean | {"reduction": "sum"}
-    of_means, of_sums = (downslope.fit(X, Y, optimizer=each).history.parameters for each in (mean, summed))
+    of_means, of_sums = (
+        downslope.fit(X, Y, optimizer=each).history.parameters for each in (mean, summed)
+    )
     assert check(of_sums, summed).matches
     assert 'set reduction to "sum"' in check(of_sums, mean).explanations[0].message
     assert "takes the mean" in check(of_means, summed).explanations[0].message
@@ -91,7 +101,11 @@ def test_a_sum_in_the_place_of_a_mean_is_named_and_can_be_stated():
 def test_a_mismatch_with_no_name_gets_the_facts():
     path = train("rmsprop")
     message = check(path, RMSPROP | {"learning_rate": 0.04}).message
-    assert ("0.25 times the length" in message, "all rows" in message, "half" in message) == (True, True, False)
+    assert ("0.25 times the length" in message, "all rows" in message, "half" in message) == (
+        True,
+        True,
+        False,
+    )
     message = check(path.astype(np.float16)).message
     assert "half precision" in message
     assert "huber_delta" in check(path, model={"loss": "huber"}).message
@@ -106,10 +120,15 @@ def test_round_numbers_are_not_taken_for_rounded_ones():
 def test_weights_and_penalties_are_followed():
     request = {"weights": np.arange(40.0), "model": {"l2": 0.3, "l1": 0.2, "loss": "huber"}}
     fit = downslope.fit(
-        X, Y, optimizer={"method": "minibatch", "batch_size": 7, "learning_rate": 0.1, "epochs": 5}, **request
+        X,
+        Y,
+        optimizer={"method": "minibatch", "batch_size": 7, "learning_rate": 0.1, "epochs": 5},
+        **request,
     )
     assert check(fit.history.parameters, fit.optimizer, **request).matches
-    assert "Give the loop's rows as batches" in " ".join(check(fit.history.parameters, fit.optimizer).message.split())
+    assert "Give the loop's rows as batches" in " ".join(
+        check(fit.history.parameters, fit.optimizer).message.split()
+    )
 
 
 def test_mistakes_of_recording_are_named():
@@ -136,13 +155,27 @@ def test_mistakes_of_recording_are_named():
         ([[0, 0, 0]] * 2, {"scaling": "whiten"}, "/optimizer/scaling", "own units"),
     ],
 )
-def test_what_cannot_be_checked_is_refused_with_its_place(client, trajectory, optimizer, pointer, words):
-    body = {"dataset": {"x": X.tolist(), "y": Y.tolist()}, "optimizer": RMSPROP | optimizer, "trajectory": trajectory}
-    problem = client.post("/v1/check", content=json.dumps(body), headers={"content-type": "application/json"}).json()
-    assert (problem["status"], problem["errors"][0]["pointer"], words in problem["detail"]) == (422, pointer, True)
+def test_what_cannot_be_checked_is_refused_with_its_place(
+    client, trajectory, optimizer, pointer, words
+):
+    body = {
+        "dataset": {"x": X.tolist(), "y": Y.tolist()},
+        "optimizer": RMSPROP | optimizer,
+        "trajectory": trajectory,
+    }
+    problem = client.post(
+        "/v1/check", content=json.dumps(body), headers={"content-type": "application/json"}
+    ).json()
+    assert (problem["status"], problem["errors"][0]["pointer"], words in problem["detail"]) == (
+        422,
+        pointer,
+        True,
+    )
 
 
-@pytest.mark.parametrize("path", [train("rmsprop", 5000), [[0, 0, 0], [1e308, -1e308, 1], [-1e308, 0, 0]]])
+@pytest.mark.parametrize(
+    "path", [train("rmsprop", 5000), [[0, 0, 0], [1e308, -1e308, 1], [-1e308, 0, 0]]]
+)
 def test_a_service_answers_and_draws_as_this_process_does(client, path):
     with downslope.Client(str(client.base_url), trust_env=False) as remote:
         result = remote.check(X, Y, trajectory=path, optimizer=RMSPROP)
@@ -154,14 +187,18 @@ def test_the_assertion_names_the_bug_here_and_on_a_service(client, monkeypatch):
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     for url in (None, str(client.base_url)):
         assert_trajectory(X, Y, train("rmsprop"), RMSPROP, url=url)
-        with pytest.raises(AssertionError, match=r"(?s)Step 1 of 30.*expected.*epsilon_inside_root"):
+        with pytest.raises(
+            AssertionError, match=r"(?s)Step 1 of 30.*expected.*epsilon_inside_root"
+        ):
             assert_trajectory(X, Y, train("inside"), RMSPROP, url=url)
 
 
 def test_the_guides_numpy_example_gives_what_it_shows(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     code = re.search(r"```pycon\n(.*?)\n\n```", GUIDE, re.S)[1].replace("\n\n", "\n<BLANKLINE>\n")
-    outcome = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(code, {}, "loops.md", None, 0))
+    outcome = doctest.DocTestRunner().run(
+        doctest.DocTestParser().get_doctest(code, {}, "loops.md", None, 0)
+    )
     assert (outcome.failed, (tmp_path / "check.png").exists()) == (0, True)
 
 

@@ -7,7 +7,9 @@ import downslope
 from downslope.testing import from_torch
 from tests.oracles import assert_close
 
-torch = pytest.importorskip("torch", reason="torch is one of the optional peers, which `make bench` installs")
+torch = pytest.importorskip(
+    "torch", reason="torch is one of the optional peers, which `make bench` installs"
+)
 
 from tests.checking.torch_loops import CATALOGUED, OPTIMIZERS, UNCATALOGUED, draw_loop, verdict  # noqa: E402
 
@@ -24,7 +26,11 @@ def test_a_fit_replays_the_loop(seed, name):
     loop = draw_loop(seed, optimizer=[name], dtype=[torch.float64], rate=[0.002])
     trajectory = loop.pop("trajectory")
     loop["optimizer"]["initial_parameters"] = trajectory[0]
-    assert_close(downslope.fit(**loop).history.parameters, trajectory, 1e-7 if "nadam" in name.lower() else 1e-10)
+    assert_close(
+        downslope.fit(**loop).history.parameters,
+        trajectory,
+        1e-7 if "nadam" in name.lower() else 1e-10,
+    )
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -46,7 +52,9 @@ def test_the_history_has_adams_state():
         ((2 * theta - 3) ** 2 / 2).backward()
         optimizer.step()
     config, model = from_torch(optimizer, max_steps=5), {"fit_intercept": False}
-    state = downslope.fit([2], [3], model=model, optimizer=config, history={"include": ["state"]}).history.state
+    state = downslope.fit(
+        [2], [3], model=model, optimizer=config, history={"include": ["state"]}
+    ).history.state
     for ours, theirs in (("m", "exp_avg"), ("v", "exp_avg_sq")):
         np.testing.assert_allclose(state[ours][-1], optimizer.state[theta][theirs].numpy())
 

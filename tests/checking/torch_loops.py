@@ -25,7 +25,10 @@ LINEAR = {
     "nesterov": ("SGD", {"momentum": 0.7, "nesterov": True}),
 }
 OPTIMIZERS = LINEAR | {
-    **{name: (name, {}) for name in ("Adagrad", "RMSprop", "Adadelta", "Adam", "AdamW", "Adamax", "NAdam", "RAdam")},
+    **{
+        name: (name, {})
+        for name in ("Adagrad", "RMSprop", "Adadelta", "Adam", "AdamW", "Adamax", "NAdam", "RAdam")
+    },
     "amsgrad": ("AdamW", {"amsgrad": True, "betas": (0.8, 0.99)}),
     "nadamw": ("NAdam", {"decoupled_weight_decay": True}),
 }
@@ -36,7 +39,10 @@ SCHEDULERS = {
     "restarts": lambda optimizer, steps: lr_scheduler.CosineAnnealingWarmRestarts(optimizer, 9),
     "warm-up": lambda optimizer, steps: lr_scheduler.LambdaLR(optimizer, lambda k: min(1, k / 6)),
     "one cycle": lambda optimizer, steps: lr_scheduler.OneCycleLR(
-        optimizer, optimizer.defaults["lr"], steps + 2, cycle_momentum=has_momentum(optimizer.defaults)
+        optimizer,
+        optimizer.defaults["lr"],
+        steps + 2,
+        cycle_momentum=has_momentum(optimizer.defaults),
     ),
 }
 CHANGING = ["step", "cosine", "restarts"]
@@ -49,9 +55,16 @@ CATALOGUED = {  # With the choices under which each changes the run.
     "short_batch_divisor": {"sampler": ["shuffled"], "size": [4, 16], "clip": [None]},
     "schedule_off_by_one": {"scheduler": CHANGING},
     "momentum_convention": {"optimizer": ["momentum", "nesterov"], "scheduler": CHANGING},
-    "no_bias_correction": {"optimizer": ["Adam", "AdamW", "Adamax", "amsgrad"], "scheduler": ["none", *CHANGING]},
+    "no_bias_correction": {
+        "optimizer": ["Adam", "AdamW", "Adamax", "amsgrad"],
+        "scheduler": ["none", *CHANGING],
+    },
     "epsilon_inside_root": {"optimizer": ["RMSprop"], "dtype": [torch.float64]},
-    "state_reset_each_epoch": {"optimizer": [*OPTIMIZERS][1:], "sampler": ["shuffled", "drop last"], "size": [4, 16]},
+    "state_reset_each_epoch": {
+        "optimizer": [*OPTIMIZERS][1:],
+        "sampler": ["shuffled", "drop last"],
+        "size": [4, 16],
+    },
     "coupled_decay": {"optimizer": ["AdamW", "amsgrad", "nadamw"], "decay": [0.1]},
 }
 UNCATALOGUED = {
@@ -89,12 +102,19 @@ def draw_loop(seed, bug=None, **fixed):
         return choices[random.integers(len(choices))]
 
     loss, dtype = pick("loss", LOSSES), pick("dtype", [torch.float32, torch.float64])
-    rows, features, size = pick("rows", [37, 50, 75]), pick("features", [1, 3, 8]), pick("size", [1, 4, 16])
-    x = random.normal(size=(rows, features)) * random.uniform(0.2, 1, features) + random.uniform(-0.5, 0.5, features)
-    p = x @ random.normal(size=features) / features**0.5
-    y = {"logistic": random.random(rows) < 1 / (1 + np.exp(-p)), "poisson": random.poisson(np.exp(p / 2))}.get(
-        loss, pick("offset", [0, 30]) + p + random.normal(size=rows) * pick("noise", [0, 0.5])
+    rows, features, size = (
+        pick("rows", [37, 50, 75]),
+        pick("features", [1, 3, 8]),
+        pick("size", [1, 4, 16]),
     )
+    x = random.normal(size=(rows, features)) * random.uniform(0.2, 1, features) + random.uniform(
+        -0.5, 0.5, features
+    )
+    p = x @ random.normal(size=features) / features**0.5
+    y = {
+        "logistic": random.random(rows) < 1 / (1 + np.exp(-p)),
+        "poisson": random.poisson(np.exp(p / 2)),
+    }.get(loss, pick("offset", [0, 30]) + p + random.normal(size=rows) * pick("noise", [0, 0.5]))
     x, y = torch.tensor(x, dtype=dtype), torch.tensor(y, dtype=dtype)
     sampler = pick("sampler", ["all rows", "with replacement", "endless", "drop last", "shuffled"])
     batches, clip = draw_batches(random, sampler, rows, size), pick("clip", [None, 0.5])
@@ -102,13 +122,20 @@ def draw_loop(seed, bug=None, **fixed):
     summed = max(map(len, batches)) if reduction == "sum" else 1
 
     torch.manual_seed(seed)
-    model, (name, settings) = torch.nn.Linear(features, 1, dtype=dtype), OPTIMIZERS[pick("optimizer", OPTIMIZERS)]
+    model, (name, settings) = (
+        torch.nn.Linear(features, 1, dtype=dtype),
+        OPTIMIZERS[pick("optimizer", OPTIMIZERS)],
+    )
     rate = pick("rate", [0.002, 0.02]) / (summed * 4 if name in ("SGD", "RAdam") else 1)
-    optimizer = getattr(torch.optim, name)(model.parameters(), rate, weight_decay=pick("decay", [0, 0.1]), **settings)
+    optimizer = getattr(torch.optim, name)(
+        model.parameters(), rate, weight_decay=pick("decay", [0, 0.1]), **settings
+    )
     schedule, (group,) = pick("scheduler", SCHEDULERS), optimizer.param_groups
     scheduler = SCHEDULERS[schedule](optimizer, len(batches))
     cycled = {"momentum_by_step": []} if schedule == "one cycle" and has_momentum(group) else {}
-    config = from_torch(optimizer, batches=batches, clip_norm=clip, learning_rate=[], reduction=reduction, **cycled)
+    config = from_torch(
+        optimizer, batches=batches, clip_norm=clip, learning_rate=[], reduction=reduction, **cycled
+    )
     config["gradient_scale"] = 2 if loss == "squared" else 1
     if bug == "momentum_convention":
         config["momentum_convention"] = "classical"
@@ -121,24 +148,37 @@ def draw_loop(seed, bug=None, **fixed):
     def backward(batch):
         predicted, target = model(x[batch]), y[batch]
         if bug == "broadcast_residual":
-            cost = LOSSES[loss](*torch.broadcast_tensors(predicted, target)) * (len(batch) if reduction == "sum" else 1)
+            cost = LOSSES[loss](*torch.broadcast_tensors(predicted, target)) * (
+                len(batch) if reduction == "sum" else 1
+            )
         else:
             cost = LOSSES[loss](predicted[:, 0], target, reduction=reduction)
         if bug != "gradients_accumulate":
             optimizer.zero_grad()
         (
-            cost * {"gradient_scale": 0.5 + seed % 3 * 1.25, "short_batch_divisor": len(batch) / size}.get(bug, 1)
+            cost
+            * {
+                "gradient_scale": 0.5 + seed % 3 * 1.25,
+                "short_batch_divisor": len(batch) / size,
+            }.get(bug, 1)
         ).backward()
 
-    trajectory, epoch = [parameters_of(model)], rows // size if sampler == "drop last" else -(-rows // size)
+    trajectory, epoch = (
+        [parameters_of(model)],
+        rows // size if sampler == "drop last" else -(-rows // size),
+    )
     for step, batch in enumerate(batches):
         config["learning_rate"].append(group["lr"])
-        config.get("momentum_by_step", []).append(group.get("momentum") or group.get("betas", [0])[0])
+        config.get("momentum_by_step", []).append(
+            group.get("momentum") or group.get("betas", [0])[0]
+        )
         if bug == "schedule_off_by_one":
             scheduler.step()
         if bug == "state_reset_each_epoch" and step % epoch == 0:
             for state in optimizer.state.values():
-                state.update({key: 0 * value for key, value in state.items()}) if name == "Adagrad" else state.clear()
+                state.update(
+                    {key: 0 * value for key, value in state.items()}
+                ) if name == "Adagrad" else state.clear()
         backward((batch + 1) % rows if bug == "other rows" else batch)
         if clip:
             torch.nn.utils.clip_grad_norm_(model.parameters(), clip)
@@ -178,7 +218,10 @@ def age(optimizer):
 def step_with_epsilon_inside(optimizer):
     (group,) = optimizer.param_groups
     for parameter in group["params"]:
-        gradient, state = parameter.grad + group["weight_decay"] * parameter, optimizer.state[parameter]
+        gradient, state = (
+            parameter.grad + group["weight_decay"] * parameter,
+            optimizer.state[parameter],
+        )
         state["square"] = 0.99 * state.get("square", 0) + 0.01 * gradient**2
         parameter -= group["lr"] * gradient / (state["square"] + 1e-8).sqrt()
 
@@ -190,10 +233,20 @@ def verdict(seed, bug=None, **fixed):
     if not np.abs(loop["trajectory"]).max() < 1e30:
         return "overflowed in torch"
     result = downslope.check(**loop)
-    if bug and result.matches:  # Far from its optimum, Huber's gradient is the same whatever the parameters are.
+    if (
+        bug and result.matches
+    ):  # Far from its optimum, Huber's gradient is the same whatever the parameters are.
         right = draw_loop(seed, **(CATALOGUED | UNCATALOGUED)[bug] | fixed)["trajectory"]
-        return "no effect" if np.allclose(loop["trajectory"], right, 0, 10 * result.tolerance) else "missed"
-    return "matches" if result.matches else " and ".join(each.code for each in result.explanations) or "no name"
+        return (
+            "no effect"
+            if np.allclose(loop["trajectory"], right, 0, 10 * result.tolerance)
+            else "missed"
+        )
+    return (
+        "matches"
+        if result.matches
+        else " and ".join(each.code for each in result.explanations) or "no name"
+    )
 
 
 if __name__ == "__main__":
@@ -201,5 +254,8 @@ if __name__ == "__main__":
     count = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
     for bug in (None, *CATALOGUED, *UNCATALOGUED):
         verdicts = [verdict(seed, bug) for seed in range(count // 20 if bug else count)]
-        counts = (f"{n} {word} (first: seed {verdicts.index(word)})" for word, n in Counter(verdicts).most_common())
+        counts = (
+            f"{n} {word} (first: seed {verdicts.index(word)})"
+            for word, n in Counter(verdicts).most_common()
+        )
         print(f"{bug or 'right'}: {', '.join(counts)}", flush=True)

@@ -30,7 +30,9 @@ def run(tmp_path, capsys, monkeypatch):
 
 def test_the_report_sets_fitted_beside_exact(run, tmp_path):
     status, out, err = run("--target", "PRICE", "--features", "area,change")
-    exact = np.linalg.lstsq(np.column_stack([np.ones(24), HOUSES[["area", "change"]]]), HOUSES["price"])[0]
+    exact = np.linalg.lstsq(
+        np.column_stack([np.ones(24), HOUSES[["area", "change"]]]), HOUSES["price"]
+    )[0]
     rows = {line.split()[0]: line.split()[1:3] for line in out.splitlines() if line}
     shown = np.array([rows[name] for name in ("intercept", "area", "change")], dtype=float)
     np.testing.assert_allclose(shown, np.column_stack([exact, exact]), rtol=1e-4)
@@ -41,11 +43,34 @@ def test_the_report_sets_fitted_beside_exact(run, tmp_path):
 
 def test_json_is_the_reply_of_the_service(run, client):
     status, out, _ = run(
-        *["--target", "price", "--json", "--method", "minibatch", "--batch-size", "8", "--epochs", "3", "--seed", "4"],
-        *["--learning-rate", "0.01", "--scaling", "standardize", "--l2", "0.5", "--no-fit-intercept"],
+        *[
+            "--target",
+            "price",
+            "--json",
+            "--method",
+            "minibatch",
+            "--batch-size",
+            "8",
+            "--epochs",
+            "3",
+            "--seed",
+            "4",
+        ],
+        *[
+            "--learning-rate",
+            "0.01",
+            "--scaling",
+            "standardize",
+            "--l2",
+            "0.5",
+            "--no-fit-intercept",
+        ],
     )
     request = {
-        "dataset": {"id": client.post("/v1/datasets", content=HOUSES.to_csv()).json()["id"], "target": "price"},
+        "dataset": {
+            "id": client.post("/v1/datasets", content=HOUSES.to_csv()).json()["id"],
+            "target": "price",
+        },
         "model": {"l2": 0.5, "fit_intercept": False},
         "optimizer": {"method": "minibatch", "batch_size": 8, "epochs": 3, "seed": 4}
         | {"learning_rate": 0.01, "scaling": "standardize"},
@@ -54,8 +79,20 @@ def test_json_is_the_reply_of_the_service(run, client):
 
 
 def test_what_was_dropped_and_left_out_is_told(run):
-    _, out, _ = run("--target", "y", "--method", "normal_equation", content="T\nid,x,y\n1,1,3\n2,,4\n3,2,5\n4,4,9\n")
-    for part in ("Skipped 1 row", "3 rows (1 dropped)", 'Left out "id"', "Solved exactly", "Warning: 1 of 4 rows"):
+    _, out, _ = run(
+        "--target",
+        "y",
+        "--method",
+        "normal_equation",
+        content="T\nid,x,y\n1,1,3\n2,,4\n3,2,5\n4,4,9\n",
+    )
+    for part in (
+        "Skipped 1 row",
+        "3 rows (1 dropped)",
+        'Left out "id"',
+        "Solved exactly",
+        "Warning: 1 of 4 rows",
+    ):
         assert part in out
 
 
@@ -78,7 +115,10 @@ def test_divergence_is_a_report_with_status_1(run):
 def test_the_flags_that_a_warning_advises_converge(run, options):
     out = " ".join(run("--target", "price", *options.split())[1].split())
     kept = options.split()[:2] if "--features" in options else []
-    assert "Converged after" in run("--target", "price", *kept, *shlex.split(out.split("options with: ")[1]))[1]
+    assert (
+        "Converged after"
+        in run("--target", "price", *kept, *shlex.split(out.split("options with: ")[1]))[1]
+    )
 
 
 @pytest.mark.parametrize(
@@ -95,7 +135,16 @@ def test_the_flags_that_an_error_advises_settle_it(run, options, content):
     err = run("--target", "y", *options.split(), content=content)[2]
     ways = err.split("Run it with ")[1].strip().removesuffix(".").split(", or with ")
     for way in ways:
-        assert run("--target", "y", *options.split(), *shlex.split(way.split(" if ")[0]), content=content)[0] == 0
+        assert (
+            run(
+                "--target",
+                "y",
+                *options.split(),
+                *shlex.split(way.split(" if ")[0]),
+                content=content,
+            )[0]
+            == 0
+        )
 
 
 def test_categories_and_their_baselines(run):
@@ -115,9 +164,17 @@ def test_the_version(capsys):
     [
         (["--target", "prize"], None, 'The closest: "price"'),
         (["--target", "max_steps"], None, 'no column "max_steps"'),
-        (["--target", "price", "--learning-rate", "-1"], None, "--learning-rate: Input should be greater than 0"),
+        (
+            ["--target", "price", "--learning-rate", "-1"],
+            None,
+            "--learning-rate: Input should be greater than 0",
+        ),
         (["--target", "price", "--learning-rate", "fast"], None, "--learning-rate"),
-        (["--target", "price", "--momentum", "0.5"], None, '--momentum: "momentum" means nothing here'),
+        (
+            ["--target", "price", "--momentum", "0.5"],
+            None,
+            '--momentum: "momentum" means nothing here',
+        ),
         (["--target", "price", "--separator", "x"], None, "--separator: Input should be"),
         (["--target", "y"], "x;y\n1,234;5\n2,345;6\n", "--decimal=comma"),
     ],

@@ -46,7 +46,13 @@ def dataset(loss="squared", rows=101, features=3):
 
 @pytest.mark.parametrize("method", RULES)
 def test_every_rule_agrees(both, method):
-    optimizer = {"method": method, "batch_size": 7, "learning_rate": 1e-3, "max_steps": 700, "schedule": "cosine"}
+    optimizer = {
+        "method": method,
+        "batch_size": 7,
+        "learning_rate": 1e-3,
+        "max_steps": 700,
+        "schedule": "cosine",
+    }
     both(dataset=dataset(), model={"l2": 0.1}, optimizer=optimizer, history=HISTORY)
 
 
@@ -54,7 +60,13 @@ def test_every_rule_agrees(both, method):
 @pytest.mark.parametrize(("method", "l1"), [("sgd", 0), ("saga", 0.05)])
 @pytest.mark.parametrize("scaling", ["none", "standardize"])
 def test_every_loss_agrees(both, loss, method, l1, scaling):
-    optimizer = {"method": method, "learning_rate": 2e-3, "max_steps": 3000, "scaling": scaling, "average": not l1}
+    optimizer = {
+        "method": method,
+        "learning_rate": 2e-3,
+        "max_steps": 3000,
+        "scaling": scaling,
+        "average": not l1,
+    }
     both(
         dataset=dataset(loss, features=11),
         model={"loss": loss, "l1": l1, "l2": 0.01},
@@ -66,21 +78,34 @@ def test_every_loss_agrees(both, loss, method, l1, scaling):
 @pytest.mark.parametrize(
     "given",
     [
-        {"momentum_convention": "torch", "dampening": 0.3, "weight_decay": 0.1, "gradient_scale": 2},
+        {
+            "momentum_convention": "torch",
+            "dampening": 0.3,
+            "weight_decay": 0.1,
+            "gradient_scale": 2,
+        },
         {"method": "adamw", "weight_decay": 0.1, "scaling": "whiten"},
         {"batches": [[3, 1], [5], [0, 0, 9, 100]] * 100},
         {"stop": {"relative_cost_gap": 0.05}, "max_steps": 10**9},
     ],
 )
 def test_the_settings_of_a_loop_agree(both, given):
-    optimizer = {"method": "momentum", "batch_size": 4, "learning_rate": 0.003, "max_steps": 300} | given
+    optimizer = {
+        "method": "momentum",
+        "batch_size": 4,
+        "learning_rate": 0.003,
+        "max_steps": 300,
+    } | given
     both(dataset=dataset(), optimizer=optimizer, history=HISTORY)
 
 
 @pytest.mark.parametrize(("loss", "rate"), [("squared", 0.9), ("squared", 1e200), ("poisson", 3)])
 def test_both_see_divergence_at_the_same_step(both, loss, rate):
     optimizer = {"method": "sgd", "learning_rate": rate, "max_steps": 10**6}
-    assert both(dataset=dataset(loss), model={"loss": loss}, optimizer=optimizer)["stop_reason"] == "diverged"
+    assert (
+        both(dataset=dataset(loss), model={"loss": loss}, optimizer=optimizer)["stop_reason"]
+        == "diverged"
+    )
 
 
 @pytest.mark.parametrize(
@@ -100,7 +125,9 @@ def test_the_request_alone_picks_the_engine(fit, rows, optimizer, compiled):
     reply = fit(dataset={"synthetic": {"rows": rows, "features": 2}}, optimizer=optimizer)
     assert (reply["diagnostics"]["engine"] == "compiled") == compiled
     assert (
-        fit(dataset={"synthetic": {"rows": rows, "features": 2}}, optimizer=reply["optimizer"])["history"]
+        fit(dataset={"synthetic": {"rows": rows, "features": 2}}, optimizer=reply["optimizer"])[
+            "history"
+        ]
         == reply["history"]
     )
 
@@ -119,4 +146,6 @@ def test_every_checkpoint_leads_to_the_same_reply(tmp_path, method):
     whole = run(tmp_path, store, *request)
     assert json.loads(whole)["runs"][0]["diagnostics"]["engine"] == "compiled"
     assert len(store.saved) >= 3
-    assert [run(tmp_path, Kept(data), *request) for data in store.saved] == [whole] * len(store.saved)
+    assert [run(tmp_path, Kept(data), *request) for data in store.saved] == [whole] * len(
+        store.saved
+    )

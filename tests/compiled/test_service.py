@@ -9,12 +9,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from downslope.compiled import variant
-from downslope.solvers.control import CancelledError, Control
+from downslope.control import CancelledError, Control, using
 from tests.servers import in_process, wait_until
 
 pytest.importorskip("numba")
 
-LARGE = {"dataset": {"synthetic": {"rows": 1000, "features": 2}}, "optimizer": {"method": "sgd", "epochs": 100}}
+LARGE = {
+    "dataset": {"synthetic": {"rows": 1000, "features": 2}},
+    "optimizer": {"method": "sgd", "epochs": 100},
+}
 
 
 def test_what_is_compiled_is_kept_for_jobs_and_restarts(tmp_path, monkeypatch):
@@ -35,7 +38,9 @@ def test_a_damaged_cache_is_mended_and_a_disabled_compiler_is_left_alone(tmp_pat
     def engine(**environment):
         script = f"import downslope; print(downslope.fit(**{LARGE}).diagnostics.engine, end='')"
         environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)} | environment
-        return subprocess.run([sys.executable, "-c", script], env=environment, stdout=subprocess.PIPE, text=True).stdout
+        return subprocess.run(
+            [sys.executable, "-c", script], env=environment, stdout=subprocess.PIPE, text=True
+        ).stdout
 
     assert engine(NUMBA_DISABLE_JIT="1") == "lanes"
     assert engine() == "compiled"
@@ -47,10 +52,10 @@ def test_a_damaged_cache_is_mended_and_a_disabled_compiler_is_left_alone(tmp_pat
 
 
 def test_a_small_fit_does_not_load_the_compiler():
-    script = (
-        "import sys, downslope; downslope.fit(range(500), range(500), optimizer={'method': 'sgd'}); print(*sys.modules)"
-    )
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    script = "import sys, downslope; downslope.fit(range(500), range(500), optimizer={'method': 'sgd'}); print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    ).stdout.split()
     assert "downslope.compiled.engine" in loaded
     assert "numba" not in loaded
 
@@ -60,7 +65,9 @@ def slow_compiler(monkeypatch):
     """It has begun once the first event is set, and goes on once the second is."""
     begun, release, compile = threading.Event(), threading.Event(), variant._compile
     monkeypatch.setattr(variant, "_loops", {})
-    monkeypatch.setattr(variant, "_compile", lambda wanted: (begun.set(), release.wait(60), compile(wanted))[-1])
+    monkeypatch.setattr(
+        variant, "_compile", lambda wanted: (begun.set(), release.wait(60), compile(wanted))[-1]
+    )
     yield begun, release
     release.set()
 
@@ -70,11 +77,13 @@ def test_waiting_for_the_compiler_holds_up_nobody_and_costs_no_steps(serve, slow
     with ThreadPoolExecutor(1) as pool:
         waiting = pool.submit(client.post, "/v1/fit", json=LARGE)
         assert begun.wait(30)
-        assert client.post("/v1/fit", json={"dataset": {"x": [1, 2], "y": [1, 3]}}).json()["converged"]
+        assert client.post("/v1/fit", json={"dataset": {"x": [1, 2], "y": [1, 3]}}).json()[
+            "converged"
+        ]
         threading.Timer(2, release.set).start()
         assert waiting.result().json()["stop_reason"] == "max_steps"
 
 
 def test_a_wait_for_the_compiler_can_be_cancelled(slow_compiler):
-    with pytest.raises(CancelledError):
-        variant.loop_for("any", Control(cancelled=True))
+    with using(Control(cancelled=True)), pytest.raises(CancelledError):
+        variant.loop_for("any")

@@ -52,26 +52,41 @@ def test_defaults_converge(fit, method, name):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("model", [{}, {"l2": 3.0}, {"fit_intercept": False}, {"degree": 3, "l2": 1e-3}])
+@pytest.mark.parametrize(
+    "model", [{}, {"l2": 3.0}, {"fit_intercept": False}, {"degree": 3, "l2": 1e-3}]
+)
 def test_the_verdict_and_the_metrics_are_true_of_the_parameters(fit, method, model):
     x, y = noisy_plane(90, 2)
     x, weights = x * [0.1, 10] + 2, np.arange(1.0, 91)
     reply = fit(
-        dataset={"x": x, "y": y, "weights": weights}, model=model, optimizer={"method": method}, predict={"x": x[:3]}
+        dataset={"x": x, "y": y, "weights": weights},
+        model=model,
+        optimizer={"method": method},
+        predict={"x": x[:3]},
     )
-    powers = np.column_stack([column**power for column in x.T for power in range(1, model.get("degree", 1) + 1)])
-    objective = Objective(powers, y, weights, model.get("fit_intercept", True), model.get("l2", 0.0))
+    powers = np.column_stack(
+        [column**power for column in x.T for power in range(1, model.get("degree", 1) + 1)]
+    )
+    objective = Objective(
+        powers, y, weights, model.get("fit_intercept", True), model.get("l2", 0.0)
+    )
     theta = np.array(reply["parameters"])
     errors = objective.matrix @ theta - y
 
     assert objective.relative_gap(theta) <= 1.001e-6
-    assert reply["comparison"]["relative_cost_gap"] == pytest.approx(objective.relative_gap(theta), abs=1e-11)
-    assert reply["comparison"]["parameter_error"] == pytest.approx(theta - objective.optimum(), abs=1e-9)
+    assert reply["comparison"]["relative_cost_gap"] == pytest.approx(
+        objective.relative_gap(theta), abs=1e-11
+    )
+    assert reply["comparison"]["parameter_error"] == pytest.approx(
+        theta - objective.optimum(), abs=1e-9
+    )
     assert reply["cost"] == pytest.approx(objective.cost(theta), rel=1e-10)
     assert reply["metrics"]["mse"] == pytest.approx(np.average(errors**2, weights=weights))
     assert reply["metrics"]["mae"] == pytest.approx(np.average(np.abs(errors), weights=weights))
     assert reply["predictions"]["optimizer"] == pytest.approx(objective.matrix[:3] @ theta)
-    assert reply["predictions"]["closed_form"] == pytest.approx(objective.matrix[:3] @ objective.optimum())
+    assert reply["predictions"]["closed_form"] == pytest.approx(
+        objective.matrix[:3] @ objective.optimum()
+    )
 
 
 @pytest.mark.parametrize("method", ITERATIVE)
@@ -93,7 +108,10 @@ def test_the_echoed_optimizer_repeats_the_run(fit, method, given):
 
 @pytest.mark.parametrize("method", ITERATIVE)
 def test_a_short_run_is_the_methods_own_and_says_that_it_is_short(fit, method):
-    reply = fit(dataset=awkward("weighted"), optimizer={"method": method, "learning_rate": 1e-4, "max_steps": 3})
+    reply = fit(
+        dataset=awkward("weighted"),
+        optimizer={"method": method, "learning_rate": 1e-4, "max_steps": 3},
+    )
     assert (reply["steps"], reply["stop_reason"], reply["converged"]) == (3, "max_steps", False)
     assert np.abs(reply["parameters"]).max() < 0.01
     assert reply["optimizer"]["scaling"] == "none"
@@ -104,7 +122,11 @@ def test_a_short_run_is_the_methods_own_and_says_that_it_is_short(fit, method):
 @pytest.mark.parametrize("rate", [1e3, 1e160, 1e308])
 def test_a_huge_rate_gives_a_finite_reply(fit, method, rate):
     optimizer = {"method": method, "learning_rate": rate, "max_steps": 500}
-    reply = fit(dataset=awkward("weighted"), optimizer=optimizer, history={"include": ["gradient", "running_cost"]})
+    reply = fit(
+        dataset=awkward("weighted"),
+        optimizer=optimizer,
+        history={"include": ["gradient", "running_cost"]},
+    )
     assert all(np.isfinite(np.array(column, float)).all() for column in reply["history"].values())
     assert reply["converged"] or reply["warnings"]
     assert reply["stop_reason"] == "diverged" or rate == 1e3
@@ -117,7 +139,9 @@ def test_a_run_is_the_same_in_a_comparison(fit, method):
         {"method": method, "learning_rate": rate, "max_steps": steps}
         for rate, steps in ((0.01, 700), (1e300, 50), (0.003, 150))
     ]
-    for run, optimizer in zip(fit(dataset=dataset, optimizers=optimizers)["runs"], optimizers, strict=True):
+    for run, optimizer in zip(
+        fit(dataset=dataset, optimizers=optimizers)["runs"], optimizers, strict=True
+    ):
         alone = fit(dataset=dataset, optimizer=optimizer)
         assert (run["steps"], run["stop_reason"]) == (alone["steps"], alone["stop_reason"])
         assert_close(run["history"]["parameters"], alone["history"]["parameters"], 1e-12)

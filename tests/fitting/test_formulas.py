@@ -24,7 +24,9 @@ RECORDS = [
 
 
 def fit(formula, records=RECORDS, **fields):
-    return downslope.fit(records, formula=formula, optimizer={"method": "normal_equation"}, **fields)
+    return downslope.fit(
+        records, formula=formula, optimizer={"method": "normal_equation"}, **fields
+    )
 
 
 @pytest.mark.parametrize(
@@ -48,11 +50,17 @@ def test_names(formula, names):
 
 
 def test_backticks_weekdays_and_far_polynomials():
-    result = fit("y ~ log(`floor area`) + weekday(day) + poly(year, 7)", residuals=True, predict=RECORDS)
+    result = fit(
+        "y ~ log(`floor area`) + weekday(day) + poly(year, 7)", residuals=True, predict=RECORDS
+    )
     columns = {name: np.array([record[name] for record in RECORDS]) for name in RECORDS[0]}
     days = np.arange(70) % 7 == np.arange(1, 7)[:, None]  # The first is a Monday.
-    x = np.column_stack([np.log(columns["floor area"]), *days, np.vander((columns["year"] - 2000) / 20, 8)])
-    np.testing.assert_allclose(result.residuals.fitted, x @ np.linalg.lstsq(x, columns["y"])[0], rtol=1e-9)
+    x = np.column_stack(
+        [np.log(columns["floor area"]), *days, np.vander((columns["year"] - 2000) / 20, 8)]
+    )
+    np.testing.assert_allclose(
+        result.residuals.fitted, x @ np.linalg.lstsq(x, columns["y"])[0], rtol=1e-9
+    )
     np.testing.assert_allclose(result.predictions.closed_form, result.residuals.fitted, rtol=1e-9)
     assert result.parameter_names[1:3] == ["log(floor area)", "weekday(day)=2"]
     assert result.closed_form.parameters[2] == pytest.approx(np.linalg.lstsq(x, columns["y"])[0][1])
@@ -72,10 +80,18 @@ def test_backticks_weekdays_and_far_polynomials():
 def test_centring_far_values_leaves_the_model_as_it_is(formula, columns):
     """The oracle's columns are each product on the left of the bar times each on its right."""
     u, v, x, y = np.random.default_rng(0).integers(-50, 50, (4, 200)) / [[1], [4], [9], [9]]
-    frame = {"t": 1.7e9 + u, "year": 2000 + v, "x": x, "y": y, "g": np.where(np.arange(200) % 2, "b", "a")}
+    frame = {
+        "t": 1.7e9 + u,
+        "year": 2000 + v,
+        "x": x,
+        "y": y,
+        "g": np.where(np.arange(200) % 2, "b", "a"),
+    }
     named = frame | {"1": np.ones(200), "u": u, "v": v, "b": frame["g"] == "b"}
     left, right = (side.split() for side in columns.split("|"))
-    matrix = np.column_stack([np.prod([named[name] for name in a + b], axis=0) for a in left for b in right])
+    matrix = np.column_stack(
+        [np.prod([named[name] for name in a + b], axis=0) for a in left for b in right]
+    )
     basis = np.linalg.qr(matrix / np.linalg.norm(matrix, axis=0))[0]
     result = fit(f"y ~ {formula}", frame, residuals=True, predict=frame)
     for ours in (result.residuals.fitted, result.predictions.closed_form):
@@ -83,7 +99,10 @@ def test_centring_far_values_leaves_the_model_as_it_is(formula, columns):
 
 
 def test_a_constant_is_not_the_column_of_that_number():
-    assert fit("y ~ I(x / 1) + I(x / `floor area`)").parameter_names[1:] == ["I(x / 1)", "I(x / floor area)"]
+    assert fit("y ~ I(x / 1) + I(x / `floor area`)").parameter_names[1:] == [
+        "I(x / 1)",
+        "I(x / floor area)",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -117,8 +136,28 @@ def test_refusals(formula, words):
 PIECES = [
     *"+-*:^/|~()[]{},'\"`%\\=\0\n.012é",
     *("x", "g", "day", "year", "y", "1e999", "1j", "**"),
-    *("log(", "I(", "C(", "poly(", "month(", "sqrt(x)", "`floor area`", "%in%", "'b'", "x.real", "lambda: 0", "True"),
-    *("trap()", "I(trap())", "{trap()}", "__import__('builtins').trap()", "eval('trap()')", "f'{trap()}'"),
+    *(
+        "log(",
+        "I(",
+        "C(",
+        "poly(",
+        "month(",
+        "sqrt(x)",
+        "`floor area`",
+        "%in%",
+        "'b'",
+        "x.real",
+        "lambda: 0",
+        "True",
+    ),
+    *(
+        "trap()",
+        "I(trap())",
+        "{trap()}",
+        "__import__('builtins').trap()",
+        "eval('trap()')",
+        "f'{trap()}'",
+    ),
 ]
 
 
@@ -126,12 +165,16 @@ def test_fuzzed_formulas_are_answered_and_never_run(fit, monkeypatch):
     """Python announces each execution of compiled code to its audit hooks, those of `eval` too."""
     ran, watching, rng, statuses = [], [], random.Random(0), set()
     monkeypatch.setattr("builtins.trap", lambda: ran.append("trap"), raising=False)
-    sys.addaudithook(lambda event, args: watching and event == "exec" and ran.append(args[0].co_filename))
+    sys.addaudithook(
+        lambda event, args: watching and event == "exec" and ran.append(args[0].co_filename)
+    )
     dataset = json.loads(json.dumps({"records": RECORDS[:24]}))
     fit(dataset=dataset | {"formula": "y ~ x"})
     for _ in range(1200):
         text = rng.choice(["", " ", " + "]).join(rng.choices(PIECES, k=rng.randint(1, 4)))
-        formula = rng.choice(["y ~ {}", "y ~ x + {}", "y ~ I({})", "y ~ C(g, {})", "{} ~ x", "{}"]).format(text)
+        formula = rng.choice(
+            ["y ~ {}", "y ~ x + {}", "y ~ I({})", "y ~ C(g, {})", "{} ~ x", "{}"]
+        ).format(text)
         watching.append(True)
         try:
             fit(dataset=dataset | {"formula": formula}, optimizer={"method": "normal_equation"})
@@ -146,17 +189,29 @@ def test_fuzzed_formulas_are_answered_and_never_run(fit, monkeypatch):
 
 def test_a_code_for_missing_is_named_and_the_remedy_works(tmp_path):
     lines = [
-        f"{-200 if i % 9 == 0 else 5 + i * 37 % 900},{i % 5 - 2},{9999 if i % 20 == 1 else i % 13}" for i in range(99)
+        f"{-200 if i % 9 == 0 else 5 + i * 37 % 900},{i % 5 - 2},{9999 if i % 20 == 1 else i % 13}"
+        for i in range(99)
     ]
     (path := tmp_path / "air.csv").write_text("\n".join(["nox,shift,y", *lines]))
-    messages = [w.message for w in downslope.fit(path, "y").warnings if w.code == "missing_value_code"]
-    assert [message.split("na_values=")[1].split(",")[0] for message in messages] == ["-200", "9999"]
-    assert [w.code for w in downslope.fit(path, "y", na_values=["-200", "9999"]).warnings] == ["rows_dropped"]
+    messages = [
+        w.message for w in downslope.fit(path, "y").warnings if w.code == "missing_value_code"
+    ]
+    assert [message.split("na_values=")[1].split(",")[0] for message in messages] == [
+        "-200",
+        "9999",
+    ]
+    assert [w.code for w in downslope.fit(path, "y", na_values=["-200", "9999"]).warnings] == [
+        "rows_dropped"
+    ]
 
 
 @pytest.mark.parametrize(
     ("formula", "model", "covariance"),
-    [("yield ~ x", {"loss": "poisson"}, "HC3"), ("y ~ x", {"l2": 1}, "HC0"), ("y ~ I(0**(x - 1))", {}, "HC2")],
+    [
+        ("yield ~ x", {"loss": "poisson"}, "HC3"),
+        ("y ~ x", {"l2": 1}, "HC0"),
+        ("y ~ I(0**(x - 1))", {}, "HC2"),
+    ],
 )
 def test_an_undefined_covariance_has_a_fix(formula, model, covariance):
     records = [RECORDS[0] | {"x": 1}, *RECORDS[1:]]

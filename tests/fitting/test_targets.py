@@ -12,13 +12,22 @@ LOGISTIC = {"loss": "logistic"}
 
 
 def records(y):
-    return {"records": [{"x": x, "y": value} for x, value in zip(X[:, 0], y, strict=True)], "target": "y"}
+    return {
+        "records": [{"x": x, "y": value} for x, value in zip(X[:, 0], y, strict=True)],
+        "target": "y",
+    }
 
 
 def test_numbers_booleans_and_words_are_one_target(fit):
     expected = fit(dataset={"x": X, "y": Y}, model=LOGISTIC)["closed_form"]["parameters"]
     truths = (Y == 1).tolist()
-    for dataset in ({"x": X, "y": WORDS}, {"x": X, "y": truths}, records(WORDS), records(truths), records(Y)):
+    for dataset in (
+        {"x": X, "y": WORDS},
+        {"x": X, "y": truths},
+        records(WORDS),
+        records(truths),
+        records(Y),
+    ):
         assert fit(dataset=dataset, model=LOGISTIC)["closed_form"]["parameters"] == expected
     assert fit(dataset=records(WORDS), model=LOGISTIC)["data"]["classes"] == ["no", "yes"]
     result = downslope.fit(X, np.array(WORDS), model=LOGISTIC)
@@ -28,9 +37,9 @@ def test_numbers_booleans_and_words_are_one_target(fit):
 
 def test_a_long_list_of_words_is_read_too(fit):
     x, y = np.tile(X, (3000, 1)), WORDS * 3000
-    assert fit(dataset={"x": x, "y": y}, model=LOGISTIC)["closed_form"]["parameters"] == pytest.approx(
-        fit(dataset={"x": X, "y": Y}, model=LOGISTIC)["closed_form"]["parameters"]
-    )
+    assert fit(dataset={"x": x, "y": y}, model=LOGISTIC)["closed_form"][
+        "parameters"
+    ] == pytest.approx(fit(dataset={"x": X, "y": Y}, model=LOGISTIC)["closed_form"]["parameters"])
 
 
 @pytest.mark.parametrize(
@@ -67,7 +76,9 @@ def test_accuracy_and_log_loss_are_true(fit):
     reply = fit(dataset={"x": X, "y": Y}, model=LOGISTIC, predict={"x": X})
     chances = np.array(reply["predictions"]["optimizer"])
     assert reply["metrics"]["accuracy"] == pytest.approx(np.mean((chances > 0.5) == Y))
-    assert reply["metrics"]["log_loss"] == pytest.approx(-np.log(np.where(Y, chances, 1 - chances)).mean())
+    assert reply["metrics"]["log_loss"] == pytest.approx(
+        -np.log(np.where(Y, chances, 1 - chances)).mean()
+    )
 
 
 @pytest.mark.parametrize(("loss", "outcome"), [("logistic", "binary"), ("poisson", "count")])
@@ -75,15 +86,20 @@ def test_generated_data_suit_the_loss_and_hold_the_planted_answer(client, fit, l
     spec = {"rows": 4000, "features": 2}
     data = client.post("/v1/synthetic", json=spec | {"outcome": outcome}).json()
     found = fit(dataset={"synthetic": spec}, model={"loss": loss})["closed_form"]
-    assert found == fit(dataset={"x": data["x"], "y": data["y"]}, model={"loss": loss})["closed_form"]
     assert (
-        np.abs(np.subtract(found["parameters"], [0, *data["coefficients"]])) < 4 * np.array(found["standard_errors"])
+        found == fit(dataset={"x": data["x"], "y": data["y"]}, model={"loss": loss})["closed_form"]
+    )
+    assert (
+        np.abs(np.subtract(found["parameters"], [0, *data["coefficients"]]))
+        < 4 * np.array(found["standard_errors"])
     ).all()
 
 
 def test_huber_shrugs_off_generated_outliers(fit):
     dataset = {"synthetic": {"rows": 1000, "outliers": 0.1}}
-    squared, huber = (fit(dataset=dataset, model={"loss": loss})["parameters"][0] for loss in ("squared", "huber"))
+    squared, huber = (
+        fit(dataset=dataset, model={"loss": loss})["parameters"][0] for loss in ("squared", "huber")
+    )
     assert abs(huber) < 0.4 < 1.5 < squared
 
 
@@ -92,12 +108,24 @@ def test_a_job_predicts_probabilities(client, y):
     body = {"dataset": {"x": X.tolist(), "y": y}, "model": LOGISTIC}
     direct = client.post("/v1/fit", json=body | {"predict": {"x": [0.5, -1]}}).json()
     job = client.post("/v1/jobs", json=body, headers={"Prefer": "wait=60"}).json()
-    assert client.post(f"/v1/jobs/{job['id']}/predict", json={"x": [0.5, -1]}).json() == direct["predictions"]
+    assert (
+        client.post(f"/v1/jobs/{job['id']}/predict", json={"x": [0.5, -1]}).json()
+        == direct["predictions"]
+    )
 
 
 def test_analysis_offers_what_the_model_can_take(client):
     body = {"dataset": {"x": X.tolist(), "y": WORDS}, "model": LOGISTIC | {"l1": 0.01}}
     analysis = client.post("/v1/analyze", json=body).json()
     assert list(analysis["scalings"]) == ["none", "standardize"]
-    assert list(analysis["recommended"]) == ["batch", "sgd", "minibatch", "coordinate_descent", "fista", "saga"]
-    assert client.post("/v1/fit", json=body | {"optimizer": analysis["recommended"]["fista"]}).json()["converged"]
+    assert list(analysis["recommended"]) == [
+        "batch",
+        "sgd",
+        "minibatch",
+        "coordinate_descent",
+        "fista",
+        "saga",
+    ]
+    assert client.post(
+        "/v1/fit", json=body | {"optimizer": analysis["recommended"]["fista"]}
+    ).json()["converged"]

@@ -39,21 +39,36 @@ def refusal(call, *data, **fields):
 
 @pytest.mark.parametrize(
     "form",
-    [np.array, np.ndarray.tolist, np.asfortranarray, list, lambda x: tuple(map(tuple, x)), lambda x: x.astype(object)],
+    [
+        np.array,
+        np.ndarray.tolist,
+        np.asfortranarray,
+        list,
+        lambda x: tuple(map(tuple, x)),
+        lambda x: x.astype(object),
+    ],
 )
 def test_numbers_in_any_container_give_the_reply_of_the_service(door, client, form):
-    result = door.fit(form(X), Y, model={"l2": np.float32(0.5)}, optimizer={"initial_parameters": np.ones(3)})
+    result = door.fit(
+        form(X), Y, model={"l2": np.float32(0.5)}, optimizer={"initial_parameters": np.ones(3)}
+    )
     request = {"dataset": {"x": X.tolist(), "y": Y.tolist()}, "model": {"l2": 0.5}}
-    reply = client.post("/v1/fit", json=request | {"optimizer": {"initial_parameters": [1, 1, 1]}}).json()
+    reply = client.post(
+        "/v1/fit", json=request | {"optimizer": {"initial_parameters": [1, 1, 1]}}
+    ).json()
     assert isinstance(result, FitResponse)
     assert result.parameters == pytest.approx(Objective(X, Y, l2=0.5).optimum(), rel=1e-5)
     assert json.loads(encode(result)).keys() == reply.keys()
-    assert result.history.parameters == pytest.approx(np.array(reply["history"]["parameters"]), rel=1e-12)
+    assert result.history.parameters == pytest.approx(
+        np.array(reply["history"]["parameters"]), rel=1e-12
+    )
 
 
 def test_a_replys_optimizer_repeats_its_run(door):
     first = door.fit(X, Y, optimizer={"method": "minibatch", "epochs": np.int64(3)})
-    assert door.fit(X, Y, optimizer=first.optimizer).parameters.tolist() == first.parameters.tolist()
+    assert (
+        door.fit(X, Y, optimizer=first.optimizer).parameters.tolist() == first.parameters.tolist()
+    )
 
 
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
@@ -62,7 +77,9 @@ def test_a_frame_with_a_target_or_with_a_series(door, library):
     by_name = door.fit(frame, target="price", predict=new)
     peer = smf.ols("price ~ g + a", FRAME).fit()
     assert by_name.parameter_names == ["intercept", "a", "g=v", "g=w"]
-    assert by_name.predictions.closed_form == pytest.approx(peer.predict(pd.DataFrame({"a": [1], "g": ["v"]})).tolist())
+    assert by_name.predictions.closed_form == pytest.approx(
+        peer.predict(pd.DataFrame({"a": [1], "g": ["v"]})).tolist()
+    )
 
     weights = np.arange(1.0, 31)
     apart = door.fit(frame[["g", "a", "id"]], frame["price"], weights=weights)
@@ -71,22 +88,31 @@ def test_a_frame_with_a_target_or_with_a_series(door, library):
         smf.wls("price ~ g + a + id", FRAME, weights=weights).fit().params.tolist()
     )
     assert door.fit(frame["a"], frame["price"]).parameter_names == ["intercept", "a"]
-    assert door.fit(X, frame["price"]).closed_form.parameters == pytest.approx(Objective(X, Y).optimum())
+    assert door.fit(X, frame["price"]).closed_form.parameters == pytest.approx(
+        Objective(X, Y).optimum()
+    )
 
 
 def test_what_only_pandas_has(door):
     days = pd.period_range("2024-01-01", periods=6, name="day")
-    frame = pd.DataFrame({0: [1, "2", 4.5, 3, None, 9], "wait": pd.to_timedelta([5, 1, 4, 1, 5, 9], "s")}, days)
+    frame = pd.DataFrame(
+        {0: [1, "2", 4.5, 3, None, 9], "wait": pd.to_timedelta([5, 1, 4, 1, 5, 9], "s")}, days
+    )
     frame["y"] = 2 * np.arange(6) + 3 * frame["wait"].dt.seconds
     result = door.fit(frame, "y", predict=frame.iloc[:2])
-    assert (result.parameter_names, result.data.rows_dropped) == (["intercept", "day", "0", "wait"], 1)
+    assert (result.parameter_names, result.data.rows_dropped) == (
+        ["intercept", "day", "0", "wait"],
+        1,
+    )
     assert result.predictions.closed_form == pytest.approx([15, 5])
     assert refusal(door.fit, frame[["wait"]], frame["y"][::-1]).code == "unaligned_rows"
 
 
 def test_records_columns_and_generated_data(door):
     records = [{"day": date(2024, 1, day), "y": np.int64(2 * day)} for day in (1, 2, 4)]
-    assert door.fit(records, "y", predict={"day": date(2024, 1, 9)}).predictions.closed_form == pytest.approx([18])
+    assert door.fit(
+        records, "y", predict={"day": date(2024, 1, 9)}
+    ).predictions.closed_form == pytest.approx([18])
     assert door.fit({"x": [1, 2, 4], "y": [3, 5, 9]}, "y").closed_form.parameters.tolist() == [1, 2]
     assert door.fit(synthetic={"rows": 9}).cost == door.fit(dataset={"synthetic": {"rows": 9}}).cost
 
@@ -94,9 +120,14 @@ def test_records_columns_and_generated_data(door):
 def test_a_path_or_an_open_file_with_reading_options(door, tmp_path):
     (path := tmp_path / "a.csv").write_text("x;y\n1,234;5\n2,234;7\n")
     question = refusal(door.fit, path, target="y")
-    slopes = [door.fit(path, target="y", **choice.fix["upload"]).parameters[1] for choice in question.choices]
+    slopes = [
+        door.fit(path, target="y", **choice.fix["upload"]).parameters[1]
+        for choice in question.choices
+    ]
     assert sorted(slopes) == pytest.approx([0.002, 2])
-    assert door.fit(io.BytesIO(path.read_bytes()), "y", decimal="comma").parameters[1] == pytest.approx(2)
+    assert door.fit(io.BytesIO(path.read_bytes()), "y", decimal="comma").parameters[
+        1
+    ] == pytest.approx(2)
     assert "absent.csv" in refusal(door.fit, tmp_path / "absent.csv", "y").detail
     assert '"rb"' in refusal(door.fit, io.StringIO("x,y"), "y").detail
     assert refusal(door.fit, tmp_path / "absent.csv", "y", model={"degre": 2}).fix == {
@@ -131,7 +162,9 @@ def test_data_that_do_not_go_together(door):
     assert "predict itself" in refusal(door.fit, FRAME, FRAME["price"]).detail
     assert "LazyFrame" in refusal(door.fit, pl.LazyFrame({"a": [1]}), "a").detail
     for y in [[1], [1, 2]], [1, "a", None], [1, 2]:
-        assert refusal(door.fit, pl.DataFrame({"a": [1, 2, 3]}), y).faults[0].pointer == "/dataset/y"
+        assert (
+            refusal(door.fit, pl.DataFrame({"a": [1, 2, 3]}), y).faults[0].pointer == "/dataset/y"
+        )
 
 
 def test_an_error_from_the_fit_itself_has_its_code_and_its_fix(door):
@@ -159,11 +192,17 @@ def test_results_draw_themselves(door, tmp_path):
     result = door.fit(houses(), "price")
     picture = result.plot("contour", tmp_path / "a.svg", parameters=["area", 0])
     assert {"area", "intercept"} <= {
-        word for text in ElementTree.parse(tmp_path / "a.svg").getroot().itertext() for word in text.split()
+        word
+        for text in ElementTree.parse(tmp_path / "a.svg").getroot().itertext()
+        for word in text.split()
     }
-    assert picture._repr_mimebundle_()["image/svg+xml"].encode() == (tmp_path / "a.svg").read_bytes()
     assert (
-        door.compare(X, Y, optimizers=[{}, {"method": "adam"}]).plot("cost", width=300).content.startswith(b"\x89PNG")
+        picture._repr_mimebundle_()["image/svg+xml"].encode() == (tmp_path / "a.svg").read_bytes()
+    )
+    assert (
+        door.compare(X, Y, optimizers=[{}, {"method": "adam"}])
+        .plot("cost", width=300)
+        .content.startswith(b"\x89PNG")
     )
 
     copy = pickle.loads(pickle.dumps(result))

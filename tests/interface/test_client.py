@@ -45,14 +45,18 @@ def line():
 
 @pytest.fixture
 def remote(serve, line):
-    with downslope.Client(str(serve(api_keys="key").base_url), api_key="key", transport=line, retries=2) as connected:
+    with downslope.Client(
+        str(serve(api_keys="key").base_url), api_key="key", transport=line, retries=2
+    ) as connected:
         yield connected
 
 
 @pytest.fixture
 def pauses(monkeypatch):
     slept = []
-    monkeypatch.setattr(module, "time", type("Clock", (), vars(module.time) | {"sleep": slept.append}))
+    monkeypatch.setattr(
+        module, "time", type("Clock", (), vars(module.time) | {"sleep": slept.append})
+    )
     return slept
 
 
@@ -77,12 +81,23 @@ def refusal(call, *data, **fields):
         (43861 + np.arange(40), ["shipped"]),
     ],
 )
-def test_large_arrays_give_the_same_answer_and_leave_nothing_behind(remote, line, monkeypatch, x, names):
-    fields = {"feature_names": names, "weights": np.arange(40), "predict": x[:2], "model": {"degree": 2}}
+def test_large_arrays_give_the_same_answer_and_leave_nothing_behind(
+    remote, line, monkeypatch, x, names
+):
+    fields = {
+        "feature_names": names,
+        "weights": np.arange(40),
+        "predict": x[:2],
+        "model": {"degree": 2},
+    }
     inline = remote.fit(x, Y, **fields)
     monkeypatch.setattr(module, "BINARY_NUMBERS", 10)
     large = remote.fit(x, Y, **fields)
-    assert (large.parameter_names, large.data, large.warnings) == (inline.parameter_names, inline.data, inline.warnings)
+    assert (large.parameter_names, large.data, large.warnings) == (
+        inline.parameter_names,
+        inline.data,
+        inline.warnings,
+    )
     assert large.closed_form.parameters == pytest.approx(inline.closed_form.parameters, rel=1e-12)
     assert large.predictions.closed_form == pytest.approx(inline.predictions.closed_form)
     assert names or line.sent == ["POST fit", "POST datasets", "POST fit", "DELETE datasets"]
@@ -92,18 +107,31 @@ def test_large_arrays_give_the_same_answer_and_leave_nothing_behind(remote, line
 def test_an_upload_is_removed_after_a_refusal_but_kept_if_it_was_asked_for(remote):
     assert "price" in refusal(remote.fit, houses(), "prize").detail
     table = remote.upload(houses(), name="houses")
-    assert [item["name"] for item in held(remote, "datasets")] == [remote.dataset(table.id).name] == ["houses"]
+    assert (
+        [item["name"] for item in held(remote, "datasets")]
+        == [remote.dataset(table.id).name]
+        == ["houses"]
+    )
     assert remote.fit(table, "price").cost == pytest.approx(downslope.fit(houses(), "price").cost)
     remote.delete(table)
-    assert refusal(remote.fit, table, "price").status == refusal(remote.delete, "../jobs").status == 404
+    assert (
+        refusal(remote.fit, table, "price").status
+        == refusal(remote.delete, "../jobs").status
+        == 404
+    )
 
 
 def test_it_waits_as_retry_after_says_and_then_gives_up(remote, line, pauses):
-    line.faults = [httpx.Response(503, headers={"Retry-After": after}) for after in ("7", formatdate(time() + 60))]
+    line.faults = [
+        httpx.Response(503, headers={"Retry-After": after})
+        for after in ("7", formatdate(time() + 60))
+    ]
     assert remote.fit(houses(), "price").converged
     assert pauses == [7, pytest.approx(60, abs=5)]
 
-    line.faults = [httpx.Response(503, headers={"Retry-After": "1"})] * 3 + [httpx.Response(502, text="<html>")]
+    line.faults = [httpx.Response(503, headers={"Retry-After": "1"})] * 3 + [
+        httpx.Response(502, text="<html>")
+    ]
     assert refusal(remote.fit, X, Y).status == 503
     assert (refusal(remote.fit, X, Y).code, pauses[2:]) == ("unexpected_reply", [1, 1])
 

@@ -9,10 +9,14 @@ from tests.servers import environment
 
 
 def run(code, **settings):
-    return subprocess.check_output([sys.executable, "-c", code], text=True, env=environment(**settings))
+    return subprocess.check_output(
+        [sys.executable, "-c", code], text=True, env=environment(**settings)
+    )
 
 
-def test_a_fit_loads_no_web_queue_or_plotting_library_stores_nothing_and_has_no_time_limit(tmp_path):
+def test_a_fit_loads_no_web_queue_or_plotting_library_stores_nothing_and_has_no_time_limit(
+    tmp_path,
+):
     (tmp_path / "a.csv").write_text("x,y\n1,3\n2,5\n4,8\n")
     code = f"""
 import sys, downslope

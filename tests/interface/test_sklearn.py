@@ -20,7 +20,9 @@ def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")  # Many of their data sets are separable.
+@pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.ConvergenceWarning"
+)  # Many of their data sets are separable.
 @parametrize_with_checks([Classifier(), Classifier("coordinate_descent", l2=0.01)])
 def test_scikit_learns_checks_of_a_classifier(estimator, check):
     check(estimator)
@@ -29,39 +31,56 @@ def test_scikit_learns_checks_of_a_classifier(estimator, check):
 def test_a_classifier_takes_l1_with_no_other_setting():
     x, y = outcomes("logistic", 80, 5)
     ours = Classifier(l1=0.1).fit(x, y)
-    assert LossObjective(x, y, loss="logistic", l1=0.1).violation(np.append(ours.intercept_, ours.coef_)) < 1e-5
+    assert (
+        LossObjective(x, y, loss="logistic", l1=0.1).violation(
+            np.append(ours.intercept_, ours.coef_)
+        )
+        < 1e-5
+    )
     assert 0 < np.count_nonzero(ours.coef_) < 5
 
 
 def test_the_other_losses_agree_with_their_namesakes():
     x, y = outcomes("logistic", 80, 3)
     words = np.where(y, "spam", "ham")
-    ours, theirs = Classifier(l2=0.05).fit(x, words), LogisticRegression(C=0.25, tol=1e-12).fit(x, words)
+    ours, theirs = (
+        Classifier(l2=0.05).fit(x, words),
+        LogisticRegression(C=0.25, tol=1e-12).fit(x, words),
+    )
     assert ours.coef_ == pytest.approx(theirs.coef_, rel=1e-4)
     assert ours.predict_proba(x) == pytest.approx(theirs.predict_proba(x), rel=1e-4)
     assert ours.predict(x).tolist() == theirs.predict(x).tolist()
     x, y = outcomes("poisson", 80, 3)
-    ours, theirs = Regressor(loss="poisson", l2=0.1).fit(x, y), PoissonRegressor(alpha=0.1, tol=1e-12).fit(x, y)
+    ours, theirs = (
+        Regressor(loss="poisson", l2=0.1).fit(x, y),
+        PoissonRegressor(alpha=0.1, tol=1e-12).fit(x, y),
+    )
     assert ours.predict(x) == pytest.approx(theirs.predict(x), rel=1e-4)
 
 
 def test_it_agrees_with_ridge():
     frame, weights = pd.DataFrame(X, columns=["a", "b", "c"]), np.linspace(0, 2, 60)
     ours, theirs = Regressor(l2=0.5).fit(frame, Y, weights), Ridge(alpha=30).fit(frame, Y, weights)
-    assert [ours.intercept_, *ours.coef_] == pytest.approx([theirs.intercept_, *theirs.coef_], rel=1e-6)
+    assert [ours.intercept_, *ours.coef_] == pytest.approx(
+        [theirs.intercept_, *theirs.coef_], rel=1e-6
+    )
     assert ours.predict(frame) == pytest.approx(theirs.predict(frame), rel=1e-6)
     assert ours.term_names_ == ["a", "b", "c"]
 
 
 def test_a_search_over_a_pipeline_finds_the_planted_degree():
     grid = {"regressor__degree": np.arange(1, 3), "regressor__l2": [0, 10]}
-    search = GridSearchCV(make_pipeline(StandardScaler(), Regressor()), grid).fit(X, Y + 5 * X[:, 0] ** 2)
+    search = GridSearchCV(make_pipeline(StandardScaler(), Regressor()), grid).fit(
+        X, Y + 5 * X[:, 0] ** 2
+    )
     assert search.best_params_ == {"regressor__degree": 2, "regressor__l2": 0}
 
 
 def test_it_predicts_with_its_centres():
     years = np.arange(1990.0, 2021)[:, None]
-    assert Regressor(degree=7).fit(years, (years[:, 0] - 2003) ** 7).predict([[2023]]) == pytest.approx([20**7])
+    assert Regressor(degree=7).fit(years, (years[:, 0] - 2003) ** 7).predict(
+        [[2023]]
+    ) == pytest.approx([20**7])
 
 
 def test_a_short_run_warns_and_a_wrong_setting_is_a_value_error():

@@ -14,12 +14,21 @@ def stepping(steps, seed=0):
     """A run that no numpy engine can shorten, at some tens of thousands of steps a second."""
     return {
         "dataset": {"synthetic": {"rows": 64, "features": 3, "seed": seed}},
-        "optimizer": {"method": "adam", "batch_size": 8, "learning_rate": 0.01, "max_steps": steps, "seed": seed},
+        "optimizer": {
+            "method": "adam",
+            "batch_size": 8,
+            "learning_rate": 0.01,
+            "max_steps": steps,
+            "seed": seed,
+        },
         "history": {"max_points": 20},
     }
 
 
-SLOW, ENDLESS = stepping(99_999), stepping(10**11)  # One step more, and the compiled engine would make it quick.
+SLOW, ENDLESS = (
+    stepping(99_999),
+    stepping(10**11),
+)  # One step more, and the compiled engine would make it quick.
 
 
 def submit(client, request, **headers):
@@ -62,5 +71,8 @@ def events(response):
 
 
 def refusal(response, status):
-    assert (response.status_code, response.headers["content-type"]) == (status, "application/problem+json")
+    assert (response.status_code, response.headers["content-type"]) == (
+        status,
+        "application/problem+json",
+    )
     return response.json()["detail"]

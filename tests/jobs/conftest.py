@@ -24,9 +24,16 @@ def postgres():
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def fleet(request):
-    database = {"database_url": request.getfixturevalue("postgres").new_url()} if request.param == "postgres" else {}
+    database = (
+        {"database_url": request.getfixturevalue("postgres").new_url()}
+        if request.param == "postgres"
+        else {}
+    )
     # A short path, since the fork server's socket goes into it.
-    with tempfile.TemporaryDirectory() as folder, closing(Fleet(Path(folder), job_concurrency=2, **database)) as fleet:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(Fleet(Path(folder), job_concurrency=2, **database)) as fleet,
+    ):
         yield fleet
         print(fleet.logs())  # Shown if the test fails.
 

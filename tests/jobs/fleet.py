@@ -14,7 +14,9 @@ class Member:
     def __init__(self, arguments, variables, log, port=None):
         self.log, self.client = log, port and connect(port)
         with log.open("ab") as file:
-            self.process = subprocess.Popen([sys.executable, "-m", "downslope", *arguments], env=variables, stderr=file)
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", "downslope", *arguments], env=variables, stderr=file
+            )
         self._seen = {psutil.Process(self.process.pid)}
 
     def ready(self):
@@ -92,5 +94,7 @@ class Fleet:
         # Killed processes leave their temporary files, so those go into the fleet's own folder.
         variables = environment(**self.settings | settings) | {"TMPDIR": str(self.folder)}
         variables |= {"PYTHONPATH": str(source)} if source else {}
-        self.members.append(Member(arguments, variables, self.folder / f"{len(self.members)}.log", port))
+        self.members.append(
+            Member(arguments, variables, self.folder / f"{len(self.members)}.log", port)
+        )
         return self.members[-1]

@@ -14,7 +14,9 @@ from tests.servers import free_port
 
 def binaries():
     """The folder that holds initdb, or None. Debian keeps it off the PATH."""
-    found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+    found = shutil.which("initdb") or max(
+        Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
+    )
     return found and Path(found).resolve().parent
 
 
@@ -28,7 +30,17 @@ class Cluster:
         (self.folder / "password").write_text(self.password)
         for path in (self.folder, self.folder / "password") if self.user else ():
             shutil.chown(path, self.user)
-        self._run("initdb", "-D", "data", "-U", "downslope", "-A", "scram-sha-256", "--pwfile=password", "--no-sync")
+        self._run(
+            "initdb",
+            "-D",
+            "data",
+            "-U",
+            "downslope",
+            "-A",
+            "scram-sha-256",
+            "--pwfile=password",
+            "--no-sync",
+        )
 
     def start(self):
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
@@ -45,7 +57,9 @@ class Cluster:
 
     def _run(self, program, *arguments, check=True):
         command = [binaries() / program, *arguments]
-        subprocess.run(command, cwd=self.folder, user=self.user, check=check, capture_output=True, timeout=120)
+        subprocess.run(
+            command, cwd=self.folder, user=self.user, check=check, capture_output=True, timeout=120
+        )
 
 
 @contextmanager

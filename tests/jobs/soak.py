@@ -28,7 +28,10 @@ VICTIMS = ("API", "worker", "job process")
 class Soak:
     def __init__(self, fleet):
         self.fleet, self.counts = fleet, Counter()
-        self.members = {"API": [fleet.api(), fleet.api()], "worker": [fleet.worker(), fleet.worker()]}
+        self.members = {
+            "API": [fleet.api(), fleet.api()],
+            "worker": [fleet.worker(), fleet.worker()],
+        }
         self.deadline, self.done = time.monotonic() + LONGEST_SECONDS, threading.Event()
         self._counting = threading.Lock()
 
@@ -40,7 +43,9 @@ class Soak:
         """As a client should: on any replica, and again if the line drops."""
         while time.monotonic() < self.deadline:
             with suppress(httpx.TransportError):
-                response = random.choice(self.members["API"]).client.request(method, path, **arguments)
+                response = random.choice(self.members["API"]).client.request(
+                    method, path, **arguments
+                )
                 if response.status_code != 503:
                     return response.raise_for_status().json()
             self.count("calls repeated")
@@ -73,7 +78,9 @@ class Soak:
             chance.choice([victim.kill_all, victim.process.kill])()
             victim.process.wait()
             self.count(f"kills of {'an API' if kind == 'API' else 'a worker'}")
-            self.members[kind][index] = (self.fleet.api() if kind == "API" else self.fleet.worker()).ready()
+            self.members[kind][index] = (
+                self.fleet.api() if kind == "API" else self.fleet.worker()
+            ).ready()
 
     def run(self, jobs):
         for member in self.fleet.members:
@@ -85,7 +92,9 @@ class Soak:
             finally:
                 self.done.set()
             list(killers)
-        self.counts["results on disk"] = len({path.name[:32] for path in self.fleet.folder.glob("data/jobs/*.result")})
+        self.counts["results on disk"] = len(
+            {path.name[:32] for path in self.fleet.folder.glob("data/jobs/*.result")}
+        )
 
 
 def main(jobs=500):

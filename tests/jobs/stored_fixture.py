@@ -30,9 +30,17 @@ def fill(data):
         request = {"dataset": {"id": table["id"], "target": "price"}, "history": {"max_points": 5}}
         finished = ended(client, location := submit(client, request))
         predictions = client.post(f"{location}/predict", json=NEW_ROWS).json()
-    with in_thread(create_app(Settings(data_dir=data, api_keys=KEY, embedded_worker=False))) as client:
+    with in_thread(
+        create_app(Settings(data_dir=data, api_keys=KEY, embedded_worker=False))
+    ) as client:
         waiting = submit(client, request, **AUTHORIZED, **{"Idempotency-Key": "waiting"})
-    return {"table": table, "request": request, "finished": finished, "predictions": predictions, "waiting": waiting}
+    return {
+        "table": table,
+        "request": request,
+        "finished": finished,
+        "predictions": predictions,
+        "waiting": waiting,
+    }
 
 
 def anonymous(member):

@@ -16,14 +16,26 @@ def test_everything_under_v1_needs_a_key_and_nothing_else_does(idle):
     for path, operations in document["paths"].items():
         for method, operation in operations.items():
             response = client.request(method, re.sub(r"{\w+}", "cost", path))
-            assert (response.status_code == 401) == path.startswith("/v1") == ("security" in operation), path
-    for wrong in ("Bearer", "Bearer first", "Bearer first-secret-key2", "Basic first-secret-key", b"Bearer \xff"):
+            assert (
+                (response.status_code == 401) == path.startswith("/v1") == ("security" in operation)
+            ), path
+    for wrong in (
+        "Bearer",
+        "Bearer first",
+        "Bearer first-secret-key2",
+        "Basic first-secret-key",
+        b"Bearer \xff",
+    ):
         response = client.post("/v1/fit", json=QUICK, headers={"Authorization": wrong})
         assert "first" not in refusal(response, 401)
         assert response.headers["www-authenticate"] == "Bearer"
-    assert client.post("/v1/fit", json=QUICK, headers={"Authorization": "bearer  second-secret-key"}).is_success
+    assert client.post(
+        "/v1/fit", json=QUICK, headers={"Authorization": "bearer  second-secret-key"}
+    ).is_success
     asked = {"Origin": "http://localhost:3000", "Access-Control-Request-Method": "POST"}
-    assert client.options("/v1/jobs", headers=asked | {"Access-Control-Request-Headers": "authorization"}).is_success
+    assert client.options(
+        "/v1/jobs", headers=asked | {"Access-Control-Request-Headers": "authorization"}
+    ).is_success
 
 
 def test_a_key_sees_only_its_own_and_is_never_stored_or_logged(serve, tmp_path, caplog, capfd):
@@ -35,7 +47,14 @@ def test_a_key_sees_only_its_own_and_is_never_stored_or_logged(serve, tmp_path, 
     location = submit(client, request, **{"Idempotency-Key": "same"})
     job = ended(client, location)
 
-    for call in ("GET ", "GET /events", "GET /plots/cost", "POST /cancel", "POST /predict", "DELETE "):
+    for call in (
+        "GET ",
+        "GET /events",
+        "GET /plots/cost",
+        "POST /cancel",
+        "POST /predict",
+        "DELETE ",
+    ):
         method, path = call.split(" ")
         refusal(client.request(method, location + path, json={"x": [[1, 0]]}, headers=BOB), 404)
     for method in ("GET", "DELETE"):
@@ -43,7 +62,9 @@ def test_a_key_sees_only_its_own_and_is_never_stored_or_logged(serve, tmp_path, 
     for path in ("/v1/fit", "/v1/jobs"):
         refusal(client.post(path, json=request, headers=BOB), 404)
     assert submit(client, QUICK, **BOB, **{"Idempotency-Key": "same"}) != location
-    assert client.get("/v1/jobs").json()["items"] == [{key: job[key] for key in job if key != "result"}]
+    assert client.get("/v1/jobs").json()["items"] == [
+        {key: job[key] for key in job if key != "result"}
+    ]
     refusal(serve(embedded_worker=False).get(location), 404)
 
     assert JobPage.model_validate_json(client.get("/v1/jobs").content).items[0].id == job["id"]
@@ -52,7 +73,11 @@ def test_a_key_sees_only_its_own_and_is_never_stored_or_logged(serve, tmp_path, 
     logs = caplog.text + capfd.readouterr().err + client.get("/metrics").text
     assert "succeeded" in logs
     assert not re.search(f"secret-key|{job['id']}|{table}|north", logs)
-    assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"secret-key" in path.read_bytes()]
+    assert not [
+        path
+        for path in tmp_path.rglob("*")
+        if path.is_file() and b"secret-key" in path.read_bytes()
+    ]
 
 
 def test_lists_come_in_pages_that_changes_do_not_shift(fleet, serve):

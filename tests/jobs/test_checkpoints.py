@@ -7,10 +7,10 @@ import struct
 import numpy as np
 import pytest
 
+from downslope.api.jobs import child, results
+from downslope.api.jobs.checkpoints import JobCheckpoints
+from downslope.api.jobs.service import JobService
 from downslope.context import Context, Workspace
-from downslope.jobs import child, results
-from downslope.jobs.checkpoints import JobCheckpoints
-from downslope.jobs.service import JobService
 from downslope.settings import Settings
 from tests.jobs.calls import ENDLESS, QUICK, SLOW, ended, submit
 from tests.servers import wait_until
@@ -20,7 +20,11 @@ from tests.servers import wait_until
 def job(tmp_path):
     context = Context(workspace := Workspace(Settings(data_dir=tmp_path, storage_quota_bytes=1000)))
     service = JobService(workspace)
-    return service.store, service.prepare("a" * 32, bytearray(json.dumps(QUICK).encode()), context), context
+    return (
+        service.store,
+        service.prepare("a" * 32, bytearray(json.dumps(QUICK).encode()), context),
+        context,
+    )
 
 
 def test_the_latest_sound_checkpoint_counts_and_a_woken_worker_cannot_replace_it(job, tmp_path):
@@ -47,17 +51,27 @@ def test_a_lack_of_memory_is_named(job, monkeypatch):
 
 
 @pytest.mark.parametrize("fleet", ["sqlite"], indirect=True)
-def test_a_killed_job_goes_on_from_its_checkpoint_with_the_time_that_it_has_left(fleet, front, slow_result):
+def test_a_killed_job_goes_on_from_its_checkpoint_with_the_time_that_it_has_left(
+    fleet, front, slow_result
+):
     def saved(attempt):
         """The seconds and the step in that attempt's checkpoint."""
-        data = wait_until(lambda: next(fleet.folder.glob(f"data/jobs/*.{attempt}.checkpoint"), None)).read_bytes()
+        data = wait_until(
+            lambda: next(fleet.folder.glob(f"data/jobs/*.{attempt}.checkpoint"), None)
+        ).read_bytes()
         with np.load(io.BytesIO(data[12:])) as arrays:
             return struct.unpack("<d", data[4:12])[0], arrays["0/next_step"]
 
-    fleet.settings |= {"job_checkpoint_seconds": 0.05, "job_lease_seconds": 3600, "compiled": False}  # Short stretches
+    fleet.settings |= {
+        "job_checkpoint_seconds": 0.05,
+        "job_lease_seconds": 3600,
+        "compiled": False,
+    }  # Short stretches
     worker, location = fleet.worker(), submit(front, SLOW)
     for attempt in (1, 2):
-        step = wait_until(lambda attempt=attempt: (step := saved(attempt)[1]) > 20_000 * attempt and step)
+        step = wait_until(
+            lambda attempt=attempt: (step := saved(attempt)[1]) > 20_000 * attempt and step
+        )
         worker.fits()[0].kill()
         assert saved(attempt + 1)[1] > step
     job = ended(front, location)

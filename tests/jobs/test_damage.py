@@ -13,7 +13,9 @@ from tests.jobs.stored_fixture import ARCHIVES, AUTHORIZED, KEY, NEW_ROWS
 HARMS = {
     "cut": lambda data: data[:-9],
     "emptied": lambda data: b"",
-    "one digit": lambda data: data[:-40] + data[-40:].translate(bytes.maketrans(b"0123456789@", b"1234567891A")),
+    "one digit": lambda data: (
+        data[:-40] + data[-40:].translate(bytes.maketrans(b"0123456789@", b"1234567891A"))
+    ),
 }
 
 
@@ -38,7 +40,11 @@ def test_a_damaged_table_is_refused_at_every_door_and_can_be_deleted(keyed, how)
     posts = [client.post(path, json=request) for path in ("/v1/fit", "/v1/plots/fit", "/v1/jobs")]
     gets = [client.get(path) for path in (f"/v1/datasets/{id}", f"{location}/plots/fit")]
     assert_damaged(*(response.json() for response in posts + gets))
-    assert client.delete(f"/v1/datasets/{id}").status_code == client.delete(location).status_code == 204
+    assert (
+        client.delete(f"/v1/datasets/{id}").status_code
+        == client.delete(location).status_code
+        == 204
+    )
     assert not [*data.rglob(f"{id}*"), *data.rglob(f"{location[-32:]}*")]
 
 
@@ -68,7 +74,9 @@ def test_a_damaged_result_is_never_served_and_can_be_deleted(keyed, how):
     with client.stream("GET", f"{location}/events") as response:
         ((_, name, problem),) = events(response)
     assert name == "gone"
-    assert_damaged(problem, client.get(location).json(), client.get(f"{location}/plots/cost").json())
+    assert_damaged(
+        problem, client.get(location).json(), client.get(f"{location}/plots/cost").json()
+    )
     assert client.delete(location).status_code == 204
     assert not path.exists()
 

@@ -15,7 +15,10 @@ NEVER = 3600
 
 
 def test_jobs_survive_kill_9_of_the_worker_of_the_api_and_of_everything(fleet, slow_result):
-    fleet.settings |= {"job_lease_seconds": NEVER, "job_concurrency": 1}  # So each restart must find its own jobs.
+    fleet.settings |= {
+        "job_lease_seconds": NEVER,
+        "job_concurrency": 1,
+    }  # So each restart must find its own jobs.
     api = fleet.api().ready()
     running, waiting = submit(api.client, SLOW), submit(api.client, QUICK)
     under_way(api.client, running)
@@ -61,7 +64,9 @@ def test_another_worker_takes_over_from_one_that_never_returns(fleet, front, slo
     job = ended(front, location)
     assert (job["attempts"], job["result"]) == (2, slow_result)
 
-    (fit,) = frozen.fits()  # If it does wake, even its result changes nothing, and it is of use again.
+    (fit,) = (
+        frozen.fits()
+    )  # If it does wake, even its result changes nothing, and it is of use again.
     fit.resume()
     late = wait_until(lambda: next(fleet.folder.glob("data/jobs/*.1.result"), None), 120)
     late.write_bytes(b"{}\n{}")  # As if the pause had used up its time limit.
@@ -94,7 +99,9 @@ def test_a_job_that_crashes_its_process_fails_alone_and_a_cancelled_one_frees_it
     wait_until(lambda: not worker.fits())
     assert ended(front, submit(front, QUICK))["status"] == "succeeded"
 
-    under_way(front, fatal := submit(front, ENDLESS))  # And one that takes the whole worker with it.
+    under_way(
+        front, fatal := submit(front, ENDLESS)
+    )  # And one that takes the whole worker with it.
     worker.fits()[0].kill()
     wait_until(lambda: front.get(fatal).json()["attempts"] == 2)
     under_way(front, fatal)
@@ -132,13 +139,20 @@ def test_sigterm_finishes_what_it_can_and_an_upgrade_finishes_the_rest(fleet, fr
     assert front.get(second).json()["status"] == "queued"
     wait_until(lambda: not worker.family())
 
-    upgraded = shutil.copytree(Path(downslope.__file__).parent, fleet.folder / "next/downslope") / "jobs/worker.py"
+    upgraded = (
+        shutil.copytree(Path(downslope.__file__).parent, fleet.folder / "next/downslope")
+        / "api/jobs/worker.py"
+    )
     marked = "            logger.info('the next version')\n            record = Record.of("
     source = upgraded.read_text().replace("            record = Record.of(", marked)
-    upgraded.write_text(source.replace("def workflow(", "def renamed(").replace("step()", "renamed_step()"))
+    upgraded.write_text(
+        source.replace("def workflow(", "def renamed(").replace("step()", "renamed_step()")
+    )
     fleet.worker(source=fleet.folder / "next")
     job = ended(front, second)
-    assert (job["attempts"], job["result"]) == (2, slow_result), "an attempt that was handed back does not count"
+    assert (job["attempts"], job["result"]) == (2, slow_result), (
+        "an attempt that was handed back does not count"
+    )
     assert ended(front, third)["result"] == expected
     assert "the next version" in fleet.logs()
     assert serializations(fleet) == {"portable_json"}
@@ -149,13 +163,19 @@ def serializations(fleet):
     engine, schema = create_engine(url), "dbos." * url.startswith("postgres")
     tables = ("workflow_status", "operation_outputs", "workflow_events")
     with engine.connect() as connection:
-        found = set(connection.scalars(text(" UNION ".join(f"SELECT serialization FROM {schema}{t}" for t in tables))))
+        found = set(
+            connection.scalars(
+                text(" UNION ".join(f"SELECT serialization FROM {schema}{t}" for t in tables))
+            )
+        )
     engine.dispose()
     return found
 
 
 @pytest.mark.parametrize("fleet", ["postgres"], indirect=True)
-def test_direct_fits_work_while_the_database_is_down_and_jobs_finish_after(fleet, postgres, slow_result):
+def test_direct_fits_work_while_the_database_is_down_and_jobs_finish_after(
+    fleet, postgres, slow_result
+):
     def check_outage():
         assert client.post("/v1/fit", json=QUICK).json()["converged"]
         assert upload(client)

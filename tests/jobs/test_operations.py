@@ -16,7 +16,11 @@ ROOT = Path(__file__).parents[2]
 
 def samples(client):
     families = text_string_to_metric_families(client.get("/metrics").text)
-    return {(s.name, *(s.labels[key] for key in sorted(s.labels))): s.value for f in families for s in f.samples}
+    return {
+        (s.name, *(s.labels[key] for key in sorted(s.labels))): s.value
+        for f in families
+        for s in f.samples
+    }
 
 
 def test_readiness_needs_the_data_directory_and_direct_fits_do_not(idle, tmp_path):
@@ -43,7 +47,9 @@ def test_several_api_processes_share_one_worker_and_one_set_of_metrics(fleet):
     wait_until(lambda: fleet.logs().count("startup complete") == 2, 120)
 
     def visit(_):
-        with connect(api.client.base_url.port) as client:  # A new connection, which either process may take.
+        with connect(
+            api.client.base_url.port
+        ) as client:  # A new connection, which either process may take.
             client.post("/v1/fit", json=QUICK | {"optimizer": {"method": "sgd", "max_steps": 3}})
             client.get(f"/v1/datasets/{upload(client)}")
             return ended(client, submit(client, QUICK))["status"]
@@ -56,7 +62,11 @@ def test_several_api_processes_share_one_worker_and_one_set_of_metrics(fleet):
     assert seen["downslope_requests_total", "GET", "/v1/datasets/{id}", "200"] == 16
     assert seen["downslope_fits_total", "sgd", "max_steps", "direct"] == 16
     assert seen["downslope_fits_total", "batch", "relative_cost_gap", "job"] == 16
-    assert seen["downslope_solve_seconds_count", "direct"] == seen["downslope_solve_seconds_count", "job"] == 16
+    assert (
+        seen["downslope_solve_seconds_count", "direct"]
+        == seen["downslope_solve_seconds_count", "job"]
+        == 16
+    )
     api.process.terminate()
     assert api.process.wait(60) == 0
     wait_until(lambda: not api.family())
@@ -77,14 +87,20 @@ def test_retention_removes_only_jobs_that_have_ended_and_a_worker_has_metrics(fl
         assert samples(worker)["downslope_solve_seconds_count", "job"] == 1
 
 
-@pytest.mark.parametrize("line", ["serve --port 65536", "serve --workers 0", "worker --metrics-port -1"])
+@pytest.mark.parametrize(
+    "line", ["serve --port 65536", "serve --workers 0", "worker --metrics-port -1"]
+)
 def test_a_number_out_of_range_is_refused_before_anything_starts(line, tmp_path):
     command = [sys.executable, "-m", "downslope", *line.split()]
-    done = subprocess.run(command, env=environment(data_dir=tmp_path), capture_output=True, text=True, timeout=120)
+    done = subprocess.run(
+        command, env=environment(data_dir=tmp_path), capture_output=True, text=True, timeout=120
+    )
     assert done.returncode == 2
     assert f"not {command[-1]}" in done.stderr
 
 
 def test_the_manual_lists_every_setting():
-    listed = re.findall(r"^\| `DOWNSLOPE_(\w+)`", (ROOT / "docs/deployment.md").read_text(), re.MULTILINE)
+    listed = re.findall(
+        r"^\| `DOWNSLOPE_(\w+)`", (ROOT / "docs/deployment.md").read_text(), re.MULTILINE
+    )
     assert sorted(listed) == sorted(name.upper() for name in Settings.model_fields)

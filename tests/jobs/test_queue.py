@@ -7,9 +7,9 @@ from contextlib import closing
 
 import pytest
 
+from downslope.api.jobs import upkeep
+from downslope.api.jobs.service import JobService
 from downslope.context import Context, Workspace
-from downslope.jobs import upkeep
-from downslope.jobs.service import JobService
 from downslope.settings import Settings
 from tests.jobs.calls import QUICK, events, refusal, stepping, submit, upload
 from tests.servers import wait_until
@@ -32,7 +32,10 @@ def test_a_job_is_on_disk_when_it_is_accepted_and_gone_when_it_is_deleted(idle, 
         stream = events(watching)
         assert next(stream) == (0, "progress", job)
         assert client.delete(location).status_code == 204
-        assert [(name, data["status"]) for _, name, data in stream][-1] in [("gone", 404), ("cancelled", "cancelled")]
+        assert [(name, data["status"]) for _, name, data in stream][-1] in [
+            ("gone", 404),
+            ("cancelled", "cancelled"),
+        ]
     assert stored(tmp_path) == []
     refusal(client.get(location), 404)
 
@@ -60,9 +63,18 @@ def test_a_bad_request_is_refused_as_a_direct_one_is(shared_idle, request_):
 def test_an_unknown_id_is_a_404_everywhere(shared_idle):
     client, _ = shared_idle
     for id in ("0" * 32, "%00", "é" * 500):
-        for context in ("GET ", "GET /events", "GET /plots/cost", "POST /cancel", "POST /predict", "DELETE "):
+        for context in (
+            "GET ",
+            "GET /events",
+            "GET /plots/cost",
+            "POST /cancel",
+            "POST /predict",
+            "DELETE ",
+        ):
             method, path = context.split(" ")
-            assert "no job" in refusal(client.request(method, f"/v1/jobs/{id}{path}", json={"x": [1]}), 404)
+            assert "no job" in refusal(
+                client.request(method, f"/v1/jobs/{id}{path}", json={"x": [1]}), 404
+            )
 
 
 def test_odd_headers_do_no_harm(shared_idle):
@@ -70,12 +82,19 @@ def test_odd_headers_do_no_harm(shared_idle):
     for prefer in ("wait=-1", "wait=nan", "wait=", "wait=0", "return=minimal", b"wait=\xb2"):
         location = submit(client, QUICK, Prefer=prefer)
     client.post(f"{location}/cancel")
-    assert client.get(location, headers={"Prefer": "wait=" + "9" * 5000}).json()["status"] == "cancelled"
+    assert (
+        client.get(location, headers={"Prefer": "wait=" + "9" * 5000}).json()["status"]
+        == "cancelled"
+    )
     assert submit(client, QUICK, **{"Idempotency-Key": b"\xff\xfe"})
     for bare, quoted in (('a"\\', r'"a\"\\"'), ("k" * 255, f'"{"k" * 255}"')):
-        assert len({submit(client, QUICK, **{"Idempotency-Key": key}) for key in (bare, quoted)}) == 1
+        assert (
+            len({submit(client, QUICK, **{"Idempotency-Key": key}) for key in (bare, quoted)}) == 1
+        )
     for key in ("", '""', "k" * 256):
-        assert "idempotency-key" in refusal(client.post("/v1/jobs", json=QUICK, headers={"Idempotency-Key": key}), 422)
+        assert "idempotency-key" in refusal(
+            client.post("/v1/jobs", json=QUICK, headers={"Idempotency-Key": key}), 422
+        )
 
 
 def test_a_repeated_key_gives_the_same_job_and_refuses_another_body(idle, tmp_path):
@@ -84,29 +103,41 @@ def test_a_repeated_key_gives_the_same_job_and_refuses_another_body(idle, tmp_pa
     location = submit(client, request, **key)
     client.delete(f"/v1/datasets/{request['dataset']['id']}")
     respelled = json.dumps(dict(reversed(request.items())), indent=2)
-    again = client.post("/v1/jobs", content=respelled, headers=key | {"Content-Type": "application/json"})
+    again = client.post(
+        "/v1/jobs", content=respelled, headers=key | {"Content-Type": "application/json"}
+    )
     assert again.headers["location"] == location
     assert submit(client, request, **{"Idempotency-Key": '"1"'}) == location
     assert "Idempotency-Key" in refusal(client.post("/v1/jobs", json=QUICK, headers=key), 422)
     assert stored(tmp_path) == [".request", ".table"]
-    assert submit(idle(data_dir=tmp_path / "other"), QUICK, **key) != location, "the key alone gives the id away"
+    assert submit(idle(data_dir=tmp_path / "other"), QUICK, **key) != location, (
+        "the key alone gives the id away"
+    )
 
 
 def test_of_requests_that_race_under_one_key_exactly_one_body_wins(fleet, serve):
     replicas = [serve(**fleet.settings, embedded_worker=False) for _ in range(2)]
-    for replica in replicas:  # FastAPI builds its routes at first use, under a warning filter that threads share.
+    for replica in (
+        replicas
+    ):  # FastAPI builds its routes at first use, under a warning filter that threads share.
         refusal(replica.post("/v1/jobs", headers={"Idempotency-Key": ""}), 422)
     bodies = [stepping(1 + index // 2 % 2) for index in range(12)]
 
     def post(index):
-        return replicas[index % 2].post("/v1/jobs", json=bodies[index], headers={"Idempotency-Key": "race"})
+        return replicas[index % 2].post(
+            "/v1/jobs", json=bodies[index], headers={"Idempotency-Key": "race"}
+        )
 
     with ThreadPoolExecutor(12) as pool:
         responses = list(pool.map(post, range(12)))
     (kept,) = (fleet.folder / "data/jobs").glob("*.request")
     winner = json.loads(kept.read_bytes())
-    assert [response.status_code for response in responses] == [202 if body == winner else 422 for body in bodies]
-    assert {response.json()["id"] for response in responses if response.is_success} == {kept.name[:32]}
+    assert [response.status_code for response in responses] == [
+        202 if body == winner else 422 for body in bodies
+    ]
+    assert {response.json()["id"] for response in responses if response.is_success} == {
+        kept.name[:32]
+    }
 
 
 def test_a_full_queue_refuses_only_new_jobs_until_there_is_room(idle, tmp_path):
@@ -147,7 +178,11 @@ def test_watchers_are_bounded_and_give_their_places_back(idle):
 def test_a_foreign_page_cannot_change_jobs(shared_idle):
     client, foreign = shared_idle[0], {"Origin": "https://elsewhere.example"}
     location = submit(client, QUICK)
-    for method, path in (("POST", "/v1/jobs"), ("POST", f"{location}/cancel"), ("DELETE", location)):
+    for method, path in (
+        ("POST", "/v1/jobs"),
+        ("POST", f"{location}/cancel"),
+        ("DELETE", location),
+    ):
         refusal(client.request(method, path, json=QUICK, headers=foreign), 403)
     assert client.get(location).json()["status"] == "queued"
 
@@ -155,11 +190,16 @@ def test_a_foreign_page_cannot_change_jobs(shared_idle):
 def test_upkeep_removes_only_old_requests_that_never_reached_the_queue(tmp_path):
     workspace = Workspace(Settings(data_dir=tmp_path / "data"))
     service, body = JobService(workspace), bytearray(json.dumps(QUICK).encode())
-    lost, unsettled, fresh = (service.prepare(digit * 32, body, Context(workspace)) for digit in "123")
+    lost, unsettled, fresh = (
+        service.prepare(digit * 32, body, Context(workspace)) for digit in "123"
+    )
     with closing(service.queue):
         service.queue.enqueue("2" * 32, None, unsettled)
         for ticket in (lost, unsettled):
             os.utime(tmp_path / "data/jobs/arriving" / ticket.stem, (0, 0))
         upkeep.remove_stranded(service.queue, service.store)
-    assert {path.stem for path in (tmp_path / "data/jobs").glob("*.request")} == {unsettled.stem, fresh.stem}
+    assert {path.stem for path in (tmp_path / "data/jobs").glob("*.request")} == {
+        unsettled.stem,
+        fresh.stem,
+    }
     assert service.store.stranded(-1) == [("3" * 32, fresh.stem)]

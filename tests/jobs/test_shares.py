@@ -7,9 +7,22 @@ from contextlib import ExitStack
 import psutil
 import pytest
 
-from downslope.jobs.records import Beat, Record
-from downslope.jobs.turns import Place, due_swap, next_priority
-from tests.jobs.calls import ANN, BOB, CAT, ENDLESS, HOUSES, KEYS, QUICK, SLOW, ended, submit, under_way, upload
+from downslope.api.jobs.records import Beat, Record
+from downslope.api.jobs.turns import Place, due_swap, next_priority
+from tests.jobs.calls import (
+    ANN,
+    BOB,
+    CAT,
+    ENDLESS,
+    HOUSES,
+    KEYS,
+    QUICK,
+    SLOW,
+    ended,
+    submit,
+    under_way,
+    upload,
+)
 from tests.servers import wait_until
 
 
@@ -25,7 +38,10 @@ def taken(attempt, status):
 
 def test_each_key_leaves_room_in_the_queue_and_for_streams(idle):
     client = idle(api_keys=KEYS, max_queued_jobs=16, max_job_watchers=8)
-    jobs = [taken(lambda key=key: client.post("/v1/jobs", json=QUICK, headers=key), 503) for key in (ANN, BOB)]
+    jobs = [
+        taken(lambda key=key: client.post("/v1/jobs", json=QUICK, headers=key), 503)
+        for key in (ANN, BOB)
+    ]
     assert jobs == [12, 3]
     with ExitStack() as streams:
 
@@ -45,7 +61,9 @@ def test_the_only_key_has_everything(idle):
 
 
 def test_tables_and_the_jobs_that_keep_them_count_against_their_keys_share_of_the_quota(idle):
-    client = idle(api_keys=KEYS, storage_quota_bytes=8.5 * 4240)  # A table of houses takes 4,240 bytes.
+    client = idle(
+        api_keys=KEYS, storage_quota_bytes=8.5 * 4240
+    )  # A table of houses takes 4,240 bytes.
     client.headers.update(ANN)
     keeper = submit(client, {"dataset": {"id": (id := upload(client)), "target": "price"}})
     client.delete(f"/v1/datasets/{id}")
@@ -86,8 +104,13 @@ def test_keys_take_turns_in_the_queue_and_each_keeps_its_own_order():
 def test_the_only_slot_goes_round(waiting, seconds, saved, next_):
     """Bob's job has run this long. Those that wait are named by their key and their attempts."""
     line = [Place("B", "B", True, 1, 1)]
-    line += [Place(name, name[0], False, round, int(name[1])) for round, name in enumerate(waiting.split(), 2)]
-    running = Record("B", "B", "running", 1, "worker", None, (0, 0), None, Beat(1, 4 * seconds, 1, None, saved))
+    line += [
+        Place(name, name[0], False, round, int(name[1]))
+        for round, name in enumerate(waiting.split(), 2)
+    ]
+    running = Record(
+        "B", "B", "running", 1, "worker", None, (0, 0), None, Beat(1, 4 * seconds, 1, None, saved)
+    )
     swap = due_swap(line, lambda: [running])
     assert (swap and swap.waiting.id) == next_
     assert not swap or swap.front < 2 < swap.waiting.priority + 1 <= 1 + swap.rounds
@@ -102,7 +125,10 @@ def test_a_flood_gives_up_a_slot_for_each_other_key_and_loses_nothing(fleet, ser
 
     client.headers.update(BOB)  # Ann has two slots, and gives up the newer.
     under_way(client, bobs := submit(client, ENDLESS))
-    assert [client.get(job, headers=ANN).json()["status"] for job in (oldest, second)] == ["running", "queued"]
+    assert [client.get(job, headers=ANN).json()["status"] for job in (oldest, second)] == [
+        "running",
+        "queued",
+    ]
     threads = psutil.Process(worker.process.pid).num_threads()
 
     client.headers.update(CAT)  # Each has one, and the job that has run longest gives way.

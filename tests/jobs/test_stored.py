@@ -39,6 +39,10 @@ def test_a_backup_of_a_live_service_restores(idle, serve, tmp_path):
         closing(sqlite3.connect(tmp_path / "jobs.sqlite")) as copy,
     ):
         live.backup(copy)
-    shutil.copytree(tmp_path / "data", tmp_path / "backup", ignore=shutil.ignore_patterns("jobs.sqlite*", "partial"))
+    shutil.copytree(
+        tmp_path / "data",
+        tmp_path / "backup",
+        ignore=shutil.ignore_patterns("jobs.sqlite*", "partial"),
+    )
     shutil.move(tmp_path / "jobs.sqlite", tmp_path / "backup/queue")
     assert ended(serve(data_dir=tmp_path / "backup"), location)["result"]["converged"]

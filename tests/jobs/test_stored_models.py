@@ -11,7 +11,9 @@ from tests.jobs.calls import ended, submit
 from tests.jobs.stored_fixture import ARCHIVES
 
 
-def test_a_result_from_before_the_defaults_changed_predicts_and_draws_as_it_did(serve, tmp_path, monkeypatch):
+def test_a_result_from_before_the_defaults_changed_predicts_and_draws_as_it_did(
+    serve, tmp_path, monkeypatch
+):
     with tarfile.open(ARCHIVES / "0.1.0-defaults.tar.gz") as archive:
         archive.extractall(tmp_path, filter="data")
     then, client, scenes = json.loads((tmp_path / "answers.json").read_text()), serve(), []
@@ -21,7 +23,9 @@ def test_a_result_from_before_the_defaults_changed_predicts_and_draws_as_it_did(
     predictions = client.post(f"{then['location']}/predict", json=then["rows"]).json()
     assert predictions["closed_form"] == pytest.approx(then["predictions"]["closed_form"])
     client.get(f"{then['location']}/plots/fit").raise_for_status()
-    assert scenes[0].names == result["parameter_names"] == ["g=b", "g=c", "flag", "flag^2", "x", "x^2"]
+    assert (
+        scenes[0].names == result["parameter_names"] == ["g=b", "g=c", "flag", "flag^2", "x", "x^2"]
+    )
     assert scenes[0].exact == pytest.approx(result["closed_form"]["parameters"])
 
     now = client.post("/v1/fit", json=then["request"]).json()
@@ -30,10 +34,14 @@ def test_a_result_from_before_the_defaults_changed_predicts_and_draws_as_it_did(
 
 
 def test_a_job_predicts_and_draws_with_its_centres_and_categories(serve):
-    records = [{"t": 1.7e9 + k, "hour": k % 2, "y": float((k - 4) ** 3 + 7 * (k % 2))} for k in range(12)]
+    records = [
+        {"t": 1.7e9 + k, "hour": k % 2, "y": float((k - 4) ** 3 + 7 * (k % 2))} for k in range(12)
+    ]
     dataset, client = {"records": records, "target": "y", "categorical": ["hour"]}, serve()
     job = ended(client, location := submit(client, {"dataset": dataset, "model": {"degree": 3}}))
     assert job["result"]["parameter_names"][-2:] == ["(t-1700000000)^3", "hour=1"]
-    predictions = client.post(f"{location}/predict", json={"records": [{"t": 1.7e9 + 14, "hour": 1}]}).json()
+    predictions = client.post(
+        f"{location}/predict", json={"records": [{"t": 1.7e9 + 14, "hour": 1}]}
+    ).json()
     np.testing.assert_allclose(predictions["closed_form"], [1007])
     assert client.get(f"{location}/plots/fit").headers["content-type"] == "image/png"

@@ -29,10 +29,16 @@ def test_the_service_outlives_its_temporary_files_and_names_the_loss_of_its_data
     under_way(client, endless)
     assert client.get("/readyz").is_success
     seen = samples(client)
-    assert seen["downslope_solve_seconds_count", "direct"] == seen["downslope_solve_seconds_count", "job"] == 1
+    assert (
+        seen["downslope_solve_seconds_count", "direct"]
+        == seen["downslope_solve_seconds_count", "job"]
+        == 1
+    )
 
     client.post(f"{endless}/cancel")
-    shutil.copytree(data, fleet.folder / "backup", ignore=shutil.ignore_patterns("*.checkpoint", "partial"))
+    shutil.copytree(
+        data, fleet.folder / "backup", ignore=shutil.ignore_patterns("*.checkpoint", "partial")
+    )
     shutil.rmtree(data)
     assert codes(client) == {(503, "database_lost")}
     assert client.get(endless).json()["code"] == "database_lost"

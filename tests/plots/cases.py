@@ -25,7 +25,9 @@ CASES = {
     },
     "many features": {
         "dataset": {"synthetic": {"rows": 5000, "features": 14, "condition_number": 30}},
-        "optimizers": [{"method": method, "scaling": "none"} for method in ("batch", "momentum", "minibatch")],
+        "optimizers": [
+            {"method": method, "scaling": "none"} for method in ("batch", "momentum", "minibatch")
+        ],
     },
     "rank deficient": {
         "dataset": {"x": np.column_stack([_X, 2 * _X]).tolist(), "y": LINE["y"]},
@@ -34,7 +36,12 @@ CASES = {
     "one parameter": {
         "dataset": LINE,
         "model": {"fit_intercept": False},
-        "optimizer": {"method": "minibatch", "batch_size": 4, "learning_rate": 0.05, "max_steps": 30},
+        "optimizer": {
+            "method": "minibatch",
+            "batch_size": 4,
+            "learning_rate": 0.05,
+            "max_steps": 30,
+        },
     },
     "polynomial": {
         "dataset": {"x": LINE["x"], "y": (np.sin(2 * _X) + _Y - 2 * _X).tolist()},
@@ -52,7 +59,9 @@ CASES = {
     },
     "dates": {
         "dataset": {
-            "records": [{"day": f"2024-{month:02}-15", "sales": _Y[month] + month} for month in range(1, 13)],
+            "records": [
+                {"day": f"2024-{month:02}-15", "sales": _Y[month] + month} for month in range(1, 13)
+            ],
             "target": "sales",
         }
     },
@@ -62,11 +71,20 @@ CASES = {
     "timestamps": {"dataset": {"x": (1.7e9 + 3600 * _X).tolist(), "y": LINE["y"]}},
     "extreme": {"dataset": {"x": (1e-150 * _X).tolist(), "y": (1e140 * _Y).tolist()}},
     "many runs": {"dataset": LINE, "optimizers": rates(*np.geomspace(0.002, 0.4, 30).tolist())},
-    "logistic": {"dataset": {"x": LINE["x"], "y": (np.sin(9 * _X) + _X > 2).tolist()}, "model": {"loss": "logistic"}},
-    "separable": {
-        "dataset": {"x": np.column_stack([_X, np.cos(5 * _X)]).tolist(), "y": np.where(_X > 2, "yes", "no").tolist()},
+    "logistic": {
+        "dataset": {"x": LINE["x"], "y": (np.sin(9 * _X) + _X > 2).tolist()},
         "model": {"loss": "logistic"},
-        "optimizers": [{"learning_rate": "backtracking", "max_steps": 50}, {"method": "normal_equation"}],
+    },
+    "separable": {
+        "dataset": {
+            "x": np.column_stack([_X, np.cos(5 * _X)]).tolist(),
+            "y": np.where(_X > 2, "yes", "no").tolist(),
+        },
+        "model": {"loss": "logistic"},
+        "optimizers": [
+            {"learning_rate": "backtracking", "max_steps": 50},
+            {"method": "normal_equation"},
+        ],
     },
     "poisson": {
         "dataset": {"x": (10 * _X).tolist(), "y": np.round(_Y**2).tolist()},
@@ -81,12 +99,21 @@ CASES = {
     "replayed": {
         "dataset": LINE,
         "optimizers": [
-            {"method": "minibatch", "batches": [[0, 1], [2], [5, 7]], "learning_rate": [0.1, 0.05, 0.01], "seed": seed}
+            {
+                "method": "minibatch",
+                "batches": [[0, 1], [2], [5, 7]],
+                "learning_rate": [0.1, 0.05, 0.01],
+                "seed": seed,
+            }
             for seed in range(5)
         ],
     },
     "odd names": {
-        "dataset": {"x": np.column_stack([_X, _X**2]).tolist(), "y": LINE["y"], "feature_names": ODD_NAMES},
+        "dataset": {
+            "x": np.column_stack([_X, _X**2]).tolist(),
+            "y": LINE["y"],
+            "feature_names": ODD_NAMES,
+        },
         "optimizers": [{"label": name[:200], "max_steps": 30} for name in ODD_NAMES],
     },
 }

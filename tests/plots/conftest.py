@@ -30,7 +30,9 @@ def parse():
 @pytest.fixture
 def reply(fit):
     """A request's reply, parsed from its JSON as a job's is."""
-    return lambda request: (CompareResponse if "optimizers" in request else FitResponse).model_validate(fit(**request))
+    return lambda request: (
+        CompareResponse if "optimizers" in request else FitResponse
+    ).model_validate(fit(**request))
 
 
 @pytest.fixture
@@ -53,6 +55,9 @@ def laid_out(stage):
     def figure(request, kind, **options):
         scene, spec = stage(request, kind, **options)
         with page(spec) as sheet:
-            yield sheet, (lay_out_film if spec.format == "gif" else lay_out_still)(sheet, scene, spec)
+            yield (
+                sheet,
+                (lay_out_film if spec.format == "gif" else lay_out_still)(sheet, scene, spec),
+            )
 
     return figure

@@ -22,7 +22,11 @@ def descent(rate, steps):
 
 
 def lines(axes, **wanted):
-    return [line for line in axes.lines if all(getattr(line, f"get_{key}")() == wanted[key] for key in wanted)]
+    return [
+        line
+        for line in axes.lines
+        if all(getattr(line, f"get_{key}")() == wanted[key] for key in wanted)
+    ]
 
 
 def legend(figure):
@@ -33,28 +37,44 @@ def test_cost_shows_each_step_the_optimum_and_the_gap(laid_out):
     with laid_out({"dataset": LINE, "optimizers": rates(0.05)}, "cost") as (figure, _):
         left, right = figure.axes
         costs = cost(descent(0.05, 300))
-        np.testing.assert_allclose(left.lines[0].get_xydata(), np.column_stack([np.arange(301), costs]))
+        np.testing.assert_allclose(
+            left.lines[0].get_xydata(), np.column_stack([np.arange(301), costs])
+        )
         np.testing.assert_allclose(left.lines[-1].get_ydata(), cost(OPTIMUM)[0])
-        np.testing.assert_allclose(right.lines[0].get_ydata(), np.log10(costs - cost(OPTIMUM)), atol=1e-6)
+        np.testing.assert_allclose(
+            right.lines[0].get_ydata(), np.log10(costs - cost(OPTIMUM)), atol=1e-6
+        )
 
 
 def test_cost_goes_by_epoch_and_shows_the_running_cost(laid_out, fit):
     with laid_out(CASES["sgd"], "cost", x_axis="epoch", x_scale="linear") as (figure, _):
         (running,) = lines(figure.axes[0], linestyle="-.")
         np.testing.assert_allclose(running.get_xdata(), np.arange(401) / 40)
-        np.testing.assert_allclose(running.get_ydata(), fit(**CASES["sgd"])["history"]["running_cost"])
+        np.testing.assert_allclose(
+            running.get_ydata(), fit(**CASES["sgd"])["history"]["running_cost"]
+        )
         assert (figure.axes[0].get_xlabel(), figure.axes[0].get_xscale()) == ("epoch", "linear")
 
 
 def test_a_gap_of_zero_is_labelled_zero(laid_out):
-    request = {"dataset": {"x": [1, 1], "y": [2, 2]}, "model": {"fit_intercept": False}, "optimizers": rates(1.0)}
+    request = {
+        "dataset": {"x": [1, 1], "y": [2, 2]},
+        "model": {"fit_intercept": False},
+        "optimizers": rates(1.0),
+    }
     with laid_out(request, "cost") as (figure, _):
         gap = figure.axes[1]
-        labels = dict(zip(gap.get_yticks(), (label.get_text() for label in gap.get_yticklabels()), strict=True))
+        labels = dict(
+            zip(
+                gap.get_yticks(), (label.get_text() for label in gap.get_yticklabels()), strict=True
+            )
+        )
         assert labels[gap.lines[0].get_ydata()[-1]] == "0"
 
 
-@pytest.mark.parametrize(("asked", "steps"), [([], [1, 3, 5, 100, 1000]), ([7, 0, 5000], [0, 7, 1000])])
+@pytest.mark.parametrize(
+    ("asked", "steps"), [([], [1, 3, 5, 100, 1000]), ([7, 0, 5000], [0, 7, 1000])]
+)
 def test_fit_draws_the_line_of_each_chosen_step(laid_out, asked, steps):
     with laid_out(CASES["line"], "fit", steps=asked) as (figure, _):
         points, exact, *fitted = figure.axes[0].lines
@@ -75,7 +95,9 @@ def test_several_features_are_predicted_against_actual(laid_out):
         design = np.column_stack([DESIGN, np.arange(40) % 3 == 0, np.arange(40) % 3 == 1])
         expected = np.column_stack([Y, design @ np.linalg.lstsq(design, Y)[0]])
         axes = figure.axes[0]
-        np.testing.assert_allclose(sorted(axes.lines[-1].get_xydata().tolist()), sorted(expected.tolist()), rtol=1e-6)
+        np.testing.assert_allclose(
+            sorted(axes.lines[-1].get_xydata().tolist()), sorted(expected.tolist()), rtol=1e-6
+        )
         assert (axes.get_xlabel(), axes.get_ylabel()) == ("actual price", "predicted price")
 
 
@@ -96,18 +118,25 @@ def test_parameters_has_a_panel_for_each_with_its_exact_value(laid_out):
         assert [axes.get_title("left") for axes in figure.axes] == ["x1", "intercept"]
         for axes, index in zip(figure.axes, (1, 0), strict=True):
             steps, values = axes.lines[0].get_data()
-            np.testing.assert_allclose(values, descent(0.05, 1000)[steps.astype(int), index], atol=1e-12)
+            np.testing.assert_allclose(
+                values, descent(0.05, 1000)[steps.astype(int), index], atol=1e-12
+            )
             np.testing.assert_allclose(axes.lines[-1].get_ydata(), OPTIMUM[index])
 
 
 def test_contours_are_level_sets_at_the_heights_that_their_scale_gives(laid_out):
     with laid_out({"dataset": LINE, "optimizers": rates(0.05)}, "contour") as (figure, _):
         (axes,), (scale,) = figure.axes, figure.axes[0].child_axes
-        heights = {label.get_text(): at for label, at in zip(scale.get_yticklabels(), scale.get_yticks(), strict=True)}
+        heights = {
+            label.get_text(): at
+            for label, at in zip(scale.get_yticklabels(), scale.get_yticks(), strict=True)
+        }
         rings = axes.collections[1]
         assert len(rings.levels) > 8
         for level, ring in zip(rings.levels, rings.get_paths(), strict=True):
-            np.testing.assert_allclose(cost(ring.vertices) - cost(OPTIMUM), (level / heights["1"]) ** 2, rtol=0.01)
+            np.testing.assert_allclose(
+                cost(ring.vertices) - cost(OPTIMUM), (level / heights["1"]) ** 2, rtol=0.01
+            )
         np.testing.assert_allclose(axes.lines[0].get_xydata(), descent(0.05, 300), atol=1e-12)
         np.testing.assert_allclose(lines(axes, marker="*")[0].get_xydata(), [OPTIMUM])
 
@@ -118,11 +147,15 @@ def test_the_path_lies_on_the_surface_and_its_shadow_on_the_floor(laid_out):
         shadow, path = (np.transpose(line.get_data_3d()) for line in lines(axes, linestyle="-"))
         np.testing.assert_allclose(path[:, 2], cost(path[:, :2]))
         np.testing.assert_allclose(path[::16, :2], descent(0.2, 300), atol=1e-12)
-        np.testing.assert_allclose(shadow, np.column_stack([path[:, :2], np.full(len(path), axes.get_zlim()[0])]))
+        np.testing.assert_allclose(
+            shadow, np.column_stack([path[:, :2], np.full(len(path), axes.get_zlim()[0])])
+        )
 
 
 @pytest.mark.parametrize("kind", ["cost", "fit", "parameters", "contour"])
-@pytest.mark.parametrize("wild", [*rates(0.5, 1e100), *rates(0.36, max_steps=30), *rates(1e4, method="adam")])
+@pytest.mark.parametrize(
+    "wild", [*rates(0.5, 1e100), *rates(0.36, max_steps=30), *rates(1e4, method="adam")]
+)
 def test_a_wild_run_does_not_flatten_the_others(laid_out, kind, wild):
     heights = []
     for optimizers in (rates(0.05), [*rates(0.05), wild]):
@@ -141,13 +174,18 @@ def test_with_many_optima_the_star_is_the_one_that_the_run_reaches(laid_out, fit
         np.testing.assert_allclose(valley @ [1, 2], OPTIMUM[1])
         assert legend(figure)[-2:] == ["one of many optima", "the others"]
     with laid_out(request, "summary") as (figure, _):
-        np.testing.assert_allclose([axes.lines[-1].get_ydata()[0] for axes in figure.axes[-2:]], star)
+        np.testing.assert_allclose(
+            [axes.lines[-1].get_ydata()[0] for axes in figure.axes[-2:]], star
+        )
 
 
 def test_a_diverging_run_does_not_widen_the_film_of_a_fit(laid_out):
     limits = []
     for optimizers in (rates(0.05), rates(0.05, 0.6)):
-        with laid_out({"dataset": LINE, "optimizers": optimizers}, "fit", format="gif") as (figure, _):
+        with laid_out({"dataset": LINE, "optimizers": optimizers}, "fit", format="gif") as (
+            figure,
+            _,
+        ):
             limits.append(figure.axes[0].get_ylim())
     assert limits[0] == limits[1]
 
@@ -156,7 +194,12 @@ def test_a_diverging_run_does_not_widen_the_film_of_a_fit(laid_out):
 def test_a_film_ends_when_its_run_has_left_the_view(laid_out, fit, kind):
     gaps = cost(descent(0.36, 100)) - cost(OPTIMUM)
     with laid_out(CASES["diverging"], kind, format="gif") as (_, film):
-        assert 30 < gaps[film.steps[-1]] / gaps[0] < 200 < gaps[fit(**CASES["diverging"])["steps"]] / gaps[0]
+        assert (
+            30
+            < gaps[film.steps[-1]] / gaps[0]
+            < 200
+            < gaps[fit(**CASES["diverging"])["steps"]] / gaps[0]
+        )
 
 
 def test_runs_picks_from_a_comparison(laid_out):
@@ -164,9 +207,16 @@ def test_runs_picks_from_a_comparison(laid_out):
         assert legend(figure) == ["batch, rate 0.36 (diverged)", "batch, rate 0.01", "optimum"]
 
 
-@pytest.mark.parametrize("order", [{}, {"shuffle": False}, {"row_order": [5, 5, 9, 1, 30, 2, 7] * 40}, {"seed": 8}])
+@pytest.mark.parametrize(
+    "order", [{}, {"shuffle": False}, {"row_order": [5, 5, 9, 1, 30, 2, 7] * 40}, {"seed": 8}]
+)
 def test_the_iterate_sits_on_the_cost_of_its_own_batch(laid_out, fit, order):
-    optimizer = {"method": "minibatch", "batch_size": 7, "learning_rate": 0.02, "max_steps": 40} | order
+    optimizer = {
+        "method": "minibatch",
+        "batch_size": 7,
+        "learning_rate": 0.02,
+        "max_steps": 40,
+    } | order
     history = fit(dataset=LINE, optimizer=optimizer, history={"include": ["rows"]})["history"]
     request = {"dataset": LINE, "optimizers": [*rates(0.1), optimizer]}
     with laid_out(request, "batch_surface", frames=20) as (figure, film):
@@ -180,10 +230,15 @@ def test_the_iterate_sits_on_the_cost_of_its_own_batch(laid_out, fit, order):
 
 
 def test_batches_are_replayed_far_into_a_long_run(stage, fit):
-    request = {"dataset": LINE, "optimizer": {"method": "sgd", "learning_rate": 0.01, "max_steps": 1_500_000}}
+    request = {
+        "dataset": LINE,
+        "optimizer": {"method": "sgd", "learning_rate": 0.01, "max_steps": 1_500_000},
+    }
     history = fit(**request, history={"include": ["rows"]})["history"]
     rows = dict(zip(history["step"], history["rows"], strict=True))
     frames = stage(request, "batch_surface")[0].frames
     assert frames[-1].step == 1_500_000
     for frame in frames:
-        assert frame.batch.cost(*np.array([0.3, -1])) == pytest.approx(cost([0.3, -1], rows[frame.step])[0])
+        assert frame.batch.cost(*np.array([0.3, -1])) == pytest.approx(
+            cost([0.3, -1], rows[frame.step])[0]
+        )

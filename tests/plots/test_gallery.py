@@ -11,7 +11,10 @@ from PIL import Image
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = (DOCS / "gallery.md").read_text()
 LESSONS = {
-    name: (path, body) for path, name, body in re.findall(r"curl 'localhost:8000(\S+)' -o (\S+) --json '([^']+)'", PAGE)
+    name: (path, body)
+    for path, name, body in re.findall(
+        r"curl 'localhost:8000(\S+)' -o (\S+) --json '([^']+)'", PAGE
+    )
 }
 
 

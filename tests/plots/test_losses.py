@@ -33,10 +33,17 @@ def test_contours_and_gaps_are_of_the_true_cost(laid_out, fit, model):
     least = objective.cost(np.array(reply["closed_form"]["parameters"]))
     with laid_out(request, "contour") as (figure, _):
         rings, (scale,) = figure.axes[0].collections[1], figure.axes[0].child_axes
-        text = scale.get_yticklabels()[0].get_text().replace("10⁻", "1e-").translate(str.maketrans("¹²³⁴⁵", "12345"))
+        text = (
+            scale.get_yticklabels()[0]
+            .get_text()
+            .replace("10⁻", "1e-")
+            .translate(str.maketrans("¹²³⁴⁵", "12345"))
+        )
         for level, ring in list(zip(rings.levels, rings.get_paths(), strict=True))[2:]:
             gaps = [objective.cost(point) - least for point in ring.vertices[::5]]
-            np.testing.assert_allclose(gaps, float(text) * (level / scale.get_yticks()[0]) ** 2, rtol=0.05)
+            np.testing.assert_allclose(
+                gaps, float(text) * (level / scale.get_yticks()[0]) ** 2, rtol=0.05
+            )
     with laid_out(request, "cost", panel="gap") as (figure, _):
         gaps = [objective.cost(np.array(point)) - least for point in reply["history"]["parameters"]]
         np.testing.assert_allclose(10 ** figure.axes[0].lines[0].get_ydata(), gaps, rtol=1e-6)
@@ -48,10 +55,14 @@ def test_contours_and_gaps_are_of_the_true_cost(laid_out, fit, model):
     ids=str,
 )
 def test_in_the_runs_coordinates_the_path_keeps_its_costs(stage, model, scaling):
-    request, objective = problem(model, learning_rate=0.1, scaling=scaling, initial_parameters=[0.5, -0.2])
+    request, objective = problem(
+        model, learning_rate=0.1, scaling=scaling, initial_parameters=[0.5, -0.2]
+    )
     scene, _ = stage(request, "contour", coordinates="run")
     expected = [objective.cost(point) for point in scene.traces[0].parameters]
-    np.testing.assert_allclose(scene.panels[0].cost_slice.cost(*scene.panels[0].traces[0].parameters.T), expected)
+    np.testing.assert_allclose(
+        scene.panels[0].cost_slice.cost(*scene.panels[0].traces[0].parameters.T), expected
+    )
 
 
 @pytest.mark.parametrize("loss", ["logistic", "poisson"])
@@ -69,14 +80,18 @@ def test_two_features_show_the_decision_boundary(laid_out, fit, degree):
     request["model"] = {"loss": "logistic", "degree": degree}
     with laid_out(request, "fit") as (figure, _):
         points = figure.axes[0].lines[-1].get_xydata()
-    predicted = fit(**request, predict={"x": points[np.isfinite(points[:, 0])].tolist()})["predictions"]["optimizer"]
+    predicted = fit(**request, predict={"x": points[np.isfinite(points[:, 0])].tolist()})[
+        "predictions"
+    ]["optimizer"]
     assert len(predicted) > 20
     np.testing.assert_allclose(predicted, 0.5, atol=1e-3)
 
 
 def test_with_no_optimum_none_is_drawn(laid_out):
     with laid_out(CASES["separable"], "summary") as (figure, _):
-        assert not any(lines(axes, marker="*") or lines(axes, linestyle="--") for axes in figure.axes)
+        assert not any(
+            lines(axes, marker="*") or lines(axes, linestyle="--") for axes in figure.axes
+        )
         assert "no finite optimum exists" in legend(figure)
 
 

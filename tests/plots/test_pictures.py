@@ -4,7 +4,6 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from xml.etree import ElementTree
 
 import matplotlib
@@ -14,12 +13,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageSequence
 
+from downslope.control import CancelledError, Control, current, using
 from downslope.fitting import runs
 from downslope.plots import pictures
 from downslope.plots.spec import make_spec
 from downslope.plots.timing import frame_steps
 from downslope.schemas.plots import PlotOptions
-from downslope.solvers.control import CancelledError, Control
 from tests.plots.cases import CASES, LINE, ODD_NAMES
 
 
@@ -31,7 +30,10 @@ def draw(context, parse):
 
 
 def frames(image):
-    return [np.array(frame.convert("RGB")) for frame in ImageSequence.Iterator(Image.open(io.BytesIO(image)))]
+    return [
+        np.array(frame.convert("RGB"))
+        for frame in ImageSequence.Iterator(Image.open(io.BytesIO(image)))
+    ]
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -44,7 +46,12 @@ def test_awkward_requests_are_drawn_without_a_warning(draw, case):
 
 @pytest.mark.parametrize("case", CASES)
 def test_the_lessons_cope_with_awkward_requests(draw, case):
-    for kind, options in [("schedule", {}), ("modes", {}), ("stability", {}), ("surface", {"coordinates": "run"})]:
+    for kind, options in [
+        ("schedule", {}),
+        ("modes", {}),
+        ("stability", {}),
+        ("surface", {"coordinates": "run"}),
+    ]:
         assert np.ptp(frames(draw(CASES[case], kind, width=300, **options))[0]) > 50
 
 
@@ -62,7 +69,9 @@ def test_names_stay_text_in_an_svg_and_out_of_the_logs(draw, caplog, recwarn, ki
 def test_a_matplotlibrc_has_no_say_and_the_bytes_repeat(draw):
     for format in ("png", "svg", "pdf"):
         image = draw(CASES["line"], "fit", format=format)
-        with matplotlib.rc_context({"text.usetex": True, "figure.facecolor": "red", "savefig.bbox": "tight"}):
+        with matplotlib.rc_context(
+            {"text.usetex": True, "figure.facecolor": "red", "savefig.bbox": "tight"}
+        ):
             assert draw(CASES["line"], "fit", format=format) == image
             assert matplotlib.rcParams["figure.facecolor"] == "red"
 
@@ -93,11 +102,21 @@ def test_frames_are_distinct_kept_steps_from_the_first_to_the_last(later, count)
 
 
 @pytest.mark.parametrize("kind", ["summary", "batch_surface"])
-def test_a_finished_result_is_drawn_without_running_again(draw, context, parse, reply, monkeypatch, kind):
-    request, options = CASES["sgd"], {"width": 400} | ({"frames": 4} if kind == "batch_surface" else {})
+def test_a_finished_result_is_drawn_without_running_again(
+    draw, context, parse, reply, monkeypatch, kind
+):
+    request, options = (
+        CASES["sgd"],
+        {"width": 400} | ({"frames": 4} if kind == "batch_surface" else {}),
+    )
     direct, result = draw(request, kind, **options), reply(request)
     monkeypatch.delattr(runs, "descend")
-    assert pictures.plot_result(parse(request), result, make_spec(kind, PlotOptions(**options)), context) == direct
+    assert (
+        pictures.plot_result(
+            parse(request), result, make_spec(kind, PlotOptions(**options)), context
+        )
+        == direct
+    )
 
 
 def test_pictures_drawn_at_once_are_those_drawn_in_turn(draw):
@@ -112,16 +131,16 @@ def test_pictures_drawn_at_once_are_those_drawn_in_turn(draw):
 
 def test_a_run_that_is_out_of_time_is_drawn_so_far_and_says_so(draw, context):
     request = {"dataset": LINE, "optimizer": {"method": "adam", "max_steps": 10**12}}
-    late = replace(context, control=Control(deadline=time.monotonic()))
-    assert b"adam (out of time)" in draw(request, "cost", late, format="svg")
+    with using(Control(deadline=time.monotonic())):
+        assert b"adam (out of time)" in draw(request, "cost", context, format="svg")
 
 
 def test_a_film_that_is_out_of_time_skips_to_its_end(context, parse, reply):
     request, spec = CASES["line"], make_spec("fit", PlotOptions(format="gif", frames=5))
-    whole, cut = (
-        frames(pictures.plot_result(parse(request), reply(request), spec, replace(context, control=control)))
-        for control in (Control(), Control(deadline=0.0))
-    )
+    result = reply(request)
+    whole = frames(pictures.plot_result(parse(request), result, spec, context))
+    with using(Control(deadline=0.0)):
+        cut = frames(pictures.plot_result(parse(request), result, spec, context))
     np.testing.assert_array_equal(cut, [whole[0], whole[-1]])
 
 
@@ -130,11 +149,11 @@ def test_a_film_stops_when_it_is_cancelled(draw, context, monkeypatch):
 
     def cancelling(frames, samples):
         next(frames)
-        context.control.cancelled = True
+        current().cancelled = True
         next(frames)
 
     monkeypatch.setattr(rendering, "encode_gif", cancelling)
-    with pytest.raises(CancelledError):
+    with using(Control()), pytest.raises(CancelledError):
         draw(CASES["line"], "fit", format="gif")
     assert not pictures._easel.locked()
 
@@ -147,5 +166,10 @@ def test_waiting_for_a_turn_ends_with_the_limit(serve):
 
 
 def test_the_service_starts_without_matplotlib():
-    code = "import sys, downslope.api.app, downslope.cli.fit_file; print('matplotlib' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
+    code = (
+        "import sys, downslope.api.app, downslope.cli.fit_file; print('matplotlib' in sys.modules)"
+    )
+    assert (
+        subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+        == "False\n"
+    )

@@ -11,7 +11,9 @@ from downslope.schemas import bulk, decoding
 from downslope.schemas.requests import FitRequest
 
 numbers = st.floats(allow_nan=False, allow_infinity=False) | st.integers(-(2**70), 2**70)
-strays = st.sampled_from([None, True, "1", "],[", [], [[1]], {}, [1, 2, 3, 4], float("nan"), -np.inf, "NaN", 10**400])
+strays = st.sampled_from(
+    [None, True, "1", "],[", [], [[1]], {}, [1, 2, 3, 4], float("nan"), -np.inf, "NaN", 10**400]
+)
 
 
 def outcome(body, *, in_bulk):
@@ -32,13 +34,17 @@ def test_bulk_and_ordinary_parsing_agree(data, width, indent):
     if x and data.draw(st.booleans()):
         place = data.draw(st.sampled_from([x, x[-1]] if width else [x]))
         place.insert(data.draw(st.integers(0, len(place))), data.draw(strays | numbers))
-    body = json.dumps({"dataset": {"x": x, "y": [1.5] * len(x)}, "optimizer": {"max_steps": 3}}, indent=indent).encode()
+    body = json.dumps(
+        {"dataset": {"x": x, "y": [1.5] * len(x)}, "optimizer": {"max_steps": 3}}, indent=indent
+    ).encode()
     assert outcome(body, in_bulk=True) == outcome(body, in_bulk=False)
 
 
 def test_a_large_body_is_read_in_bulk_and_exactly():
     x = np.random.default_rng(0).normal(size=(9000, 3))
-    document = bulk.parse(json.dumps({"dataset": {"x": x.tolist(), "y": x[:, 0].tolist()}}).encode())
+    document = bulk.parse(
+        json.dumps({"dataset": {"x": x.tolist(), "y": x[:, 0].tolist()}}).encode()
+    )
     assert np.array_equal(document["dataset"]["x"], x)
     assert np.array_equal(document["dataset"]["y"], x[:, 0])
 
@@ -52,7 +58,11 @@ values = st.recursive(
 
 @given(st.lists(values) | st.lists(st.dictionaries(awkward, values)), st.sampled_from([None, 1]))
 def test_any_list_survives_being_cut_into_slices(items, indent):
-    document = {"dataset": {"records": items}, "optimizers": [{"initial_parameters": items}], "ranges": items}
+    document = {
+        "dataset": {"records": items},
+        "optimizers": [{"initial_parameters": items}],
+        "ranges": items,
+    }
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(bulk, "SLICE_BYTES", 10)
         assert bulk.parse(json.dumps(document, indent=indent).encode()) == document
@@ -61,8 +71,14 @@ def test_any_list_survives_being_cut_into_slices(items, indent):
 @given(st.lists(st.integers(0, 2**53 - 1) | st.just(3.0), min_size=1), st.data())
 def test_long_and_short_row_orders_agree(order, data):
     if data.draw(st.booleans()):
-        order.insert(data.draw(st.integers(0, len(order))), data.draw(strays | st.sampled_from([-1, 0.5, 2**53])))
-    body, outcomes = json.dumps(LINE | {"optimizer": {"method": "sgd", "row_order": order}}).encode(), []
+        order.insert(
+            data.draw(st.integers(0, len(order))),
+            data.draw(strays | st.sampled_from([-1, 0.5, 2**53])),
+        )
+    body, outcomes = (
+        json.dumps(LINE | {"optimizer": {"method": "sgd", "row_order": order}}).encode(),
+        [],
+    )
     for threshold in (0, 10**9):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(decoding, "BULK_BYTES", threshold)
@@ -77,7 +93,11 @@ def test_long_and_short_row_orders_agree(order, data):
 def test_a_long_row_order_is_an_array_that_is_replayed_and_echoed(fit):
     order = np.random.default_rng(0).integers(0, 100, 100_000)
     optimizer = {"method": "minibatch", "batch_size": 50, "learning_rate": 0.1, "row_order": order}
-    x, y, theta = np.vander(np.linspace(0, 1, 100), 2, increasing=True), np.sin(np.arange(100)), np.zeros(2)
+    x, y, theta = (
+        np.vander(np.linspace(0, 1, 100), 2, increasing=True),
+        np.sin(np.arange(100)),
+        np.zeros(2),
+    )
     for batch in order.reshape(-1, 50):
         theta -= 0.1 * x[batch].T @ (x[batch] @ theta - y[batch]) / len(batch)
     reply = fit(dataset={"x": x[:, 1], "y": y}, optimizer=optimizer)
@@ -129,4 +149,6 @@ def test_short_rows_do_not_keep_the_garbage_collector_busy():
     body = json.dumps({"dataset": {"x": [[0.5, 1.5]] * LONG}}).encode()
     before = gc.get_stats()[0]["collections"]
     assert bulk.parse(body)["dataset"]["x"].shape == (LONG, 2)
-    assert gc.get_stats()[0]["collections"] - before < 50  # With slices of SLICE_BYTES there are hundreds.
+    assert (
+        gc.get_stats()[0]["collections"] - before < 50
+    )  # With slices of SLICE_BYTES there are hundreds.

@@ -26,8 +26,22 @@ from tests.jobs.calls import HOUSES, ended, submit
 from tests.jobs.stored_fixture import ARCHIVES
 
 LINE = {"x": [1, 2, 3, 4, 5], "y": [3.1, 4.9, 7.2, 8.8, 11.1]}
-EXTRAS = {"include": ["gradient", "learning_rate", "cost_gap", "distance", "rows", "batch_cost", "running_cost"]}
-RAGGED = {"dataset": LINE, "optimizer": {"method": "minibatch", "batch_size": 2, "epochs": 2}, "history": EXTRAS}
+EXTRAS = {
+    "include": [
+        "gradient",
+        "learning_rate",
+        "cost_gap",
+        "distance",
+        "rows",
+        "batch_cost",
+        "running_cost",
+    ]
+}
+RAGGED = {
+    "dataset": LINE,
+    "optimizer": {"method": "minibatch", "batch_size": 2, "epochs": 2},
+    "history": EXTRAS,
+}
 DATASETS = {
     "line": LINE,
     "one row": {"x": [1], "y": [2]},
@@ -51,8 +65,14 @@ def test_replies_about_awkward_data_parse(client, dataset):
     def post(path, **fields):
         return client.post(path, json={"dataset": dataset} | fields).raise_for_status().content
 
-    optimizers = [{"method": name} | ({} if name == "normal_equation" else {"max_steps": 9}) for name in METHODS]
-    optimizers += [{"learning_rate": 1e6}, {"method": "momentum", "scaling": "none", "max_steps": 9}]
+    optimizers = [
+        {"method": name} | ({} if name == "normal_equation" else {"max_steps": 9})
+        for name in METHODS
+    ]
+    optimizers += [
+        {"learning_rate": 1e6},
+        {"method": "momentum", "scaling": "none", "max_steps": 9},
+    ]
     reply = parsed(CompareResponse, post("/v1/compare", optimizers=optimizers, history=EXTRAS))
     assert [type(run.optimizer) for run in reply.runs[:-2]] == list(METHODS.values())
     parsed(FitResponse, post("/v1/fit"))
@@ -71,18 +91,29 @@ def test_lists_become_arrays_and_null_becomes_nan(client):
 
 
 def test_arrays_are_taken_as_they_are():
-    fields = {"step": np.arange(2), "epoch": np.zeros(2), "cost": np.ones(2), "parameters": np.eye(2)}
+    fields = {
+        "step": np.arange(2),
+        "epoch": np.zeros(2),
+        "cost": np.ones(2),
+        "parameters": np.eye(2),
+    }
     for rows in (np.eye(2, dtype=int), [np.arange(2), np.arange(1)]):
         history = History(**fields, rows=rows)
         assert history.rows is rows
         assert all(getattr(history, name) is array for name, array in fields.items())
-        assert json.loads(history.model_dump_json(exclude_unset=True)) == json.loads(encode(history))
+        assert json.loads(history.model_dump_json(exclude_unset=True)) == json.loads(
+            encode(history)
+        )
 
 
-@pytest.mark.parametrize("wrong", [{"step": [None]}, {"cost": 1}, {"cost": [{}]}, {"parameters": [[1], [1, 2]]}])
+@pytest.mark.parametrize(
+    "wrong", [{"step": [None]}, {"cost": 1}, {"cost": [{}]}, {"parameters": [[1], [1, 2]]}]
+)
 def test_what_is_not_such_an_array_is_refused(wrong):
     with pytest.raises(ValidationError, match="array of numbers"):
-        History.model_validate({"step": [0], "epoch": [0], "cost": [1], "parameters": [[1]]} | wrong)
+        History.model_validate(
+            {"step": [0], "epoch": [0], "cost": [1], "parameters": [[1]]} | wrong
+        )
 
 
 def test_the_replies_of_the_other_endpoints_parse(serve):
@@ -90,8 +121,13 @@ def test_the_replies_of_the_other_endpoints_parse(serve):
     client.headers["Authorization"] = "Bearer key"
     parsed(SyntheticResponse, client.post("/v1/synthetic", json={}).content)
     parsed(DatasetResponse, client.post("/v1/datasets", content=HOUSES).content)
-    assert parsed(Problem, client.post("/v1/fit", json={"dataset": LINE, "modle": {}}).content).errors
-    for request, model in ((RAGGED, FitResponse), ({"dataset": LINE, "optimizers": [{}]}, CompareResponse)):
+    assert parsed(
+        Problem, client.post("/v1/fit", json={"dataset": LINE, "modle": {}}).content
+    ).errors
+    for request, model in (
+        (RAGGED, FitResponse),
+        ({"dataset": LINE, "optimizers": [{}]}, CompareResponse),
+    ):
         ended(client, location := submit(client, request))
         assert type(parsed(Job, client.get(location).content).root.result) is model
         parsed(ModelPredictions, client.post(f"{location}/predict", json={"x": [1]}).content)
@@ -104,4 +140,6 @@ def test_results_stored_in_format_1_parse():
         job = json.load(archive.extractfile("./answers.json"))["finished"]
     assert json.loads(encode(FitResponse.model_validate(job["result"]))) == job["result"]
     comparison = Path(__file__).with_name("format_1_comparison.json").read_bytes()
-    assert json.loads(encode(CompareResponse.model_validate_json(comparison))) == json.loads(comparison)
+    assert json.loads(encode(CompareResponse.model_validate_json(comparison))) == json.loads(
+        comparison
+    )

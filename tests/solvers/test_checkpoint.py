@@ -28,25 +28,73 @@ class Kept:
 
 
 def run(tmp_path, store, features, optimizers, history):
-    body = {"dataset": {"synthetic": {"rows": 301, "features": features}}, "optimizers": optimizers, "history": history}
+    body = {
+        "dataset": {"synthetic": {"rows": 301, "features": features}},
+        "optimizers": optimizers,
+        "history": history,
+    }
     context = Context(Workspace(Settings(data_dir=tmp_path)), checkpoints=store)
     return encode(solve(decode(json.dumps(body).encode(), FitOrCompareRequest).root, context))
 
 
-@pytest.mark.parametrize("history", [{"max_points": 50}, {"every": 997, "include": ["running_cost", "rows", "state"]}])
+@pytest.mark.parametrize(
+    "history", [{"max_points": 50}, {"every": 997, "include": ["running_cost", "rows", "state"]}]
+)
 @pytest.mark.parametrize(
     ("features", "optimizers"),
     [
         (2, [{"method": "sgd", "max_steps": 70_000, "average": True}]),
-        (9, [{"method": "momentum", "batch_size": 7, "max_steps": 20_000, "stop": {"cost_change": 0}}]),
+        (
+            9,
+            [
+                {
+                    "method": "momentum",
+                    "batch_size": 7,
+                    "max_steps": 20_000,
+                    "stop": {"cost_change": 0},
+                }
+            ],
+        ),
         (3, [{"learning_rate": 1e-4, "max_steps": 50_000, "stop": {"cost_change": 1e-9}}]),
         (
             3,
-            [{"method": "nadam", "batch_size": 20, "learning_rate": 0.01 * k, "max_steps": 400 * k} for k in (1, 2, 3)],
+            [
+                {
+                    "method": "nadam",
+                    "batch_size": 20,
+                    "learning_rate": 0.01 * k,
+                    "max_steps": 400 * k,
+                }
+                for k in (1, 2, 3)
+            ],
         ),
-        (3, [{}, {"method": "normal_equation"}, {"learning_rate": 9}, {"method": "sgd", "max_steps": 40_000}]),
-        (3, [{"method": method, "max_steps": 150} for method in ("lbfgs", "conjugate_gradient", "fista", "saga")]),
-        (3, [{"method": "adamw", "batch_size": 20, "learning_rate": [0.1, 0.01] * 200, "clip_norm": 1}]),
+        (
+            3,
+            [
+                {},
+                {"method": "normal_equation"},
+                {"learning_rate": 9},
+                {"method": "sgd", "max_steps": 40_000},
+            ],
+        ),
+        (
+            3,
+            [
+                {"method": method, "max_steps": 150}
+                for method in ("lbfgs", "conjugate_gradient", "fista", "saga")
+            ],
+        ),
+        (
+            3,
+            [
+                {
+                    "method": "adamw",
+                    "batch_size": 20,
+                    "learning_rate": [0.1, 0.01] * 200,
+                    "clip_norm": 1,
+                }
+            ],
+        ),
     ],
 )
 def test_every_checkpoint_leads_to_the_same_reply(tmp_path, features, optimizers, history):

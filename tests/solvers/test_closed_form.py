@@ -13,14 +13,26 @@ from tests.oracles import Objective, noisy_plane, rational_optimum
 @pytest.fixture(scope="session")
 def exact(fit):
     def run(x, y, weights=None, **model):
-        return fit(dataset={"x": x, "y": y, "weights": weights}, model=model, optimizer={"method": "normal_equation"})
+        return fit(
+            dataset={"x": x, "y": y, "weights": weights},
+            model=model,
+            optimizer={"method": "normal_equation"},
+        )
 
     return run
 
 
 @settings(max_examples=60)
-@given(st.integers(0, 999), st.integers(0, 9), st.integers(0, 9), st.sampled_from([0.0, 1e-6, 1e3]), st.booleans())
-def test_collinear_offset_data_are_solved_to_the_last_digits(exact, seed, closeness, offset, noise, weighted):
+@given(
+    st.integers(0, 999),
+    st.integers(0, 9),
+    st.integers(0, 9),
+    st.sampled_from([0.0, 1e-6, 1e3]),
+    st.booleans(),
+)
+def test_collinear_offset_data_are_solved_to_the_last_digits(
+    exact, seed, closeness, offset, noise, weighted
+):
     random = np.random.default_rng(seed)
     x = random.normal(size=(30, 4))
     x[:, 1] = x[:, 0] + 10.0**-closeness * x[:, 1]
@@ -31,24 +43,32 @@ def test_collinear_offset_data_are_solved_to_the_last_digits(exact, seed, closen
     want = rational_optimum([np.ones(30), *x.T], y, weights)
     got = exact(x, y, weights)["parameters"]
     assert got[1:] == pytest.approx(want[1:], rel=1e-14, abs=0)
-    assert got[0] == pytest.approx(want[0], rel=1e-14, abs=1e-22 * 10**offset)  # Without noise it is itself rounding.
+    assert got[0] == pytest.approx(
+        want[0], rel=1e-14, abs=1e-22 * 10**offset
+    )  # Without noise it is itself rounding.
 
 
 @pytest.mark.parametrize("intercept", [True, False])
 def test_ordinary_small_fits_are_right_to_the_last_digits_by_either_refinement(exact, intercept):
     for seed in range(60):
         random = np.random.default_rng(seed)
-        x = (random.normal(size=(40, 3)) + random.integers(0, 10, 3)) * 10.0 ** random.integers(-9, 9, 3)
+        x = (random.normal(size=(40, 3)) + random.integers(0, 10, 3)) * 10.0 ** random.integers(
+            -9, 9, 3
+        )
         y = x @ (random.normal(size=3) / x.std(axis=0)) + random.normal(size=40)
         want = rational_optimum([np.ones(40)] * intercept + [*x.T], y)
-        assert exact(x, y, fit_intercept=intercept)["parameters"] == pytest.approx(want, rel=5e-16, abs=0)
+        assert exact(x, y, fit_intercept=intercept)["parameters"] == pytest.approx(
+            want, rel=5e-16, abs=0
+        )
 
 
 @pytest.mark.parametrize("degree", [3, 7, 10])
 def test_polynomial_powers_are_not_rounded(exact, degree):
     x = np.linspace(-9, -3, 60)
     y = np.sin(x) + np.random.default_rng(0).normal(0, 0.01, 60)
-    want = rational_optimum([[Fraction(value) ** power for value in x] for power in range(degree + 1)], y)
+    want = rational_optimum(
+        [[Fraction(value) ** power for value in x] for power in range(degree + 1)], y
+    )
     reply = exact(x, y, degree=degree)
     assert reply["parameters"] == pytest.approx(want, rel=1e-13, abs=0)
     assert reply["parameter_names"][:3] == ["intercept", "x1", "x1^2"]
@@ -104,7 +124,10 @@ def test_a_constant_among_the_features_centres_r_squared(exact):
 def test_a_weight_of_zero_is_a_row_left_out(exact):
     x, y = noisy_plane(20, 2)
     x[:12], y[:12] = 1e12, -1e15
-    weighted, short = exact(x, y, [0] * 12 + [1] * 8)["closed_form"], exact(x[12:], y[12:])["closed_form"]
+    weighted, short = (
+        exact(x, y, [0] * 12 + [1] * 8)["closed_form"],
+        exact(x[12:], y[12:])["closed_form"],
+    )
     for name in ("parameters", "cost", "standard_errors", "p_values", "residual_sd"):
         assert weighted[name] == pytest.approx(short[name])
 
@@ -132,8 +155,17 @@ def test_rank_and_least_norm_do_not_depend_on_units(exact, unit):
     ours = reply["closed_form"]
     assert (ours["rank"], ours["unique"]) == (4, False)
     assert ours["parameters"][1:] * units == pytest.approx(slopes)
-    assert [error is None for error in ours["standard_errors"]] == [True, True, True, True, False, True]
-    assert ours["standard_errors"][4] == pytest.approx(sm.OLS(y, sm.add_constant(x[:, [0, 1, 3]])).fit().bse[3])
+    assert [error is None for error in ours["standard_errors"]] == [
+        True,
+        True,
+        True,
+        True,
+        False,
+        True,
+    ]
+    assert ours["standard_errors"][4] == pytest.approx(
+        sm.OLS(y, sm.add_constant(x[:, [0, 1, 3]])).fit().bse[3]
+    )
     message = reply["warnings"][0]["message"]
     assert all(name in message for name in ("x1", "x2", "x3", "x5"))
     assert "x4" not in message
@@ -141,7 +173,12 @@ def test_rank_and_least_norm_do_not_depend_on_units(exact, unit):
 
 def test_a_timestamp_in_two_units_is_one_column(exact):
     seconds = 1.7e9 + np.arange(50.0) * 7
-    assert exact(np.column_stack([seconds, seconds / 86400]), np.sin(np.arange(50)))["closed_form"]["rank"] == 2
+    assert (
+        exact(np.column_stack([seconds, seconds / 86400]), np.sin(np.arange(50)))["closed_form"][
+            "rank"
+        ]
+        == 2
+    )
 
 
 def test_exact_data_give_exact_answers_and_undefined_is_null(exact):
@@ -156,12 +193,16 @@ def test_exact_data_give_exact_answers_and_undefined_is_null(exact):
 def test_a_nearly_exact_large_fit_has_its_true_cost(exact):
     x, y = noisy_plane(15_000, 2, noise=1e-9)
     objective = Objective(x, y)
-    assert exact(x, y)["cost"] == pytest.approx(objective.cost(objective.optimum()), rel=1e-4, abs=0)
+    assert exact(x, y)["cost"] == pytest.approx(
+        objective.cost(objective.optimum()), rel=1e-4, abs=0
+    )
 
 
 def test_errors_are_measured_to_the_nearest_optimum(fit):
     x, y = noisy_plane(20, 1)
     optimizer = {"learning_rate": 0.05, "max_steps": 5000, "initial_parameters": [0, 50, -20]}
-    reply = fit(dataset={"x": x * [1, 2], "y": y}, optimizer=optimizer, history={"include": ["distance"]})
+    reply = fit(
+        dataset={"x": x * [1, 2], "y": y}, optimizer=optimizer, history={"include": ["distance"]}
+    )
     assert np.abs(np.subtract(reply["parameters"], reply["closed_form"]["parameters"])).max() > 10
     assert reply["comparison"]["parameter_distance"] == reply["history"]["distance"][-1] < 1e-9

@@ -6,9 +6,24 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from downslope.compiled import engine as compiled
-from tests.oracles import Objective, assert_close, naive_adaptive_path, naive_path, naive_rate, noisy_plane
+from tests.oracles import (
+    Objective,
+    assert_close,
+    naive_adaptive_path,
+    naive_path,
+    naive_rate,
+    noisy_plane,
+)
 
-EVERYTHING = ["gradient", "learning_rate", "cost_gap", "distance", "rows", "batch_cost", "running_cost"]
+EVERYTHING = [
+    "gradient",
+    "learning_rate",
+    "cost_gap",
+    "distance",
+    "rows",
+    "batch_cost",
+    "running_cost",
+]
 SCHEDULES = [
     {"type": "constant"},
     {"type": "step", "every": 37, "factor": 0.7},
@@ -20,7 +35,10 @@ SCHEDULES = [
 
 @st.composite
 def cases(draw):
-    rows, features = draw(st.sampled_from([1, 2, 7, 33, 64, 130])), draw(st.sampled_from([1, 2, 3, 4, 9, 20, 30, 60]))
+    rows, features = (
+        draw(st.sampled_from([1, 2, 7, 33, 64, 130])),
+        draw(st.sampled_from([1, 2, 3, 4, 9, 20, 30, 60])),
+    )
     x, y = noisy_plane(rows, features, draw(st.integers(0, 99)))
     if features > 1 and draw(st.booleans()):
         x[:, -1] = draw(st.sampled_from([0.0, 1.0])) * x[:, 0] + draw(st.sampled_from([0.0, 0.5]))
@@ -40,7 +58,11 @@ def cases(draw):
     }
     if optimizer["method"] != "minibatch":
         optimizer["momentum"] = draw(st.sampled_from([0.0, 0.5, 0.9]))
-    return objective, {"dataset": {"x": x, "y": y, "weights": weights}, "model": model, "optimizer": optimizer}
+    return objective, {
+        "dataset": {"x": x, "y": y, "weights": weights},
+        "model": model,
+        "optimizer": optimizer,
+    }
 
 
 def engines(reply):
@@ -54,7 +76,11 @@ def or_compiled(name):
 
 def engine_for(objective, optimizer):
     """The table on the architecture page."""
-    (rows, parameters), size, ridge = objective.matrix.shape, optimizer["batch_size"], objective.penalty.max()
+    (rows, parameters), size, ridge = (
+        objective.matrix.shape,
+        optimizer["batch_size"],
+        objective.penalty.max(),
+    )
     plain = optimizer["method"] == "minibatch"
     if size >= rows:
         return "powers" if optimizer["schedule"] == SCHEDULES[0] else "loop"
@@ -70,7 +96,10 @@ def engine_for(objective, optimizer):
 
 
 def replay(objective, optimizer, batches):
-    rates = [naive_rate(optimizer["learning_rate"], optimizer.get("schedule"), step) for step in range(len(batches))]
+    rates = [
+        naive_rate(optimizer["learning_rate"], optimizer.get("schedule"), step)
+        for step in range(len(batches))
+    ]
     start = optimizer.get("initial_parameters", np.zeros(objective.matrix.shape[1]))
     momentum, nesterov = optimizer.get("momentum", 0.0), optimizer["method"] == "nesterov"
     return naive_path(objective, start, batches[:-1], rates[:-1], momentum, nesterov), rates
@@ -91,7 +120,10 @@ def test_whole_histories_equal_the_naive_loop(fit, case):
     assert_close(history["parameters"], path)
     assert_close(history["learning_rate"], rates)
     assert_close(history["cost"], [objective.cost(theta) for theta in path])
-    assert_close(history["gradient"], [objective.gradient(*state) for state in zip(path, history["rows"], strict=True)])
+    assert_close(
+        history["gradient"],
+        [objective.gradient(*state) for state in zip(path, history["rows"], strict=True)],
+    )
     assert_close(history["batch_cost"], batch_costs)
     assert_close(history["running_cost"], np.cumsum(batch_costs) / np.arange(1, len(path) + 1))
     assert_close(np.add(history["cost_gap"], objective.cost(objective.optimum())), history["cost"])
@@ -116,7 +148,11 @@ def test_thinning_and_averaging_keep_the_values(fit, case, points, average):
 
 
 @settings(max_examples=150)
-@given(cases(), st.sampled_from(["cost_change", "gradient_norm", "relative_cost_gap"]), st.floats(0.05, 0.95))
+@given(
+    cases(),
+    st.sampled_from(["cost_change", "gradient_norm", "relative_cost_gap"]),
+    st.floats(0.05, 0.95),
+)
 def test_stop_rules_fire_on_the_naive_step(fit, case, rule, quantile):
     objective, request = case
     batches = fit(**request, history={"every": 1, "include": ["rows"]})["history"]["rows"]
@@ -148,17 +184,31 @@ def test_stop_rules_fire_on_the_naive_step(fit, case, rule, quantile):
         ("blocks", 6, {"method": "momentum", "momentum": 0.8, "batch_size": 4}),
         ("blocks", 6, {"method": "nesterov", "momentum": 0.8, "batch_size": 30}),
         ("powers", 3, {"method": "momentum", "momentum": 0.99, "learning_rate": 1e-6}),
-        ("loop", 3, {"method": "nesterov", "momentum": 0.9, "learning_rate": 1e-4, "schedule": SCHEDULES[3]}),
+        (
+            "loop",
+            3,
+            {
+                "method": "nesterov",
+                "momentum": 0.9,
+                "learning_rate": 1e-4,
+                "schedule": SCHEDULES[3],
+            },
+        ),
     ],
 )
 def test_long_runs_agree_across_chunks(fit, engine, features, optimizer):
     x, y = noisy_plane(101, features)
-    request = {"dataset": {"x": x, "y": y}, "optimizer": {"learning_rate": 1e-3, "max_steps": 40_000, **optimizer}}
+    request = {
+        "dataset": {"x": x, "y": y},
+        "optimizer": {"learning_rate": 1e-3, "max_steps": 40_000, **optimizer},
+    }
     history = fit(**request, history={"every": 1, "include": ["rows"]})["history"]
     path, _ = replay(Objective(x, y), request["optimizer"], history["rows"])
     reply = fit(**request)
     thinned = reply["history"]
-    assert engines(reply) == [engine if reply["diagnostics"]["batch_size"] == 101 else or_compiled(engine)]
+    assert engines(reply) == [
+        engine if reply["diagnostics"]["batch_size"] == 101 else or_compiled(engine)
+    ]
     assert_close(history["parameters"], path)
     assert_close(thinned["parameters"], path[thinned["step"]])
 
@@ -183,7 +233,10 @@ def test_scaling_is_descent_preconditioned_in_the_users_units(fit, scaling, engi
     preconditioner = basis @ basis.T if scaling == "standardize" else np.linalg.inv(hessian)
     optimizer = optimizer | {"learning_rate": 0.02, "scaling": scaling, "max_steps": 200}
     reply = fit(
-        dataset={"x": x, "y": y}, model={"l2": l2}, optimizer=optimizer, history={"include": ["rows", "gradient"]}
+        dataset={"x": x, "y": y},
+        model={"l2": l2},
+        optimizer=optimizer,
+        history={"include": ["rows", "gradient"]},
     )
     history = reply["history"]
     assert engines(reply) == [engine if engine == "powers" else or_compiled(engine)]
@@ -192,7 +245,10 @@ def test_scaling_is_descent_preconditioned_in_the_users_units(fit, scaling, engi
     for rows in history["rows"][:-1]:
         path.append(path[-1] - 0.02 * preconditioner @ objective.gradient(path[-1], rows))
     assert_close(history["parameters"], path)
-    assert_close(history["gradient"], [objective.gradient(*state) for state in zip(path, history["rows"], strict=True)])
+    assert_close(
+        history["gradient"],
+        [objective.gradient(*state) for state in zip(path, history["rows"], strict=True)],
+    )
 
 
 def test_a_tiny_rate_keeps_its_digits(fit):
@@ -205,7 +261,8 @@ def test_a_tiny_rate_keeps_its_digits(fit):
 def test_a_far_start_ends_as_close_as_the_loop_does(fit):
     x, y = noisy_plane(20, 2)
     reply = fit(
-        dataset={"x": x, "y": y}, optimizer={"learning_rate": 0.3, "max_steps": 3000, "initial_parameters": [1e18] * 3}
+        dataset={"x": x, "y": y},
+        optimizer={"learning_rate": 0.3, "max_steps": 3000, "initial_parameters": [1e18] * 3},
     )
     assert engines(reply) == ["loop"]
     assert reply["parameters"] == pytest.approx(Objective(x, y).optimum(), rel=1e-12)
@@ -215,7 +272,10 @@ def test_a_far_start_ends_as_close_as_the_loop_does(fit):
 @pytest.mark.parametrize(
     ("method", "given"),
     [
-        *((method, {}) for method in ("adagrad", "rmsprop", "adadelta", "adam", "adamax", "nadam", "amsgrad")),
+        *(
+            (method, {})
+            for method in ("adagrad", "rmsprop", "adadelta", "adam", "adamax", "nadam", "amsgrad")
+        ),
         ("rmsprop", {"rho": 0.9, "epsilon": 1e-3}),
         ("adadelta", {"rho": 0.5, "epsilon": 1e-3}),
         ("amsgrad", {"beta1": 0.5, "beta2": 0.9, "epsilon": 1e-3}),
@@ -225,9 +285,17 @@ def test_a_far_start_ends_as_close_as_the_loop_does(fit):
 )
 def test_adaptive_rules_equal_their_papers(fit, method, given, batch_size):
     x, y = noisy_plane(60, 2)
-    optimizer = {"method": method, "learning_rate": 0.01, "batch_size": batch_size, "max_steps": 80, **given}
+    optimizer = {
+        "method": method,
+        "learning_rate": 0.01,
+        "batch_size": batch_size,
+        "max_steps": 80,
+        **given,
+    }
     reply = fit(dataset={"x": x, "y": y}, optimizer=optimizer, history={"include": ["rows"]})
-    path = naive_adaptive_path(Objective(x, y), method, reply["history"]["rows"][:-1], 0.01, **given)
+    path = naive_adaptive_path(
+        Objective(x, y), method, reply["history"]["rows"][:-1], 0.01, **given
+    )
     assert engines(reply) == ["loop" if batch_size == 60 else or_compiled("loop")]
     assert_close(reply["history"]["parameters"], path)
 
@@ -235,42 +303,71 @@ def test_adaptive_rules_equal_their_papers(fit, method, given, batch_size):
 def test_runs_on_the_same_batches_share_one_loop(fit):
     x, y = noisy_plane(200, 3)
     optimizers = [
-        {"method": "minibatch", "batch_size": 40, "learning_rate": 0.01 * k, "epochs": 40} for k in (1, 2, 3, 4)
+        {"method": "minibatch", "batch_size": 40, "learning_rate": 0.01 * k, "epochs": 40}
+        for k in (1, 2, 3, 4)
     ]
     reply = fit(dataset={"x": x, "y": y}, optimizers=optimizers, history={"include": ["rows"]})
     assert engines(reply) == [or_compiled("loop")] * 4
     for run, optimizer in zip(reply["runs"], optimizers, strict=True):
-        assert_close(run["history"]["parameters"], replay(Objective(x, y), optimizer, run["history"]["rows"])[0])
+        assert_close(
+            run["history"]["parameters"],
+            replay(Objective(x, y), optimizer, run["history"]["rows"])[0],
+        )
 
 
 @pytest.mark.parametrize("method", ["batch", "momentum", "nesterov"])
 @pytest.mark.parametrize("rate", [1, 1e200])
 def test_a_run_that_starts_at_the_optimum_stays_there_at_any_rate(fit, method, rate):
-    optimizer = {"method": method, "learning_rate": rate, "initial_parameters": [1, 2], "max_steps": 1000}
+    optimizer = {
+        "method": method,
+        "learning_rate": rate,
+        "initial_parameters": [1, 2],
+        "max_steps": 1000,
+    }
     reply = fit(dataset={"x": [1, 2, 3], "y": [3, 5, 7]}, optimizer=optimizer)
     assert engines(reply) == ["powers"]
-    assert (reply["stop_reason"], reply["converged"], reply["parameters"]) == ("max_steps", True, [1, 2])
+    assert (reply["stop_reason"], reply["converged"], reply["parameters"]) == (
+        "max_steps",
+        True,
+        [1, 2],
+    )
 
 
 def test_an_unstable_direction_without_error_does_not_spoil_the_others(fit):
     x, y = [-3, 3], [-5, 7]
-    optimizer = {"method": "batch", "learning_rate": 0.5, "initial_parameters": [5, 2], "max_steps": 1000}
+    optimizer = {
+        "method": "batch",
+        "learning_rate": 0.5,
+        "initial_parameters": [5, 2],
+        "max_steps": 1000,
+    }
     reply = fit(dataset={"x": x, "y": y}, optimizer=optimizer, history={"every": 1})
     assert engines(reply) == ["powers"]
-    assert_close(reply["history"]["parameters"], replay(Objective(x, y), optimizer, [slice(None)] * 1001)[0])
+    assert_close(
+        reply["history"]["parameters"], replay(Objective(x, y), optimizer, [slice(None)] * 1001)[0]
+    )
 
 
 @pytest.mark.parametrize("method", ["batch", "sgd", "adam"])
 def test_no_run_has_both_diverged_and_converged(fit, method):
     x, y = noisy_plane(20, 2)
-    optimizer = {"method": method, "learning_rate": 1e308, "initial_parameters": Objective(x, y).optimum() * (1 + 1e-5)}
+    optimizer = {
+        "method": method,
+        "learning_rate": 1e308,
+        "initial_parameters": Objective(x, y).optimum() * (1 + 1e-5),
+    }
     reply = fit(dataset={"x": x, "y": y}, optimizer=optimizer)
     assert (reply["stop_reason"], reply["converged"]) == ("diverged", False)
 
 
 def test_a_huge_batch_needs_no_square_matrix(fit):
     dataset = {"synthetic": {"rows": 400_000, "features": 1}}
-    optimizer = {"method": "minibatch", "batch_size": 200_000, "learning_rate": 0.5, "max_steps": 128}
+    optimizer = {
+        "method": "minibatch",
+        "batch_size": 200_000,
+        "learning_rate": 0.5,
+        "max_steps": 128,
+    }
     reply = fit(dataset=dataset, optimizer=optimizer)  # The matrix would take 320 GB.
     assert engines(reply) == ["compiled" if compiled.installed() else "blocks"]
     assert reply["parameters"] == pytest.approx(reply["closed_form"]["parameters"], abs=0.01)

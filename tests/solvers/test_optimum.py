@@ -38,7 +38,9 @@ def test_real_data_agree_with_statsmodels_in_any_units(fit, name, units):
     assert found["parameters"] * factors == pytest.approx(peer.params, rel=1e-8)
     assert found["standard_errors"] * factors == pytest.approx(peer.bse, rel=1e-8)
     assert found["p_values"] == pytest.approx(peer.pvalues, rel=1e-6, abs=1e-300)
-    assert found["confidence_intervals"] * factors[:, None] == pytest.approx(peer.conf_int(), rel=1e-7)
+    assert found["confidence_intervals"] * factors[:, None] == pytest.approx(
+        peer.conf_int(), rel=1e-7
+    )
     assert found["cost"] == pytest.approx(peer.deviance / 2 / len(y), rel=1e-12)
     assert found["r_squared"] == pytest.approx(1 - peer.deviance / peer.null_deviance)
     assert (found["found_by"], found["unique"]) == ("newton", True)
@@ -62,24 +64,39 @@ def problems(draw):
     x, y = outcomes(loss, rows, features, draw(st.integers(0, 999)))
     y[:2] = 0, 1
     if features > 1 and draw(st.booleans()):
-        x[:, -1] = draw(st.sampled_from([0.0, 1.0, -2.0])) * x[:, 0] + draw(st.sampled_from([0.0, 0.5]))
+        x[:, -1] = draw(st.sampled_from([0.0, 1.0, -2.0])) * x[:, 0] + draw(
+            st.sampled_from([0.0, 0.5])
+        )
     if draw(st.booleans()):
         x[:, 0] = x[:, 0] > 0.8
     x = x * 10.0 ** (draw(st.sampled_from([0, 0, 3])) * np.cos(np.arange(features)))
-    model = {"loss": loss, "fit_intercept": draw(st.booleans()), "l2": draw(st.sampled_from([0, 0, 1e-4, 0.3]))}
+    model = {
+        "loss": loss,
+        "fit_intercept": draw(st.booleans()),
+        "l2": draw(st.sampled_from([0, 0, 1e-4, 0.3])),
+    }
     model["l1"] = draw(st.sampled_from([1e-4, 0.03, 0.3] + [0, 0, 0] * (loss != "squared")))
     if loss == "huber":
         model["huber_delta"] = draw(st.sampled_from([1e-3, 0.1, 1.0, 100.0]))
-    return {"x": x, "y": y, "weights": draw(st.sampled_from([None, np.arange(1.0, rows + 1) % 3]))}, model
+    return {
+        "x": x,
+        "y": y,
+        "weights": draw(st.sampled_from([None, np.arange(1.0, rows + 1) % 3])),
+    }, model
 
 
 @settings(max_examples=400)
 @given(problems())
 def test_the_optimum_meets_its_conditions_or_there_is_none(fit, problem):
     dataset, model = problem
-    reply, objective = fit(dataset=dataset, model=model, optimizer=EXACT), LossObjective(**dataset, **model)
+    reply, objective = (
+        fit(dataset=dataset, model=model, optimizer=EXACT),
+        LossObjective(**dataset, **model),
+    )
     found = reply["closed_form"]
-    separable = model["loss"] in FAMILIES and not (model["l1"] or model["l2"]) and objective.is_separable()
+    separable = (
+        model["loss"] in FAMILIES and not (model["l1"] or model["l2"]) and objective.is_separable()
+    )
     assert ("separable" in codes(reply), found["parameters"] is None) == (separable, separable)
     if not separable:
         theta = np.array(found["parameters"])
@@ -117,10 +134,16 @@ def test_large_data_start_from_a_sample_and_end_at_the_same_optimum(fit, loss):
 
 def test_timestamps_and_high_powers_keep_their_digits(fit):
     x, y = outcomes("logistic", 400, 1)
-    plain = fit(dataset={"x": x, "y": y}, model={"loss": "logistic", "degree": 4}, predict={"x": x[:5]})
+    plain = fit(
+        dataset={"x": x, "y": y}, model={"loss": "logistic", "degree": 4}, predict={"x": x[:5]}
+    )
     far = 1.7e9 + 4096 * x
-    moved = fit(dataset={"x": far, "y": y}, model={"loss": "logistic", "degree": 4}, predict={"x": far[:5]})
-    assert moved["predictions"]["closed_form"] == pytest.approx(plain["predictions"]["closed_form"], rel=1e-8)
+    moved = fit(
+        dataset={"x": far, "y": y}, model={"loss": "logistic", "degree": 4}, predict={"x": far[:5]}
+    )
+    assert moved["predictions"]["closed_form"] == pytest.approx(
+        plain["predictions"]["closed_form"], rel=1e-8
+    )
     assert moved["converged"]
 
 
@@ -144,12 +167,21 @@ def test_huber_needs_no_noise(fit, y):
 @pytest.mark.parametrize("name", SEPARABLE)
 def test_real_separable_data_are_named_and_the_remedy_works(fit, name):
     loss, x, y = SETS[name]
-    reply = fit(dataset={"x": x, "y": y}, model={"loss": loss}, optimizer={"max_steps": 5}, predict={"x": x[:1]})
+    reply = fit(
+        dataset={"x": x, "y": y},
+        model={"loss": loss},
+        optimizer={"max_steps": 5},
+        predict={"x": x[:1]},
+    )
     warning = reply["warnings"][-1]
     assert LossObjective(x, y, loss=loss).is_separable()
     assert (warning["code"], reply["steps"], reply["converged"]) == ("separable", 5, False)
     assert reply["closed_form"]["parameters"] is reply["predictions"]["closed_form"] is None
-    mended = fit(dataset={"x": x, "y": y}, model=reply["model"] | warning["model_fix"], optimizer={"method": "newton"})
+    mended = fit(
+        dataset={"x": x, "y": y},
+        model=reply["model"] | warning["model_fix"],
+        optimizer={"method": "newton"},
+    )
     assert mended["converged"]
 
 
@@ -158,7 +190,10 @@ def test_one_level_with_one_outcome_is_named(fit, loss):
     x, y = outcomes(loss, 80, 1)
     group = np.array(list("abc"))[np.arange(80) % 3]
     y[group == "c"] = 0
-    records = [{"x": row[0], "g": level, "y": outcome} for row, level, outcome in zip(x, group, y, strict=True)]
+    records = [
+        {"x": row[0], "g": level, "y": outcome}
+        for row, level, outcome in zip(x, group, y, strict=True)
+    ]
     reply = fit(dataset={"records": records, "target": "y"}, model={"loss": loss})
     (warning,) = reply["warnings"]
     assert warning["message"].startswith('"g=c" picks out rows')
@@ -175,9 +210,13 @@ def test_without_an_optimum_the_rest_of_the_reply_is_true(fit):
     reply = fit(**request, optimizer=EXACT, history={"include": ["gradient"]})
     assert codes(reply) == ["separable"]
     assert (
-        reply["cost"] == reply["comparison"]["cost_gap"] == pytest.approx(objective.cost(np.array(reply["parameters"])))
+        reply["cost"]
+        == reply["comparison"]["cost_gap"]
+        == pytest.approx(objective.cost(np.array(reply["parameters"])))
     )
-    assert reply["history"]["gradient"][0] == pytest.approx(objective.gradient(np.array(reply["parameters"])))
+    assert reply["history"]["gradient"][0] == pytest.approx(
+        objective.gradient(np.array(reply["parameters"]))
+    )
     diagnostics = fit(**request, optimizer={"method": "momentum", "max_steps": 1})["diagnostics"]
     assert diagnostics["best_learning_rate"] < diagnostics["max_stable_learning_rate"]
 
@@ -185,17 +224,26 @@ def test_without_an_optimum_the_rest_of_the_reply_is_true(fit):
 def test_a_far_row_that_is_held_out_does_not_spoil_the_fit(fit):
     x, y = outcomes("poisson", 40, 1)
     far = np.random.default_rng(0).choice(40, 10, replace=False, shuffle=False)[0]
-    request = {"dataset": {"x": x, "y": y}, "model": {"loss": "poisson"}, "validation_fraction": 0.25}
+    request = {
+        "dataset": {"x": x, "y": y},
+        "model": {"loss": "poisson"},
+        "validation_fraction": 0.25,
+    }
     near = fit(**request)
     x[far] = 1e5 * np.sign(near["parameters"][1])
     reply = fit(**request)
-    assert (reply["parameters"], reply["history"]["validation_cost"][-1]) == (near["parameters"], 1e100)
+    assert (reply["parameters"], reply["history"]["validation_cost"][-1]) == (
+        near["parameters"],
+        1e100,
+    )
     assert reply["closed_form"]["validation_cost"] is None
 
 
 def test_one_column_that_separates_is_named_alone(fit):
     x, _ = outcomes("logistic", 30, 3)
-    (warning,) = fit(dataset={"x": x, "y": 1 * (x[:, 1] > 0)}, model={"loss": "logistic"})["warnings"]
+    (warning,) = fit(dataset={"x": x, "y": 1 * (x[:, 1] > 0)}, model={"loss": "logistic"})[
+        "warnings"
+    ]
     assert warning["message"].startswith('"x2" separates the two classes perfectly')
 
 
@@ -216,15 +264,24 @@ def test_a_far_optimum_is_not_taken_for_none(fit, loss, x, y):
 @pytest.mark.parametrize("mean", [1e3, 1e9, 1e15])
 def test_large_counts_keep_their_digits_and_their_bound(fit, mean):
     y = 1.0 * np.random.default_rng(0).poisson(mean, 30)
-    found = fit(dataset={"x": np.arange(30) % 2, "y": y}, model={"loss": "poisson"}, optimizer=EXACT)["closed_form"]
+    found = fit(
+        dataset={"x": np.arange(30) % 2, "y": y}, model={"loss": "poisson"}, optimizer=EXACT
+    )["closed_form"]
     counts, (even, step) = [*map(Decimal, y)], map(Decimal, found["parameters"])
     with localcontext(prec=60):
 
         def cost(*p):
-            return sum(p[i % 2].exp() - n * (p[i % 2] + 1 - n.ln()) for i, n in enumerate(counts)) / 30
+            return (
+                sum(p[i % 2].exp() - n * (p[i % 2] + 1 - n.ln()) for i, n in enumerate(counts)) / 30
+            )
 
-        least, constant = cost(*((sum(counts[i::2]) / 15).ln() for i in (0, 1))), (sum(counts) / 30).ln()
-        assert (cost(even, even + step) - least) / cost(constant, constant) <= found["certified_gap"]
+        least, constant = (
+            cost(*((sum(counts[i::2]) / 15).ln() for i in (0, 1))),
+            (sum(counts) / 30).ln(),
+        )
+        assert (cost(even, even + step) - least) / cost(constant, constant) <= found[
+            "certified_gap"
+        ]
     assert found["cost"] == pytest.approx(float(least), rel=1e-14 * mean**0.5)
 
 
@@ -239,17 +296,23 @@ def test_the_bound_of_lasso_holds_along_a_nearly_flat_direction(fit, apart):
     matrix = exactly(np.column_stack([np.ones(30), x]))
 
     def cost(theta):
-        return ((matrix @ exactly(theta) - exactly(y)) ** 2).mean() / 2 + Fraction(l1) * abs(exactly(theta[1:])).sum()
+        return ((matrix @ exactly(theta) - exactly(y)) ** 2).mean() / 2 + Fraction(l1) * abs(
+            exactly(theta[1:])
+        ).sum()
 
     # In the well-conditioned basis, where both parameters are large and of opposite signs.
     basis = np.column_stack([np.ones(30), one, (x[:, 1] - one) / apart])
-    intercept, shared, along = np.linalg.solve(basis.T @ basis, basis.T @ y - 30 * l1 * np.array([0, -1, 2 / apart]))
+    intercept, shared, along = np.linalg.solve(
+        basis.T @ basis, basis.T @ y - 30 * l1 * np.array([0, -1, 2 / apart])
+    )
     rival = [intercept, shared - along / apart, along / apart]
     assert (cost(found["parameters"]) - cost(rival)) / (y.var() / 2) <= found["certified_gap"]
 
 
 @pytest.mark.parametrize("rows", [50, 30_000])
 def test_least_squares_has_a_bound_too(fit, rows):
-    found = fit(dataset={"synthetic": {"rows": rows, "features": 3}}, optimizer=EXACT)["closed_form"]
+    found = fit(dataset={"synthetic": {"rows": rows, "features": 3}}, optimizer=EXACT)[
+        "closed_form"
+    ]
     assert found["found_by"] == "least_squares"
     assert 0 < found["certified_gap"] < 1e-15

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from downslope.api.store.disk import Disk
 from downslope.errors import StorageFullError, UnavailableError
 from downslope.settings import Settings
-from downslope.store.disk import Disk
 
 
 @pytest.fixture

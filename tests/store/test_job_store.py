@@ -3,10 +3,10 @@ import os
 
 import pytest
 
+from downslope.api.store.jobs import JobStore
+from downslope.api.store.tables import TableStore
 from downslope.errors import ConflictError, NotFoundError, StorageFullError
 from downslope.settings import Settings
-from downslope.store.jobs import JobStore
-from downslope.store.tables import TableStore
 from downslope.tables.records import table_from_records
 
 ID = "a" * 32
@@ -24,7 +24,10 @@ def test_a_job_keeps_its_table_with_or_without_hard_links(tables, monkeypatch, l
 
     if not links:
         monkeypatch.setattr(os, "link", refuse)
-    store, table_id = JobStore(tables), tables.add(table_from_records([{"x": 1}, {"x": 2}], ""), "ann", {}).id
+    store, table_id = (
+        JobStore(tables),
+        tables.add(table_from_records([{"x": 1}, {"x": 2}], ""), "ann", {}).id,
+    )
     size = tables.disk.used_bytes()
     with pytest.raises(NotFoundError):
         store.add(ID, b"", table_id, "bob")

@@ -6,14 +6,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from downslope.api.store import tables
+from downslope.api.store.tables import TableStore
 from downslope.errors import ConflictError, InvalidInputError, NotFoundError
 from downslope.settings import Settings
-from downslope.store import tables
-from downslope.store.tables import TableStore
 from downslope.tables.records import table_from_records
 from tests.tables.samples import choose, contents
 
-TABLE = table_from_records([{"x": -1, "g": "é\ud800", "y": 2}, {"x": None, "g": "b", "y": "oops"}], "/r")
+TABLE = table_from_records(
+    [{"x": -1, "g": "é\ud800", "y": 2}, {"x": None, "g": "b", "y": "oops"}], "/r"
+)
 
 
 @pytest.fixture
@@ -93,7 +95,9 @@ def test_a_table_of_format_1_opens_whole(store, tmp_path):
         "y": [1, 2, 4, 8],
     }
     selection = choose(table, "y", ["date", "city"])
-    assert selection.encoding.encode([{"date": 43861, "city": "nice"}], "/p").tolist() == [[18292, 1]]
+    assert selection.encoding.encode([{"date": 43861, "city": "nice"}], "/p").tolist() == [
+        [18292, 1]
+    ]
     assert [note[:22] for note in selection.cautions] == [
         "Skipped 1 row of title",
         "Skipped as totals or n",
@@ -111,7 +115,9 @@ def test_any_changed_bit_is_found_and_only_a_readable_owner_protects_the_file(st
     for place in [*range(300), *range(len(sound) - 60, len(sound))]:
         path.write_bytes(sound)
         store.open(id, "ann")
-        path.write_bytes(sound[:place] + bytes([sound[place] ^ 1 << place % 8]) + sound[place + 1 :])
+        path.write_bytes(
+            sound[:place] + bytes([sound[place] ^ 1 << place % 8]) + sound[place + 1 :]
+        )
         with pytest.raises(ConflictError):
             store.open(id, "ann")
     assert [stored.id for stored in store.page("ann", None, 9)] == [id]
@@ -126,7 +132,9 @@ def test_any_changed_bit_is_found_and_only_a_readable_owner_protects_the_file(st
 
 def test_the_numbers_are_read_again_only_after_a_change(store, tmp_path, monkeypatch):
     id, passes, checksum = store.add(TABLE, None, {}).id, [], tables.checksum
-    monkeypatch.setattr(tables, "checksum", lambda *parts: passes.append(len(parts) == 1) or checksum(*parts))
+    monkeypatch.setattr(
+        tables, "checksum", lambda *parts: passes.append(len(parts) == 1) or checksum(*parts)
+    )
     time.sleep(0.05)
     for _ in range(3):
         store.open(id, None)

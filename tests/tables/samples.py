@@ -17,7 +17,8 @@ def houses(rows=24):
     area = random.uniform(30, 200, rows).round(2)
     return pd.DataFrame(
         {
-            "sold": pd.Timestamp("2021-01-05") + pd.to_timedelta(random.integers(0, 700, rows), "D"),
+            "sold": pd.Timestamp("2021-01-05")
+            + pd.to_timedelta(random.integers(0, 700, rows), "D"),
             "city": np.resize(["Lyon", "San José", "Malmö"], rows),
             "area": area,
             "change": random.normal(0, 3, rows).round(1),
@@ -32,7 +33,9 @@ def read(content, settings=None, **options):
 
 
 def choose(table, target, features=None, weights=None, missing="drop", **limits):
-    fields = TableFields.model_construct(target=target, features=features, weights=weights, missing=missing)
+    fields = TableFields.model_construct(
+        target=target, features=features, weights=weights, missing=missing
+    )
     return select(table, fields, Settings(**limits))
 
 

@@ -10,10 +10,10 @@ import openpyxl
 import psutil
 import pytest
 
+from downslope.control import CancelledError, Control, using
 from downslope.errors import DownslopeError, InvalidInputError
 from downslope.schemas.tables import ReadOptions
 from downslope.settings import MIB, Settings
-from downslope.solvers.control import CancelledError, Control
 from downslope.tables.limits import STRIDE
 from downslope.tables.read import read_table
 from downslope.tables.records import table_from_records
@@ -28,7 +28,7 @@ class Counting(Control):
     reserved: int = 0
     cancel_at: int = 0
 
-    def check(self):
+    def check(self, ahead=0.0):
         self.checks += 1
         if self.checks == self.cancel_at:
             raise CancelledError
@@ -58,19 +58,32 @@ ABSURD = {
         "after decompression",
     ),
     "repeated cells": (
-        lambda: ods([ods_cell(1, 'table:number-columns-repeated="900"')], 'table:number-rows-repeated="100000"'),
+        lambda: ods(
+            [ods_cell(1, 'table:number-columns-repeated="900"')],
+            'table:number-rows-repeated="100000"',
+        ),
         "after decompression",
     ),
     "keys of their own": (lambda: json.dumps(OWN_KEYS), "nearly all gaps"),
     "empty records": (lambda: gzip.compress(b"{}\n" * 10**6), "nearly all gaps"),
-    "zeros": (lambda: parquet(**dict.fromkeys("abcdefghijklmnopqrst", np.zeros(10**6))), "nearly all of them repeat"),
-    "a long list of files": (lambda: zipped({f"{name:0999}": "" for name in range(1100)}), "thousands of files"),
+    "zeros": (
+        lambda: parquet(**dict.fromkeys("abcdefghijklmnopqrst", np.zeros(10**6))),
+        "nearly all of them repeat",
+    ),
+    "a long list of files": (
+        lambda: zipped({f"{name:0999}": "" for name in range(1100)}),
+        "thousands of files",
+    ),
 }
 
 
 @pytest.mark.parametrize("name", ABSURD)
 def test_an_absurd_file_is_refused(name):
-    if not psutil.LINUX and name in ("the last cell", "one long string in every cell", "repeated cells"):
+    if not psutil.LINUX and name in (
+        "the last cell",
+        "one long string in every cell",
+        "repeated cells",
+    ):
         pytest.skip("only Linux caps the memory of the workbook reader")
     make, message = ABSURD[name]
     with pytest.raises(DownslopeError, match=message):
@@ -80,8 +93,8 @@ def test_an_absurd_file_is_refused(name):
 def test_inline_records_are_bounded_too():
     with pytest.raises(InvalidInputError, match="nearly all gaps"):
         table_from_records(OWN_KEYS, "/r")
-    with pytest.raises(CancelledError):
-        table_from_records([{"x": 1}] * 10**4, "/r", control=Counting(cancel_at=3))
+    with using(Counting(cancel_at=3)), pytest.raises(CancelledError):
+        table_from_records([{"x": 1}] * 10**4, "/r")
 
 
 def test_records_with_gaps_agree_with_a_plain_loop():
@@ -93,7 +106,9 @@ def test_records_with_gaps_agree_with_a_plain_loop():
         }
         for _ in range(200)
     ]
-    assert contents(table_from_records(records, "")) == {key: [row.get(key) for row in records] for key in "abcde"}
+    assert contents(table_from_records(records, "")) == {
+        key: [row.get(key) for row in records] for key in "abcde"
+    }
 
 
 def test_reading_many_different_texts_can_be_stopped(monkeypatch):
@@ -105,8 +120,8 @@ def test_reading_many_different_texts_can_be_stopped(monkeypatch):
         return 1.0
 
     monkeypatch.setattr(inference, "read_cell", read_cell)
-    with pytest.raises(CancelledError):
-        table_from_records([{"x": f"${row}"} for row in range(3 * STRIDE)], "/r", control=control)
+    with using(control), pytest.raises(CancelledError):
+        table_from_records([{"x": f"${row}"} for row in range(3 * STRIDE)], "/r")
     assert len(cells_read) < 2 * STRIDE
 
 
@@ -123,9 +138,10 @@ LONG = {
 @pytest.mark.parametrize("name", LONG)
 def test_reading_declares_its_memory_and_can_be_stopped(name):
     content, whole, children = LONG[name](), Counting(), psutil.Process().children()
-    table, _ = read_table(io.BytesIO(content), ReadOptions(), Settings(), control=whole)
+    with using(whole):
+        table, _ = read_table(io.BytesIO(content), ReadOptions(), Settings())
     assert table.numbers[:, 0].tolist() == VALUES.tolist()
     assert whole.reserved > table.numbers.nbytes
-    with pytest.raises(CancelledError):
-        read_table(io.BytesIO(content), ReadOptions(), Settings(), control=Counting(cancel_at=4))
+    with using(Counting(cancel_at=4)), pytest.raises(CancelledError):
+        read_table(io.BytesIO(content), ReadOptions(), Settings())
     assert set(psutil.Process().children()) <= set(children)

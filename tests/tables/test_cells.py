@@ -23,7 +23,10 @@ from downslope.tables.values.numerals import read_number
         ("($1,200.50)", -1200.5, None),
         ("-12,5 €", None, -12.5),
         ("１２．５", 12.5, None),
-        *((text, None, None) for text in ("1,23,4", "1 2", "10²", "1_000", "0x10", "1$2", "(-3)", "--3", "e5", "$")),
+        *(
+            (text, None, None)
+            for text in ("1,23,4", "1 2", "10²", "1_000", "0x10", "1$2", "(-3)", "--3", "e5", "$")
+        ),
     ],
 )
 def test_numerals(text, with_point, with_comma):
@@ -31,7 +34,11 @@ def test_numerals(text, with_point, with_comma):
 
 
 @settings(max_examples=60, derandomize=True, database=None, deadline=None)
-@given(st.datetimes(datetime(1969, 1, 1), datetime(2068, 12, 31)).map(lambda moment: moment.replace(microsecond=0)))
+@given(
+    st.datetimes(datetime(1969, 1, 1), datetime(2068, 12, 31)).map(
+        lambda moment: moment.replace(microsecond=0)
+    )
+)
 def test_dates_agree_with_strftime(moment):
     days = moment.replace(tzinfo=UTC).timestamp() / 86400
     for pattern, order in [
@@ -52,7 +59,17 @@ def test_dates_agree_with_strftime(moment):
         ("1970-02", 31),
         ("Feb 1970", 31),
         ("2nd January 1970", 1),
-        *((text, None) for text in ("2021-02-30", "13/13/2020", "1.2.10", "10-20", "Room 12 2020", "2020-01-01 25:00")),
+        *(
+            (text, None)
+            for text in (
+                "2021-02-30",
+                "13/13/2020",
+                "1.2.10",
+                "10-20",
+                "Room 12 2020",
+                "2020-01-01 25:00",
+            )
+        ),
     ],
 )
 def test_dates(text, days):
@@ -60,4 +77,11 @@ def test_dates(text, days):
 
 
 def test_names_are_made_unique_without_taking_one_that_the_file_has():
-    assert unique_names(["x", "x", "x_2", "", "column_4", "x"]) == ["x", "x_3", "x_2", "column_4_2", "column_4", "x_4"]
+    assert unique_names(["x", "x", "x_2", "", "column_4", "x"]) == [
+        "x",
+        "x_3",
+        "x_2",
+        "column_4_2",
+        "column_4",
+        "x_4",
+    ]

@@ -26,15 +26,21 @@ def lines(*parts):
 
 
 def priced(spell, **options):
-    return written(HOUSES.assign(price=[spell(f"{price:,.2f}") for price in HOUSES["price"]]), **options)
+    return written(
+        HOUSES.assign(price=[spell(f"{price:,.2f}") for price in HOUSES["price"]]), **options
+    )
 
 
 def signed(spell):
-    return written(HOUSES.assign(change=[spell(-value) if value < 0 else value for value in HOUSES["change"]]))
+    return written(
+        HOUSES.assign(change=[spell(-value) if value < 0 else value for value in HOUSES["change"]])
+    )
 
 
 def total_of(frame, label):
-    return f",{label}," + ",".join(f"{frame[name].sum():.2f}" for name in ("area", "change", "price"))
+    return f",{label}," + ",".join(
+        f"{frame[name].sum():.2f}" for name in ("area", "change", "price")
+    )
 
 
 SPELLINGS = {
@@ -46,10 +52,16 @@ SPELLINGS = {
     "quoted decimal commas": written(decimal=","),
     "spaces": written(sep=" "),
     "spaces and decimal commas": written(sep=" ", decimal=","),
-    "aligned": lines(*("".join(f"{cell:>14}" for cell in row.split(",")) for row in [HEADER, *ROWS])),
+    "aligned": lines(
+        *("".join(f"{cell:>14}" for cell in row.split(",")) for row in [HEADER, *ROWS])
+    ),
     "thousands commas": priced(str),
-    "thousands points": priced(lambda p: p.translate(str.maketrans(",.", ".,")), sep=";", decimal=","),
-    "thousands spaces": priced(lambda p: p.translate(str.maketrans(",.", "\u202f,")), sep=";", decimal=","),
+    "thousands points": priced(
+        lambda p: p.translate(str.maketrans(",.", ".,")), sep=";", decimal=","
+    ),
+    "thousands spaces": priced(
+        lambda p: p.translate(str.maketrans(",.", "\u202f,")), sep=";", decimal=","
+    ),
     "thousands apostrophes": priced(lambda p: p.replace(",", "'"), sep=";"),
     "currency": priced(lambda p: f"${p}"),
     "brackets": signed(lambda value: f"({value})"),
@@ -72,10 +84,20 @@ SPELLINGS = {
     "title over spaces": "House sales of the year 2021 and after\n" + written(sep=" "),
     "units": lines(HEADER, ",,m²,%,EUR", *ROWS),
     "group names": ",Place,Size,,Money\n" + CLEAN,
-    "comments": lines("# exported, by hand", '# 5" disks', HEADER, *ROWS[:3], "# checked, 2021", *ROWS[3:], "# end"),
+    "comments": lines(
+        "# exported, by hand",
+        '# 5" disks',
+        HEADER,
+        *ROWS[:3],
+        "# checked, 2021",
+        *ROWS[3:],
+        "# end",
+    ),
     "commented header": "# sales\n# " + CLEAN,
     "code fence": f"```csv\n{CLEAN}```\n",
-    "empty rows": lines("", HEADER, "", *ROWS[:3], ",,,,", "   ", " , , , , ", *ROWS[3:], ",,,,", ""),
+    "empty rows": lines(
+        "", HEADER, "", *ROWS[:3], ",,,,", "   ", " , , , , ", *ROWS[3:], ",,,,", ""
+    ),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators on rows only": lines(HEADER, *(row + ",," for row in ROWS)),
     "trailing separator on the header only": lines(HEADER + ",", *ROWS),
@@ -88,12 +110,22 @@ SPELLINGS = {
     "total above": lines(HEADER, total_of(HOUSES, "All"), *ROWS),
     "total with more words": lines(HEADER, *ROWS, total_of(HOUSES, "Total sales")),
     "subtotals": lines(
-        HEADER, *ROWS[:9], total_of(HOUSES[:9], "North Total"), *ROWS[9:], total_of(HOUSES[9:], "South Total")
+        HEADER,
+        *ROWS[:9],
+        total_of(HOUSES[:9], "North Total"),
+        *ROWS[9:],
+        total_of(HOUSES[9:], "South Total"),
     ),
     "subtotals above": lines(
-        HEADER, total_of(HOUSES[:9], "Subtotal"), *ROWS[:9], total_of(HOUSES[9:], "Subtotal"), *ROWS[9:]
+        HEADER,
+        total_of(HOUSES[:9], "Subtotal"),
+        *ROWS[:9],
+        total_of(HOUSES[9:], "Subtotal"),
+        *ROWS[9:],
     ),
-    "markdown": lines(*(f"| {row.replace(',', ' | ')} |" for row in [HEADER, "---,:---,---:,---,---", *ROWS])),
+    "markdown": lines(
+        *(f"| {row.replace(',', ' | ')} |" for row in [HEADER, "---,:---,---:,---,---", *ROWS])
+    ),
     "footnote under spaces": written(sep=" ") + "Source: the land registry\n",
     "levels in other spellings": CLEAN.replace("Lyon", "LYON", 1)
     .replace("Lyon", "Ｌｙｏｎ", 1)
@@ -102,7 +134,15 @@ SPELLINGS = {
     "footnotes": CLEAN + "\nSource: the land registry\nProvisional figures\n",
     **{
         f"dates {pattern}": written(date_format=pattern)
-        for pattern in ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%m/%d/%y", "%Y/%m/%d", "%d-%b-%y", "%B %d, %Y")
+        for pattern in (
+            "%d/%m/%Y",
+            "%m/%d/%Y",
+            "%d.%m.%Y",
+            "%m/%d/%y",
+            "%Y/%m/%d",
+            "%d-%b-%y",
+            "%B %d, %Y",
+        )
     },
 }
 
@@ -157,20 +197,35 @@ def test_the_format_says_how_the_file_was_read():
         ("x,x,\n1,3,\n", {"x": [1], "x_2": [3]}),
         ("a,b\nu,v\nw,v\n", {"a": ["u", "w"], "b": ["v", "v"]}),
         ('"x" "y"\n"1" 4 3\n"2" 6 5\n', {"column_1": [1, 2], "x": [4, 6], "y": [3, 5]}),
-        ("land,2019,2020\na,1.5,3\nb,2,5\n", {"land": ["a", "b"], "2019": [1.5, 2], "2020": [3, 5]}),
+        (
+            "land,2019,2020\na,1.5,3\nb,2,5\n",
+            {"land": ["a", "b"], "2019": [1.5, 2], "2020": [3, 5]},
+        ),
         ("0,1,2\n0.5,1.5,2.5\n", {"0": [0.5], "1": [1.5], "2": [2.5]}),
         ("floor area  rent\n30.5        400\n", {"floor area": [30.5], "rent": [400]}),
-        ("road\tcars\nRoute 66\t5\nRoute 1\t7\n", {"road": ["Route 66", "Route 1"], "cars": [5, 7]}),
+        (
+            "road\tcars\nRoute 66\t5\nRoute 1\t7\n",
+            {"road": ["Route 66", "Route 1"], "cars": [5, 7]},
+        ),
         ('size,y\n5" disk,1\n"a\n""b"", c",2\n', {"size": ['5" disk', 'a\n"b", c'], "y": [1, 2]}),
         ("tag,y\n#12,1\n#N/A,2\n#a,3\n", {"tag": ["#12", None, "#a"], "y": [1, 2, 3]}),
-        ("x,y\n?,#DIV/0!\n NA ,-\n1,n/a\n2,3\n", {"x": [None, None, 1, 2], "y": [None, None, None, 3]}),
-        ("g,y\nNone,1\nTotal,2\nNone,3\nTotal,4\n", {"g": ["None", "Total"] * 2, "y": [1, 2, 3, 4]}),
+        (
+            "x,y\n?,#DIV/0!\n NA ,-\n1,n/a\n2,3\n",
+            {"x": [None, None, 1, 2], "y": [None, None, None, 3]},
+        ),
+        (
+            "g,y\nNone,1\nTotal,2\nNone,3\nTotal,4\n",
+            {"g": ["None", "Total"] * 2, "y": [1, 2, 3, 4]},
+        ),
         ("x,y\n1.234,5\n2.345,6\n", {"x": [1.234, 2.345], "y": [5, 6]}),
         ("x;y\n1,234;0,5\n2,345;6\n", {"x": [1.234, 2.345], "y": [0.5, 6]}),
         ("x;y\n1.234;0,5\n2.345;6\n", {"x": [1234, 2345], "y": [0.5, 6]}),
         ("x,y\n03.04.2020,5\n", {"x": [18355], "y": [5]}),
         ("x;y\n45%;1\n-0,7 %;2\n0;3\n", {"x": [0.45, -0.007, 0], "y": [1, 2, 3]}),
-        ("1,5|a|2,5\n3,5|b|4,5\n", {"column_1": [1.5, 3.5], "column_2": ["a", "b"], "column_3": [2.5, 4.5]}),
+        (
+            "1,5|a|2,5\n3,5|b|4,5\n",
+            {"column_1": [1.5, 3.5], "column_2": ["a", "b"], "column_3": [2.5, 4.5]},
+        ),
         ("Sales, north\ng y\na 1,5\nb 2,5\na 4,5\n", {"g": ["a", "b", "a"], "y": [1.5, 2.5, 4.5]}),
         ("g,y\nRED,1\nRED,2\nred,3\nred,4\nred ,5\n", {"g": ["red"] * 5, "y": [1, 2, 3, 4, 5]}),
         ("x,y\n1,2 000\n3,4 500\n", {"x": [1, 3], "y": [2000, 4500]}),
@@ -178,7 +233,11 @@ def test_the_format_says_how_the_file_was_read():
         ("x,y\nJan-20,1\nFeb-20,2\n", {"x": [18262, 18293], "y": [1, 2]}),
         (
             "a 335,03 126,37 b\nc 725,42 424,22 d\na 312,02 -0,02 b\n",
-            {"column_1": [*"aca"], "column_2": [335.03, 725.42, 312.02], "column_3": [126.37, 424.22, -0.02]}
+            {
+                "column_1": [*"aca"],
+                "column_2": [335.03, 725.42, 312.02],
+                "column_3": [126.37, 424.22, -0.02],
+            }
             | {"column_4": [*"bdb"]},
         ),
         ("[m],[kg]\n1,5\n", {"[m]": [1], "[kg]": [5]}),
@@ -192,7 +251,12 @@ def test_small_layouts(content, columns):
 @pytest.mark.parametrize(
     ("content", "cause", "option", "x"),
     [
-        ('x,y\n"1,234",5\n"2,345",6\n', '"1,234" in row 1 (line 2)', {"decimal": "point"}, [1234, 2345]),
+        (
+            'x,y\n"1,234",5\n"2,345",6\n',
+            '"1,234" in row 1 (line 2)',
+            {"decimal": "point"},
+            [1234, 2345],
+        ),
         ("x;y\n7;5\n2,345;6\n", '"2,345" in row 2 (line 3)', {"decimal": "comma"}, [7, 2.345]),
         ("x;y\n1.234;5\n2.345;6\n", '"1.234"', {"decimal": ","}, [1234, 2345]),
         ("x,y\n03/04/2020,5\n", '"03/04/2020"', {"date_order": "mdy"}, [18325]),
@@ -241,7 +305,9 @@ def test_options_override_what_would_be_found():
         read(CLEAN, encoding="punycode")
 
 
-@pytest.mark.parametrize("content", ["g,y\na,oops\nb,2\na,3\n", ",g,y\n0,a,oops\n1,b,2\n2,a,3\n", "x,y\n1,oops\n2,2\n"])
+@pytest.mark.parametrize(
+    "content", ["g,y\na,oops\nb,2\na,3\n", ",g,y\n0,a,oops\n1,b,2\n2,a,3\n", "x,y\n1,oops\n2,2\n"]
+)
 def test_a_stray_word_in_the_first_row_does_not_make_it_the_header(content):
     with pytest.raises(InvalidInputError, match=r'row 1 \(line 2\) has "oops"'):
         choose(read(content)[0], "y")
@@ -267,7 +333,10 @@ def test_what_comes_late_in_a_file_counts_as_much_as_what_comes_first():
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 @pytest.mark.parametrize("words", [["São Paulo", "€"], ["€", "Zürich", "½"], ["m²", "ÅÄÖ"]])
 def test_symbols_do_not_sway_the_encoding(words, encoding):
-    assert contents(read(lines("g,y", *(f"{word},412" for word in words)).encode(encoding))[0])["g"] == words
+    assert (
+        contents(read(lines("g,y", *(f"{word},412" for word in words)).encode(encoding))[0])["g"]
+        == words
+    )
 
 
 @pytest.mark.usefixtures("block_size")
@@ -280,13 +349,20 @@ def test_a_long_line_may_be_cut_inside_a_character(shift):
 @pytest.mark.parametrize("mark", ".,")
 def test_floats_are_correctly_rounded(mark):
     bits = np.random.default_rng(0).integers(1, 0x7FF0 << 48, 2000)
-    numerals = [repr(value) for value in bits.view(np.float64).tolist()] + ["0.1000000000000000124900090270330"]
+    numerals = [repr(value) for value in bits.view(np.float64).tolist()] + [
+        "0.1000000000000000124900090270330"
+    ]
     table, _ = read(lines("x;y", *(f"{numeral};1".replace(".", mark) for numeral in numerals)))
     assert contents(table)["x"] == [float(numeral) for numeral in numerals]
 
 
 @settings(max_examples=150, deadline=None, derandomize=True, database=None)
-@given(st.lists(st.sampled_from(["1", "-2.5", "3e2", "", "x", ",", ",", "\n", "1,2\n", "4,.5\n", "6,7\n"]), max_size=8))
+@given(
+    st.lists(
+        st.sampled_from(["1", "-2.5", "3e2", "", "x", ",", ",", "\n", "1,2\n", "4,.5\n", "6,7\n"]),
+        max_size=8,
+    )
+)
 def test_the_fast_paths_agree_with_the_csv_module(scraps):
     content = "x,y\n" + "0.5,1\n" * 9 + "".join(scraps) + "\n8,9\n"
 
@@ -297,10 +373,14 @@ def test_the_fast_paths_agree_with_the_csv_module(scraps):
             return error.detail
         return contents(table), table.columns
 
-    assert outcome(content) == outcome(content + "# A comment sends the block through the csv module.\n")
+    assert outcome(content) == outcome(
+        content + "# A comment sends the block through the csv module.\n"
+    )
 
 
-WORDS = st.sampled_from(["red", "dark blue", "a,b", "c;d", 'say "hi"', "two\nlines", "Zoë", "x\ty", "#ff0", "東京"])
+WORDS = st.sampled_from(
+    ["red", "dark blue", "a,b", "c;d", 'say "hi"', "two\nlines", "Zoë", "x\ty", "#ff0", "東京"]
+)
 NUMBERS = st.integers(-(10**6), 10**6).map(lambda cents: cents / 100)
 
 
@@ -312,7 +392,10 @@ NUMBERS = st.integers(-(10**6), 10**6).map(lambda cents: cents / 100)
     mark=st.sampled_from(".,"),
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     ending=st.sampled_from(["\n", "\r\n"]),
-    above=st.lists(st.sampled_from(["", "Report", "# a, b; c", "Made by: the lab, 2024", "sales;north"]), max_size=3),
+    above=st.lists(
+        st.sampled_from(["", "Report", "# a, b; c", "Made by: the lab, 2024", "sales;north"]),
+        max_size=3,
+    ),
     trailing=st.integers(0, 2),
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
 )
@@ -330,7 +413,20 @@ def test_what_the_csv_module_writes_is_read_back(
     assert contents(table) == dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
 
 
-SCRAPS = [*',;\t|\n\n\n\r "#.-/:[{\0é', "1", "23", "4.5", "x", "y", "NA", "inf", "sep=", "Total", "1/2/2020", "true"]
+SCRAPS = [
+    *',;\t|\n\n\n\r "#.-/:[{\0é',
+    "1",
+    "23",
+    "4.5",
+    "x",
+    "y",
+    "NA",
+    "inf",
+    "sep=",
+    "Total",
+    "1/2/2020",
+    "true",
+]
 SCRAPS += ["%", "---", "All", "date", "43861", "20200131"]
 
 

@@ -29,7 +29,11 @@ def column(*cells):
 QUESTIONS = {
     "decimal mark": (column("1,234", "2,345"), "ambiguous_value", [[1234, 2345], [1.234, 2.345]]),
     "euros": (column("€1.200", "€2.500"), "ambiguous_value", [[1.2, 2.5], [1200, 2500]]),
-    "points beside hundreds": ("x,y\n1.200,1\n950,3\n", "ambiguous_value", [[1.2, 950], [1200, 950]]),
+    "points beside hundreds": (
+        "x,y\n1.200,1\n950,3\n",
+        "ambiguous_value",
+        [[1.2, 950], [1200, 950]],
+    ),
     "late points": (
         "x,y\n" + "950,1\n80,2\n" * 600 + "1.200,3\n",
         "ambiguous_value",
@@ -48,19 +52,38 @@ QUESTIONS = {
     "day or year": (
         column("Jan-01", "Jan-02", "Jan-09"),
         "ambiguous_value",
-        [days((NOW, 1, 1), (NOW, 1, 2), (NOW, 1, 9)), days((2001, 1, 1), (2002, 1, 1), (2009, 1, 1))],
+        [
+            days((NOW, 1, 1), (NOW, 1, 2), (NOW, 1, 9)),
+            days((2001, 1, 1), (2002, 1, 1), (2009, 1, 1)),
+        ],
     ),
-    "few months": (column(202011, 202101), "ambiguous_type", [days((2020, 11, 1), (2021, 1, 1)), [202011, 202101]]),
+    "few months": (
+        column(202011, 202101),
+        "ambiguous_type",
+        [days((2020, 11, 1), (2021, 1, 1)), [202011, 202101]],
+    ),
     "clock": (column("59:30", "1:02:03"), "ambiguous_value", [[214200, 3723], [3570, 3723]]),
-    "codes": (column("02134", "10001", "02134"), "ambiguous_type", [["02134", "10001", "02134"], [2134, 10001, 2134]]),
+    "codes": (
+        column("02134", "10001", "02134"),
+        "ambiguous_type",
+        [["02134", "10001", "02134"], [2134, 10001, 2134]],
+    ),
     "few codes": (column(*["001", "002"] * 2), "ambiguous_type", [["001", "002"] * 2, [1, 2] * 2]),
     "late codes": (
         "x,y\n" + "10001,1\n90210,2\n" * 600 + "02134,3\n",
         "ambiguous_type",
         [["10001", "90210"] * 600 + ["02134"], [10001, 90210] * 600 + [2134]],
     ),
-    "codes with letters": (column("12A", "13A", "14A"), "ambiguous_type", [["12A", "13A", "14A"], [12, 13, 14]]),
-    "a unit on some": (column(1, 2, "3 kg"), "unusable_value", [[1, 2, 3], [1, 2], ["1", "2", "3 kg"]]),
+    "codes with letters": (
+        column("12A", "13A", "14A"),
+        "ambiguous_type",
+        [["12A", "13A", "14A"], [12, 13, 14]],
+    ),
+    "a unit on some": (
+        column(1, 2, "3 kg"),
+        "unusable_value",
+        [[1, 2, 3], [1, 2], ["1", "2", "3 kg"]],
+    ),
     "points before a unit": (
         column("1.200 kg", "950 kg", "800 kg"),
         "ambiguous_value",
@@ -75,17 +98,37 @@ QUESTIONS = {
         "ambiguous_row",
         [[10, 20, 30, 15, 30, 45], [10, 20, 15, 30]],
     ),
-    "unknown statistic": (f"g,x,y\n{LINE}Mean,4.17,18.33\nCV,0.7,0.32\n", "ambiguous_row", [[*X, 0.7], X]),
-    "mean in any language": (f"g,x,y\n{LINE}Mittel,4.167,18.333\n", "ambiguous_row", [[*X, 4.167], X]),
+    "unknown statistic": (
+        f"g,x,y\n{LINE}Mean,4.17,18.33\nCV,0.7,0.32\n",
+        "ambiguous_row",
+        [[*X, 0.7], X],
+    ),
+    "mean in any language": (
+        f"g,x,y\n{LINE}Mittel,4.167,18.333\n",
+        "ambiguous_row",
+        [[*X, 4.167], X],
+    ),
     "unlabelled subtotals": (
         "x,y\n11,5\n24,7\n35,12\n17,9\n2,30\n8,1\n27,40\n",
         "ambiguous_row",
         [[11, 24, 35, 17, 2, 8, 27], [11, 24, 17, 2, 8]],
     ),
-    "lost field": ("x,y,w\n1,12,1\n2,14,2\n20,1\n3,16,3\n", "ambiguous_row", [[1, 2, 20, 3], [1, 2, 3]]),
+    "lost field": (
+        "x,y,w\n1,12,1\n2,14,2\n20,1\n3,16,3\n",
+        "ambiguous_row",
+        [[1, 2, 20, 3], [1, 2, 3]],
+    ),
     "long row": ("x,y\n1,2\n3,4,5\n6,7\n", "ambiguous_row", [[1, 6]]),
-    "second table": (f"x,y\n{PAIRS}\nAnnual\nx,y\n10,90\n20,30\n", "several_tables", [X, [10, 20], [*X, 10, 20]]),
-    "titled rows": (f"g,x,y\n{LINE}\nAnnual\na,10,90\nb,20,30\n", "several_tables", [X, [10, 20], [*X, 10, 20]]),
+    "second table": (
+        f"x,y\n{PAIRS}\nAnnual\nx,y\n10,90\n20,30\n",
+        "several_tables",
+        [X, [10, 20], [*X, 10, 20]],
+    ),
+    "titled rows": (
+        f"g,x,y\n{LINE}\nAnnual\na,10,90\nb,20,30\n",
+        "several_tables",
+        [X, [10, 20], [*X, 10, 20]],
+    ),
     "side by side": ("a,b,,x,y\n1,2,,10,90\n3,5,,20,30\n4,4,,,\n", "several_tables", [[10, 20]]),
     "weeks": (
         column(202052, 202053, 202101),
@@ -115,13 +158,27 @@ QUESTIONS = {
         "ambiguous_row",
         [[1, 2, 20, 3], [1, 2, 3]],
     ),
-    "files joined": (f"x,y\n{PAIRS}x,y\n10,90\n20,30\n", "several_tables", [X, [10, 20], [*X, 10, 20]]),
-    "wider second table": (f"x,y\n{PAIRS}\nw,x,y\n7,10,90\n8,20,30\n", "several_tables", [X, [10, 20]]),
+    "files joined": (
+        f"x,y\n{PAIRS}x,y\n10,90\n20,30\n",
+        "several_tables",
+        [X, [10, 20], [*X, 10, 20]],
+    ),
+    "wider second table": (
+        f"x,y\n{PAIRS}\nw,x,y\n7,10,90\n8,20,30\n",
+        "several_tables",
+        [X, [10, 20]],
+    ),
     "longer second table": (f"x,y\n{PAIRS}\nw,x,y\n" + LINE * 3, "several_tables", [X, X * 3]),
-    "narrower second table": (f"g,x,y\n{LINE}\nx,y\n10,90\n20,30\n", "several_tables", [X, [10, 20]]),
+    "narrower second table": (
+        f"g,x,y\n{LINE}\nx,y\n10,90\n20,30\n",
+        "several_tables",
+        [X, [10, 20]],
+    ),
     "second table on a sheet": (
         saved(
-            pd.DataFrame([[1, 3], [2, 5], [4, 9], [None, None], ["y", "x"], [7, 8], [6, 5]], columns=[*"xy"]).to_excel,
+            pd.DataFrame(
+                [[1, 3], [2, 5], [4, 9], [None, None], ["y", "x"], [7, 8], [6, 5]], columns=[*"xy"]
+            ).to_excel,
             index=False,
         ),
         "several_tables",
@@ -135,7 +192,9 @@ def fitted(client, content, query, **fields):
     if upload.status_code != 201:
         return upload
     dataset = {"id": upload.json()["id"], "target": "y", "features": ["x"]} | fields
-    return client.post("/v1/fit", json={"dataset": dataset, "optimizer": {"method": "normal_equation"}})
+    return client.post(
+        "/v1/fit", json={"dataset": dataset, "optimizer": {"method": "normal_equation"}}
+    )
 
 
 @pytest.mark.parametrize("name", QUESTIONS)
@@ -147,10 +206,14 @@ def test_each_choice_gives_its_reading(client, name):
         query = choice["fix"]["upload"]
         assert all(f"{parameter}=" in problem["detail"] for parameter in query)
         assert fitted(client, content, query).json()["data"]["rows_used"] == len(x)
-        assert [value for value in contents(read(content, **query)[0])["x"] if value is not None] == x
+        assert [
+            value for value in contents(read(content, **query)[0])["x"] if value is not None
+        ] == x
 
 
-@pytest.mark.parametrize("name", [name for name, (content, *_) in QUESTIONS.items() if str(content)[4:5] == '"'])
+@pytest.mark.parametrize(
+    "name", [name for name, (content, *_) in QUESTIONS.items() if str(content)[4:5] == '"']
+)
 def test_a_fit_without_the_column_is_not_affected(name):
     lines = QUESTIONS[name][0].splitlines()
     table, _ = read("".join(f"{line},{row or 'z'}\n" for row, line in enumerate(lines)))
@@ -159,14 +222,18 @@ def test_a_fit_without_the_column_is_not_affected(name):
 
 @pytest.mark.parametrize("row", ["g,***,", "Total,7,", "g,7"])
 def test_a_row_that_is_dropped_anyway_is_not_asked_about(row):
-    assert choose(read(f"g,x,y\n{LINE}{row}\n")[0], "y", ["x"]).y.tolist() == [10 + 2 * x for x in X]
+    assert choose(read(f"g,x,y\n{LINE}{row}\n")[0], "y", ["x"]).y.tolist() == [
+        10 + 2 * x for x in X
+    ]
 
 
 def test_choices_keep_the_answers_already_given(client):
     content, query = "x,y\n1,12\n2,***\n3,16\noops,5\n4,18\n", {}
     for _ in range(2):
         query |= fitted(client, content, query).json()["choices"][0]["fix"]["upload"]
-    assert fitted(client, content, query).json()["closed_form"]["parameters"] == pytest.approx([10, 2])
+    assert fitted(client, content, query).json()["closed_form"]["parameters"] == pytest.approx(
+        [10, 2]
+    )
 
 
 def test_the_target_is_not_offered_as_text_or_left_out(client):
@@ -186,14 +253,21 @@ def test_serial_numbers_under_a_name_that_could_be_either(client):
 @pytest.mark.parametrize(
     ("header", "names"),
     [
-        ('g,x,y\nWho?,How old?,How much?\n"{""ImportId"":1}","{""ImportId"":2}","{""ImportId"":3}"\n', "gxy"),
+        (
+            'g,x,y\nWho?,How old?,How much?\n"{""ImportId"":1}","{""ImportId"":2}","{""ImportId"":3}"\n',
+            "gxy",
+        ),
         ("Price,Close,High\nTicker,ACME,ACME\nDate,,\n", ["Price", "Close", "High"]),
     ],
 )
 def test_a_header_of_several_rows(header, names):
-    with pytest.raises(InvalidInputError, match="header of several rows, on lines 1 to 3") as caught:
+    with pytest.raises(
+        InvalidInputError, match="header of several rows, on lines 1 to 3"
+    ) as caught:
         read(header + LINE)
-    tables = [contents(read(header + LINE, **choice.fix["upload"])[0]) for choice in caught.value.choices]
+    tables = [
+        contents(read(header + LINE, **choice.fix["upload"])[0]) for choice in caught.value.choices
+    ]
     assert list(tables[0]) == list(names)
     assert all(list(table.values())[1] == X for table in tables)
 
@@ -211,7 +285,9 @@ def test_a_header_of_several_rows(header, names):
 def test_records_get_a_remedy_that_needs_no_upload(client, x, remedy, followed, fields):
     def fit(values, **fields):
         records = [{"x": value, "y": row} for row, value in enumerate(values)]
-        return client.post("/v1/fit", json={"dataset": {"records": records, "target": "y"} | fields}).json()
+        return client.post(
+            "/v1/fit", json={"dataset": {"records": records, "target": "y"} | fields}
+        ).json()
 
     problem = fit(x)
     assert remedy in problem["detail"]
@@ -229,10 +305,18 @@ def test_records_get_a_remedy_that_needs_no_upload(client, x, remedy, followed, 
         (["08:30", "17:05"], [510, 1025], "as minutes if its times are hours and minutes"),
         ([202010, 202011, 202012, 202101, 202102], [18536, 18567, 18597, 18628, 18659], "YYYYMM"),
         (["20140503T000000", "20140504T120000Z"], [16193, 16194.5], None),
-        (["2020.10", "2020.11", "2020.12", "2021.01", "2021.02"], [18536, 18567, 18597, 18628, 18659], "YYYY.MM"),
+        (
+            ["2020.10", "2020.11", "2020.12", "2021.01", "2021.02"],
+            [18536, 18567, 18597, 18628, 18659],
+            "YYYY.MM",
+        ),
         (["1 year", "2 years", "5 years"], [1, 2, 5], 'numbers of "year"'),
         (["50 m2", "70 m2", "95 m2"], [50, 70, 95], 'numbers of "m2"'),
-        ([2014050300, 2014050306, 2014050312, 2014050318, 2014050400], [16193 + q / 4 for q in range(5)], "DDHH"),
+        (
+            [2014050300, 2014050306, 2014050312, 2014050318, 2014050400],
+            [16193 + q / 4 for q in range(5)],
+            "DDHH",
+        ),
         (["20140503 06:00", "20140504_120000"], [16193.25, 16194.5], None),
         (["01", "02", "12"], [1, 2, 12], None),
         (["001", "002", "003", "004"], [1, 2, 3, 4], None),
@@ -266,7 +350,10 @@ def test_values_that_need_no_question_are_read_alike_in_prediction(cells, x, not
 def test_proven_summaries_are_skipped_and_the_fit_says_so(client, closing):
     reply = fitted(client, f"g,x,y\n{LINE}{closing}\n", {}).json()
     assert reply["closed_form"]["parameters"] == pytest.approx([10, 2])
-    assert all("Skipped as totals or statistics: line" in warning["message"] for warning in reply["warnings"])
+    assert all(
+        "Skipped as totals or statistics: line" in warning["message"]
+        for warning in reply["warnings"]
+    )
     assert reply["warnings"]
     kept = read(f"g,x,y\n{LINE}{closing}\n", keep_rows=["8-"])[0]
     assert len(choose(kept, "y", ["x"]).y) == 7 + closing.count("\n")
@@ -275,10 +362,19 @@ def test_proven_summaries_are_skipped_and_the_fit_says_so(client, closing):
 def test_totals_of_rounded_values_go_and_rows_that_only_share_their_label_stay():
     for seed in range(60):
         draw = np.random.default_rng(seed)
-        rows, decimals, label = draw.integers(3, 60), draw.integers(0, 3), draw.choice(["Total", "All", "Sum"])
+        rows, decimals, label = (
+            draw.integers(3, 60),
+            draw.integers(0, 3),
+            draw.choice(["Total", "All", "Sum"]),
+        )
         exact = draw.uniform(10, 400, (rows, 3))
-        for last, outcome in ((exact.sum(axis=0), (rows, 0)), (draw.uniform(10, 400, 3), (rows + 1, 1))):
-            frame = pd.DataFrame([*exact, last], [*(f"r{row}" for row in range(rows)), label], [*"xzy"])
+        for last, outcome in (
+            (exact.sum(axis=0), (rows, 0)),
+            (draw.uniform(10, 400, 3), (rows + 1, 1)),
+        ):
+            frame = pd.DataFrame(
+                [*exact, last], [*(f"r{row}" for row in range(rows)), label], [*"xzy"]
+            )
             table, _ = read(frame.round(decimals).to_csv())
             assert (table.rows, len(table.doubts)) == outcome
 
@@ -288,7 +384,10 @@ def test_random_tables_lose_no_row_and_seldom_draw_a_question():
     for seed in range(300):
         draw = random.Random(seed)
         top, width, rows = draw.choice([1, 5, 100]), draw.randint(2, 4), draw.choice([6, 12, 50])
-        lines = [[draw.choice(["All", "Some", "Average"]), *draw.choices(range(top + 1), k=width)] for _ in range(rows)]
+        lines = [
+            [draw.choice(["All", "Some", "Average"]), *draw.choices(range(top + 1), k=width)]
+            for _ in range(rows)
+        ]
         table, _ = read(pd.DataFrame(lines, columns=[*"gabcd"][: width + 1]).to_csv(index=False))
         assert table.rows == rows
         asked += bool(table.doubts)
@@ -304,7 +403,11 @@ def test_a_total_needs_neither_a_label_nor_a_place_but_a_doubling_series_has_non
 def test_gaps_that_are_named_and_texts_that_are_kept():
     content = "g;x;y\nEU;-999,0;1\nNA;n.d.;-999\nNA;2,5;3\nAS;:;NA\n"
     table, _ = read(content, na_values=["-999", "n.d."], text_columns=["g"])
-    assert contents(table) == {"g": ["EU", "NA", "NA", "AS"], "x": [None, None, 2.5, None], "y": [1, None, 3, None]}
+    assert contents(table) == {
+        "g": ["EU", "NA", "NA", "AS"],
+        "x": [None, None, 2.5, None],
+        "y": [1, None, 3, None],
+    }
     encoding = choose(read("g,y\nEU,1\nNA,2\nEU,4\n", text_columns=["g"])[0], "y").encoding
     assert encoding.encode([{"g": "NA"}], "/p").tolist() == [[1]]
 
@@ -318,7 +421,10 @@ def test_rows_of_a_format_without_lines_are_counted():
     content = pd.read_csv(io.StringIO(f"g,x,y\n{LINE}Total,7,24\n")).to_json(orient="records")
     with pytest.raises(InvalidInputError, match="row 7") as caught:
         choose(read(content)[0], "y")
-    assert [read(content, **choice.fix["upload"])[0].rows for choice in caught.value.choices] == [7, 6]
+    assert [read(content, **choice.fix["upload"])[0].rows for choice in caught.value.choices] == [
+        7,
+        6,
+    ]
 
 
 def test_weeks_agree_with_the_iso_calendar():
@@ -328,7 +434,10 @@ def test_weeks_agree_with_the_iso_calendar():
 
 
 def test_long_codes_that_never_repeat_are_left_out_without_a_question():
-    table, _ = read("parcel,x,y\n" + "".join(f"0{526_301_100 + 977 * row},{row % 7},{row % 5}\n" for row in range(30)))
+    table, _ = read(
+        "parcel,x,y\n"
+        + "".join(f"0{526_301_100 + 977 * row},{row % 7},{row % 5}\n" for row in range(30))
+    )
     assert "identifier" in choose(table, "y").left_out["parcel"]
 
 
@@ -348,7 +457,9 @@ def test_values_at_the_ends_of_the_floats_are_not_subtracted():
 
 def test_prose_is_refused_by_name():
     with pytest.raises(InvalidInputError, match="prose"):
-        read("Dear all, here is the report for 2024.\nSales rose in the north, fell in the south, and held.\nThanks\n")
+        read(
+            "Dear all, here is the report for 2024.\nSales rose in the north, fell in the south, and held.\nThanks\n"
+        )
 
 
 def test_zeros_and_ones_are_not_subtotals():

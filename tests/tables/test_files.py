@@ -39,8 +39,20 @@ def test_each_format_gives_the_same_table(kind, pack):
 
 
 def test_a_workbook_as_people_lay_it_out():
-    rows = [["Prices"], [], [None, " x ", "y"], [None, 1, "2,5"], [], [None, "#DIV/0!", 4], [None, 3, 6.5]]
-    content = workbook(Notes=[["Read me"], ["Version", 2]], Data=[*rows, [None, "Total", 13]], Old=[["a", "b"], [1, 2]])
+    rows = [
+        ["Prices"],
+        [],
+        [None, " x ", "y"],
+        [None, 1, "2,5"],
+        [],
+        [None, "#DIV/0!", 4],
+        [None, 3, 6.5],
+    ]
+    content = workbook(
+        Notes=[["Read me"], ["Version", 2]],
+        Data=[*rows, [None, "Total", 13]],
+        Old=[["a", "b"], [1, 2]],
+    )
     table, found = read(content)
     assert contents(table) == {"x": [1, None, 3], "y": [2.5, 4, 6.5]}
     assert (found.sheet, found.header_row) == ("Data", 3)
@@ -60,7 +72,9 @@ def test_parquet_types():
     table, _ = read(
         parquet(
             day=[date(1970, 1, 3), None],
-            at=pa.array([datetime(1970, 1, 1, 12, tzinfo=UTC), None], pa.timestamp("ns", "Asia/Tokyo")),
+            at=pa.array(
+                [datetime(1970, 1, 1, 12, tzinfo=UTC), None], pa.timestamp("ns", "Asia/Tokyo")
+            ),
             price=[Decimal("0.30"), Decimal("1234567.89")],
             large=pa.array([2**63, None], pa.uint64()),
             flag=[True, None],
@@ -79,13 +93,25 @@ def test_parquet_types():
         "nothing": [None, None],
         "tags": ["[…]", "[…]"],
     }
-    assert [column.type for column in table.columns[:6]] == ["date", "date", "number", "number", "boolean", "text"]
+    assert [column.type for column in table.columns[:6]] == [
+        "date",
+        "date",
+        "number",
+        "number",
+        "boolean",
+        "text",
+    ]
     assert "a list or an object" in table.columns[-1].doubts[0].reason
 
 
-@pytest.mark.parametrize("convert", [np.array, np.asfortranarray, lambda rows: np.array(rows, ">f4")])
+@pytest.mark.parametrize(
+    "convert", [np.array, np.asfortranarray, lambda rows: np.array(rows, ">f4")]
+)
 def test_npy(convert):
-    assert contents(read(npy(convert([[1, 2], [3, 4], [5, 7]])))[0]) == {"column_1": [1, 3, 5], "column_2": [2, 4, 7]}
+    assert contents(read(npy(convert([[1, 2], [3, 4], [5, 7]])))[0]) == {
+        "column_1": [1, 3, 5],
+        "column_2": [2, 4, 7],
+    }
 
 
 def test_json_as_programs_write_it():
@@ -149,9 +175,13 @@ BOMBS = {
     "gzip": gzip.compress(b"1,2\n" * 100_000),
     "parquet rows": parquet(x=np.zeros(100_000)),
     "zip": with_parts(FILES["xlsx"], rows="<row/>" * 100_000),
-    "far cell": with_parts(FILES["xlsx"], rows='<row><c r="A1"><v>1</v></c><c r="CV9000"><v>1</v></c></row>'),
+    "far cell": with_parts(
+        FILES["xlsx"], rows='<row><c r="A1"><v>1</v></c><c r="CV9000"><v>1</v></c></row>'
+    ),
     "shared string": with_parts(
-        FILES["xlsx"], rows='<row><c t="s"><v>0</v></c></row>' * 100, strings=f"<si><t>{'a' * 9000}</t></si>"
+        FILES["xlsx"],
+        rows='<row><c t="s"><v>0</v></c></row>' * 100,
+        strings=f"<si><t>{'a' * 9000}</t></si>",
     ),
 }
 
@@ -163,7 +193,9 @@ def test_the_size_limit_applies_after_decompression(name):
         read(BOMBS[name], Settings(max_upload_bytes=200_000))
 
 
-@pytest.mark.parametrize("content", [*FILES.values(), HOUSES.to_csv(), npy(np.eye(20))], ids=[*FILES, "csv", "npy"])
+@pytest.mark.parametrize(
+    "content", [*FILES.values(), HOUSES.to_csv(), npy(np.eye(20))], ids=[*FILES, "csv", "npy"]
+)
 def test_the_cell_limit(content):
     with pytest.raises(InvalidInputError, match="DOWNSLOPE_MAX_CELLS"):
         read(content, Settings(max_cells=100))

@@ -39,14 +39,20 @@ def written(table, **options):
 
 
 def to_json(frame, **options):
-    with warnings.catch_warnings(action="ignore"):  # pandas means to stop writing dates as milliseconds.
+    with warnings.catch_warnings(
+        action="ignore"
+    ):  # pandas means to stop writing dates as milliseconds.
         return frame.to_json(**options)
 
 
 @pytest.mark.parametrize(("name", "kind"), [("days.xls.gz", "xls"), ("days.xlsb", "xlsb")])
 def test_binary_workbooks(name, kind):
     table, found = read((FIXTURES / name).read_bytes(), sheet="data")
-    assert contents(table) == {"g": ["a", "a", "b"], "day": [19723, 19724, 19725], "y": [1.5, 2.5, 3.5]}
+    assert contents(table) == {
+        "g": ["a", "a", "b"],
+        "day": [19723, 19724, 19725],
+        "y": [1.5, 2.5, 3.5],
+    }
     assert found.type == kind
 
 
@@ -65,7 +71,17 @@ def test_ods_with_merged_and_repeated_cells():
 
 def test_a_merged_label_covers_its_rows_and_a_merged_title_stays_one():
     book = openpyxl.Workbook()
-    for row in [["Yields"], [], ["g", "y"], ["a", 1], [None, 2], [None, 3], ["b", 4], [None, 5], [None, 6]]:
+    for row in [
+        ["Yields"],
+        [],
+        ["g", "y"],
+        ["a", 1],
+        [None, 2],
+        [None, 3],
+        ["b", 4],
+        [None, 5],
+        [None, 6],
+    ]:
         book.active.append([None, *row])
     for cells in ("B1:C2", "B4:B6", "B7:B8"):
         book.active.merge_cells(cells)
@@ -74,7 +90,10 @@ def test_a_merged_label_covers_its_rows_and_a_merged_title_stays_one():
     assert any("merged" in note for note in table.notes)
 
 
-TIMES = {"took": [timedelta(seconds=90), timedelta(hours=30), None], "at": [time(0, 1), None, time(13, 0, 5)]}
+TIMES = {
+    "took": [timedelta(seconds=90), timedelta(hours=30), None],
+    "at": [time(0, 1), None, time(13, 0, 5)],
+}
 
 
 @pytest.mark.parametrize(
@@ -82,7 +101,9 @@ TIMES = {"took": [timedelta(seconds=90), timedelta(hours=30), None], "at": [time
     [
         lambda: read(workbook(Data=[list(TIMES), *zip(*TIMES.values(), strict=True)]))[0],
         lambda: read(parquet(**TIMES))[0],
-        lambda: of_frame(pa.table(TIMES).cast(pa.schema({"took": pa.duration("ns"), "at": pa.time32("s")}))),
+        lambda: of_frame(
+            pa.table(TIMES).cast(pa.schema({"took": pa.duration("ns"), "at": pa.time32("s")}))
+        ),
         lambda: of_frame(pd.DataFrame(TIMES)),
     ],
 )
@@ -95,13 +116,17 @@ def test_durations_and_times_are_seconds(make):
 @pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
 def test_parquet_text_in_every_encoding(encoding):
     columns = {"g": ["NA", None, "é"], "raw": [b"abc", b"caf\xe9", None]}
-    table, _ = read(written(columns, use_dictionary=False, column_encoding=encoding, row_group_size=2))
+    table, _ = read(
+        written(columns, use_dictionary=False, column_encoding=encoding, row_group_size=2)
+    )
     assert contents(table) == {"g": ["NA", None, "é"], "raw": ["abc", r"caf\xe9", None]}
 
 
 def test_parquet_uuids():
     ids = [uuid.UUID(int=7), uuid.UUID(int=2**127)]
-    assert contents(read(parquet(key=pa.array([key.bytes for key in ids], pa.uuid())))[0]) == {"key": [*map(str, ids)]}
+    assert contents(read(parquet(key=pa.array([key.bytes for key in ids], pa.uuid())))[0]) == {
+        "key": [*map(str, ids)]
+    }
 
 
 def test_int96_dates_far_from_today():
@@ -118,26 +143,41 @@ def test_a_page_that_fails_its_checksum_is_refused():
 
 def test_long_columns_are_joined_from_their_pieces():
     random = np.random.default_rng(0)
-    frame = pd.DataFrame({"x": random.normal(size=70_000), "g": np.sort(random.choice(list("abcdef"), 70_000))})
-    assert contents(read(saved(frame.to_parquet, row_group_size=50_000))[0]) == frame.to_dict("list")
+    frame = pd.DataFrame(
+        {"x": random.normal(size=70_000), "g": np.sort(random.choice(list("abcdef"), 70_000))}
+    )
+    assert contents(read(saved(frame.to_parquet, row_group_size=50_000))[0]) == frame.to_dict(
+        "list"
+    )
 
 
 RECORDS = [{"x": x, "tags": ["a"], "about": {"k": x}, "y": 2 * x} for x in (1, 2, 4)]
 
 
 @pytest.mark.parametrize(
-    "content", [json.dumps(RECORDS), "\n".join(map(json.dumps, RECORDS)), written(pa.Table.from_pylist(RECORDS))]
+    "content",
+    [
+        json.dumps(RECORDS),
+        "\n".join(map(json.dumps, RECORDS)),
+        written(pa.Table.from_pylist(RECORDS)),
+    ],
 )
 def test_nested_columns_are_left_out_of_an_upload(client, content):
     dataset = {"id": client.post("/v1/datasets", content=content).json()["id"], "target": "y"}
-    assert client.post("/v1/fit", json={"dataset": dataset}).json()["parameters"] == pytest.approx([0, 2], abs=1e-6)
+    assert client.post("/v1/fit", json={"dataset": dataset}).json()["parameters"] == pytest.approx(
+        [0, 2], abs=1e-6
+    )
 
 
 @pytest.mark.parametrize("dates", ["epoch", "iso"])
 @pytest.mark.parametrize("orient", ["records", "columns", "index", "split", "table", "values"])
 @pytest.mark.parametrize("index", [range(24), range(99, 75, -1), [f"r{row}" for row in range(24)]])
 def test_json_in_every_orient(orient, dates, index):
-    table, _ = read(to_json(HOUSES.set_axis(index), orient=orient, date_format="iso" if orient == "table" else dates))
+    table, _ = read(
+        to_json(
+            HOUSES.set_axis(index), orient=orient, date_format="iso" if orient == "table" else dates
+        )
+    )
     assert list(contents(table).values()) == list(expected(HOUSES).values())
     assert orient == "values" or list(contents(table)) == list(HOUSES)
 
@@ -157,7 +197,11 @@ def test_other_shapes_of_json(document):
 
 
 def test_json_with_numbers_both_ways_has_the_default_orient():
-    assert contents(read(pd.DataFrame([[1, 2, 3], [4, 5, 7]]).to_json())[0]) == {"0": [1, 4], "1": [2, 5], "2": [3, 7]}
+    assert contents(read(pd.DataFrame([[1, 2, 3], [4, 5, 7]]).to_json())[0]) == {
+        "0": [1, 4],
+        "1": [2, 5],
+        "2": [3, 7],
+    }
 
 
 def test_large_round_amounts_are_no_dates():
@@ -166,9 +210,13 @@ def test_large_round_amounts_are_no_dates():
     assert [column.type for column in table.columns] == ["number", "date"]
 
 
-@pytest.mark.parametrize("content", [CSV, gzip.compress(CSV.encode()), saved(HOUSES.to_excel, index=False)], ids=len)
+@pytest.mark.parametrize(
+    "content", [CSV, gzip.compress(CSV.encode()), saved(HOUSES.to_excel, index=False)], ids=len
+)
 def test_a_zip_with_one_table(content):
-    litter = dict.fromkeys(["data/", "__MACOSX/data/._houses", "data/.DS_Store", "README.txt", "data/paper.pdf"], "?")
+    litter = dict.fromkeys(
+        ["data/", "__MACOSX/data/._houses", "data/.DS_Store", "README.txt", "data/paper.pdf"], "?"
+    )
     table, found = read(zipped(litter | {"data/houses": content}))
     assert (contents(table), found.compression) == (expected(HOUSES), "zip")
 
@@ -249,7 +297,11 @@ def test_only_an_index_with_a_name_is_a_column(make):
 
 def test_a_frame_is_read_alike_here_and_after_an_upload():
     frame = pd.DataFrame(
-        {"grade": pd.Categorical([3, 1, None]), "band": pd.cut([1, 5, 9], [0, 4, 10]), "y": [1, "2", 4]}
+        {
+            "grade": pd.Categorical([3, 1, None]),
+            "band": pd.cut([1, 5, 9], [0, 4, 10]),
+            "y": [1, "2", 4],
+        }
     )
     uploaded, _ = read(saved(lambda file: write_parquet(frame, file)))
     assert contents(uploaded) == contents(of_frame(frame))
@@ -258,14 +310,27 @@ def test_a_frame_is_read_alike_here_and_after_an_upload():
 
 def test_any_arrow_stream_is_a_table():
     views = pa.array(["b", None, "a"], pa.string_view())
-    source = pa.table({"g": views, "kind": pa.DictionaryArray.from_arrays(pa.array([2, 0, None], pa.uint32()), views)})
-    assert contents(of_frame(source.to_reader(2))) == {"g": ["b", None, "a"], "kind": ["a", "b", None]}
+    source = pa.table(
+        {
+            "g": views,
+            "kind": pa.DictionaryArray.from_arrays(pa.array([2, 0, None], pa.uint32()), views),
+        }
+    )
+    assert contents(of_frame(source.to_reader(2))) == {
+        "g": ["b", None, "a"],
+        "kind": ["a", "b", None],
+    }
     with pytest.raises(InvalidInputError, match="BytesIO cannot be read as a table"):
         of_frame(io.BytesIO())
 
 
 def test_no_damaged_byte_of_a_parquet_footer_ends_the_process():
-    content = written({"g": ["a", None]}, use_dictionary=False, column_encoding="DELTA_BYTE_ARRAY", store_schema=False)
+    content = written(
+        {"g": ["a", None]},
+        use_dictionary=False,
+        column_encoding="DELTA_BYTE_ARRAY",
+        store_schema=False,
+    )
     refused = 0
     for at in range(len(content)):
         for byte in (0, 0x16, 0x36):

@@ -9,7 +9,16 @@ from tests.tables.samples import contents, read
 
 NAMES = ["area", "price", "Net weight", "x1", "temp (C)", "kind", "Y"]
 WORDS = ["red", "Lyon", "New York", "b", "north"]
-ABOVE = ["", "Report", "Sales by region", "Sales, north", "Survey 2024", "# made by hand", "Source: the lab", "Run 12"]
+ABOVE = [
+    "",
+    "Report",
+    "Sales by region",
+    "Sales, north",
+    "Survey 2024",
+    "# made by hand",
+    "Source: the lab",
+    "Run 12",
+]
 BELOW = ["", "# end", "Source: the lab"]
 KINDS = {
     "whole": lambda draw: draw.randint(-50, 900),
@@ -38,7 +47,11 @@ def sample(seed):
     # A title that holds the separator may be as good a header, or row of data, as the real one.
     doubtful = delimiter.replace("\t", " ") in above
     names = names or [f"column_{at + 1}" for at in range(len(kinds))]
-    return out.getvalue(), dict(zip(names, map(list, zip(*rows, strict=True)), strict=True)), doubtful
+    return (
+        out.getvalue(),
+        dict(zip(names, map(list, zip(*rows, strict=True)), strict=True)),
+        doubtful,
+    )
 
 
 def outcome(content, columns):
@@ -47,9 +60,17 @@ def outcome(content, columns):
     except InvalidInputError:
         return "refused"
     found = contents(table)
-    if any(column.doubts for column in table.columns) or any(doubt.blanked for doubt in table.doubts):
+    if any(column.doubts for column in table.columns) or any(
+        doubt.blanked for doubt in table.doubts
+    ):
         return "refused"
-    return "exact" if found == columns else "renamed" if [*found.values()] == [*columns.values()] else "misread"
+    return (
+        "exact"
+        if found == columns
+        else "renamed"
+        if [*found.values()] == [*columns.values()]
+        else "misread"
+    )
 
 
 def test_no_layout_is_misread():

@@ -28,12 +28,18 @@ def refusal(action, *arguments, **options):
 def test_the_features_are_those_that_pandas_makes():
     frame = houses()
     frame.loc[[0, 5], "area"] = np.nan
-    frame.loc[0, "city"] = "Aachen"  # Only a dropped row has it, so it must not be the level left out.
+    frame.loc[0, "city"] = (
+        "Aachen"  # Only a dropped row has it, so it must not be the level left out.
+    )
     selection = choose(read(frame.to_csv(index=False))[0], "price")
 
-    oracle = pd.get_dummies(pd.DataFrame(expected(frame)).dropna(), prefix_sep="=", drop_first=True, dtype=float)
+    oracle = pd.get_dummies(
+        pd.DataFrame(expected(frame)).dropna(), prefix_sep="=", drop_first=True, dtype=float
+    )
     assert selection.feature_names == ("sold", "city=Malmö", "city=San José", "area", "change")
-    np.testing.assert_array_equal(np.hstack(selection.blocks), oracle[list(selection.feature_names)])
+    np.testing.assert_array_equal(
+        np.hstack(selection.blocks), oracle[list(selection.feature_names)]
+    )
     np.testing.assert_array_equal(selection.y, oracle["price"])
     assert selection.rows_dropped == 2
     assert selection.dropped_because == '2 of 24 rows were dropped for missing values: 2 in "area".'
@@ -49,7 +55,12 @@ def test_complete_numeric_columns_are_views():
 def test_what_is_left_out_by_default_and_why():
     rows = range(1, 61)
     table = table_of(
-        **{"": [2 * row for row in rows], "Row No": rows, "customerId": [row % 7 for row in rows], "x": rows},
+        **{
+            "": [2 * row for row in rows],
+            "Row No": rows,
+            "customerId": [row % 7 for row in rows],
+            "x": rows,
+        },
         index=[row / 7 for row in rows],
         paid=[row % 3 for row in rows],
         name=[f"person {row}" for row in rows],
@@ -174,7 +185,10 @@ def test_dates_saved_as_numbers_are_dates_in_training_and_prediction(name, numbe
     selection = choose(table_of(**{name: numbers}, y=range(5)), "y")
     assert selection.blocks[0].ravel().tolist() == [18292, 18293, 18321, 18322, 18627]
     assert "is read as dates" in selection.cautions[0]
-    assert selection.encoding.encode([{name: numbers[0]}, {name: "2020-02-01"}], "/p").tolist() == [[18292], [18293]]
+    assert selection.encoding.encode([{name: numbers[0]}, {name: "2020-02-01"}], "/p").tolist() == [
+        [18292],
+        [18293],
+    ]
 
 
 @pytest.mark.parametrize(
@@ -190,12 +204,17 @@ def test_dates_saved_as_numbers_are_dates_in_training_and_prediction(name, numbe
     ],
 )
 def test_other_numbers_stay_as_they_are(name, numbers):
-    assert choose(table_of(**{name: numbers}, y=range(len(numbers))), "y").blocks[0].ravel().tolist() == numbers
+    assert (
+        choose(table_of(**{name: numbers}, y=range(len(numbers))), "y").blocks[0].ravel().tolist()
+        == numbers
+    )
 
 
 def test_columns_that_could_be_read_two_ways_are_refused():
     assert "serial numbers" in refusal(choose, table_of(shipped=[43861, 44196], y=[1, 2]), "y")[1]
-    assert 'plain numbers, such as "45"' in refusal(choose, table_of(x=["30%", 45], y=[1, 2]), "y")[1]
+    assert (
+        'plain numbers, such as "45"' in refusal(choose, table_of(x=["30%", 45], y=[1, 2]), "y")[1]
+    )
 
 
 def test_sparse_records_are_refused_before_they_are_filled_in():
@@ -221,7 +240,10 @@ def test_prediction_encodes_as_training_did_even_after_storage():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"city": "Paris"}, '"Paris" for "city", a level that the fit has not seen. Use one of "Lyon", "Nice"'),
+        (
+            {"city": "Paris"},
+            '"Paris" for "city", a level that the fit has not seen. Use one of "Lyon", "Nice"',
+        ),
         ({"area": None}, 'no value for "area"'),
         ({"area": "big"}, "finite JSON number"),
         ({"area": 10**400}, "finite JSON number"),
@@ -230,7 +252,9 @@ def test_prediction_encodes_as_training_did_even_after_storage():
 )
 def test_prediction_names_what_it_cannot_encode(change, message):
     good = {"day": "2020-01-31", "city": "Lyon", "area": 1, "new": True}
-    pointer, detail = refusal(choose(read(TRAINING)[0], "y").encoding.encode, [good, good | change], "/p")
+    pointer, detail = refusal(
+        choose(read(TRAINING)[0], "y").encoding.encode, [good, good | change], "/p"
+    )
     assert pointer == f"/p/1/{next(iter(change))}"
     assert message in detail
 
@@ -243,6 +267,6 @@ def test_plain_numeric_features():
 
 
 def test_fitting_a_stored_table_or_records_needs_no_file_reader():
-    code = "import sys, downslope.features.selection, downslope.store.tables\n"
+    code = "import sys, downslope.features.selection, downslope.api.store.tables\n"
     code += "print({'pandas', 'pyarrow'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

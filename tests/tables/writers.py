@@ -23,9 +23,14 @@ def workbook(**sheets):
 def with_parts(content, **parts):
     """The workbook with its first sheet's rows, or its shared strings, replaced."""
     out = io.BytesIO()
-    new = {"xl/worksheets/sheet1.xml": f"<worksheet><sheetData>{parts['rows']}</sheetData></worksheet>"}
+    new = {
+        "xl/worksheets/sheet1.xml": f"<worksheet><sheetData>{parts['rows']}</sheetData></worksheet>"
+    }
     new["xl/sharedStrings.xml"] = f"<sst>{parts.get('strings', '')}</sst>"
-    with zipfile.ZipFile(io.BytesIO(content)) as source, zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as target:
+    with (
+        zipfile.ZipFile(io.BytesIO(content)) as source,
+        zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as target,
+    ):
         for name in {*source.namelist(), *new}:
             target.writestr(name, new.get(name) or source.read(name))
     return out.getvalue()
@@ -52,7 +57,8 @@ def ods_cell(value, attributes=""):
 def ods(rows, attributes=""):
     """`rows` holds each row's cells as XML."""
     spaces = " ".join(
-        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"' for name in ("office", "table", "text")
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
     )
     table = "".join(f"<table:table-row {attributes}>{row}</table:table-row>" for row in rows)
     body = f'<office:body><table:table table:name="Data">{table}</table:table></office:body>'

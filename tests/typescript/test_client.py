@@ -10,7 +10,10 @@ import pytest
 
 HERE = Path(__file__).parent
 DOCUMENT = HERE.parents[1] / "openapi/openapi.json"
-ROWS = [{"area": area, "age": age, "price": 5 + 2 * area - 3 * age} for area, age in [(1, 4), (2, 1), (5, 2), (7, 7)]]
+ROWS = [
+    {"area": area, "age": age, "price": 5 + 2 * area - 3 * age}
+    for area, age in [(1, 4), (2, 1), (5, 2), (7, 7)]
+]
 
 
 def test_the_program_has_no_cast():
@@ -21,7 +24,9 @@ def test_the_program_has_no_cast():
 
 def test_it_uploads_fits_and_follows_a_job(client, fit, tmp_path):
     if not (shutil.which("node") and (HERE / "node_modules").is_dir()):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Node and `npm ci --prefix tests/typescript`")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            "needs Node and `npm ci --prefix tests/typescript`"
+        )
     for name in ("client.ts", "package.json", "tsconfig.json", "node_modules"):
         (shutil.copy if (HERE / name).is_file() else os.symlink)(HERE / name, tmp_path / name)
     (tmp_path / "houses.csv").write_text(
@@ -29,13 +34,17 @@ def test_it_uploads_fits_and_follows_a_job(client, fit, tmp_path):
     )
 
     def node(*arguments):
-        done = subprocess.run(["node", *arguments], cwd=tmp_path, capture_output=True, text=True, timeout=120)
+        done = subprocess.run(
+            ["node", *arguments], cwd=tmp_path, capture_output=True, text=True, timeout=120
+        )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout.splitlines()
 
     node("node_modules/.bin/openapi-typescript", DOCUMENT, "-o", "downslope.d.ts")
     node("node_modules/.bin/tsc")
-    chosen = fit(dataset={"records": ROWS, "target": "price"}, optimizer={"method": "momentum"})["optimizer"]
+    chosen = fit(dataset={"records": ROWS, "target": "price"}, optimizer={"method": "momentum"})[
+        "optimizer"
+    ]
     assert node("client.js", str(client.base_url), "houses.csv", "price") == [
         "table.csv: 4 rows",
         "intercept 5.000, area 2.000, age -3.000",

@@ -72,7 +72,9 @@ def fragment(**changes):
         "runs": [{"slot": 0, "method": "batch", "learning_rate": 0.05, "scaling": "none"}],
         "view": {"landscape": "contour", "cost": "gap", "axis": "auto", "pair": None},
     }
-    return "#state=" + base64.urlsafe_b64encode(json.dumps(state | changes).encode()).decode().rstrip("=")
+    return "#state=" + base64.urlsafe_b64encode(
+        json.dumps(state | changes).encode()
+    ).decode().rstrip("=")
 
 
 class Playground:
@@ -88,7 +90,10 @@ class Playground:
         self.refusals_expected = False
         self.page.on("console", self._on_console)
         self.page.on("pageerror", lambda error: self.faults.append(error.stack))
-        self.page.on("dialog", lambda dialog: (self.faults.append(f"dialog: {dialog.message}"), dialog.dismiss()))
+        self.page.on(
+            "dialog",
+            lambda dialog: (self.faults.append(f"dialog: {dialog.message}"), dialog.dismiss()),
+        )
         self.page.on("request", self._on_request)
 
     def _on_console(self, message):
@@ -110,7 +115,9 @@ class Playground:
     def settle(self, status="ready"):
         self.page.bring_to_front()  # Behind another, a tab draws one frame a second, and each click waits for two.
         body = self.page.wait_for_selector("body:not([data-status=busy], :has([aria-busy]))")
-        assert body.get_attribute("data-status") == status, self.page.locator(".error").all_inner_texts()
+        assert body.get_attribute("data-status") == status, self.page.locator(
+            ".error"
+        ).all_inner_texts()
         return self
 
     def control(self, label, run=None):
@@ -153,16 +160,24 @@ class Playground:
 
     def upload(self, text, name="table.csv"):
         with self.page.expect_request("**/v1/compare"):
-            self.page.set_input_files("#file", {"name": name, "mimeType": "text/csv", "buffer": text.encode()})
+            self.page.set_input_files(
+                "#file", {"name": name, "mimeType": "text/csv", "buffer": text.encode()}
+            )
         return self.settle()
 
     def sent(self, path):
         """The bodies posted to an endpoint since the page was loaded, oldest first."""
-        return [json.loads(body) for url, body in self.page.evaluate("posted") if url == f"{self.url}v1/{path}"]
+        return [
+            json.loads(body)
+            for url, body in self.page.evaluate("posted")
+            if url == f"{self.url}v1/{path}"
+        ]
 
     def intercept(self, script):
         """`script(url, options, send)` takes the place of `fetch`, to play a network that fails."""
-        self.page.evaluate(f"() => {{ const send = fetch; window.fetch = (...given) => ({script})(...given, send); }}")
+        self.page.evaluate(
+            f"() => {{ const send = fetch; window.fetch = (...given) => ({script})(...given, send); }}"
+        )
         self.refusals_expected = True
         return self
 
@@ -206,7 +221,9 @@ class Playground:
 
     def place(self, chart, x, y):
         """Where in the window a point of a chart with linear axes is, going by the frame that Plotly drew."""
-        frame = self.page.locator(f"#{chart} .nsewdrag").first.evaluate("it => it.getBoundingClientRect().toJSON()")
+        frame = self.page.locator(f"#{chart} .nsewdrag").first.evaluate(
+            "it => it.getBoundingClientRect().toJSON()"
+        )
         layout = self.figure(chart)["layout"]
         (left, right), (bottom, top) = layout["xaxis"]["range"], layout["yaxis"]["range"]
         across, down = (x - left) / (right - left), (top - y) / (top - bottom)
@@ -214,5 +231,7 @@ class Playground:
 
     def centres(self, selector):
         """Where in the window some marks are."""
-        boxes = self.page.locator(selector).evaluate_all("all => all.map(it => it.getBoundingClientRect().toJSON())")
+        boxes = self.page.locator(selector).evaluate_all(
+            "all => all.map(it => it.getBoundingClientRect().toJSON())"
+        )
         return [(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2) for box in boxes]

@@ -9,7 +9,9 @@ from tests.web.browser import DESKTOP, NO_BROWSER, PATIENCE_MS, Playground, find
 expect.set_options(timeout=PATIENCE_MS)
 
 
-@pytest.fixture(scope="package")  # Playwright keeps an event loop running, which other tests must not inherit.
+@pytest.fixture(
+    scope="package"
+)  # Playwright keeps an event loop running, which other tests must not inherit.
 def browser():
     path = find_browser()
     if path is None:

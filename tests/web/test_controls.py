@@ -31,17 +31,25 @@ def test_sliders_set_the_run_and_the_limit_is_marked_for_its_scaling(tab):
         assert (float(shown), units) == (pytest.approx(limit, rel=0.01), words)
         box, track = marker.bounding_box(), tab.control(f"{RATE} slider", 0).bounding_box()
         tab.page.mouse.click(box["x"] + box["width"], track["y"] + track["height"] / 2)
-        assert tab.result()["runs"][0]["optimizer"]["learning_rate"] == pytest.approx(limit, rel=0.08)
+        assert tab.result()["runs"][0]["optimizer"]["learning_rate"] == pytest.approx(
+            limit, rel=0.08
+        )
 
 
 def test_every_method_is_offered_with_the_settings_that_it_takes(tab):
     tab.open("#preset=ravine").enter("Steps", 5)
-    offered = tab.control("Method", 1).locator("option").evaluate_all("all => all.map(it => it.value)")
+    offered = (
+        tab.control("Method", 1).locator("option").evaluate_all("all => all.map(it => it.value)")
+    )
     assert set(offered) == set(METHODS) - {"normal_equation"}
     for method in offered:
         tab.control("Method", 1).select_option(method)
-        shown = [tab.settle().control(label, 1).is_visible() for label in ("Momentum γ", "Batch size")]
-        assert shown == [name in METHODS[method].model_fields for name in ("momentum", "batch_size")]
+        shown = [
+            tab.settle().control(label, 1).is_visible() for label in ("Momentum γ", "Batch size")
+        ]
+        assert shown == [
+            name in METHODS[method].model_fields for name in ("momentum", "batch_size")
+        ]
         assert tab.sent("compare")[-1]["optimizers"][1]["method"] == method
 
 
@@ -49,7 +57,11 @@ def test_a_setting_has_the_default_and_the_range_of_the_service(tab):
     tab.refusals_expected = True
     tab.open(fragment()).control("Method", 0).select_option("rmsprop")
     tab.card(0).locator("summary").click()
-    assert [tab.control("Rho").get_attribute(name) for name in ("placeholder", "min", "max")] == ["0.99", "0", "1"]
+    assert [tab.control("Rho").get_attribute(name) for name in ("placeholder", "min", "max")] == [
+        "0.99",
+        "0",
+        "1",
+    ]
     tab.enter("Rho", 1).settle("error")
     expect(tab.card(0).locator("[data-field=rho] .error")).to_contain_text("less than 1")
     assert tab.enter("Rho", 0.5).result()["runs"][0]["optimizer"]["rho"] == 0.5
@@ -85,12 +97,16 @@ def test_runs_are_added_and_removed_and_keep_their_colours(tab):
     colours = {trace["line"]["color"] for trace in tab.figure("cost")["data"]}
     assert len(colours) == 6
     tab.control("Remove optimizer", 0).click()
-    assert colours - {trace["line"]["color"] for trace in tab.settle().figure("cost")["data"]} == {"#0072b2"}
+    assert colours - {trace["line"]["color"] for trace in tab.settle().figure("cost")["data"]} == {
+        "#0072b2"
+    }
 
 
 @pytest.mark.parametrize("preset", ["line", "unstable"])
 def test_applying_each_fix_makes_its_run_converge(tab, preset):
-    failing = [run for run in tab.open(f"#preset={preset}").result()["runs"] if not run["converged"]]
+    failing = [
+        run for run in tab.open(f"#preset={preset}").result()["runs"] if not run["converged"]
+    ]
     assert failing
     for run in failing:
         warning = tab.page.locator(".warning").first
@@ -117,11 +133,15 @@ def test_points_are_dragged_added_and_removed(tab):
     np.testing.assert_allclose(tab.points()[4:], [[3.5, 4]], atol=0.05)
     tab.double_click(*tab.place("fit", 3, 7.1))
     np.testing.assert_allclose(tab.points()[:, 0], [1, 2.5, 4, 3.5], atol=0.05)
-    np.testing.assert_allclose(tab.result()["closed_form"]["parameters"][::-1], np.polyfit(*tab.points().T, 1))
+    np.testing.assert_allclose(
+        tab.result()["closed_form"]["parameters"][::-1], np.polyfit(*tab.points().T, 1)
+    )
 
 
 def test_a_batch_of_all_rows_stays_so_when_a_point_is_added(tab):
-    tab.open("#preset=ravine").enter("Batch size", 8, 1).control("Batch size slider", 1).press("End")
+    tab.open("#preset=ravine").enter("Batch size", 8, 1).control("Batch size slider", 1).press(
+        "End"
+    )
     tab.settle().page.mouse.click(*tab.place("fit", 2, 12))
     assert tab.result()["runs"][1]["optimizer"]["batch_size"] == 31
 
@@ -130,7 +150,9 @@ def test_it_works_by_keyboard(tab):
     def tab_to(label):
         for _ in range(80):
             tab.page.keyboard.press("Tab")
-            names = tab.page.evaluate("[document.activeElement].flatMap(it => [it.ariaLabel, it.title, it.innerText])")
+            names = tab.page.evaluate(
+                "[document.activeElement].flatMap(it => [it.ariaLabel, it.title, it.innerText])"
+            )
             if any(name.startswith(label) for name in names if name):
                 return tab.page.keyboard
         pytest.fail(f"Tab never reaches {label}")
@@ -166,14 +188,21 @@ def test_a_dropped_file_is_fitted_by_the_columns_chosen(tab):
     tab.open()
     script = "text => { const it = new DataTransfer(); it.items.add(new File([text], 'houses.csv')); return it; }"
     with tab.page.expect_request("**/v1/compare"):
-        tab.page.dispatch_event("#fit", "drop", {"dataTransfer": tab.page.evaluate_handle(script, HOUSES)})
+        tab.page.dispatch_event(
+            "#fit", "drop", {"dataTransfer": tab.page.evaluate_handle(script, HOUSES)}
+        )
     assert tab.result()["parameter_names"] == ["intercept", "area", "district=south", "age"]
-    expect(tab.page.locator("#data-summary")).to_have_text("4 rows fitted, 1 dropped, 4 parameters.")
+    expect(tab.page.locator("#data-summary")).to_have_text(
+        "4 rows fitted, 1 dropped, 4 parameters."
+    )
 
     tab.control("Column to predict").select_option("area")
     for name in ("district", "age"):
         tab.page.get_by_role("checkbox", name=name).first.uncheck()
-    assert (tab.result()["data"]["target"], tab.result()["parameter_names"]) == ("area", ["intercept", "price"])
+    assert (tab.result()["data"]["target"], tab.result()["parameter_names"]) == (
+        "area",
+        ["intercept", "price"],
+    )
     tab.page.get_by_role("checkbox", name="price").click()
     expect(tab.page.locator(".error")).to_have_text("Keep at least one feature.")
 
@@ -188,7 +217,9 @@ def test_the_first_view_of_a_nearly_collinear_file_shows_every_run_descending(ta
     x[:, 1] = x[:, 0] + 0.01 * x[:, 1]
     x[:, 3] *= 1000
     lines = (",".join(map(str, row)) for row in np.column_stack([x, x @ [0.1, 0.1, 3, 0.005]]))
-    batch, momentum, minibatch = tab.open().upload("\n".join(["a,b,c,d,y", *lines])).result()["runs"]
+    batch, momentum, minibatch = (
+        tab.open().upload("\n".join(["a,b,c,d,y", *lines])).result()["runs"]
+    )
     assert batch["converged"]
     assert momentum["converged"]
     for run in (batch, momentum, minibatch):
@@ -200,7 +231,10 @@ def test_the_first_view_of_a_nearly_collinear_file_shows_every_run_descending(ta
 
 
 def test_the_first_view_of_a_file_shows_numbers_before_categories(tab):
-    rows = (f"{'uvw'[row % 3]},{row % 7},{row % 5},{100 * (row % 3) + row % 7 + row % 5}" for row in range(40))
+    rows = (
+        f"{'uvw'[row % 3]},{row % 7},{row % 5},{100 * (row % 3) + row % 7 + row % 5}"
+        for row in range(40)
+    )
     layout = tab.open().upload("\n".join(["kind,a,b,y", *rows])).figure("landscape")["layout"]
     assert [layout[axis]["title"]["text"] for axis in ("xaxis", "yaxis")] == ["a", "b"]
 
@@ -226,7 +260,12 @@ def test_a_newly_chosen_mini_batch_uses_some_of_the_rows(tab):
 
 def test_a_double_click_removes_one_optimizer(tab):
     tab.open(
-        fragment(runs=[{"slot": slot, "method": "sgd", "learning_rate": 0.01, "scaling": "none"} for slot in range(4)])
+        fragment(
+            runs=[
+                {"slot": slot, "method": "sgd", "learning_rate": 0.01, "scaling": "none"}
+                for slot in range(4)
+            ]
+        )
     )
     tab.double_click(*tab.centres(".run-head button")[0])
     assert len(tab.result()["runs"]) == 3
@@ -250,7 +289,9 @@ def test_editing_a_point_leaves_the_others_held_out_or_not(tab):
         return sides()
 
     x, mouse = np.arange(16), tab.page.mouse
-    tab.open(fragment(dataset={"x": x.tolist(), "y": (2 * x).tolist()}, validation_fraction=0.3, steps=1))
+    tab.open(
+        fragment(dataset={"x": x.tolist(), "y": (2 * x).tolist()}, validation_fraction=0.3, steps=1)
+    )
     used, held = sides()
     for place in ((3, 25), (12, 5), (6, 29)):
         now_used, now_held = after(mouse.click, *place)
@@ -280,10 +321,16 @@ def test_back_and_undo_take_back_one_change_at_a_time(tab):
 
 
 def test_generated_data_follow_their_fields(tab):
-    assert all(place["steps_to_converge"] > 20 for place in tab.open().press("Generate").result()["ranking"][:2])
+    assert all(
+        place["steps_to_converge"] > 20
+        for place in tab.open().press("Generate").result()["ranking"][:2]
+    )
     tab.enter("Rows", 5000).enter("Features", 1).enter("Degree", 2)
     result = tab.result()
-    assert (result["data"]["rows_used"], result["parameter_names"]) == (5000, ["intercept", "x1", "x1^2"])
+    assert (result["data"]["rows_used"], result["parameter_names"]) == (
+        5000,
+        ["intercept", "x1", "x1^2"],
+    )
     expect(tab.page.locator("#fit .hint")).to_contain_text("Showing 500 of 5,000 rows.")
 
 
@@ -308,18 +355,24 @@ def test_errors_appear_beside_their_cause_and_go_with_it(tab):
         assert tab.sees(".error")
         expect(tab.page.locator(".error")).to_contain_text(words)
         expect(control).to_have_attribute("aria-invalid", "true")
-        expect(tab.enter(label, right, run).settle().page.locator(".error, [aria-invalid]")).to_have_count(0)
+        expect(
+            tab.enter(label, right, run).settle().page.locator(".error, [aria-invalid]")
+        ).to_have_count(0)
 
     tab.page.set_input_files("#file", {"name": "empty.csv", "mimeType": "text/csv", "buffer": b""})
     expect(tab.page.locator(".error")).to_contain_text("no rows of data")
 
 
 def test_a_lost_connection_is_reported_and_can_be_retried(tab):
-    tab.open().intercept("(url, options, send) => ((window.fetch = send), Promise.reject(new TypeError()))")
+    tab.open().intercept(
+        "(url, options, send) => ((window.fetch = send), Promise.reject(new TypeError()))"
+    )
     tab.enter("Steps", 12).settle("error")
     expect(tab.page.locator("#notices")).to_contain_text("did not answer")
     expect(tab.page.locator("#download-json")).to_be_disabled()
-    expect(tab.page.locator("#report button").first).to_be_hidden()  # Its fix is for the older settings.
+    expect(
+        tab.page.locator("#report button").first
+    ).to_be_hidden()  # Its fix is for the older settings.
     assert tab.press("Try again").result()["runs"][0]["steps"] == 12
 
 
@@ -341,7 +394,11 @@ def test_a_late_reply_never_overwrites_a_newer_one(tab):
     tab.page.evaluate("release()")
     assert tab.result()["runs"][0]["steps"] == 14
     expect(tab.page.locator("#position")).to_have_text("step 14 of 14")
-    assert [request["optimizers"][0]["max_steps"] for request in tab.sent("compare")] == [80, 11, 14]
+    assert [request["optimizers"][0]["max_steps"] for request in tab.sent("compare")] == [
+        80,
+        11,
+        14,
+    ]
 
 
 def test_a_reply_that_never_comes_does_not_hold_up_the_next(tab):

@@ -26,9 +26,14 @@ def ravine(tab, result):
     x = np.column_stack([np.ones(30), tab.points()[:, 0]])
     curvatures, directions = np.linalg.eigh(x.T @ x)
     assert curvatures[1] > 50 * curvatures[0]
-    errors = [(path - result["closed_form"]["parameters"]) @ directions for path in history(result, "parameters")]
+    errors = [
+        (path - result["closed_form"]["parameters"]) @ directions
+        for path in history(result, "parameters")
+    ]
     plain, momentum = (np.abs(error / error[0]) for error in errors)
-    assert momentum[1:, 1].max() < 0.8 * plain[1:, 1].max()  # Across the ravine it swings less widely,
+    assert (
+        momentum[1:, 1].max() < 0.8 * plain[1:, 1].max()
+    )  # Across the ravine it swings less widely,
     assert (momentum[:, 1] > 0.05).sum() < (plain[:, 1] > 0.05).sum() / 4  # and for less long.
     assert momentum[100, 0] < plain[100, 0] / 4
     assert [run["converged"] for run in result["runs"]] == [False, True]
@@ -44,7 +49,10 @@ def bowl(tab, result):
     np.testing.assert_allclose(plain[10], [-9 * 0.91**10, 2 * 0.8**10])
     assert np.abs(conjugate[2]).max() < 1e-9 < np.abs(conjugate[1]).max()
     assert tab.enter("Hessian", "10, 0; 0, 10").result()["ranking"][1]["steps_to_converge"] < 10
-    assert tab.open(tab.copied("Copy link").removeprefix(tab.url)).control("Hessian").input_value() == "10, 0; 0, 10"
+    assert (
+        tab.open(tab.copied("Copy link").removeprefix(tab.url)).control("Hessian").input_value()
+        == "10, 0; 0, 10"
+    )
 
 
 @claim
@@ -69,7 +77,10 @@ def overfitting(tab, result):
     assert [run["converged"] for run in result["runs"]] == [False, True]
     assert exact > 5 * smooth
     assert tab.enter("Ridge (l2)", 0.001).result()["closed_form"]["validation_cost"] < exact / 2
-    assert tab.enter("Ridge (l2)", 0).enter("Degree", 3).result()["closed_form"]["validation_cost"] < exact / 2
+    assert (
+        tab.enter("Ridge (l2)", 0).enter("Degree", 3).result()["closed_form"]["validation_cost"]
+        < exact / 2
+    )
 
 
 @claim
@@ -107,7 +118,9 @@ def outlier(tab, result):
     optimum, (x, y) = result["closed_form"]["parameters"], tab.points()[14]
     paces = np.linalg.norm(np.diff(history(result, "parameters")[0][:10], axis=0), axis=1)
     assert paces.min() > 0.8 * paces.max()
-    assert tab.drag((x, y), (x, y + 5)).result()["closed_form"]["parameters"] == pytest.approx(optimum, abs=0.005)
+    assert tab.drag((x, y), (x, y + 5)).result()["closed_form"]["parameters"] == pytest.approx(
+        optimum, abs=0.005
+    )
     assert optimum[1] == pytest.approx(1.5, abs=0.15)
     tab.control("Loss").select_option("squared")
     assert tab.result()["closed_form"]["parameters"][1] < 1.1
@@ -121,9 +134,9 @@ def lasso(tab, result):
 
 
 def test_every_example_has_its_claim_checked(tab):
-    assert tab.open().page.locator("#presets button").evaluate_all("all => all.map(it => it.dataset.preset)") == [
-        *CLAIMS
-    ]
+    assert tab.open().page.locator("#presets button").evaluate_all(
+        "all => all.map(it => it.dataset.preset)"
+    ) == [*CLAIMS]
 
 
 @pytest.mark.parametrize("name", CLAIMS)

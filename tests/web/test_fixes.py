@@ -18,7 +18,12 @@ def test_a_fix_to_the_model_is_worded_by_the_page_and_applied(tab):
     tab.refusals_expected = True
     dataset = {"x": list(range(2000, 2020)), "y": [year % 7 for year in range(20)]}
     runs = [{"slot": 0, "method": "batch", "learning_rate": "auto", "scaling": "whiten"}]
-    tab.open(fragment(dataset=dataset, runs=runs, model={"degree": 8, "l2": 1e-30, "fit_intercept": True}), "error")
+    tab.open(
+        fragment(
+            dataset=dataset, runs=runs, model={"degree": 8, "l2": 1e-30, "fit_intercept": True}
+        ),
+        "error",
+    )
     problem = tab.client.post("/v1/compare", json=tab.sent("compare")[-1]).json()
     expect(tab.page.locator(".error")).to_have_text(f"{problem['reason']}Set l2 to 0")
     assert len(tab.press("Set l2 to 0").result()["parameter_names"]) == 9
@@ -28,7 +33,9 @@ def test_a_fix_to_the_model_is_worded_by_the_page_and_applied(tab):
 
 def choose_file(tab, text):
     tab.refusals_expected = True
-    tab.open().page.set_input_files("#file", {"name": "table.csv", "mimeType": "text/csv", "buffer": text.encode()})
+    tab.open().page.set_input_files(
+        "#file", {"name": "table.csv", "mimeType": "text/csv", "buffer": text.encode()}
+    )
 
 
 def answer(tab, choice, status="ready"):
@@ -39,7 +46,9 @@ def answer(tab, choice, status="ready"):
 
 def test_each_doubt_about_a_file_is_asked_in_turn_and_the_columns_chosen_are_kept(tab):
     choose_file(tab, DOUBTFUL)
-    expect(tab.page.locator(".choices button")).to_have_text(["The day comes first", "The month comes first"])
+    expect(tab.page.locator(".choices button")).to_have_text(
+        ["The day comes first", "The month comes first"]
+    )
     expect(tab.page.locator(".choices")).to_be_in_viewport(ratio=0.95)
     expect(tab.page.locator(".error")).not_to_contain_text("date_order")
     tab.page.get_by_role("checkbox", name="other").uncheck()
@@ -52,7 +61,9 @@ def test_each_doubt_about_a_file_is_asked_in_turn_and_the_columns_chosen_are_kep
     assert tab.control("Date order").input_value() == "mdy"
 
 
-@pytest.mark.parametrize(("choice", "slope"), [("The first is meant", 2), ("The second is meant", 4)])
+@pytest.mark.parametrize(
+    ("choice", "slope"), [("The first is meant", 2), ("The second is meant", 4)]
+)
 def test_a_refused_upload_is_sent_again_with_the_choice_made(tab, choice, slope):
     choose_file(tab, "a,b\n1,2\n2,4\n3,6\n\nc,d\n1,5\n2,9\n3,13\n4,17\n")
     assert answer(tab, choice).result()["closed_form"]["parameters"][1] == pytest.approx(slope)
@@ -61,8 +72,14 @@ def test_a_refused_upload_is_sent_again_with_the_choice_made(tab, choice, slope)
 
 def test_without_the_file_an_answer_asks_for_it(tab):
     tab.refusals_expected = True
-    dataset = {"id": tab.client.post("/v1/datasets", content=DOUBTFUL).json()["id"], "target": "y", "features": ["day"]}
-    expect(tab.open(fragment(dataset=dataset), "error").page.locator(".error")).not_to_contain_text("date_order")
+    dataset = {
+        "id": tab.client.post("/v1/datasets", content=DOUBTFUL).json()["id"],
+        "target": "y",
+        "features": ["day"],
+    }
+    expect(tab.open(fragment(dataset=dataset), "error").page.locator(".error")).not_to_contain_text(
+        "date_order"
+    )
     with tab.page.expect_file_chooser():
         tab.press("The month comes first")
     assert tab.upload(DOUBTFUL).result()["parameter_names"] == ["intercept", "day"]
@@ -94,7 +111,9 @@ def test_what_went_wrong_and_its_remedy_are_in_sight(new_tab, screen):
         tab.page.locator(place).scroll_into_view_if_needed()
         assert tab.sees(".error")
 
-    tab.open(fragment(runs=[{"slot": 0, "method": "adam", "learning_rate": 0.1, "scaling": "none"}]))
+    tab.open(
+        fragment(runs=[{"slot": 0, "method": "adam", "learning_rate": 0.1, "scaling": "none"}])
+    )
     tab.enter("Steps", 10**12)
     assert tab.sees("#job-button")
     tab.press("Cancel").settle("waiting")

@@ -32,7 +32,9 @@ def test_a_long_run_is_a_job_with_the_direct_result(tab):
     wait_until_deleted(tab, job_path(tab))
 
 
-def test_the_snippets_of_a_long_run_wait_for_its_numbers_and_delete_its_job(new_tab, serve, tmp_path):
+def test_the_snippets_of_a_long_run_wait_for_its_numbers_and_delete_its_job(
+    new_tab, serve, tmp_path
+):
     tab = new_tab(serve(api_keys=KEY))
     tab.refusals_expected = True
     tab.open(fragment(runs=[SGD]), "error").enter("API key", KEY)
@@ -42,7 +44,9 @@ def test_the_snippets_of_a_long_run_wait_for_its_numbers_and_delete_its_job(new_
     assert "/v1/jobs" in tab.copied("Copy as httpx")
     job, lines = run_snippets(tab, tmp_path, DOWNSLOPE_API_KEY=KEY)
     assert (job["result"], lines) == (result, printed(result))
-    assert tab.client.get("/v1/jobs", headers={"authorization": f"Bearer {KEY}"}).json()["items"] == []
+    assert (
+        tab.client.get("/v1/jobs", headers={"authorization": f"Bearer {KEY}"}).json()["items"] == []
+    )
 
 
 def test_a_job_outlasts_a_lost_answer_and_an_outage(tab):
@@ -62,7 +66,9 @@ def test_a_job_outlasts_a_lost_answer_and_an_outage(tab):
 
 def test_a_job_cancelled_during_an_outage_is_stopped_after_it(tab):
     tab.open(fragment(runs=[ADAM]))
-    tab.intercept("(url, options, send) => (window.offline ? Promise.reject(new TypeError()) : send(url, options))")
+    tab.intercept(
+        "(url, options, send) => (window.offline ? Promise.reject(new TypeError()) : send(url, options))"
+    )
     with tab.page.expect_request("**/v1/jobs/*"):
         tab.enter("Steps", ENDLESS)
     tab.page.evaluate("window.offline = true")
@@ -91,7 +97,9 @@ def test_progress_only_rises_while_runs_take_turns(tab):
         return Response.json({ id: "a", status: "running", progress: { run, step: 1e4 * percent, max_steps: 1e6 } });
     }""")
     tab.enter("Steps", 10**6).page.wait_for_function("() => shown.length === 7")
-    assert tab.page.evaluate("shown") == pytest.approx([done / 300 for done in (10, 40, 50, 60, 90, 90, 120)])
+    assert tab.page.evaluate("shown") == pytest.approx(
+        [done / 300 for done in (10, 40, 50, 60, 90, 90, 120)]
+    )
     tab.press("Cancel").settle("waiting")
 
 

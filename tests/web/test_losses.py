@@ -10,9 +10,24 @@ from tests.web.browser import fragment
 X = np.arange(1.0, 7)
 MODEL = {"degree": 1, "l2": 0, "fit_intercept": True}
 CASES = {
-    "logistic": ({"loss": "logistic"}, [0, 0, 1, 0, 1, 1], lambda p, y: np.logaddexp(0, p) - y * p, expit),
-    "poisson": ({"loss": "poisson"}, [1, 0, 2, 4, 3, 9], lambda p, y: np.exp(p) - y * p - y + xlogy(y, y), np.exp),
-    "huber": ({"loss": "huber", "huber_delta": 0.5}, [1, 2, 3, 4, 0, 6], lambda p, y: huber(0.5, p - y), np.array),
+    "logistic": (
+        {"loss": "logistic"},
+        [0, 0, 1, 0, 1, 1],
+        lambda p, y: np.logaddexp(0, p) - y * p,
+        expit,
+    ),
+    "poisson": (
+        {"loss": "poisson"},
+        [1, 0, 2, 4, 3, 9],
+        lambda p, y: np.exp(p) - y * p - y + xlogy(y, y),
+        np.exp,
+    ),
+    "huber": (
+        {"loss": "huber", "huber_delta": 0.5},
+        [1, 2, 3, 4, 0, 6],
+        lambda p, y: huber(0.5, p - y),
+        np.array,
+    ),
     "lasso": ({"l1": 0.4}, [1, 2, 3, 4, 0, 6], lambda p, y: (p - y) ** 2 / 2, np.array),
 }
 
@@ -27,7 +42,9 @@ def test_the_charts_show_the_true_cost_and_the_true_curve(tab, name):
 
     def cost(across, up):
         intercept, slope = np.meshgrid(across, up)
-        return loss(intercept[..., None] + slope[..., None] * X, np.array(y)).mean(-1) + model.get("l1", 0) * abs(slope)
+        return loss(intercept[..., None] + slope[..., None] * X, np.array(y)).mean(-1) + model.get(
+            "l1", 0
+        ) * abs(slope)
 
     result = tab.open(link(model, y)).result()
     for _ in range(2):
@@ -41,8 +58,12 @@ def test_the_charts_show_the_true_cost_and_the_true_curve(tab, name):
     script = "it => Array.from({length: 9}, (_, at) => it.getPointAtLength(it.getTotalLength() * at / 8))"
     script += ".map(point => point.matrixTransform(it.getScreenCTM())).map(({x, y}) => [x, y])"
     origin, unit = np.array(tab.place("fit", 0, 0)), np.array(tab.place("fit", 1, 1))
-    across, up = ((tab.page.locator("#fit svg svg path").first.evaluate(script) - origin) / (unit - origin)).T
-    np.testing.assert_allclose(up, mean(np.polyval(result["runs"][0]["parameters"][::-1], across)), atol=0.03)
+    across, up = (
+        (tab.page.locator("#fit svg svg path").first.evaluate(script) - origin) / (unit - origin)
+    ).T
+    np.testing.assert_allclose(
+        up, mean(np.polyval(result["runs"][0]["parameters"][::-1], across)), atol=0.03
+    )
 
 
 def test_two_classes_are_parted_where_the_odds_are_even(tab):
@@ -69,7 +90,10 @@ def test_with_no_optimum_it_says_so_and_its_fix_gives_one(tab):
 def test_each_loss_can_be_chosen_for_points_and_for_generated_data(tab):
     tab.refusals_expected = True
     tab.open(link({}, [-1, 0.4, 2, 1.2, 3, 4]))
-    for loss, remedy in (("poisson", "Round y to counts"), ("logistic", "Split y into two classes at its mean")):
+    for loss, remedy in (
+        ("poisson", "Round y to counts"),
+        ("logistic", "Split y into two classes at its mean"),
+    ):
         tab.control("Loss").select_option(loss)
         assert tab.settle("error").press(remedy).result()["model"]["loss"] == loss
     tab.press("Generate")
@@ -89,7 +113,11 @@ def test_a_rate_can_be_searched_for_and_fixed_again(tab):
     assert result["runs"][0]["optimizer"]["learning_rate"] == "exact"
     expect(tab.page.locator("#legend")).to_contain_text("Batch descent, exact search")
     tab.control("Time").select_option("passes")
-    assert tab.figure("cost")["data"][0]["x"][-1] == result["runs"][0]["passes"] > result["runs"][0]["steps"]
+    assert (
+        tab.figure("cost")["data"][0]["x"][-1]
+        == result["runs"][0]["passes"]
+        > result["runs"][0]["steps"]
+    )
     assert tab.open(tab.copied("Copy link").removeprefix(tab.url)).result() == result
     tab.control("Learning rate α slider").fill("-200")
     assert tab.result()["runs"][0]["optimizer"]["learning_rate"] == 0.01
@@ -99,9 +127,18 @@ def test_a_rate_can_be_searched_for_and_fixed_again(tab):
 
 def test_optimizers_that_cannot_take_l1_are_changed_on_request(tab):
     tab.refusals_expected = True
-    tab.open().upload("a,b,y\n1,5,2\n2,3,4\n3,9,7\n4,1,8\n5,2,11\n").enter("Lasso (l1)", 0.1).settle("error")
-    result = tab.press("Change the optimizers to ones that can").settle().press("Add optimizer").result()
-    assert [run["optimizer"]["method"] for run in result["runs"]] == ["batch", "fista", "minibatch", "sgd"]
+    tab.open().upload("a,b,y\n1,5,2\n2,3,4\n3,9,7\n4,1,8\n5,2,11\n").enter(
+        "Lasso (l1)", 0.1
+    ).settle("error")
+    result = (
+        tab.press("Change the optimizers to ones that can").settle().press("Add optimizer").result()
+    )
+    assert [run["optimizer"]["method"] for run in result["runs"]] == [
+        "batch",
+        "fista",
+        "minibatch",
+        "sgd",
+    ]
     expect(tab.control("Method", 0).locator("[value=adam]")).to_be_disabled()
 
 

@@ -5,7 +5,12 @@ import pytest
 
 from downslope.api.playground import WEB
 
-TYPES = {".js": "text/javascript", ".css": "text/css", ".html": "text/html", ".svg": "image/svg+xml"}
+TYPES = {
+    ".js": "text/javascript",
+    ".css": "text/css",
+    ".html": "text/html",
+    ".svg": "image/svg+xml",
+}
 
 
 def test_every_file_is_served_with_its_type_and_the_policy(client):
@@ -15,7 +20,9 @@ def test_every_file_is_served_with_its_type_and_the_policy(client):
         assert response.status_code == 200, path
         assert response.headers["content-type"].startswith(TYPES[suffix])
         assert response.headers["x-content-type-options"] == "nosniff"
-        policy = dict(rule.split(" ", 1) for rule in response.headers["content-security-policy"].split("; "))
+        policy = dict(
+            rule.split(" ", 1) for rule in response.headers["content-security-policy"].split("; ")
+        )
         assert policy["default-src"] == "'none'"
         assert policy["script-src"] == policy["connect-src"] == policy["img-src"] == "'self'"
 
@@ -43,10 +50,15 @@ def test_files_are_revalidated_and_not_sent_twice(client, path):
 )
 def test_the_page_does_not_answer_for_other_paths(client, method, path, status):
     response = client.request(method, path, headers={"accept": "text/html"})
-    assert (response.status_code, response.headers["content-type"]) == (status, "application/problem+json")
+    assert (response.status_code, response.headers["content-type"]) == (
+        status,
+        "application/problem+json",
+    )
 
 
-@pytest.mark.parametrize("path", ["/main.js", "/plotly.min.js", "/static-offline-docs/swagger-ui.css"])
+@pytest.mark.parametrize(
+    "path", ["/main.js", "/plotly.min.js", "/static-offline-docs/swagger-ui.css"]
+)
 @pytest.mark.parametrize("part", ["bytes=999999999-", "nonsense"])
 def test_a_bad_range_gets_the_whole_file(client, path, part):
     assert client.head(path, headers={"range": part}).status_code == 200
@@ -54,4 +66,7 @@ def test_a_bad_range_gets_the_whole_file(client, path, part):
 
 def test_plotly_is_not_imported():
     program = "import sys, downslope.api.playground; print('plotly' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "False\n"
+    assert (
+        subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout
+        == "False\n"
+    )

@@ -24,7 +24,9 @@ KEY = "key-of-the-lecturer"
 
 def table(*names):
     text = io.StringIO()
-    rows = [[(row * (column + 2)) % 7 + row / 4 for column in range(len(names))] for row in range(1, 13)]
+    rows = [
+        [(row * (column + 2)) % 7 + row / 4 for column in range(len(names))] for row in range(1, 13)
+    ]
     csv.writer(text).writerows([names, *rows])
     return text.getvalue()
 
@@ -36,7 +38,9 @@ def run_snippets(tab, folder, **environment):
 
     def run(*command):
         env = os.environ | {"no_proxy": "*"} | environment
-        return subprocess.run(command, cwd=folder, env=env, capture_output=True, check=True, text=True).stdout
+        return subprocess.run(
+            command, cwd=folder, env=env, capture_output=True, check=True, text=True
+        ).stdout
 
     reply = json.loads(run("sh", "-c", tab.copied("Copy as curl")))
     return reply, run(sys.executable, "-c", tab.copied("Copy as httpx")).splitlines()
@@ -56,9 +60,7 @@ def test_a_column_name_stays_text_on_the_page(tab, name):
     expect(page.locator("#values tbody th").nth(1)).to_have_text(name)
     expect(page.locator("#table")).to_contain_text(f"{MARKUP}.csv")
     for chart, trace in (("fit", 0), ("parameters", 4)):
-        script = (
-            f"it => Plotly.Fx.hover(it, [{{curveNumber: {trace}, pointNumber: 1}}], it.data[{trace}].yaxis && 'xy2')"
-        )
+        script = f"it => Plotly.Fx.hover(it, [{{curveNumber: {trace}, pointNumber: 1}}], it.data[{trace}].yaxis && 'xy2')"
         page.locator(f"#{chart} .js-plotly-plot").evaluate(script)
         expect(page.locator(f"#{chart} .hovertext")).to_contain_text(name)
 
@@ -72,7 +74,10 @@ def test_a_column_name_stays_text_on_the_surface_and_in_warnings(tab):
     dataset = {"x": [[1, 2], [2, 4], [3, 6], [4, 8]], "y": [1, 3, 2, 5], "feature_names": NAMES[:2]}
     page = tab.open(fragment(dataset=dataset)).page
     expect(page.locator(".warning").first).to_contain_text(MARKUP)
-    assert tab.control("First parameter").locator("option").all_inner_texts() == ["intercept", *NAMES[:2]]
+    assert tab.control("First parameter").locator("option").all_inner_texts() == [
+        "intercept",
+        *NAMES[:2],
+    ]
     if not tab.show_surface():
         pytest.skip("this browser has no WebGL")
     page.locator("#surface canvas").first.wait_for()
@@ -104,7 +109,11 @@ def test_snippets_and_downloads_repeat_the_result(tab, tmp_path):
 
 
 def test_copying_fills_the_clipboard(new_tab):
-    tab = new_tab(permissions=["clipboard-read", "clipboard-write"]).open("#preset=ravine").press("Copy link")
+    tab = (
+        new_tab(permissions=["clipboard-read", "clipboard-write"])
+        .open("#preset=ravine")
+        .press("Copy link")
+    )
     expect(tab.page.locator("#copy-status")).to_contain_text("Copied.")
     assert tab.page.evaluate("navigator.clipboard.readText()") == f"{tab.url}#preset=ravine"
 
@@ -118,7 +127,9 @@ def test_a_link_gives_another_tab_the_same_result(tab, new_tab):
         assert other.open(link.removeprefix(tab.url)).result() == result
         tab.settle()
 
-    tab.open("#preset=noise").enter("Learning rate α", 0.033, 0).enter("Ridge (l2)", 0.5).press("Add optimizer")
+    tab.open("#preset=noise").enter("Learning rate α", 0.033, 0).enter("Ridge (l2)", 0.5).press(
+        "Add optimizer"
+    )
     tab.control("Cost view").select_option("cost")
     check()
     assert other.control("Cost view").input_value() == "cost"
@@ -147,11 +158,21 @@ def test_a_damaged_or_forged_link_opens_the_first_example(tab):
     for link in links:
         tab.press("Ravine").settle().page.evaluate("link => { location.hash = link; }", link)
         expect(tab.page.locator("#notices")).to_contain_text("This link is damaged")
-        assert tab.settle().page.locator("[data-preset][aria-pressed=true]").inner_text() == "Noisy line"
+        assert (
+            tab.settle().page.locator("[data-preset][aria-pressed=true]").inner_text()
+            == "Noisy line"
+        )
 
 
 def test_a_link_carries_no_unknown_field_into_a_request(tab):
-    run = {"slot": 0, "method": "batch", "learning_rate": 0.1, "scaling": "none", "label": MARKUP, "epochs": 9}
+    run = {
+        "slot": 0,
+        "method": "batch",
+        "learning_rate": 0.1,
+        "scaling": "none",
+        "label": MARKUP,
+        "epochs": 9,
+    }
     tab.open(fragment(runs=[run], key=KEY))
     optimizer = {"method": "batch", "max_steps": 50, "learning_rate": 0.1, "scaling": "none"}
     assert tab.sent("compare")[-1]["optimizers"] == [optimizer]
@@ -180,7 +201,13 @@ def test_a_key_is_asked_for_and_used_but_never_shared(new_tab, serve, tmp_path):
     link = tab.copied("Copy link")
     expect(tab.page.locator("#copy-status")).to_contain_text("Only someone with your API key")
     state = base64.urlsafe_b64decode(link.partition("#state=")[2] + "==").decode()
-    shared = [link, state, tab.copied("Copy as curl"), tab.copied("Copy as httpx"), tab.page.content()]
+    shared = [
+        link,
+        state,
+        tab.copied("Copy as curl"),
+        tab.copied("Copy as httpx"),
+        tab.page.content(),
+    ]
     assert not any(KEY in text for text in shared + [request.url for request in tab.requests])
     assert tab.page.evaluate("localStorage.length + document.cookie.length") == 0
     assert run_snippets(tab, tmp_path, DOWNSLOPE_API_KEY=KEY) == (result, printed(result))
@@ -196,7 +223,9 @@ def test_a_service_without_keys_is_not_said_to_guard_a_table(tab):
     expect(tab.page.locator("#copy-status")).to_contain_text("Anyone with this link")
 
 
-@pytest.mark.skipif(ENGINE == "firefox", reason="Playwright does not see a stock Firefox's downloads")
+@pytest.mark.skipif(
+    ENGINE == "firefox", reason="Playwright does not see a stock Firefox's downloads"
+)
 def test_a_download_reaches_the_disk(tab):
     result = tab.open().result()
     tab.page.evaluate("window.reallyDownload = true")
@@ -210,7 +239,9 @@ def test_it_works_under_a_sub_path(new_tab, tmp_path):
     app = create_app(Settings(data_dir=tmp_path))
 
     async def behind_a_proxy(scope, receive, send):
-        await app(scope | {"path": scope.get("path", "").removeprefix("/lesson/one")}, receive, send)
+        await app(
+            scope | {"path": scope.get("path", "").removeprefix("/lesson/one")}, receive, send
+        )
 
     with in_thread(behind_a_proxy) as client:
         client.base_url = client.base_url.join("/lesson/one/")

@@ -17,7 +17,11 @@ def test_reading_a_file_again_keeps_the_settings_and_the_table_behind_older_link
         with tab.page.expect_request("**/v1/compare"):
             tab.enter(label, value)
         result = tab.result()
-        assert (result["data"]["rows_used"], result["data"]["target"], result["runs"][0]["steps"]) == (rows, target, 17)
+        assert (
+            result["data"]["rows_used"],
+            result["data"]["target"],
+            result["runs"][0]["steps"],
+        ) == (rows, target, 17)
     expect(tab.page.locator("#shelf li span")).to_have_text(["table.csv", "table.csv, skip rows 3"])
     assert new_tab().open(link.removeprefix(tab.url)).result() == before
 
@@ -40,7 +44,9 @@ def test_a_file_edited_on_disk_is_asked_for_again(tab, tmp_path):
         tab.page.set_input_files("#file", path)
     tab.settle().enter("Steps", 17).settle().page.get_by_text("How to read the file").click()
     path.write_text(TABLE + "6;12,5;8\n")
-    expect(tab.enter("Header row", 1).page.locator(".error")).to_contain_text("notes.csv has been changed")
+    expect(tab.enter("Header row", 1).page.locator(".error")).to_contain_text(
+        "notes.csv has been changed"
+    )
     with tab.page.expect_file_chooser():
         tab.press("Choose it again")
     result = tab.upload(path.read_text()).result()
@@ -48,12 +54,18 @@ def test_a_file_edited_on_disk_is_asked_for_again(tab, tmp_path):
 
 
 def test_a_column_left_out_for_its_gaps_is_not_ticked(tab):
-    rows = (f"{row % 9},{row * row % 7},{row if row % 4 == 0 else ''},{row * 5 % 11}" for row in range(40))
+    rows = (
+        f"{row % 9},{row * row % 7},{row if row % 4 == 0 else ''},{row * 5 % 11}"
+        for row in range(40)
+    )
     tab.open().upload("\n".join(["width,height,sparse,y", *rows]))
     boxes = {name: tab.page.get_by_role("checkbox", name=name) for name in ("height", "sparse")}
     expect(boxes["sparse"]).not_to_be_checked()
     expect(tab.page.locator("#table")).to_contain_text("missing in 30 of 40 rows")
     boxes["height"].uncheck()
-    assert (tab.result()["parameter_names"], tab.result()["data"]["rows_used"]) == (["intercept", "width"], 40)
+    assert (tab.result()["parameter_names"], tab.result()["data"]["rows_used"]) == (
+        ["intercept", "width"],
+        40,
+    )
     boxes["sparse"].check()
     assert tab.result()["data"]["rows_used"] == 10

@@ -13,6 +13,7 @@ from downslope.api.async_jobs import AsyncJobs
 from downslope.api.compression import Compression
 from downslope.api.delivery import Delivery, reader_patience
 from downslope.api.gate import Gate, side_by_side
+from downslope.api.metrics import count_solved
 from downslope.api.origins import Cors, page_guard
 from downslope.api.proxy import Forwarded
 from downslope.api.request_log import RequestLog
@@ -21,7 +22,6 @@ from downslope.api.shutdown import on_stop_signal
 from downslope.api.uploads import Receiver
 from downslope.context import Workspace
 from downslope.errors import ForbiddenError, UnauthorizedError
-from downslope.metrics import count_solved
 from downslope.settings import Settings
 
 
@@ -47,14 +47,18 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         separate_input_output_schemas=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.gate = Gate(Workspace(settings, on_solved=lambda solved: count_solved(solved, "direct")))
+    app.state.gate = Gate(
+        Workspace(settings, on_solved=lambda solved: count_solved(solved, "direct"))
+    )
     app.state.jobs = AsyncJobs(app.state.gate.workspace)
     app.state.receiver = Receiver(app.state.gate.workspace)
 
     # No page can know a key unless its user gave it one, so with keys the origin does not matter.
     guard = keys.key_guard(settings.api_keys) if settings.api_keys else page_guard(settings)
     v1 = APIRouter(
-        prefix="/v1", dependencies=[Depends(guard)], responses=problems.documented(UnauthorizedError, ForbiddenError)
+        prefix="/v1",
+        dependencies=[Depends(guard)],
+        responses=problems.documented(UnauthorizedError, ForbiddenError),
     )
     v1.include_router(fits.router)
     v1.include_router(plots.router)

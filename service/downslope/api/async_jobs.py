@@ -11,13 +11,13 @@ from typing import Annotated, ParamSpec, TypeVar
 
 from fastapi import Depends, Request
 
+from downslope.api.jobs.embedded_worker import EmbeddedWorker
+from downslope.api.jobs.queue import CONNECTIONS, database_down
+from downslope.api.jobs.records import Record
+from downslope.api.jobs.service import JobService
+from downslope.api.store.shares import sharer, within_share
 from downslope.context import Workspace
 from downslope.errors import UnavailableError
-from downslope.jobs.embedded_worker import EmbeddedWorker
-from downslope.jobs.queue import CONNECTIONS, database_down
-from downslope.jobs.records import Record
-from downslope.jobs.service import JobService
-from downslope.store.shares import sharer, within_share
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -35,7 +35,9 @@ class AsyncJobs:
         self._threads = ThreadPoolExecutor(CONNECTIONS, "downslope-jobs")
         self._watchers: Counter[str | None] = Counter()
         self._stopping = False
-        weakref.finalize(self, self.embedded_worker.drain)  # Without a lifespan, nobody calls `close`.
+        weakref.finalize(
+            self, self.embedded_worker.drain
+        )  # Without a lifespan, nobody calls `close`.
 
     def resume(self) -> None:
         """Start the worker now if jobs may be waiting from before."""
@@ -65,9 +67,13 @@ class AsyncJobs:
         free = self._settings.max_job_watchers - self._watchers.total()
         remedy = "Poll GET /v1/jobs/{id}, or try again shortly."
         if free <= 0:
-            raise UnavailableError(f"Too many clients are watching jobs. {remedy}", code="too_many_watchers")
+            raise UnavailableError(
+                f"Too many clients are watching jobs. {remedy}", code="too_many_watchers"
+            )
         if sharer(owner, self._settings) and not within_share(self._watchers[owner] + 1, free - 1):
-            raise UnavailableError(f"This API key has its share of open streams. {remedy}", code="share_used_up")
+            raise UnavailableError(
+                f"This API key has its share of open streams. {remedy}", code="share_used_up"
+            )
         self._watchers[owner] += 1
         try:
             yield
@@ -79,7 +85,9 @@ class AsyncJobs:
         began = time.monotonic()
         yield record
         while record.ending is None and not self._stopping:
-            await asyncio.sleep(min(SLOWEST_POLL_SECONDS, FASTEST_POLL_SECONDS + (time.monotonic() - began) / 20))
+            await asyncio.sleep(
+                min(SLOWEST_POLL_SECONDS, FASTEST_POLL_SECONDS + (time.monotonic() - began) / 20)
+            )
             with suppress(UnavailableError):
                 record = await self.call(self.service.get, record.id, record.owner)
             yield record

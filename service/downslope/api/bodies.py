@@ -18,7 +18,9 @@ _turns: RunVar[asyncio.Lock] = RunVar("turns")
 
 def require_json(request: Request) -> None:
     kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-    if kind != "application/json" and not (kind.startswith("application/") and kind.endswith("+json")):
+    if kind != "application/json" and not (
+        kind.startswith("application/") and kind.endswith("+json")
+    ):
         raise UnsupportedMediaError(
             f"The body is declared as {kind[:80] or 'nothing'}, and this endpoint reads JSON. "
             "Send the header Content-Type: application/json, for example with curl --json."
@@ -29,7 +31,9 @@ def require_json(request: Request) -> None:
         )
 
 
-async def receive(request: Request, limit: int, stall_seconds: float, remedy: str) -> AsyncIterator[bytes]:
+async def receive(
+    request: Request, limit: int, stall_seconds: float, remedy: str
+) -> AsyncIterator[bytes]:
     """The body's chunks. A client that goes silent, or only trickles, loses its place."""
     too_large = TooLargeError(f"The body is larger than the limit of {limit:,} bytes. {remedy}")
     declared = request.headers.get("content-length", "")
@@ -38,10 +42,14 @@ async def receive(request: Request, limit: int, stall_seconds: float, remedy: st
     chunks, received, waited = request.stream(), 0, 0.0
     while True:
         began = time.monotonic()
-        with anyio.move_on_after(stall_seconds + min(0.0, received / SLOWEST_BYTES_PER_SECOND - waited)) as waiting:
+        with anyio.move_on_after(
+            stall_seconds + min(0.0, received / SLOWEST_BYTES_PER_SECOND - waited)
+        ) as waiting:
             chunk = await anext(chunks, None)
         if waiting.cancelled_caught:
-            raise StalledError(f"The body stopped arriving after {received:,} bytes. Send the request again.")
+            raise StalledError(
+                f"The body stopped arriving after {received:,} bytes. Send the request again."
+            )
         if chunk is None:
             return
         received, waited = received + len(chunk), waited + time.monotonic() - began

@@ -8,7 +8,7 @@ from starlette.datastructures import Headers
 from starlette.middleware.gzip import GZipResponder, IdentityResponder
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from downslope.solvers.caching import cached_property
+from downslope.caching import cached_property
 
 SMALLEST_BYTES = 2**13
 
@@ -28,9 +28,13 @@ class Compression:
             await self.app(scope, receive, send)
             return
         headers = Headers(scope=scope)
-        if "range" in headers:  # Files go whole. A part is not compressed, and a bad range is refused in plain text.
+        if (
+            "range" in headers
+        ):  # Files go whole. A part is not compressed, and a bad range is refused in plain text.
             scope["headers"] = [header for header in headers.raw if header[0] != b"range"]
-        responder = _Responder if _accepts_gzip(headers.get("accept-encoding", "")) else IdentityResponder
+        responder = (
+            _Responder if _accepts_gzip(headers.get("accept-encoding", "")) else IdentityResponder
+        )
         await responder(self.app, SMALLEST_BYTES)(scope, receive, send)
 
 

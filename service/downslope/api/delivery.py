@@ -27,13 +27,17 @@ class Delivery:
         start: list[Message] = []
 
         async def send_in_slices(message: Message) -> None:
-            if message["type"] == "http.response.start":  # Held back, so that a refusal can still take its place.
+            if (
+                message["type"] == "http.response.start"
+            ):  # Held back, so that a refusal can still take its place.
                 start.append(message)
                 return
             body = message.get("body", b"")
             if "admission" in scope:
                 scope["admission"].close(keeping=len(body))
-            elif len(body) > SLICE_BYTES:  # Such as a job's result, whole or as a stream's last event.
+            elif (
+                len(body) > SLICE_BYTES
+            ):  # Such as a job's result, whole or as a stream's last event.
                 try:
                     scope["admission"] = self._scheduler.admit(scope.get("state", {}).get("owner"))
                     scope["admission"].take(len(body))
@@ -45,7 +49,9 @@ class Delivery:
                 await send(start.pop())
             if len(body) > SLICE_BYTES:
                 for offset in range(0, len(body), SLICE_BYTES):
-                    await send({**message, "body": body[offset : offset + SLICE_BYTES], "more_body": True})
+                    await send(
+                        {**message, "body": body[offset : offset + SLICE_BYTES], "more_body": True}
+                    )
                     await asyncio.sleep(0)
                 message = {**message, "body": b""}
             await send(message)
@@ -80,7 +86,10 @@ class Connection(HttpToolsProtocol):
 
     def shutdown(self) -> None:
         super().shutdown()
-        self._stopping, self._watching = True, self._watching or self.loop.create_task(self._watch())
+        self._stopping, self._watching = (
+            True,
+            self._watching or self.loop.create_task(self._watch()),
+        )
 
     async def _watch(self) -> None:
         patience, tick = self.app_state["reader_patience"], 0.25

@@ -19,9 +19,9 @@ from downslope.api import bodies
 from downslope.api.delivery import SLICE_BYTES
 from downslope.api.scheduler import Admission, Scheduler
 from downslope.context import Context, Workspace
+from downslope.control import CancelledError
 from downslope.schemas.decoding import decode
 from downslope.schemas.encoding import encode
-from downslope.solvers.control import CancelledError
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
@@ -60,19 +60,25 @@ class Gate:
         """The request's admission, which `Delivery` closes once the reply is sent."""
         if "admission" not in request.scope:
             owner, route = getattr(request.state, "owner", None), request.scope["route"].name
-            request.scope["admission"] = self.scheduler.admit(owner, could_be_job=route in TAKEN_BY_JOBS)
+            request.scope["admission"] = self.scheduler.admit(
+                owner, could_be_job=route in TAKEN_BY_JOBS
+            )
         admission: Admission = request.scope["admission"]
         return admission
 
     async def run(self, request: Request, work: Callable[[Context], T], file_bytes: int = 0) -> T:
         """Do the work on a thread. The body must have been read: what is received next is the client leaving."""
         admission = self.admit(request)
-        context = Context(self.workspace, admission, admission.owner, direct=True)
+        context = Context(self.workspace, admission.owner, direct=True)
         watching = asyncio.ensure_future(_cancel_on_leaving(request, admission))
         try:
-            await admission.queue(self.settings.time_limit * max(1, file_bytes / FILE_BYTES_PER_LIMIT))
+            await admission.queue(
+                self.settings.time_limit * max(1, file_bytes / FILE_BYTES_PER_LIMIT)
+            )
             # The scheduler bounds the threads, so this limiter need not.
-            result = await to_thread.run_sync(admission.work, lambda: work(context), limiter=CapacityLimiter(1))
+            result = await to_thread.run_sync(
+                admission.work, lambda: work(context), limiter=CapacityLimiter(1)
+            )
             admission.close(keeping=len(result) if isinstance(result, bytes) else 0)
             return result
         except Exception as error:
@@ -85,16 +91,20 @@ class Gate:
         bodies.require_json(request)
         settings, admission, body = self.settings, self.admit(request), bytearray()
         remedy = "Upload large data as a file to /v1/datasets."
-        async for chunk in bodies.receive(request, settings.max_body_bytes, settings.stall_seconds, remedy):
+        async for chunk in bodies.receive(
+            request, settings.max_body_bytes, settings.stall_seconds, remedy
+        ):
             admission.take(len(chunk))
             body += chunk
         return await self.run(request, lambda context: work(body, context))
 
-    async def answer(self, request: Request, model: type[M], work: Callable[[M, Context], BaseModel]) -> Response:
+    async def answer(
+        self, request: Request, model: type[M], work: Callable[[M, Context], BaseModel]
+    ) -> Response:
         """Parse, work and serialise, all on a thread."""
 
         def task(body: bytearray, context: Context) -> bytes:
-            return encode(work(decode(body, model, context.control), context), context.control)
+            return encode(work(decode(body, model), context))
 
         reply = await self.with_json(request, task)
         return Response(reply, media_type="application/json")
@@ -114,7 +124,7 @@ class Gate:
         def task(body: bytearray, context: Context) -> BinaryIO:
             disk = self.workspace.tables.disk
             with ExitStack() as on_failure, disk.reporting_failures():
-                csv(decode(body, model, context.control), context, file := on_failure.enter_context(disk.scratch()))
+                csv(decode(body, model), context, file := on_failure.enter_context(disk.scratch()))
                 file.flush()
                 on_failure.pop_all()
             return file
@@ -128,7 +138,9 @@ class _Spooled(StreamingResponse):
     def __init__(self, file: BinaryIO, media_type: str) -> None:
         self._file, length = file, str(file.tell())
         file.seek(0)
-        super().__init__(iter(partial(file.read, SLICE_BYTES), b""), 200, {"content-length": length}, media_type)
+        super().__init__(
+            iter(partial(file.read, SLICE_BYTES), b""), 200, {"content-length": length}, media_type
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with self._file:

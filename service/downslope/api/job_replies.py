@@ -8,8 +8,8 @@ from dataclasses import asdict
 from fastapi.sse import KEEPALIVE_COMMENT, format_sse_event
 
 from downslope.api.async_jobs import AsyncJobs
+from downslope.api.jobs.records import Record, moment
 from downslope.errors import DownslopeError, UnavailableError
-from downslope.jobs.records import Record, moment
 from downslope.schemas.encoding import encode
 from downslope.schemas.jobs import JobProgress, JobSummary
 from downslope.schemas.problems import Problem
@@ -36,7 +36,9 @@ async def job_json(jobs: AsyncJobs, record: Record) -> bytes:
     summary = encode(summarize(record))
     if record.status != "succeeded":
         return summary
-    return await jobs.call(lambda: b'%b,"result":%b}' % (summary[:-1], jobs.service.store.reply(*record.result)))
+    return await jobs.call(
+        lambda: b'%b,"result":%b}' % (summary[:-1], jobs.service.store.reply(*record.result))
+    )
 
 
 async def job_events(jobs: AsyncJobs, record: Record, seen: int) -> AsyncIterator[bytes]:
@@ -46,7 +48,9 @@ async def job_events(jobs: AsyncJobs, record: Record, seen: int) -> AsyncIterato
     try:
         async for state in jobs.follow(record):
             if state.revision > seen or state.ending:
-                yield await asyncio.to_thread(_event, state, await job_json(jobs, state))  # A result can be 100 MB.
+                yield await asyncio.to_thread(
+                    _event, state, await job_json(jobs, state)
+                )  # A result can be 100 MB.
                 seen, written = state.revision, time.monotonic()
             elif time.monotonic() - written > KEEP_ALIVE_SECONDS:
                 yield KEEPALIVE_COMMENT

@@ -18,11 +18,15 @@ def key_guard(keys: Sequence[SecretStr]) -> Callable[[Request], Coroutine[None, 
     async def identify(request: Request) -> None:
         scheme, _, key = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
-            raise UnauthorizedError("This service needs an API key. Send the header Authorization: Bearer KEY.")
+            raise UnauthorizedError(
+                "This service needs an API key. Send the header Authorization: Bearer KEY."
+            )
         offered = hashlib.sha256(key.strip().encode("latin-1")).digest()
         # Digests have one length, and all are compared, so the time taken tells nothing of any key.
         if not sum(hmac.compare_digest(offered, digest) for digest in known):
-            raise UnauthorizedError("This API key is not known. Check it, or ask whoever runs the service for one.")
+            raise UnauthorizedError(
+                "This API key is not known. Check it, or ask whoever runs the service for one."
+            )
         request.state.owner = _owner(offered)
 
     return identify
@@ -36,7 +40,11 @@ def _owner(digest: bytes) -> str:
 
 def add_security_scheme(document: dict[str, Any]) -> None:
     """Add the scheme to an OpenAPI document. It is optional there, since the operator decides."""
-    scheme = {"type": "http", "scheme": "bearer", "description": "Needed if the operator has set DOWNSLOPE_API_KEYS."}
+    scheme = {
+        "type": "http",
+        "scheme": "bearer",
+        "description": "Needed if the operator has set DOWNSLOPE_API_KEYS.",
+    }
     document["components"]["securitySchemes"] = {"apiKey": scheme}
     for path, operations in document["paths"].items():
         for operation in operations.values() if path.startswith("/v1/") else ():

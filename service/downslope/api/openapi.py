@@ -11,18 +11,35 @@ from pydantic.json_schema import models_json_schema
 
 from downslope.api.keys import add_security_scheme
 from downslope.api.problems import documented
-from downslope.errors import InvalidInputError, StalledError, TooLargeError, UnavailableError, UnsupportedMediaError
+from downslope.errors import (
+    InvalidInputError,
+    StalledError,
+    TooLargeError,
+    UnavailableError,
+    UnsupportedMediaError,
+)
 from downslope.schemas.optimizers import LOOP_FIELDS
 from downslope.schemas.problems import Problem
 
 REFERENCE = "#/components/schemas/{model}"
-BODY_ERRORS = documented(StalledError, TooLargeError, UnsupportedMediaError, InvalidInputError, UnavailableError)
+BODY_ERRORS = documented(
+    StalledError, TooLargeError, UnsupportedMediaError, InvalidInputError, UnavailableError
+)
 
 EXAMPLE_REPLIES = Path(__file__).with_name("example_replies.json")
 """Recorded from a live service by `make openapi`: by operation and status, and errors by status alone."""
 
 AS_GIVEN = ("NormalEquation", "StopRules")
-OF_SOME_RUNS = ("label", "stop", "initial_parameters", "shuffle", "row_order", "batches", "warmup_steps", *LOOP_FIELDS)
+OF_SOME_RUNS = (
+    "label",
+    "stop",
+    "initial_parameters",
+    "shuffle",
+    "row_order",
+    "batches",
+    "warmup_steps",
+    *LOOP_FIELDS,
+)
 """The fields that a reply's optimizer can lack. Its length is always `max_steps`, and never `epochs`."""
 
 Schema = dict[str, Any]
@@ -52,14 +69,20 @@ def install(app: FastAPI) -> None:
 
 
 def _complete(document: dict[str, Any]) -> None:
-    _, added = models_json_schema([(model, "validation") for model in _models], ref_template=REFERENCE)
+    _, added = models_json_schema(
+        [(model, "validation") for model in _models], ref_template=REFERENCE
+    )
     schemas = document["components"]["schemas"] | added["$defs"]
     unused = ("HTTPValidationError", "ValidationError")
     schemas["ResolvedOptimizer"] = _resolved(schemas["ResolvedOptimizer"], schemas)
-    document["components"]["schemas"] = {name: schemas[name] for name in sorted(schemas) if name not in unused}
+    document["components"]["schemas"] = {
+        name: schemas[name] for name in sorted(schemas) if name not in unused
+    }
     for schema in schemas.values():
         for field in schema.get("properties", {}).values():
-            if "const" in field and "description" in schema:  # It names the model, which says what that means.
+            if (
+                "const" in field and "description" in schema
+            ):  # It names the model, which says what that means.
                 field.setdefault("description", schema["description"])
             _describe_default(field)
     add_security_scheme(document)
@@ -77,14 +100,20 @@ def _resolved(schema: Schema, schemas: dict[str, Schema]) -> Schema:
     """
     schema = {key: value for key, value in schema.items() if key != "default"}
     if forms := schema.pop("oneOf", None) or schema.pop("anyOf", None):
-        settled = [form for form in forms if not _is_open(form)] or forms[:1]  # Some fields are nothing but a word.
+        settled = [form for form in forms if not _is_open(form)] or forms[
+            :1
+        ]  # Some fields are nothing but a word.
         kept = [_resolved(form, schemas) for form in settled]
         return (kept[0] if len(kept) == 1 else {"oneOf": kept}) | schema
     if "enum" in schema:
         schema["enum"] = [word for word in schema["enum"] if word != "auto"]
     if (name := schema.get("$ref", "").rpartition("/")[2]) and name not in AS_GIVEN:
         model, title = schemas[name], f"Resolved{name}"
-        fields = {key: _resolved(field, schemas) for key, field in model["properties"].items() if key != "epochs"}
+        fields = {
+            key: _resolved(field, schemas)
+            for key, field in model["properties"].items()
+            if key != "epochs"
+        }
         required = [key for key in fields if key not in OF_SOME_RUNS]
         schemas[title] = model | {"title": title, "properties": fields, "required": required}
         schema["$ref"] = REFERENCE.format(model=title)
@@ -99,7 +128,9 @@ def _is_open(form: Schema) -> bool:
 
 def _add_example_replies(document: Schema) -> None:
     recorded = json.loads(EXAMPLE_REPLIES.read_bytes())
-    document["components"]["examples"] = {name: {"value": reply} for name, reply in recorded.items()}
+    document["components"]["examples"] = {
+        name: {"value": reply} for name, reply in recorded.items()
+    }
     for operations in document["paths"].values():
         for operation in operations.values():
             for status, response in operation["responses"].items():
@@ -116,4 +147,6 @@ def _describe_default(field: dict[str, Any]) -> None:
     """
     default = field.pop("default", None)
     if isinstance(default, str | int | float):
-        field["description"] = f"{field.get('description', '')} By default `{json.dumps(default)}`.".lstrip()
+        field["description"] = (
+            f"{field.get('description', '')} By default `{json.dumps(default)}`.".lstrip()
+        )

@@ -19,7 +19,9 @@ LOCAL = r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?"
 
 
 def _allowed(settings: Settings) -> str:
-    listed = [".*" if entry == "*" else re.escape(entry.rstrip("/")) for entry in settings.cors_origins]
+    listed = [
+        ".*" if entry == "*" else re.escape(entry.rstrip("/")) for entry in settings.cors_origins
+    ]
     return "|".join([LOCAL, *listed])
 
 
@@ -36,7 +38,10 @@ def _is_own_address(origin: str, host: str) -> bool:
     with suppress(ValueError):
         page, own = urlsplit(origin), urlsplit(f"//{host}")
         # Proxies often pass the host on without its port.
-        return ip_address(page.hostname or "") == ip_address(own.hostname or "") and own.port in (None, page.port)
+        return ip_address(page.hostname or "") == ip_address(own.hostname or "") and own.port in (
+            None,
+            page.port,
+        )
     return False
 
 
@@ -47,7 +52,9 @@ def page_guard(settings: Settings) -> Callable[[Request], Coroutine[None, None, 
     async def require_allowed_origin(request: Request) -> None:
         origin = request.headers.get("origin")
         if not (
-            origin is None or allowed.fullmatch(origin) or _is_own_address(origin, request.headers.get("host", ""))
+            origin is None
+            or allowed.fullmatch(origin)
+            or _is_own_address(origin, request.headers.get("host", ""))
         ):
             raise _refusal(origin)
 
@@ -60,9 +67,15 @@ class Cors(CORSMiddleware):
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         exposed = ["Location", "Retry-After", "X-Request-Id"]
         super().__init__(
-            app, allow_origin_regex=_allowed(settings), allow_methods=["*"], allow_headers=["*"], expose_headers=exposed
+            app,
+            allow_origin_regex=_allowed(settings),
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=exposed,
         )
 
     def preflight_response(self, request_headers: Headers) -> Response:
         response = super().preflight_response(request_headers)
-        return response if response.status_code < 400 else problem(_refusal(request_headers["origin"]))
+        return (
+            response if response.status_code < 400 else problem(_refusal(request_headers["origin"]))
+        )

@@ -12,7 +12,7 @@ from fastapi.staticfiles import StaticFiles
 from downslope.schemas.optimizers import LOOP_FIELDS, METHODS, Iterative, Ordered
 from downslope.solvers.theory import Searching
 
-WEB = Path(__file__).parents[1] / "web"
+WEB = Path(__file__).parent / "web"
 BUNDLE = "plotly.min.js"
 
 POLICY = (
@@ -34,7 +34,9 @@ HEADERS = {
 mimetypes.add_type("text/javascript", ".js")
 
 # Found through the wheel's metadata, since importing plotly would slow every start.
-_plotly_files = StaticFiles(directory=str(distribution("plotly").locate_file("plotly/package_data")))
+_plotly_files = StaticFiles(
+    directory=str(distribution("plotly").locate_file("plotly/package_data"))
+)
 
 
 async def _add_headers(response: Response) -> None:
@@ -70,6 +72,8 @@ def _offer(model: type[Iterative]) -> dict[str, Any]:
         "searches": [word for word in rates if word != "auto"],
         "l1": model.family.theory.takes_l1,
         "settings": {
-            name: schema for name, schema in fields.items() if name not in (*Ordered.model_fields, *LOOP_FIELDS)
+            name: schema
+            for name, schema in fields.items()
+            if name not in (*Ordered.model_fields, *LOOP_FIELDS)
         },
     }

@@ -10,11 +10,18 @@ from fastapi.routing import iter_route_contexts
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from downslope.errors import DownslopeError, Fault, InvalidInputError, NotFoundError, UnavailableError, WrongMethodError
+from downslope.control import CancelledError
+from downslope.errors import (
+    DownslopeError,
+    Fault,
+    InvalidInputError,
+    NotFoundError,
+    UnavailableError,
+    WrongMethodError,
+)
 from downslope.schemas.corrections import correct
 from downslope.schemas.encoding import encode
 from downslope.schemas.problems import MAX_FAULTS, Problem
-from downslope.solvers.control import CancelledError
 
 MEDIA_TYPE = "application/problem+json"
 CLIENT_LEFT = 499
@@ -41,7 +48,9 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def bad_parameter(request: Request, error: RequestValidationError) -> Response:
-        faults = [Fault("", _wrong_parameter(request, item)) for item in error.errors()[:MAX_FAULTS]]
+        faults = [
+            Fault("", _wrong_parameter(request, item)) for item in error.errors()[:MAX_FAULTS]
+        ]
         return problem(InvalidInputError(faults[0].detail, faults=faults))
 
     @app.exception_handler(HTTPException)
@@ -50,15 +59,21 @@ def install(app: FastAPI) -> None:
         if error.status_code == HTTPStatus.METHOD_NOT_ALLOWED:
             allowed = _allowed_methods(request)
             return problem(
-                WrongMethodError(f"{path} does not take {request.method}. Use {allowed}."), {"Allow": allowed}
+                WrongMethodError(f"{path} does not take {request.method}. Use {allowed}."),
+                {"Allow": allowed},
             )
-        return problem(NotFoundError(f"There is nothing at {path}. /docs lists the endpoints, such as POST /v1/fit."))
+        return problem(
+            NotFoundError(
+                f"There is nothing at {path}. /docs lists the endpoints, such as POST /v1/fit."
+            )
+        )
 
     @app.exception_handler(MemoryError)
     async def exhausted(request: Request, error: MemoryError) -> Response:
         return problem(
             UnavailableError(
-                "The service ran out of memory. Try again later, or use fewer rows or features.", code="out_of_memory"
+                "The service ran out of memory. Try again later, or use fewer rows or features.",
+                code="out_of_memory",
             )
         )
 
@@ -72,7 +87,9 @@ def _wrong_parameter(request: Request, error: Mapping[str, Any]) -> str:
     place, name = error["loc"][0], error["loc"][:2][-1]
     if error["type"] != "extra_forbidden":
         return f"The {place} parameter {name} is wrong: {error['msg']}."
-    (query,) = request.scope["route"].dependant.query_params  # Only a model forbids other keys, and it stands alone.
+    (query,) = request.scope[
+        "route"
+    ].dependant.query_params  # Only a model forbids other keys, and it stands alone.
     return f"The query parameter {correct(name, {}, list(query.field_info.annotation.model_fields)).message}"
 
 
@@ -80,5 +97,7 @@ def _allowed_methods(request: Request) -> str:
     """Of all the routes at this path. The router names only those of the first, and none for a static file."""
     path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
     routes = [route for route in iter_route_contexts(request.app.routes) if route.methods]
-    methods = {method for route in routes if route.path_regex.match(path) for method in route.methods or ()} or {"GET"}
+    methods = {
+        method for route in routes if route.path_regex.match(path) for method in route.methods or ()
+    } or {"GET"}
     return ", ".join(sorted(methods | {"HEAD"} if "GET" in methods else methods))

@@ -22,6 +22,8 @@ class Forwarded:
             prefix = (self.root_path or headers.get("x-forwarded-prefix", "")).rstrip("/")
             if prefix and re.fullmatch(PATH_PREFIX, prefix) and not scope.get("root_path"):
                 scope["root_path"] = prefix
-                if not f"{scope['path']}/".startswith(f"{prefix}/"):  # Some proxies take it off, and some do not.
+                if not f"{scope['path']}/".startswith(
+                    f"{prefix}/"
+                ):  # Some proxies take it off, and some do not.
                     scope["path"] = prefix + scope["path"]
         await self.app(scope, receive, send)

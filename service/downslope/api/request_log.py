@@ -8,9 +8,9 @@ import time
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from downslope.api.metrics import count_request
 from downslope.api.problems import problem
 from downslope.errors import DownslopeError, loggable
-from downslope.metrics import count_request
 
 logger = logging.getLogger("downslope")
 
@@ -34,7 +34,10 @@ class RequestLog:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                added = [(b"x-request-id", request_id.encode()), (b"x-content-type-options", b"nosniff")]
+                added = [
+                    (b"x-request-id", request_id.encode()),
+                    (b"x-content-type-options", b"nosniff"),
+                ]
                 message["headers"] = [*message.get("headers", ()), *added]
             await send(message)
 
@@ -47,8 +50,17 @@ class RequestLog:
                 await problem(DownslopeError(detail))(scope, receive, send_with_id)
         finally:
             # The route's template, since a path holds ids that give access to data.
-            matched = scope.get("fastapi", {}).get("effective_route_context") or scope.get("route")  # With its prefix.
+            matched = scope.get("fastapi", {}).get("effective_route_context") or scope.get(
+                "route"
+            )  # With its prefix.
             route = getattr(matched, "path", None) or "other"
             elapsed = time.perf_counter() - began
             count_request(scope["method"], route, status, elapsed)
-            logger.info("request_id=%s %s %s %d %.1fms", request_id, scope["method"], route, status, elapsed * 1000)
+            logger.info(
+                "request_id=%s %s %s %d %.1fms",
+                request_id,
+                scope["method"],
+                route,
+                status,
+                elapsed * 1000,
+            )

@@ -19,9 +19,9 @@ from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from typing import TypeVar
 
+from downslope.control import CancelledError, Control, using
 from downslope.errors import DownslopeError, InvalidInputError, UnavailableError
 from downslope.settings import MIB, Settings
-from downslope.solvers.control import CancelledError, Control
 
 T = TypeVar("T")
 
@@ -49,7 +49,9 @@ WAITING_CREDIT, OVERTIME = 0.3, 0.7
 
 
 def _busy() -> UnavailableError:
-    return UnavailableError("The service is busy with other requests. Try again after Retry-After seconds.")
+    return UnavailableError(
+        "The service is busy with other requests. Try again after Retry-After seconds."
+    )
 
 
 class Scheduler:
@@ -66,7 +68,9 @@ class Scheduler:
         """Refuses at once if the owner's queue is already so slow that this request would wait in vain."""
         admission = Admission(self, owner, could_be_job)
         with self.mutex:
-            oldest = next((other for other in self.queued if other.owner == owner and not other.thread), None)
+            oldest = next(
+                (other for other in self.queued if other.owner == owner and not other.thread), None
+            )
             if oldest and time.monotonic() - oldest.since > oldest.patience / 2:
                 raise _busy()
             admission.take(PLACE_BYTES)
@@ -120,9 +124,14 @@ class Scheduler:
         needy = [admission for admission in self.queued if admission.wanted_bytes]
         if not (started := [admission for admission in needy if admission.thread]):
             return
-        locks, stuck = {admission.lock for admission in started if admission.lock}, Counter[str | None]()
+        locks, stuck = (
+            {admission.lock for admission in started if admission.lock},
+            Counter[str | None](),
+        )
         for admission in self.queued:
-            stuck[admission.owner] += admission.held if admission.wanted_bytes or admission.wanted_lock in locks else 0
+            stuck[admission.owner] += (
+                admission.held if admission.wanted_bytes or admission.wanted_lock in locks else 0
+            )
         if not any(self.has_room(admission, admission.wanted_bytes, stuck) for admission in needy):
             started[-1].stop(_busy())
 
@@ -159,7 +168,10 @@ class Admission(Control):
 
     async def queue(self, limit: float) -> None:
         """Start the clock, and wait for the first turn, which takes no thread."""
-        scale, self.arrived = max(limit, 1.0), time.monotonic()  # However low the limit, a reply takes time to make.
+        scale, self.arrived = (
+            max(limit, 1.0),
+            time.monotonic(),
+        )  # However low the limit, a reply takes time to make.
         self._limit, self._credit = limit, WAITING_CREDIT * scale
         self.deadline, self._cutoff = self.arrived + limit, self.arrived + limit + OVERTIME * scale
         self.patience = min(scale, self._scheduler.settings.max_wait_seconds)
@@ -192,7 +204,8 @@ class Admission(Control):
     def work(self, task: Callable[[], T]) -> T:
         self.thread, self._first_cpu = threading.get_ident(), time.thread_time()
         try:
-            return task()
+            with using(self):
+                return task()
         finally:
             self._end_turn()
 
@@ -203,8 +216,15 @@ class Admission(Control):
         super().check()
         if self._on_own_thread() and self._has_used(FIRST_ROUND_SECONDS * GROWTH**self.rounds, now):
             self.rounds += 1
-            if self.rounds == LONG_ROUND:  # What is nearly as large as the budget has counted its buffers.
-                self.reserve(min(WORKING_BYTES, (self._scheduler.settings.memory_budget_bytes - self.held) // 2))
+            if (
+                self.rounds == LONG_ROUND
+            ):  # What is nearly as large as the budget has counted its buffers.
+                self.reserve(
+                    min(
+                        WORKING_BYTES,
+                        (self._scheduler.settings.memory_budget_bytes - self.held) // 2,
+                    )
+                )
             self._wait(0, None)
         elif now - self.since > TURN_SECONDS and self._on_own_thread():
             time.sleep(PAUSE_SECONDS)
@@ -241,7 +261,9 @@ class Admission(Control):
     def _has_used(self, seconds: float, now: float) -> bool:
         """By its thread's own clock, or a small request that was kept from the interpreter lock would pass for long."""
         held = self._computed + now - self.since
-        return held > seconds and (time.thread_time() - self._first_cpu > seconds or held > SLOWED * seconds)
+        return held > seconds and (
+            time.thread_time() - self._first_cpu > seconds or held > SLOWED * seconds
+        )
 
     def _on_own_thread(self) -> bool:
         """The threads that work ahead for a request share its turn, and cannot give it up."""
@@ -293,7 +315,11 @@ class Admission(Control):
     def _too_much(self, nbytes: int) -> DownslopeError | None:
         needed, budget = self.held + nbytes, self._scheduler.settings.memory_budget_bytes
         reason = f"This needs at least {needed / MIB:,.0f} MiB of memory, and the budget is {budget / MIB:,.0f} MiB."
-        return self._refuse(reason, "memory_limit", "DOWNSLOPE_MEMORY_BUDGET_BYTES") if needed > budget else None
+        return (
+            self._refuse(reason, "memory_limit", "DOWNSLOPE_MEMORY_BUDGET_BYTES")
+            if needed > budget
+            else None
+        )
 
     def _refuse(self, reason: str, code: str, setting: str) -> DownslopeError:
         if self._could_be_job:

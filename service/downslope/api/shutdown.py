@@ -10,8 +10,14 @@ from types import FrameType
 @contextmanager
 def on_stop_signal(callback: Callable[[], None]) -> Iterator[None]:
     """Run the callback before the server's own handlers. Only the main thread can."""
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    handlers = {number: handler for number in numbers if callable(handler := signal.getsignal(number))}
+    numbers = (
+        (signal.SIGINT, signal.SIGTERM)
+        if threading.current_thread() is threading.main_thread()
+        else ()
+    )
+    handlers = {
+        number: handler for number in numbers if callable(handler := signal.getsignal(number))
+    }
 
     def handle(number: int, frame: FrameType | None) -> None:
         callback()

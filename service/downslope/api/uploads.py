@@ -21,7 +21,9 @@ BATCH_BYTES = 2**21
 FILES_IN_FLIGHT = 4
 ENVELOPE_BYTES = 2**14
 
-_HOW = "Send one field named file, as in curl -F file=@data.csv, and put options in the query string."
+_HOW = (
+    "Send one field named file, as in curl -F file=@data.csv, and put options in the query string."
+)
 
 
 class Upload:
@@ -74,11 +76,17 @@ class _FormUpload(Upload):
 
     def _begin(self) -> None:
         name = b"content-disposition"
-        found = (line[len(name) :] for line in bytes(self._headers).split(b"\n") if line.lower().startswith(name))
+        found = (
+            line[len(name) :]
+            for line in bytes(self._headers).split(b"\n")
+            if line.lower().startswith(name)
+        )
         _, options = parse_options_header(next(found, b""))
         field = options.get(b"name", b"").decode(errors="replace")
         if field != "file" or self._parts:
-            raise InvalidInputError(f"The form has {'another' if self._parts else 'a'} field {quoted(field)}. {_HOW}")
+            raise InvalidInputError(
+                f"The form has {'another' if self._parts else 'a'} field {quoted(field)}. {_HOW}"
+            )
         self.name = options.get(b"filename", b"").decode(errors="replace")[:NAME_LENGTH] or None
         self._parts += 1
         self._headers.clear()
@@ -95,7 +103,9 @@ class Receiver:
     @asynccontextmanager
     async def receive(self, request: Request) -> AsyncIterator[Upload]:
         if request.headers.get("content-encoding", "identity").lower() not in ("identity", "gzip"):
-            raise UnsupportedMediaError("Of compressed bodies, only gzip can be read. Send the file plain or gzipped.")
+            raise UnsupportedMediaError(
+                "Of compressed bodies, only gzip can be read. Send the file plain or gzipped."
+            )
         kind, options = parse_options_header(request.headers.get("content-type"))
         is_form = kind.lower() == b"multipart/form-data"
         limit, size = self._settings.max_upload_bytes + ENVELOPE_BYTES * is_form, 0
@@ -106,17 +116,23 @@ class Receiver:
             async for chunk in bodies.receive(request, limit, self._settings.stall_seconds, remedy):
                 size, self._bytes_in_flight = size + len(chunk), self._bytes_in_flight + len(chunk)
                 if self._bytes_in_flight > FILES_IN_FLIGHT * limit:
-                    raise UnavailableError("Too many large files are arriving at once. Try again shortly.")
+                    raise UnavailableError(
+                        "Too many large files are arriving at once. Try again shortly."
+                    )
                 yield chunk
 
         file = await asyncio.to_thread(self._disk.scratch)
         try:
             try:
-                upload = _FormUpload(file, options.get(b"boundary", b"")) if is_form else Upload(file)
+                upload = (
+                    _FormUpload(file, options.get(b"boundary", b"")) if is_form else Upload(file)
+                )
                 with self._disk.reporting_failures():
                     await _spool(counted(), upload)
             except ValueError as error:  # All that the multipart parser raises.
-                raise InvalidInputError(f"The body is not valid multipart/form-data. {_HOW}") from error
+                raise InvalidInputError(
+                    f"The body is not valid multipart/form-data. {_HOW}"
+                ) from error
             yield upload
         finally:
             self._bytes_in_flight -= size

@@ -26,28 +26,49 @@ def gradient_scale(loop: Loop) -> Suspects:
             why = " MSELoss has no ½, which makes it 2." if 2 in (scale, stated) else ""
             why += " A wrong learning rate can look the same." if loop.plan.theory.linear else ""
             said = f"The loop multiplies the gradient by {scale:.6g}, not by {stated:g}.{why}"
-            yield loop.changed(gradient_scale=scale), f"{said} If that is meant, set gradient_scale to {scale:.6g}."
+            yield (
+                loop.changed(gradient_scale=scale),
+                f"{said} If that is meant, set gradient_scale to {scale:.6g}.",
+            )
     for scale in dict.fromkeys([stated, 1.0, 2.0]):
-        scaled, also = loop.changed(gradient_scale=scale), f" Its gradient_scale is {scale:g}." * (scale != stated)
+        scaled, also = (
+            loop.changed(gradient_scale=scale),
+            f" Its gradient_scale is {scale:g}." * (scale != stated),
+        )
         if loop.transforms.summed:
-            yield scaled.changed(summed=None), f"The loop takes the mean over each batch, and not the sum.{also}"
+            yield (
+                scaled.changed(summed=None),
+                f"The loop takes the mean over each batch, and not the sum.{also}",
+            )
             continue
         said = "The loop sums the loss over each batch. Take its mean"
         yield scaled.changed(summed=batching), f'{said}, or set reduction to "sum".{also}'
-        if loop.objective.design.l2 or loop.objective.design.l1:  # Beside a sum, a penalty is usually added once.
-            summed = replace(scaled, batch=lambda steps: replace(steps, factors=steps.factors * steps.sizes))
+        if (
+            loop.objective.design.l2 or loop.objective.design.l1
+        ):  # Beside a sum, a penalty is usually added once.
+            summed = replace(
+                scaled, batch=lambda steps: replace(steps, factors=steps.factors * steps.sizes)
+            )
             yield summed, f"{said}, which the penalty is weighed against.{also}"
         if not batching.full:
             shared = replace(
-                scaled, batch=lambda steps: replace(steps, factors=steps.factors * steps.sizes / batching.rows)
+                scaled,
+                batch=lambda steps: replace(
+                    steps, factors=steps.factors * steps.sizes / batching.rows
+                ),
             )
-            yield shared, f"The loop divides each batch by all {batching.rows:,} rows. Divide by its own size.{also}"
+            yield (
+                shared,
+                f"The loop divides each batch by all {batching.rows:,} rows. Divide by its own size.{also}",
+            )
 
 
 def _fitted_scale(loop: Loop) -> list[float]:
     """A linear rule's error is linear in the scale, so two trials give the best. A round one is tried first."""
     one, two = (
-        np.concatenate([error for error, _ in islice(loop.changed(gradient_scale=scale).errors(), 4)]).ravel()
+        np.concatenate(
+            [error for error, _ in islice(loop.changed(gradient_scale=scale).errors(), 4)]
+        ).ravel()
         for scale in (1.0, 2.0)
     )
     best = float(1 + one @ (one - two) / ((one - two) @ (one - two)))
@@ -55,14 +76,22 @@ def _fitted_scale(loop: Loop) -> list[float]:
 
 
 def wrong_sign(loop: Loop) -> Suspects:
-    yield replace(loop, rates=-loop.rates), "The loop climbs: it adds the update, or its residual is y - prediction."
+    yield (
+        replace(loop, rates=-loop.rates),
+        "The loop climbs: it adds the update, or its residual is y - prediction.",
+    )
     if loop.transforms.weight_decay or loop.objective.design.l2 or loop.objective.design.l1:
-        negated = replace(loop, gradient=lambda loop, steps: -_summed(steps, _slopes(loop, steps, steps.y)))
+        negated = replace(
+            loop, gradient=lambda loop, steps: -_summed(steps, _slopes(loop, steps, steps.y))
+        )
         yield negated, "The loop's gradient has the wrong sign. The residual is prediction - y."
 
 
 def gradients_accumulate(loop: Loop) -> Suspects:
-    yield replace(loop, accumulates=True), "Each gradient is added to the last. Call zero_grad() in every step."
+    yield (
+        replace(loop, accumulates=True),
+        "Each gradient is added to the last. Call zero_grad() in every step.",
+    )
 
 
 def sequential_update(loop: Loop) -> Suspects:
@@ -74,7 +103,12 @@ def sequential_update(loop: Loop) -> Suspects:
         return total
 
     places = np.arange(loop.objective.width)
-    for turns in (places, np.roll(places, 1), np.sign(places), -np.sign(places)):  # The intercept first or last.
+    for turns in (
+        places,
+        np.roll(places, 1),
+        np.sign(places),
+        -np.sign(places),
+    ):  # The intercept first or last.
         yield (
             replace(loop, gradient=partial(gradient, turns)),
             "Some gradients see parameters that this step has already moved. Find all of them before moving any.",
@@ -86,11 +120,17 @@ def broadcast_residual(loop: Loop) -> Suspects:
         shares = (np.arange(steps.y.shape[1]) < steps.sizes) / (1 if summed else steps.sizes)
         if loop.objective.design.loss.name == "huber":
             slopes = sum(
-                share[:, None] * _slopes(loop, steps, y[:, None]) for y, share in zip(steps.y.T, shares.T, strict=True)
+                share[:, None] * _slopes(loop, steps, y[:, None])
+                for y, share in zip(steps.y.T, shares.T, strict=True)
             )
             return _summed(steps, np.asarray(slopes))
-        predicted = loop.objective.design.loss.mean(np.matvec(steps.rows, steps.before))  # The slope is this less y.
-        return _summed(steps, predicted * shares.sum(axis=1, keepdims=True) - np.vecdot(steps.y, shares)[:, None])
+        predicted = loop.objective.design.loss.mean(
+            np.matvec(steps.rows, steps.before)
+        )  # The slope is this less y.
+        return _summed(
+            steps,
+            predicted * shares.sum(axis=1, keepdims=True) - np.vecdot(steps.y, shares)[:, None],
+        )
 
     if loop.objective.design.loss.name != "huber" or loop.plan.batching.size <= LARGEST_BROADCAST:
         for summed in (False, True):
@@ -104,7 +144,12 @@ def short_batch_divisor(loop: Loop) -> Suspects:
     batching = loop.plan.batching
     if batching.order is not None or batching.last_size < batching.size:
         yield (
-            replace(loop, batch=lambda steps: replace(steps, factors=steps.factors * steps.sizes / batching.size)),
+            replace(
+                loop,
+                batch=lambda steps: replace(
+                    steps, factors=steps.factors * steps.sizes / batching.size
+                ),
+            ),
             f"A short batch is divided by {batching.size:,}, as the full ones are. Divide it by its own size.",
         )
 
@@ -122,7 +167,10 @@ def schedule_off_by_one(loop: Loop) -> Suspects:
             "Each step has the next one's rate. Count steps from 0, and call scheduler.step() after optimizer.step().",
         )
     late = replace(loop, rates=plan.rates(np.maximum(steps - 1, 0)))
-    yield late, "Each step has the rate of the one before it. The schedule is advanced one step late."
+    yield (
+        late,
+        "Each step has the rate of the one before it. The schedule is advanced one step late.",
+    )
 
 
 def momentum_convention(loop: Loop) -> Suspects:
@@ -136,9 +184,15 @@ def momentum_convention(loop: Loop) -> Suspects:
 def no_bias_correction(loop: Loop) -> Suspects:
     if loop.plan.stepper.family in (families.ADAM, families.AMSGRAD, families.ADAMAX):
         aged = replace(
-            loop, rule=lambda gradient, state, rate, _, **now: loop.rule(gradient, state, rate, 10**15, **now)
+            loop,
+            rule=lambda gradient, state, rate, _, **now: loop.rule(
+                gradient, state, rate, 10**15, **now
+            ),
         )
-        yield aged, "The running means are not corrected for starting at zero. Divide each by 1 - βᵗ, with t from 1."
+        yield (
+            aged,
+            "The running means are not corrected for starting at zero. Divide each by 1 - βᵗ, with t from 1.",
+        )
 
 
 @dataclass(frozen=True)
@@ -156,12 +210,18 @@ def epsilon_inside_root(loop: Loop) -> Suspects:
     stepper = loop.plan.stepper
     if "v" in stepper.family.state_names and stepper.family is not families.ADADELTA:
         rule = partial(loop.rule, epsilon=_UnderRoot(dict(stepper.settings)["epsilon"]))
-        yield replace(loop, rule=rule), "The loop divides by √(v + ε). Add ε after taking the root: √v + ε."
+        yield (
+            replace(loop, rule=rule),
+            "The loop divides by √(v + ε). Add ε after taking the root: √v + ε.",
+        )
 
 
 def state_reset_each_epoch(loop: Loop) -> Suspects:
     batching = loop.plan.batching
-    periods = {batching.steps_per_epoch, max(1, batching.rows // batching.size)}  # A short batch may be dropped.
+    periods = {
+        batching.steps_per_epoch,
+        max(1, batching.rows // batching.size),
+    }  # A short batch may be dropped.
     for period in sorted(periods) if loop.plan.stepper.family.slots else ():
         for keeps_count in (False, True):
             yield (
@@ -185,7 +245,11 @@ def shifted_trajectory(loop: Loop) -> Suspects:
         twice = replace(loop, states=states[1:], rates=loop.rates[:-1])
         yield twice, "The trajectory is shifted by one state: it holds the start twice. Drop one."
     yield (
-        replace(loop, states=np.vstack([loop.objective.coordinates.state(None), states]), rates=loop.plan.rates(steps)),
+        replace(
+            loop,
+            states=np.vstack([loop.objective.coordinates.state(None), states]),
+            rates=loop.plan.rates(steps),
+        ),
         "The trajectory is shifted by one state: it lacks the start, which was zero. Record it before the first step.",
     )
 
@@ -193,7 +257,10 @@ def shifted_trajectory(loop: Loop) -> Suspects:
 def intercept_last(loop: Loop) -> Suspects:
     if loop.objective.design.intercept:
         states = np.column_stack([np.roll(loop.states[:, :-1], 1, axis=1), loop.states[:, -1]])
-        yield replace(loop, states=states), "Each state has the intercept last, as torch lists it. Put it first."
+        yield (
+            replace(loop, states=states),
+            "Each state has the intercept last, as torch lists it. Put it first.",
+        )
 
 
 def _slopes(loop: Loop, steps: Steps, y: Array) -> Array:
@@ -226,6 +293,8 @@ CATALOGUE: dict[MistakeCode, Callable[[Loop], Suspects]] = {
 def explain(loop: Loop) -> list[Explanation]:
     explanations = []
     for code, mistake in CATALOGUE.items():
-        if message := next((message for suspect, message in mistake(loop) if suspect.reproduces()), None):
+        if message := next(
+            (message for suspect, message in mistake(loop) if suspect.reproduces()), None
+        ):
             explanations.append(Explanation(code=code, message=message))
     return explanations

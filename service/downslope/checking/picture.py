@@ -25,4 +25,4 @@ def plot_check(request: CheckRequest, spec: Spec, context: Context) -> bytes:
         from downslope.checking.drawing import lay_out_check
         from downslope.plots.rendering import render_still
 
-        return render_still(partial(lay_out_check, judged=found, reference=reference.history), spec, context.control)
+        return render_still(partial(lay_out_check, judged=found, reference=reference.history), spec)

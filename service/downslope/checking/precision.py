@@ -34,19 +34,29 @@ class Rounding:
 def find_rounding(trajectory: Array, stated: Precision | None) -> Rounding:
     """The start is left out, since it is often round, or was noted before it was converted."""
     values = trajectory[1:][trajectory[1:] != 0]
-    values = np.abs(values[np.linspace(0, len(values) - 1, min(len(values), SAMPLED), dtype=np.int64)])
+    values = np.abs(
+        values[np.linspace(0, len(values) - 1, min(len(values), SAMPLED), dtype=np.int64)]
+    )
     if (values.astype(np.float32) == values).all():
         return Rounding(stated or "float32")
     written = [Decimal(repr(value)).normalize() for value in values.tolist()]
     lengths = [len(number.as_tuple().digits) for number in written]
     digits, last = (
         max(lengths),
-        min(number.adjusted() + 1 - length for number, length in zip(written, lengths, strict=True)),
+        min(
+            number.adjusted() + 1 - length for number, length in zip(written, lengths, strict=True)
+        ),
     )
-    unit = 10.0 ** (max(number.adjusted() for number in written) + 1 - digits)  # Of the greatest number's last digit.
-    if digits > DOUBLE_DIGITS or (digits < FEW_DIGITS and unit > COARSEST * np.abs(np.diff(trajectory, axis=0)).max()):
+    unit = 10.0 ** (
+        max(number.adjusted() for number in written) + 1 - digits
+    )  # Of the greatest number's last digit.
+    if digits > DOUBLE_DIGITS or (
+        digits < FEW_DIGITS and unit > COARSEST * np.abs(np.diff(trajectory, axis=0)).max()
+    ):
         return Rounding(stated or "float64")
     precision = stated or ("float32" if digits <= SINGLE_DIGITS else "float64")
     return (
-        Rounding(precision, absolute=unit / 2) if 10.0**last == unit else Rounding(precision, 10.0 ** (1 - digits) / 2)
+        Rounding(precision, absolute=unit / 2)
+        if 10.0**last == unit
+        else Rounding(precision, 10.0 ** (1 - digits) / 2)
     )

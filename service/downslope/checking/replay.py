@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from downslope import control
 from downslope.checking.precision import Rounding
 from downslope.solvers import families
 from downslope.solvers.arrays import Array, Indices
@@ -83,48 +84,89 @@ class Loop:
         for start, steps in self._chunks():
             gradient, noise = self._gradients(steps)
             sign, scatter = np.sign(gradient), random.choice([-1.0, 1.0], (2, *gradient.shape))
-            offsets = np.stack([0 * noise, noise, -noise, sign * noise, -sign * noise, *scatter * noise], axis=1)
-            numbers, rates = np.arange(start, start + len(gradient)), self.rates[start : start + len(gradient)]
-            lanes = np.reshape(self.transforms.scale(numbers), (-1, 1, 1)) * (gradient[:, None] + offsets)
+            offsets = np.stack(
+                [0 * noise, noise, -noise, sign * noise, -sign * noise, *scatter * noise], axis=1
+            )
+            numbers, rates = (
+                np.arange(start, start + len(gradient)),
+                self.rates[start : start + len(gradient)],
+            )
+            lanes = np.reshape(self.transforms.scale(numbers), (-1, 1, 1)) * (
+                gradient[:, None] + offsets
+            )
             if not self.accumulates:
                 lanes = chain.clipped(lanes)
-            for taken, rate, position, lane in zip(numbers.tolist(), rates.tolist(), steps.before, lanes, strict=True):
+            for taken, rate, position, lane in zip(
+                numbers.tolist(), rates.tolist(), steps.before, lanes, strict=True
+            ):
                 if self.reset_every and taken % self.reset_every == 0:
                     state, born = fresh, 0 if self.keeps_count else taken
                 carried = chain.clipped(carried + lane) if self.accumulates else lane.copy()
-                lane[:], state = chain.move(position, carried, state, rate, taken + 1, taken + 1 - born)
+                lane[:], state = chain.move(
+                    position, carried, state, rate, taken + 1, taken + 1 - born
+                )
             expected = lanes[:, 0]
             tolerance = np.abs(lanes - expected[:, None]).max(axis=1)
             tolerance += self._drift(numbers)[:, None] * np.abs(expected - steps.before)
             tolerance += MARGIN / 2 * (self.rounding.of(steps.before) + self.rounding.of(expected))
-            if plan.stepper.family is families.NADAM:  # torch keeps its product of momenta in float32, in any model.
+            if (
+                plan.stepper.family is families.NADAM
+            ):  # torch keeps its product of momenta in float32, in any model.
                 ages = numbers % self.reset_every if self.reset_every else numbers
-                tolerance += (MARGIN * np.finfo(np.float32).eps * 0.6**ages * np.abs(rates))[:, None]
+                tolerance += (MARGIN * np.finfo(np.float32).eps * 0.6**ages * np.abs(rates))[
+                    :, None
+                ]
             yield (steps.after - expected)[:, :-1], np.nan_to_num(tolerance[:, :-1], posinf=0.0)
 
     def _drift(self, steps: Indices) -> Array:
         """The relative error of a rule's own arithmetic. A running mean gathers it for as long as it remembers."""
-        shares = [value for name, value in self.plan.stepper.settings if name in ("momentum", "rho", "beta1", "beta2")]
-        drift: Array = self.rounding.epsilon * (MARGIN + 1 / (1 - max(shares, default=0.0)) + np.sqrt(steps))
+        shares = [
+            value
+            for name, value in self.plan.stepper.settings
+            if name in ("momentum", "rho", "beta1", "beta2")
+        ]
+        drift: Array = self.rounding.epsilon * (
+            MARGIN + 1 / (1 - max(shares, default=0.0)) + np.sqrt(steps)
+        )
         return drift
 
     def _chunks(self) -> Iterator[tuple[int, Steps]]:
         objective, batching = self.objective, self.plan.batching
         stream, whole = BatchStream(batching), None
-        for start, end in spans(len(self.rates) - 1, 4, CHUNK_CELLS // ((batching.size + LANES) * objective.width)):
-            objective.control.check()
+        for start, end in spans(
+            len(self.rates) - 1, 4, CHUNK_CELLS // ((batching.size + LANES) * objective.width)
+        ):
+            control.check()
             if whole is None:
                 batches = stream.take(1 if batching.full else end - start)
-                data = *objective.gather(batches), np.count_nonzero(batches < batching.rows, axis=1)[:, None]
+                data = (
+                    *objective.gather(batches),
+                    np.count_nonzero(batches < batching.rows, axis=1)[:, None],
+                )
                 whole = data if batching.full else None
-            yield start, self.batch(Steps(self.states[start:end], self.states[start + 1 : end + 1], *data))
+            yield (
+                start,
+                self.batch(Steps(self.states[start:end], self.states[start + 1 : end + 1], *data)),
+            )
 
     def _gradients(self, steps: Steps) -> tuple[Array, Array]:
         """The gradients, and a bound on their rounding, which follows the size of the terms that cancel in them."""
-        loss, penalty, epsilon = self.objective.design.loss, self.objective.bowl.penalty, self.rounding.epsilon
-        p, lengths, unsure = np.matvec(steps.rows, steps.before), np.abs(steps.rows), self.rounding.of(steps.before)
+        loss, penalty, epsilon = (
+            self.objective.design.loss,
+            self.objective.bowl.penalty,
+            self.rounding.epsilon,
+        )
+        p, lengths, unsure = (
+            np.matvec(steps.rows, steps.before),
+            np.abs(steps.rows),
+            self.rounding.of(steps.before),
+        )
         slopes = loss.slope(p, steps.y)
-        gradient = self.gradient(self, steps) if self.gradient else np.vecmat(slopes * steps.factors, steps.rows)
+        gradient = (
+            self.gradient(self, steps)
+            if self.gradient
+            else np.vecmat(slopes * steps.factors, steps.rows)
+        )
         of_p = np.matvec(lengths, unsure) + (0.0 if loss.linked else epsilon * np.abs(steps.y))
         of_slopes = (loss.greatest_curvature or loss.curvature(p, steps.y)) * of_p
         of_slopes += epsilon * np.abs(slopes) * (1 + steps.sizes / TERMS_PER_ROUNDING)

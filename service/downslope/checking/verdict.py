@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from downslope import control
 from downslope.checking.mistakes import explain
 from downslope.checking.precision import find_rounding
 from downslope.checking.replay import LANES, Loop
@@ -20,7 +21,9 @@ from downslope.solvers.arrays import Array
 from downslope.solvers.pointwise import Pointwise
 from downslope.wording import counted, listed, printable
 
-SHIFTED = "It may be shifted by one state: give the parameters before the first step, and after each."
+SHIFTED = (
+    "It may be shifted by one state: give the parameters before the first step, and after each."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +43,10 @@ class Judged:
 @contextmanager
 def judged(request: CheckRequest, context: Context) -> Iterator[Judged]:
     config, source = _stated(request), open_source(request, context)
-    names, rows = source.features.parameter_names, source.rows - held_out_count(request, source.rows)
+    names, rows = (
+        source.features.parameter_names,
+        source.rows - held_out_count(request, source.rows),
+    )
     trajectory = _trajectory(request.trajectory, names)
     steps, length = len(trajectory) - 1, outline(config, rows, names, "/optimizer").length
     if length is not None and steps > length:
@@ -48,20 +54,35 @@ def judged(request: CheckRequest, context: Context) -> Iterator[Judged]:
         raise InvalidInputError(
             reason, "/trajectory", code="wrong_shape", remedy=SHIFTED if steps == length + 1 else ""
         )
-    if isinstance(start := config.initial_parameters, list) and not np.allclose(trajectory[0], start, 1e-4, 1e-4):
+    if isinstance(start := config.initial_parameters, list) and not np.allclose(
+        trajectory[0], start, 1e-4, 1e-4
+    ):
         reason = "The trajectory does not begin with initial_parameters."
         raise InvalidInputError(reason, "/trajectory/0", code="conflicting_fields", remedy=SHIFTED)
     config = config.model_copy(
-        update={"initial_parameters": trajectory[0].tolist(), "max_steps": length or steps, "stop": None}
+        update={
+            "initial_parameters": trajectory[0].tolist(),
+            "max_steps": length or steps,
+            "stop": None,
+        }
     )
     with prepare(request, source, context) as prepared:
         problem = prepared.problem
         plan = make_plan(config, outline(config, rows, names, "/optimizer"), problem)
-        context.control.reserve(8 * (len(names) + 1) * (6 * plan.batching.size + LANES * steps))
-        objective = Pointwise(plan.objective.bowl, problem.design, context.control, problem.closed_form)
-        states, rounding = np.insert(trajectory, len(names), -1.0, axis=1), find_rounding(trajectory, request.precision)
+        control.reserve(8 * (len(names) + 1) * (6 * plan.batching.size + LANES * steps))
+        objective = Pointwise(plan.objective.bowl, problem.design, problem.closed_form)
+        states, rounding = (
+            np.insert(trajectory, len(names), -1.0, axis=1),
+            find_rounding(trajectory, request.precision),
+        )
         loop = Loop(
-            plan, objective, states, rounding, plan.stepper.function, plan.transforms, plan.rates(np.arange(steps))
+            plan,
+            objective,
+            states,
+            rounding,
+            plan.stepper.function,
+            plan.transforms,
+            plan.rates(np.arange(steps)),
         )
         errors, tolerances = map(np.concatenate, zip(*loop.errors(), strict=True))
         yield Judged(loop, names, np.nan_to_num(errors, nan=np.finfo(float).max), tolerances)
@@ -86,7 +107,11 @@ def check(request: CheckRequest, context: Context) -> CheckResponse:
             )
             if not explanations:
                 message = " ".join(
-                    [message, "No known mistake reproduces the trajectory.", *_remarks(found, step, request)]
+                    [
+                        message,
+                        "No known mistake reproduces the trajectory.",
+                        *_remarks(found, step, request),
+                    ]
                 )
         return CheckResponse(
             matches=step is None,
@@ -109,9 +134,16 @@ def _remarks(found: Judged, step: int, request: CheckRequest) -> Iterator[str]:
     actual = (loop.states[step] - loop.states[step - 1])[:-1]
     expected = actual - found.errors[step - 1]
     ratio = actual @ expected / (expected @ expected)
-    if len(actual) > 1 and ratio > 0 and (abs(actual - ratio * expected) <= found.tolerances[step - 1] * ratio).all():
+    if (
+        len(actual) > 1
+        and ratio > 0
+        and (abs(actual - ratio * expected) <= found.tolerances[step - 1] * ratio).all()
+    ):
         yield f"That step has the right direction, and {ratio:.5g} times the length."
-    if not (loop.states.astype(np.float32).view(np.uint32) % 2**13).any() and len(np.unique(loop.states)) > 20:
+    if (
+        not (loop.states.astype(np.float32).view(np.uint32) % 2**13).any()
+        and len(np.unique(loop.states)) > 20
+    ):
         yield "Its numbers are in half precision, which cannot be checked. Run the loop in float32."
     if (loop.states == loop.states[0]).all():
         yield "All its states are equal: either nothing moves, or each was recorded without a copy."
@@ -132,14 +164,23 @@ def _stated(request: CheckRequest) -> Transformed:
     config = request.optimizer
     fix: Fix | None = None
     if not isinstance(config, Transformed):
-        methods = ", ".join(name for name, model in METHODS.items() if issubclass(model, Transformed))
+        methods = ", ".join(
+            name for name, model in METHODS.items() if issubclass(model, Transformed)
+        )
         name, reason = "method", f"{config.method} cannot be checked step by step."
         remedy = f"Compare with the history of a fit, or use one of {methods}."
     elif isinstance(config.learning_rate, str):
-        name, reason, remedy = "learning_rate", "A check needs the loop's own rate.", "Give a number, or a list."
+        name, reason, remedy = (
+            "learning_rate",
+            "A check needs the loop's own rate.",
+            "Give a number, or a list.",
+        )
     elif config.scaling not in ("auto", "none"):
         name, reason = "scaling", "A check follows the loop in the data's own units."
-        remedy, fix = "Leave scaling out, and send the data as the loop saw them.", {"optimizer": {"scaling": None}}
+        remedy, fix = (
+            "Leave scaling out, and send the data as the loop saw them.",
+            {"optimizer": {"scaling": None}},
+        )
     elif config.average:
         name, reason = "average", "A check needs the iterates themselves."
         remedy, fix = "Send those, and leave average out.", {"optimizer": {"average": None}}
@@ -147,17 +188,19 @@ def _stated(request: CheckRequest) -> Transformed:
         if request.model.l1:
             check_l1(config, "/optimizer")
         return config
-    raise InvalidInputError(reason, f"/optimizer/{name}", code="conflicting_fields", remedy=remedy, fix=fix)
+    raise InvalidInputError(
+        reason, f"/optimizer/{name}", code="conflicting_fields", remedy=remedy, fix=fix
+    )
 
 
 def _trajectory(given: Array, names: list[str]) -> Array:
-    trajectory = given.reshape(-1, 1) if given.ndim == 1 and len(names) == 1 else np.atleast_2d(given)
+    trajectory = (
+        given.reshape(-1, 1) if given.ndim == 1 and len(names) == 1 else np.atleast_2d(given)
+    )
     states, width = trajectory.shape
     if width == len(names) and states > 1:
         return trajectory
-    remedy = (
-        f"Give the start and each later state as {counted(len(names), 'number')}, for {printable(listed(names))[:500]}."
-    )
+    remedy = f"Give the start and each later state as {counted(len(names), 'number')}, for {printable(listed(names))[:500]}."
     if width != len(names) and states == len(names):
         remedy += " It may be transposed."
     elif width == len(names) - 1 and names[0] == "intercept":

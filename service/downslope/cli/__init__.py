@@ -10,7 +10,9 @@ from downslope.errors import DownslopeError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="downslope", description="Gradient descent on linear models.")
+    parser = argparse.ArgumentParser(
+        prog="downslope", description="Gradient descent on linear models."
+    )
     parser.add_argument("--version", action="version", version=f"downslope {__version__}")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     fit.register(commands)

@@ -11,12 +11,24 @@ _PARTS = OPTIONS | {"upload": OPTIONS["reading"]}
 
 
 def error_in_flags(error: DownslopeError) -> str:
-    fixes = [(error.fix, "")] if error.fix else [(choice.fix, f" if {choice.meaning}") for choice in error.choices]
+    fixes = (
+        [(error.fix, "")]
+        if error.fix
+        else [(choice.fix, f" if {choice.meaning}") for choice in error.choices]
+    )
     ways = [f"{words}{condition}" for fix, condition in fixes if (words := _fix_in_flags(fix))]
     text = f"{error.reason} Run it {', or '.join(ways)}." if ways else error.detail
     if error.faults:
         pointer = error.faults[0].pointer
-        field = next((step for step in pointer.split("/") for options in OPTIONS.values() if step in options), None)
+        field = next(
+            (
+                step
+                for step in pointer.split("/")
+                for options in OPTIONS.values()
+                if step in options
+            ),
+            None,
+        )
         if field is not None:
             return f"{flag(field)}: {text.removeprefix(f'At {pointer}: ')}"
     return text
@@ -45,13 +57,20 @@ def _fix_in_flags(fix: Fix) -> str | None:
         return None
     flagged = {name for part in fix for name in _PARTS[part]}
     changes = {
-        name: value for change in fix.values() for name, value in change.items() if value is not None or name in flagged
+        name: value
+        for change in fix.values()
+        for name, value in change.items()
+        if value is not None or name in flagged
     }
     if not changes.keys() <= flagged:
         return None
     added = [_option(name, value) for name, value in changes.items() if value not in (None, [])]
     removed = [flag(name) for name, value in changes.items() if value in (None, [])]
-    return " and ".join(f"{word} {' '.join(flags)}" for word, flags in (("with", added), ("without", removed)) if flags)
+    return " and ".join(
+        f"{word} {' '.join(flags)}"
+        for word, flags in (("with", added), ("without", removed))
+        if flags
+    )
 
 
 def _option(name: str, value: object) -> str:
@@ -59,5 +78,6 @@ def _option(name: str, value: object) -> str:
         return flag(name if value else f"no_{name}")
     # With "=", even a value that starts with a hyphen is a value.
     return " ".join(
-        f"{flag(name)}={shlex.quote(str(item))}" for item in (value if isinstance(value, list) else [value])
+        f"{flag(name)}={shlex.quote(str(item))}"
+        for item in (value if isinstance(value, list) else [value])
     )

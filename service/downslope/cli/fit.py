@@ -13,9 +13,15 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
         description="Fit a file by gradient descent, and compare the result with the exact least-squares solution.",
         epilog="The exit status is 0 for a result, 1 if the run diverged, and 2 for an error.",
     )
-    parser.add_argument("file", metavar="FILE", help="delimited text, a workbook, Parquet, JSON or .npy; - for stdin")
+    parser.add_argument(
+        "file",
+        metavar="FILE",
+        help="delimited text, a workbook, Parquet, JSON or .npy; - for stdin",
+    )
     parser.add_argument("--json", action="store_true", help="print the reply of POST /v1/fit")
-    parser.add_argument("--plot", metavar="FILE", help="save a picture of the fit, as .png, .svg, .pdf or .gif")
+    parser.add_argument(
+        "--plot", metavar="FILE", help="save a picture of the fit, as .png, .svg, .pdf or .gif"
+    )
     parser.add_argument(
         "--plot-kind",
         metavar="KIND",

@@ -42,12 +42,17 @@ def fit_file(options: argparse.Namespace) -> int:
             sys.stdout.buffer.write(encode(result) + b"\n")
         else:
             how = found.model_dump(exclude={"type", "notes"}, exclude_none=True)
-            settings = [f"{name.replace('_', ' ')} {value or 'none'}" for name, value in how.items()]
+            settings = [
+                f"{name.replace('_', ' ')} {value or 'none'}" for name, value in how.items()
+            ]
             report = describe_fit(result, partial(warning_in_flags, result, vars(options)))
             text = replace(
-                report, before=[f"Read: {', '.join([found.type, *settings])}.", *notes, *report.before]
+                report,
+                before=[f"Read: {', '.join([found.type, *settings])}.", *notes, *report.before],
             ).text()
-            sys.stdout.buffer.write(text.encode(sys.stdout.encoding, errors="backslashreplace") + b"\n")
+            sys.stdout.buffer.write(
+                text.encode(sys.stdout.encoding, errors="backslashreplace") + b"\n"
+            )
         sys.stdout.buffer.flush()
     if options.predict is not None:
         score_file(result.fitted_model(), options.predict, options.output, reading)
@@ -60,27 +65,39 @@ def _fit(options: argparse.Namespace) -> tuple[FitResult, FileFormat, dict[str, 
         part: {name: value for name in names if (value := getattr(options, name)) is not None}
         for part, names in OPTIONS.items()
     }
-    with suppress(KeyError, ValueError):  # Otherwise it is "auto", or a mistake that validation will name.
+    with suppress(
+        KeyError, ValueError
+    ):  # Otherwise it is "auto", or a mistake that validation will name.
         given["optimizer"]["learning_rate"] = float(given["optimizer"]["learning_rate"])
     kind, _, detail = given["inference"].get("covariance", "").partition(":")
     if kind in ("cluster", "hac"):
-        given["inference"]["covariance"] = {kind: int(detail) if kind == "hac" and detail.isdecimal() else detail}
+        given["inference"]["covariance"] = {
+            kind: int(detail) if kind == "hac" and detail.isdecimal() else detail
+        }
     inference = given.pop("inference") or None
     file = sys.stdin.buffer if options.file == "-" else options.file
     call = make_call(
         FitRequest,
         file,
         None,
-        given.pop("reading") | given.pop("dataset") | given.pop("checks") | given | {"inference": inference},
+        given.pop("reading")
+        | given.pop("dataset")
+        | given.pop("checks")
+        | given
+        | {"inference": inference},
     )
     if (options.predict is None) != (options.output is None):
-        raise InvalidInputError("--predict FILE and --output FILE go together: the new rows, and their predictions.")
+        raise InvalidInputError(
+            "--predict FILE and --output FILE go together: the new rows, and their predictions."
+        )
     for path, other in ((options.output, options.save), (options.save, None)):
         if path is not None:
             check_output(path, options.file, options.predict, other)
     drawing = dict(option.partition("=")[::2] for option in options.plot_option)
     if options.plot is not None:
-        picture_spec(options.plot_kind, options.plot, drawing)  # A mistake should not wait for the fit.
+        picture_spec(
+            options.plot_kind, options.plot, drawing
+        )  # A mistake should not wait for the fit.
     elif options.plot_kind is not None or drawing:
         flag = "--plot-option" if drawing else "--plot-kind"
         raise InvalidInputError(f"{flag} needs --plot FILE, which says where to save the picture.")
@@ -103,7 +120,11 @@ def split_at_commas(request: S) -> S:
     assert isinstance(dataset, TableData)
     index = NameIndex([column.name for column in dataset.table.columns])
     lists = {
-        field: [name for given in names for name in ([given] if index.matches(given) else given.split(","))]
+        field: [
+            name
+            for given in names
+            for name in ([given] if index.matches(given) else given.split(","))
+        ]
         for field, names in dataset
         if isinstance(names, list)
     }

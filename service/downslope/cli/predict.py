@@ -19,7 +19,9 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
         help="score a file with a saved model",
         description="Write a prediction and its intervals for each row of a file, as CSV.",
     )
-    parser.add_argument("model", metavar="MODEL", help="from downslope fit --save, or GET /v1/jobs/ID/model")
+    parser.add_argument(
+        "model", metavar="MODEL", help="from downslope fit --save, or GET /v1/jobs/ID/model"
+    )
     parser.add_argument("file", metavar="FILE", help="the new rows; - for stdin")
     parser.add_argument("--output", metavar="FILE", help="(default: standard output)")
     group = parser.add_argument_group("reading")
@@ -33,7 +35,9 @@ def _run(options: argparse.Namespace) -> int:
 
     if options.output is not None:
         check_output(options.output, options.model)
-    reading = {name: value for name in OPTIONS["reading"] if (value := getattr(options, name)) is not None}
+    reading = {
+        name: value for name in OPTIONS["reading"] if (value := getattr(options, name)) is not None
+    }
     score_file(load(options.model), options.file, options.output, reading)
     return 0
 

@@ -38,15 +38,21 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     parser = commands.add_parser(
         "serve", help="start the service", description="Settings come from DOWNSLOPE_* variables."
     )
-    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
+    parser.add_argument(
+        "--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)"
+    )
     parser.add_argument("--port", type=port, default=8000, help="(default: %(default)s)")
-    parser.add_argument("--workers", type=processes, default=1, metavar="N", help="processes (default: %(default)s)")
+    parser.add_argument(
+        "--workers", type=processes, default=1, metavar="N", help="processes (default: %(default)s)"
+    )
     parser.set_defaults(run=_serve)
-    commands.add_parser("openapi", help="print the OpenAPI document").set_defaults(run=_print_openapi)
+    commands.add_parser("openapi", help="print the OpenAPI document").set_defaults(
+        run=_print_openapi
+    )
 
 
 def _serve(options: argparse.Namespace) -> int:
-    from downslope.jobs.embedded_worker import EmbeddedWorker
+    from downslope.api.jobs.embedded_worker import EmbeddedWorker
     from downslope.settings import load_settings
 
     settings = load_settings()  # Fail here, once and readably, and not in each process.

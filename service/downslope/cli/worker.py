@@ -17,10 +17,16 @@ LAST_SECONDS = 5
 
 def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
     parser = commands.add_parser(
-        "worker", help="run jobs from the queue", description="Settings come from DOWNSLOPE_* variables."
+        "worker",
+        help="run jobs from the queue",
+        description="Settings come from DOWNSLOPE_* variables.",
     )
-    parser.add_argument("--metrics-port", type=port, metavar="PORT", help="serve Prometheus metrics on this port")
-    parser.add_argument("--metrics-host", default="127.0.0.1", metavar="HOST", help="(default: %(default)s)")
+    parser.add_argument(
+        "--metrics-port", type=port, metavar="PORT", help="serve Prometheus metrics on this port"
+    )
+    parser.add_argument(
+        "--metrics-host", default="127.0.0.1", metavar="HOST", help="(default: %(default)s)"
+    )
     parser.add_argument("--attached", action="store_true", help="stop when standard input closes")
     parser.set_defaults(run=_work)
 
@@ -28,7 +34,7 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
 def _work(options: argparse.Namespace) -> int:
     from multiprocessing.util import get_temp_dir
 
-    from downslope.jobs.worker import Worker
+    from downslope.api.jobs.worker import Worker
     from downslope.settings import load_settings
 
     settings = load_settings()
@@ -56,7 +62,9 @@ def _work(options: argparse.Namespace) -> int:
 
     for number in (signal.SIGINT, signal.SIGTERM):
         # On a thread, since a handler may interrupt the holder of a lock that it needs.
-        signal.signal(number, lambda *_: threading.Thread(target=stop, args=[settings.drain_seconds]).start())
+        signal.signal(
+            number, lambda *_: threading.Thread(target=stop, args=[settings.drain_seconds]).start()
+        )
     if options.attached:
         threading.Thread(target=follow_parent, daemon=True).start()
     worker.run()
@@ -67,9 +75,11 @@ def _work(options: argparse.Namespace) -> int:
 def _serve_metrics(host: str, number: int) -> None:
     from prometheus_client import start_http_server
 
-    from downslope.metrics import registry
+    from downslope.api.metrics import registry
 
     try:
         start_http_server(number, host, registry)
     except OSError as error:
-        raise InvalidInputError(f"Cannot serve metrics on {host}:{number}: {error}. Choose another port.") from None
+        raise InvalidInputError(
+            f"Cannot serve metrics on {host}:{number}: {error}. Choose another port."
+        ) from None

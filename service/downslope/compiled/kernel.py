@@ -62,7 +62,11 @@ def loop(
     `now` is room for one, and a last row of zeros in which to sum a batch.
     An empty array stands for targets of 0, weights of 1, no average and, as SAGA's table, for steps taken before.
     """
-    (rows, y, weights), (penalty, l1, zero, origin), (start, size, order, rates, forgotten) = data, per_place, steps
+    (rows, y, weights), (penalty, l1, zero, origin), (start, size, order, rates, forgotten) = (
+        data,
+        per_place,
+        steps,
+    )
     (of_rule, of_loss, transforms), (known_steps, snapshots) = settings, known
     count, width, size = len(rows) - 1, rows.shape[1], 1 if SINGLE else size
     loss = LOSS(*of_loss)
@@ -93,7 +97,11 @@ def loop(
                     forgotten[at], table[row] = table[row], slope
                 slope -= forgotten[at]
 
-            rate, number, share = rates[np.uint64(min(at, len(rates) - 1))], start + at + 1.0, 1 / used
+            rate, number, share = (
+                rates[np.uint64(min(at, len(rates) - 1))],
+                start + at + 1.0,
+                1 / used,
+            )
             for j in range(width - 1):
                 x, state = now[0, j], BLANK
                 gradient = slope * rows[row, j] if SINGLE else now[-1, j] * share
@@ -104,8 +112,12 @@ def loop(
                 elif CHAINED:
                     scale, decay, decoupled, dampening, outside = transforms
                     gradient = scale * (gradient + penalty[j] * x)
-                    x, gradient = decayed(x, gradient, decay * (x - zero[j]), rate, number, decoupled != 0, dampening)
-                    change, state = RULE(gradient, state, 1.0 if outside else rate, number, *of_rule)
+                    x, gradient = decayed(
+                        x, gradient, decay * (x - zero[j]), rate, number, decoupled != 0, dampening
+                    )
+                    change, state = RULE(
+                        gradient, state, 1.0 if outside else rate, number, *of_rule
+                    )
                     change *= rate if outside else 1.0
                 else:
                     change, state = RULE(gradient + penalty[j] * x, state, rate, number, *of_rule)
@@ -145,10 +157,15 @@ def _prefetch(_: Any, array: Any, offset: Any) -> Any:
     """A hint to the cache, which is harmless past the end of the array."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
+        address = builder.gep(
+            context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]]
+        )
         address, word = builder.bitcast(address, ir.IntType(8).as_pointer()), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
-        builder.call(get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *map(word, (0, 3, 1))])
+        builder.call(
+            get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"),
+            [address, *map(word, (0, 3, 1))],
+        )
 
     return numba.void(array, offset), emit
 
@@ -173,12 +190,18 @@ def compile_loop(variant: Variant) -> Callable[..., None]:
     sources = {inspect.getfile(each) for each in [*SHARED, variant.rule, variant.loss.slope]}
     digest = hashlib.sha256(b"".join(Path(path).read_bytes() for path in sorted(sources)))
     function.__qualname__ = f"{variant.name}_{digest.hexdigest()[:16]}"
-    compiled = numba.njit(nogil=True, _nrt=False, **OPTIONS)(function)  # Counting references is slow.
+    compiled = numba.njit(nogil=True, _nrt=False, **OPTIONS)(
+        function
+    )  # Counting references is slow.
     with suppress(RuntimeError):  # No folder can be written to.
         compiled.enable_caching()
     try:
         compiled.compile(_signature(variant))
-    except (OSError, EOFError, pickle.UnpicklingError):  # The disk is full, or the cache is damaged.
+    except (
+        OSError,
+        EOFError,
+        pickle.UnpicklingError,
+    ):  # The disk is full, or the cache is damaged.
         with suppress(OSError):
             compiled.recompile()  # Which empties the cache.
         if not compiled.signatures:
@@ -190,7 +213,11 @@ def compile_loop(variant: Variant) -> Callable[..., None]:
 def _signature(variant: Variant) -> Any:
     real, whole, group = numba.float64, numba.int64, numba.types.Tuple
     vector, matrix = (numba.types.Array(real, axes, "C", readonly=True) for axes in (1, 2))
-    counts = len(inspect.getfullargspec(variant.rule).kwonlyargs), len(variant.loss.__match_args__), 5
+    counts = (
+        len(inspect.getfullargspec(variant.rule).kwonlyargs),
+        len(variant.loss.__match_args__),
+        5,
+    )
     return numba.void(
         group([matrix, vector, vector]),
         group([vector] * 4),

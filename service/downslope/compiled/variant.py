@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import distributions
 
-from downslope.solvers.control import Control
+from downslope import control
 from downslope.solvers.losses import Loss
 from downslope.solvers.rules import Update
 
@@ -38,14 +38,17 @@ def installed() -> bool:
     """Without importing it. An older Numba, which came with something else, is left alone."""
     if os.environ.get("NUMBA_DISABLE_JIT", "0") != "0":
         return False
-    return any(tuple(map(int, each.version.split(".")[:2])) >= OLDEST_NUMBA for each in distributions(name="numba"))
+    return any(
+        tuple(map(int, each.version.split(".")[:2])) >= OLDEST_NUMBA
+        for each in distributions(name="numba")
+    )
 
 
 _compiler = ThreadPoolExecutor(1, "downslope-compiler")
 _loops: dict[Variant, Future[Callable[..., None]]] = {}
 
 
-def loop_for(variant: Variant, control: Control) -> Callable[..., None]:
+def loop_for(variant: Variant) -> Callable[..., None]:
     """The compiler cannot be stopped, so it has a thread of its own. The wait does not count against the deadline."""
     if variant not in _loops:
         _loops[variant] = _compiler.submit(_compile, variant)

@@ -33,8 +33,15 @@ def left_out_by_default(
         elif needs_ones and is_ones(table, at):
             needs_ones = False
         else:
-            rounded = column.left_out_because == "it is constant" and abs(table.numbers[0, at]) >= WHOLE_NUMBERS
-            reasons[at] = "it is constant in the 16 digits that a float holds" if rounded else column.left_out_because
+            rounded = (
+                column.left_out_because == "it is constant"
+                and abs(table.numbers[0, at]) >= WHOLE_NUMBERS
+            )
+            reasons[at] = (
+                "it is constant in the 16 digits that a float holds"
+                if rounded
+                else column.left_out_because
+            )
     return reasons | (_for_gaps(table, reserved, candidates) if drops_rows else {})
 
 
@@ -58,14 +65,22 @@ def _for_gaps(table: Table, reserved: Collection[int], candidates: list[int]) ->
     for at in sorted(candidates, key=lambda at: table.columns[at].missing):
         column = table.columns[at]
         # A cell that could not be read is no gap: it is an error, unless the column is mostly empty anyway.
-        present = rows & ~np.isnan(table.numbers[:, at]) if column.missing and not column.doubts else rows
+        present = (
+            rows & ~np.isnan(table.numbers[:, at]) if column.missing and not column.doubts else rows
+        )
         left = rows.sum() * (1 - column.missing / table.rows) if column.doubts else present.sum()
         if left < min(needed, rows.sum()) and kept:
-            reasons[at] = f"it is missing in {column.missing:,} of {table.rows:,} rows, and would leave {left:,.0f}"
+            reasons[at] = (
+                f"it is missing in {column.missing:,} of {table.rows:,} rows, and would leave {left:,.0f}"
+            )
         else:
             rows = present
             kept.append(at)
-    constant = [at for at in kept if not table.columns[at].doubts and _is_constant(table.numbers[:, at][rows])]
+    constant = [
+        at
+        for at in kept
+        if not table.columns[at].doubts and _is_constant(table.numbers[:, at][rows])
+    ]
     if gappy := [at for at in constant if table.columns[at].missing]:  # Their rows come back.
         others = [at for at in candidates if at not in gappy]
         return dict.fromkeys(gappy, "it is constant in the rows that it would leave") | _for_gaps(

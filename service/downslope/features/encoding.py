@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from downslope.caching import cached_property
 from downslope.errors import InvalidInputError
 from downslope.features.expressions import Steps, evaluate
-from downslope.solvers.caching import cached_property
 from downslope.tables.names import NameIndex
 from downslope.tables.records import cell_pointer
 from downslope.tables.table import Column, ColumnType, Floats, Table
@@ -20,7 +20,11 @@ from downslope.tables.values.levels import level_key
 from downslope.tables.values.numerals import clock_notation, currency_of
 from downslope.wording import quoted, quoted_list
 
-_EXPECTED = {"number": "a finite JSON number", "date": "a date such as 2024-01-31", "boolean": "true or false"}
+_EXPECTED = {
+    "number": "a finite JSON number",
+    "date": "a date such as 2024-01-31",
+    "boolean": "true or false",
+}
 
 Reasons = dict[int, str]
 """For each row that cannot be predicted, the end of the sentence "The row ..."."""
@@ -46,12 +50,21 @@ class Variable:
     @classmethod
     def of(cls, column: Column) -> Self:
         return cls(
-            column.name, column.type, column.levels, column.convention, gaps=column.gaps, sign="".join(column.signs[:1])
+            column.name,
+            column.type,
+            column.levels,
+            column.convention,
+            gaps=column.gaps,
+            sign="".join(column.signs[:1]),
         )
 
     @property
     def feature_names(self) -> list[str]:
-        return [f"{self.name}={level}" for level in self.levels[self.baselines :]] if self.levels else [self.name]
+        return (
+            [f"{self.name}={level}" for level in self.levels[self.baselines :]]
+            if self.levels
+            else [self.name]
+        )
 
     def expand(self, values: Floats) -> Floats:
         """Shape (rows,) to (rows, features). A text column's values are indices into `levels`."""
@@ -63,7 +76,9 @@ class Variable:
     def read(self, cell: Cell) -> float:
         """The cell's value, or a ValueError that finishes the sentence "The row ..."."""
         if is_missing(cell, self.type) and cell not in self.levels:
-            raise ValueError(f"has no value for {quoted(self.name)}. A prediction needs every feature")
+            raise ValueError(
+                f"has no value for {quoted(self.name)}. A prediction needs every feature"
+            )
         text = label(cell)
         if self.type == "text":
             if text in self._codes:
@@ -71,9 +86,13 @@ class Variable:
             if len(alike := self._codes_by_key.get(level_key(text), [])) == 1:
                 return alike[0]
         elif self.sign and currency_of(text) not in ("", self.sign):
-            raise ValueError(f"has {quoted(text)} for {quoted(self.name)}, which was fitted in {quoted(self.sign)}")
+            raise ValueError(
+                f"has {quoted(text)} for {quoted(self.name)}, which was fitted in {quoted(self.sign)}"
+            )
         elif (
-            ":" in text and (self.convention or "").endswith("sixtieths") and clock_notation([text]) == "hours_minutes"
+            ":" in text
+            and (self.convention or "").endswith("sixtieths")
+            and clock_notation([text]) == "hours_minutes"
         ):
             raise ValueError(
                 f"has {quoted(text)} for {quoted(self.name)}, whose fitted times may start with hours or with minutes. "
@@ -83,8 +102,12 @@ class Variable:
             readings = self._readings(cell, text) - {None}
             value = readings.pop() if len(readings) == 1 else None
             if value in self.gaps:
-                raise ValueError(f"has {quoted(text)} for {quoted(self.name)}, which marked a gap in the fitted data")
-            if value is not None and (value in self.values if self.levels else math.isfinite(value)):
+                raise ValueError(
+                    f"has {quoted(text)} for {quoted(self.name)}, which marked a gap in the fitted data"
+                )
+            if value is not None and (
+                value in self.values if self.levels else math.isfinite(value)
+            ):
                 return value
         if self.levels:
             advice = f"a level that the fit has not seen. Use one of {quoted_list(self.levels)}"
@@ -117,8 +140,16 @@ class Variable:
 
 def unnamed_width(table: Table) -> int:
     """The place of the last column, if none has a name of its own, and otherwise 0."""
-    places = [column.name.removeprefix("column_") for column in table.columns if column.name.startswith("column_")]
-    return int(places[-1][:9]) if len(places) == len(table.columns) and all(map(str.isdecimal, places)) else 0
+    places = [
+        column.name.removeprefix("column_")
+        for column in table.columns
+        if column.name.startswith("column_")
+    ]
+    return (
+        int(places[-1][:9])
+        if len(places) == len(table.columns) and all(map(str.isdecimal, places))
+        else 0
+    )
 
 
 def safe_widths(table: Table, sources: Iterable[int], targets: Iterable[int]) -> tuple[int, ...]:
@@ -162,13 +193,17 @@ class Encoding:
     def quantities(self) -> dict[int, ColumnType]:
         """The type of each feature that is no indicator, by its position."""
         each = enumerate(source for source in self.variables for _ in source.feature_names)
-        return {at: source.type for at, source in each if source.type != "boolean" and not source.levels}
+        return {
+            at: source.type for at, source in each if source.type != "boolean" and not source.levels
+        }
 
     def encode(self, records: list[dict[str, Any]], pointer: str) -> Floats:
         """Shape (records, features). Keys that the fit did not use are ignored."""
         values = np.empty((len(self.sources), len(records)))
         for row, record in enumerate(records):
-            for position, (source, key) in enumerate(zip(self.sources, self._keys(record), strict=True)):
+            for position, (source, key) in enumerate(
+                zip(self.sources, self._keys(record), strict=True)
+            ):
                 try:
                     values[position, row] = source.read(as_cell(record.get(key)))
                 except ValueError as error:
@@ -182,7 +217,9 @@ class Encoding:
         reasons: Reasons = {}
         x = self.expand(columns, reasons)
         for row, reason in sorted(reasons.items()):
-            raise InvalidInputError(f"Row {row + 1} to predict {reason}.", f"{pointer}/{row}", code="unusable_value")
+            raise InvalidInputError(
+                f"Row {row + 1} to predict {reason}.", f"{pointer}/{row}", code="unusable_value"
+            )
         return x
 
     def expand(self, columns: Sequence[Floats], reasons: Reasons) -> Floats:
@@ -205,5 +242,8 @@ class Encoding:
         spare = list(record.keys() - names)
         index = NameIndex(spare)
         return [
-            spare[found[0]] if name not in record and len(found := index.matches(name)) == 1 else name for name in names
+            spare[found[0]]
+            if name not in record and len(found := index.matches(name)) == 1
+            else name
+            for name in names
         ]

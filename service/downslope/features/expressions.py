@@ -12,7 +12,12 @@ since neither `==` nor JSON tells 2.0 from 2."""
 
 
 def _month(days: Array) -> Array:
-    months = np.floor(np.nan_to_num(days)).astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
+    months = (
+        np.floor(np.nan_to_num(days))
+        .astype("datetime64[D]")
+        .astype("datetime64[M]")
+        .astype(np.int64)
+    )
     return np.where(np.isfinite(days), months % 12 + 1.0, np.nan)
 
 
@@ -22,7 +27,13 @@ def _weekday(days: Array) -> Array:
 
 
 OF_DATES: dict[str, Callable[..., Array]] = {"month": _month, "weekday": _weekday}
-NAMED: dict[str, Callable[..., Array]] = {"I": np.asarray, "log": np.log, "exp": np.exp, "sqrt": np.sqrt, **OF_DATES}
+NAMED: dict[str, Callable[..., Array]] = {
+    "I": np.asarray,
+    "log": np.log,
+    "exp": np.exp,
+    "sqrt": np.sqrt,
+    **OF_DATES,
+}
 OPERATORS: dict[str, Callable[..., Array]] = {
     "+": np.add,
     "-": np.subtract,

@@ -15,9 +15,9 @@ from formulaic.parser import DefaultOperatorResolver
 from formulaic.parser.algos import tokenize, tokens_to_ast
 from formulaic.parser.types import ASTNode, Token
 
+from downslope import control
 from downslope.errors import InvalidInputError
 from downslope.features.expressions import NAMED, OF_DATES, Steps
-from downslope.solvers.control import Control
 from downslope.tables.names import NameIndex
 from downslope.tables.table import Column
 from downslope.tables.values.cells import as_cell, label
@@ -29,9 +29,7 @@ MOST_PARTS = 8
 MOST_STEPS = 100
 """Of one expression."""
 _SYMBOLS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
-_ALLOWED = (
-    f"A formula may use columns, numbers, + - * / ** inside I(...), and {', '.join(list(NAMED)[1:])}, poly and C."
-)
+_ALLOWED = f"A formula may use columns, numbers, + - * / ** inside I(...), and {', '.join(list(NAMED)[1:])}, poly and C."
 
 
 @dataclass(frozen=True)
@@ -64,18 +62,25 @@ class Reader:
     others: Callable[[Part], list[int]]
     """The columns that `.` stands for, given the target."""
     most_terms: int
-    control: Control
 
     def read(self, text: str) -> tuple[Part, Terms]:
         try:
             tree = _tree(text)
-            if not isinstance(tree, ASTNode) or tree.operator.symbol != "~" or len(sides := list(tree.args)) != 2:
-                raise wrong("The formula has no target.", "Write it as target ~ terms, such as y ~ x + z.")
+            if (
+                not isinstance(tree, ASTNode)
+                or tree.operator.symbol != "~"
+                or len(sides := list(tree.args)) != 2
+            ):
+                raise wrong(
+                    "The formula has no target.", "Write it as target ~ terms, such as y ~ x + z."
+                )
             if not isinstance(sides[0], Token) or (target := self._part(sides[0])).degree > 1:
                 raise wrong("The left of ~ must be one target.", "Put arithmetic inside I(...).")
             return target, self._sum(sides[1], target, dict(_INTERCEPT))
         except (RecursionError, MemoryError):
-            raise wrong("The formula is nested too deeply.", "Use fewer brackets.", "past_limit") from None
+            raise wrong(
+                "The formula is nested too deeply.", "Use fewer brackets.", "past_limit"
+            ) from None
 
     def _sum(self, node: Any, target: Part, terms: Terms) -> Terms:
         """Adds to `terms`, or takes from them. A loop, since a long sum is a deep tree."""
@@ -105,40 +110,61 @@ class Reader:
         if symbol in ("+", "-"):
             return self._sum(node, target, {})
         if symbol not in ("*", ":", "**", "^"):
-            raise wrong(f"The operator {symbol} has no meaning between terms here.", "Put arithmetic inside I(...).")
+            raise wrong(
+                f"The operator {symbol} has no meaning between terms here.",
+                "Put arithmetic inside I(...).",
+            )
         left = self._terms(operands[0], target)
         if symbol in ("*", ":"):
             right = self._terms(operands[1], target)
-            return self._product(left, right) if symbol == ":" else left | right | self._product(left, right)
+            return (
+                self._product(left, right)
+                if symbol == ":"
+                else left | right | self._product(left, right)
+            )
         if len(left) < 2 or not re.fullmatch(r"[1-9]", str(operands[1])):
-            reason = f"Between terms, {symbol} makes the interactions of a sum, as in (a + b + c)**2."
+            reason = (
+                f"Between terms, {symbol} makes the interactions of a sum, as in (a + b + c)**2."
+            )
             raise wrong(reason, "For a power, write I(x**2) or poly(x, 2).")
         terms = left
         for _ in range(int(str(operands[1])) - 1):
-            terms = terms | {key: term for key, term in self._product(terms, left).items() if key not in terms}
+            terms = terms | {
+                key: term for key, term in self._product(terms, left).items() if key not in terms
+            }
         return terms
 
     def _product(self, left: Terms, right: Terms) -> Terms:
-        self._count(len(left) * len(right) // MOST_PARTS)  # A term comes up at most once for each of its parts.
+        self._count(
+            len(left) * len(right) // MOST_PARTS
+        )  # A term comes up at most once for each of its parts.
         terms: Terms = {}
         for first in left.values():
             for second in right.values():
                 terms.setdefault(frozenset(first + second), tuple(dict.fromkeys(first + second)))
         if max(map(len, terms), default=0) > MOST_PARTS:
-            raise wrong(f"An interaction has more than {MOST_PARTS} parts.", "Use fewer.", "past_limit")
+            raise wrong(
+                f"An interaction has more than {MOST_PARTS} parts.", "Use fewer.", "past_limit"
+            )
         self._count(len(terms))
         return terms
 
     def _count(self, terms: int) -> None:
-        self.control.check()
+        control.check()
         if terms > self.most_terms + 1:
-            raise wrong(f"The formula has more than {self.most_terms:,} terms.", "Use fewer.", "past_limit")
+            raise wrong(
+                f"The formula has more than {self.most_terms:,} terms.", "Use fewer.", "past_limit"
+            )
 
     def _column(self, at: int) -> Part:
-        return Part((at,), self.columns[at].name, self.columns[at].type == "text" or at in self.categories)
+        return Part(
+            (at,), self.columns[at].name, self.columns[at].type == "text" or at in self.categories
+        )
 
     def _part(self, token: Token) -> Part:
-        if token.kind is Token.Kind.NAME or (token.kind is Token.Kind.VALUE and self.index.matches(token.token)):
+        if token.kind is Token.Kind.NAME or (
+            token.kind is Token.Kind.VALUE and self.index.matches(token.token)
+        ):
             return self._column(self.index.find(token.token, POINTER))
         names: dict[str, str] = {}
 
@@ -149,7 +175,9 @@ class Reader:
             names[key := f"_column_{len(names)}_"] = match[1] or match[2] or ""
             return key
 
-        text = re.sub(r"""`([^`]*)`|"[^"]*"|'[^']*'|\b([^\W\d][\w.]*+)(?!\s*[(=])""", stand_in, token.token)
+        text = re.sub(
+            r"""`([^`]*)`|"[^"]*"|'[^']*'|\b([^\W\d][\w.]*+)(?!\s*[(=])""", stand_in, token.token
+        )
         try:
             if "\\" in text:  # Python would warn of an odd escape, quoting it in the log.
                 raise ValueError
@@ -166,7 +194,9 @@ class Reader:
                 if len(levels) > 1 or (part := self._call(inner, names)).degree > 1:
                     raise ValueError
                 return replace(part, categorical=True, reference=levels[0] if levels else None)
-            case ast.Call(func=ast.Name(id="poly"), args=[inner, ast.Constant(value=int(degree))], keywords=[]):
+            case ast.Call(
+                func=ast.Name(id="poly"), args=[inner, ast.Constant(value=int(degree))], keywords=[]
+            ):
                 if degree < 1:
                     raise ValueError
                 self._count(degree)
@@ -178,7 +208,11 @@ class Reader:
         steps = self._steps(node, names)
         if len(steps) > MOST_STEPS or not any(isinstance(step, int) for step in steps):
             raise ValueError
-        name = re.sub(r"_column_\d+_", lambda key: names.get(key[0], key[0]), ast.unparse(node).replace(" ** ", "**"))
+        name = re.sub(
+            r"_column_\d+_",
+            lambda key: names.get(key[0], key[0]),
+            ast.unparse(node).replace(" ** ", "**"),
+        )
         return Part(steps, name)
 
     def _steps(self, node: ast.expr, names: dict[str, str]) -> Steps:
@@ -194,10 +228,16 @@ class Reader:
             case ast.UnaryOp(op=ast.USub(), operand=operand):
                 return (*self._steps(operand, names), (-1.0,), "*")
             case ast.BinOp(left=left, op=operator, right=right) if type(operator) in _SYMBOLS:
-                return (*self._steps(left, names), *self._steps(right, names), _SYMBOLS[type(operator)])
+                return (
+                    *self._steps(left, names),
+                    *self._steps(right, names),
+                    _SYMBOLS[type(operator)],
+                )
             case ast.Call(func=ast.Name(id=name), args=[inner], keywords=[]) if name in NAMED:
                 steps = self._steps(inner, names)
-                if name in OF_DATES and not (isinstance(steps[0], int) and self.columns[steps[0]].type == "date"):
+                if name in OF_DATES and not (
+                    isinstance(steps[0], int) and self.columns[steps[0]].type == "date"
+                ):
                     raise wrong(f"{name}(...) needs a column of dates.", code="wrong_column_type")
                 return (*steps, name)
         raise ValueError
@@ -206,10 +246,20 @@ class Reader:
 def _tree(text: str) -> Any:
     try:
         return tokens_to_ast(tokenize(text), DefaultOperatorResolver())
-    except (FormulaicError, IndexError, AttributeError) as error:  # Stray brackets give it the last two.
-        why = str(error).splitlines()[0] if isinstance(error, FormulaicError) else "Its brackets do not match."
+    except (
+        FormulaicError,
+        IndexError,
+        AttributeError,
+    ) as error:  # Stray brackets give it the last two.
+        why = (
+            str(error).splitlines()[0]
+            if isinstance(error, FormulaicError)
+            else "Its brackets do not match."
+        )
         reason = f"The formula cannot be read. {printable(why[:200])}"
-        raise wrong(reason, "Write it as y ~ x + z, with any name that has spaces or signs in `backticks`.") from None
+        raise wrong(
+            reason, "Write it as y ~ x + z, with any name that has spaces or signs in `backticks`."
+        ) from None
 
 
 def _reference(node: ast.AST) -> str:

@@ -6,6 +6,7 @@ from itertools import combinations, product
 
 import numpy as np
 
+from downslope import control
 from downslope.errors import InvalidInputError
 from downslope.features import selection
 from downslope.features.defaults import left_out_by_default
@@ -18,7 +19,6 @@ from downslope.features.terms import Factor, Features, check_size
 from downslope.schemas.datasets import Model, TableFields
 from downslope.settings import Settings
 from downslope.solvers.arrays import Array, Mask
-from downslope.solvers.control import Control
 from downslope.tables.doubts import review
 from downslope.tables.names import NameIndex
 from downslope.tables.table import Table
@@ -29,10 +29,13 @@ Coding = dict[Part, bool]
 
 
 def select_by_formula(
-    table: Table, fields: TableFields, model: Model, settings: Settings, control: Control, within: Mask | None = None
+    table: Table, fields: TableFields, model: Model, settings: Settings, within: Mask | None = None
 ) -> tuple[Selection, Features]:
     if model.degree > 1:
-        reason, remedy = "A formula gives its own powers.", "Write poly(x, 2) in it, and leave model.degree out."
+        reason, remedy = (
+            "A formula gives its own powers.",
+            "Write poly(x, 2) in it, and leave model.degree out.",
+        )
         raise InvalidInputError(reason, "/model/degree", code="conflicting_fields", remedy=remedy)
     index = NameIndex([column.name for column in table.columns])
     reserved = {} if fields.weights is None else {index.find(fields.weights, WEIGHTS): WEIGHTS}
@@ -41,41 +44,59 @@ def select_by_formula(
 
     def others(target: Part) -> list[int]:
         taken = {*reserved, *_columns(target)}
-        reasons.update(left_out_by_default(table, taken, excluded, categories, True, fields.missing == "drop"))
+        reasons.update(
+            left_out_by_default(table, taken, excluded, categories, True, fields.missing == "drop")
+        )
         return [at for at in range(len(table.columns)) if at not in taken and at not in reasons]
 
-    reader = Reader(table.columns, index, frozenset(categories), others, settings.max_columns, control)
+    reader = Reader(table.columns, index, frozenset(categories), others, settings.max_columns)
     target, terms = reader.read(fields.formula or "")
     if not model.fit_intercept:
         terms.pop(frozenset(), None)
     parts = list(dict.fromkeys(replace(part, degree=1) for term in terms.values() for part in term))
     if not parts:
-        raise wrong("The formula has no term to predict the target from.", "Add one.", "no_features")
+        raise wrong(
+            "The formula has no term to predict the target from.", "Add one.", "no_features"
+        )
     if any(part.steps == target.steps for part in parts):
-        raise wrong(f"{quoted(target.name)} is on both sides of ~.", "Take it off the right.", "conflicting_fields")
+        raise wrong(
+            f"{quoted(target.name)} is on both sides of ~.",
+            "Take it off the right.",
+            "conflicting_fields",
+        )
     read = list(dict.fromkeys(at for part in parts for at in _columns(part)))
     used = dict.fromkeys(read, POINTER) | dict.fromkeys(_columns(target), TARGET) | reserved
     for at, pointer in used.items():
         selection.check_usable(table.columns[at], pointer, fields.missing, model.loss)
-    as_levels = {at for part in parts if part.categorical and len(part.steps) == 1 for at in _columns(part)}
+    as_levels = {
+        at for part in parts if part.categorical and len(part.steps) == 1 for at in _columns(part)
+    }
     cautions = review(table, used, dict.fromkeys(read, POINTER), dict.fromkeys(as_levels, POINTER))
     rows, because = selection.complete_rows(table, list(used), within)
     if len(target.steps) == 1:
         y, classes = selection.target_values(table, _columns(target)[0], rows, model.loss)
     else:
         y, classes = _values(target, table, rows), ()
-        check_values(model.loss, y, lambda row: (f"{_row(table, rows, row)} of {quoted(target.name)}", POINTER))
+        check_values(
+            model.loss,
+            y,
+            lambda row: (f"{_row(table, rows, row)} of {quoted(target.name)}", POINTER),
+        )
 
     check_size(len(y), len(parts), settings, POINTER)
-    control.reserve(8 * len(y) * sum(len(part.steps) > 1 or not isinstance(rows, slice) for part in parts))
+    control.reserve(
+        8 * len(y) * sum(len(part.steps) > 1 or not isinstance(rows, slice) for part in parts)
+    )
     values, variables = {}, {}
     for part in parts:
         control.check()
         values[part] = _values(part, table, rows)
         variables[part] = _variable(part, table, values[part], settings)
-    coded = _coded(terms, variables, len(y), settings, control)
+    coded = _coded(terms, variables, len(y), settings)
     whole = {part for _, coding in coded for part, keeps_first in coding.items() if keeps_first}
-    variables = {part: replace(each, baselines=int(part not in whole)) for part, each in variables.items()}
+    variables = {
+        part: replace(each, baselines=int(part not in whole)) for part, each in variables.items()
+    }
     widths = [len(each.feature_names) for each in variables.values()]
     starts = dict(zip(parts, np.cumsum([0, *widths]).tolist(), strict=False))
 
@@ -84,14 +105,23 @@ def select_by_formula(
         if not part.categorical:
             return [(Factor(start),) * power for power in range(1, part.degree + 1)]
         first = int(part in whole and not coding[part])
-        return [(Factor(start + level),) for level in range(first, len(variables[part].feature_names))]
+        return [
+            (Factor(start + level),) for level in range(first, len(variables[part].feature_names))
+        ]
 
-    products = (sum(each, ()) for term, coding in coded for each in product(*(choices(p, coding) for p in term)))
+    products = (
+        sum(each, ())
+        for term, coding in coded
+        for each in product(*(choices(p, coding) for p in term))
+    )
     place = {at: number for number, at in enumerate(read)}
     encoding = Encoding(
         tuple(Variable.of(table.columns[at]) for at in read),
         tuple(
-            Derived(tuple(place[step] if isinstance(step, int) else step for step in part.steps), variables[part])
+            Derived(
+                tuple(place[step] if isinstance(step, int) else step for step in part.steps),
+                variables[part],
+            )
             for part in parts
         ),
         safe_widths(table, read, _columns(target)),
@@ -127,7 +157,10 @@ def _values(part: Part, table: Table, rows: Rows) -> Array:
     values = evaluate(part.steps, list(table.numbers.T))[rows]
     if len(part.steps) > 1 and not (finite := np.isfinite(values)).all():
         row = int(finite.argmin())
-        cells = [f"{quoted(table.columns[at].name)} is {table.numbers[:, at][rows][row]:g}" for at in _columns(part)]
+        cells = [
+            f"{quoted(table.columns[at].name)} is {table.numbers[:, at][rows][row]:g}"
+            for at in _columns(part)
+        ]
         raise InvalidInputError(
             f"{quoted(part.name)} has no finite value in {_row(table, rows, row)}, where "
             f"{' and '.join(dict.fromkeys(cells))} ({len(values) - finite.sum():,} of {len(values):,} rows have none).",
@@ -140,15 +173,17 @@ def _values(part: Part, table: Table, rows: Rows) -> Array:
 
 def _variable(part: Part, table: Table, values: Array, settings: Settings) -> Variable:
     column = table.columns[_columns(part)[0]]
-    variable = Variable(part.name, column.type, column.levels) if len(part.steps) == 1 else Variable(part.name)
+    variable = (
+        Variable(part.name, column.type, column.levels)
+        if len(part.steps) == 1
+        else Variable(part.name)
+    )
     if not part.categorical:
         return variable
     marks = np.unique(values)[: settings.max_columns + 2].tolist()
     levels = list(selection.category(variable, marks, by_number=False).levels)
     if len(levels) < 2:
-        reason = (
-            f"{quoted(part.name)} is {quoted(levels[0])} in every row used, so there is nothing to compare it with."
-        )
+        reason = f"{quoted(part.name)} is {quoted(levels[0])} in every row used, so there is nothing to compare it with."
         raise wrong(reason, "Leave it out.", "single_level")
     if part.reference is not None:
         if part.reference not in levels:
@@ -160,7 +195,7 @@ def _variable(part: Part, table: Table, values: Array, settings: Settings) -> Va
 
 
 def _coded(
-    terms: Terms, variables: dict[Part, Variable], rows: int, settings: Settings, control: Control
+    terms: Terms, variables: dict[Part, Variable], rows: int, settings: Settings
 ) -> list[tuple[tuple[Part, ...], Coding]]:
     """The products to make. As in patsy, a term spans all that it names, and repeats nothing of a simpler term."""
     spanned: set[frozenset[Part]] = set()
@@ -168,11 +203,15 @@ def _coded(
     for key, term in sorted(terms.items(), key=lambda item: len(item[0])):
         numeric = frozenset(part for part in term if not part.categorical)
         levelled = [part for part in term if part.categorical]
-        subsets = [each for size in range(len(levelled) + 1) for each in combinations(levelled, size)]
+        subsets = [
+            each for size in range(len(levelled) + 1) for each in combinations(levelled, size)
+        ]
         fresh = [each for each in subsets if numeric.union(each) not in spanned]
         spanned.update(numeric.union(each) for each in fresh)
         powers = math.prod(part.degree for part in numeric) if term else 0
-        width += powers * sum(math.prod(len(variables[part].levels) - 1 for part in each) for each in fresh)
+        width += powers * sum(
+            math.prod(len(variables[part].levels) - 1 for part in each) for each in fresh
+        )
         check_size(rows, width, settings, POINTER)
         control.check()
         codings[key] = _merged([dict.fromkeys(each, False) for each in fresh])
@@ -186,7 +225,9 @@ def _coded(
 
 def _merged(codings: list[Coding]) -> list[Coding]:
     """A product, and the same product with one more category less its first level, are that with all its levels."""
-    while pair := next((p for p in combinations(codings, 2) if len(p[1].items() ^ p[0].items()) == 1), None):
+    while pair := next(
+        (p for p in combinations(codings, 2) if len(p[1].items() ^ p[0].items()) == 1), None
+    ):
         short, long = pair
         long.update(dict.fromkeys(long.keys() - short.keys(), True))
         codings.remove(short)

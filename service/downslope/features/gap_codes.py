@@ -17,11 +17,16 @@ def gap_codes(columns: Columns, positions: list[int]) -> Iterator[tuple[int, flo
     """The position, the code and its count. Only columns with a likely code at one end are read at all."""
     lows, highs = columns.glance
     for at in positions:
-        low = lows[at] < 0 and (lows[at].is_integer() or (10 * lows[at]) % 1000 == 1)  # As -999.9 is.
+        low = lows[at] < 0 and (
+            lows[at].is_integer() or (10 * lows[at]) % 1000 == 1
+        )  # As -999.9 is.
         for code in [lows[at]] * low + [highs[at]] * (highs[at] in _NINES):
             values = columns[at]
             sample = values[:: len(values) // SAMPLE_ROWS + 1]
-            if _stands_apart(code, sample[sample != code]) and (count := int((values == code).sum())) >= LEAST_REPEATS:
+            if (
+                _stands_apart(code, sample[sample != code])
+                and (count := int((values == code).sum())) >= LEAST_REPEATS
+            ):
                 yield at, code, count
 
 

@@ -31,26 +31,38 @@ class NewTable:
     def lines(self, span: slice) -> Array:
         """Where each row stands in its file, or NaN if that was not kept."""
         rows = np.arange(*span.indices(len(self)))
-        return np.asarray(np.interp(rows, *np.transpose(self.table.lines or [(0, np.nan)])).round(), np.float64)
+        return np.asarray(
+            np.interp(rows, *np.transpose(self.table.lines or [(0, np.nan)])).round(), np.float64
+        )
 
     @property
     def notes(self) -> tuple[str, ...]:
         """What was skipped or shifted. A row that could not be read has its own reason."""
         said = [doubt.reason for doubt in self.table.doubts]
-        notes, lines = tuple(note for note in self.table.notes if note not in said), self.table.lines
+        notes, lines = (
+            tuple(note for note in self.table.notes if note not in said),
+            self.table.lines,
+        )
         if lines and lines[-1][1] - lines[0][1] >= len(self):
-            return (*notes, "Not every line is a row, as a blank one is not. The CSV's line tells which is which.")
+            return (
+                *notes,
+                "Not every line is a row, as a blank one is not. The CSV's line tells which is which.",
+            )
         return notes
 
     def encode(self, span: slice) -> tuple[Array, Reasons]:
         reasons: Reasons = {}
-        for doubt in self.table.doubts:  # A whole row that only looks like a total can be predicted like any other.
+        for doubt in (
+            self.table.doubts
+        ):  # A whole row that only looks like a total can be predicted like any other.
             why = "has too many or too few fields" if doubt.blanked else _SHIFTED
             for row in doubt.rows:
                 if span.start <= row < span.stop and np.isnan(self.table.numbers[row, -1]):
                     reasons.setdefault(row - span.start, why)
         for source, at in zip(self.encoding.sources, self.positions, strict=True):
-            for row in _written_otherwise(source, self.table.columns[at], self.table.numbers[span, at], span.start):
+            for row in _written_otherwise(
+                source, self.table.columns[at], self.table.numbers[span, at], span.start
+            ):
                 reasons.setdefault(row, f"does not have {quoted(source.name)} {_as_fitted(source)}")
         columns = [
             _read(source, self.table.columns[at], self.table.numbers[span, at], reasons)
@@ -74,11 +86,17 @@ def match_table(table: Table, encoding: Encoding, pointer: str) -> NewTable:
     for doubt in table.doubts:
         if not doubt.rows:
             raise refusal(doubt, pointer)
-    for source, column in zip(encoding.sources, (table.columns[at] for at in positions), strict=True):
+    for source, column in zip(
+        encoding.sources, (table.columns[at] for at in positions), strict=True
+    ):
         for doubt in column.doubts:
             some_cells = doubt.code == "unusable_value" and (doubt.rows or doubt.choices)
             by_spelling = doubt.code == "ambiguous_value" and column.levels
-            if not (some_cells or by_spelling or (doubt.code == "ambiguous_type" and source.type != "text")):
+            if not (
+                some_cells
+                or by_spelling
+                or (doubt.code == "ambiguous_type" and source.type != "text")
+            ):
                 raise refusal(doubt, pointer, is_feature=source.type == "text")
         if source.type == column.type == "number":
             _check_unit(source, column, pointer)
@@ -101,7 +119,9 @@ def _check_unit(source: Variable, column: Column, pointer: str) -> None:
         fault = f"is in {quoted(column.signs[0])}, and was fitted in {quoted(unit)}"
     else:
         return
-    raise InvalidInputError(f"Column {quoted(column.name)} {fault}.", pointer, code="unusable_value", remedy=remedy)
+    raise InvalidInputError(
+        f"Column {quoted(column.name)} {fault}.", pointer, code="unusable_value", remedy=remedy
+    )
 
 
 def _as_fitted(source: Variable) -> str:
@@ -114,7 +134,9 @@ def _written_otherwise(source: Variable, column: Column, values: Array, start: i
         return []
     mixed = next(doubt for doubt in column.doubts if doubt.code == "unusable_value")
     rarer = np.isin(np.arange(start, start + len(values)), mixed.rows)
-    return np.flatnonzero(rarer if source.sign == column.signs[0] else ~rarer & (abs(values) > 0)).tolist()
+    return np.flatnonzero(
+        rarer if source.sign == column.signs[0] else ~rarer & (abs(values) > 0)
+    ).tolist()
 
 
 def _read(source: Variable, column: Column, values: Array, reasons: Reasons) -> Array:
@@ -138,4 +160,10 @@ def _read(source: Variable, column: Column, values: Array, reasons: Reasons) -> 
 def _cell(column: Column, value: float) -> Cell:
     if column.type == "text":
         return column.levels[int(value)]
-    return write_date(value) if column.type == "date" else bool(value) if column.type == "boolean" else value
+    return (
+        write_date(value)
+        if column.type == "date"
+        else bool(value)
+        if column.type == "boolean"
+        else value
+    )

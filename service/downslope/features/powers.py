@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from downslope import control
+from downslope.caching import cached_property
 from downslope.features.terms import WHOLE_NUMBERS, Factor, Term, columns_of, design_of, is_exact
 from downslope.solvers.arrays import EPSILON, Array, Indices
-from downslope.solvers.caching import cached_property
-from downslope.solvers.control import Control
 from downslope.solvers.design import CHUNK_CELLS, Design
 from downslope.solvers.summary import Summary, summarize
 
@@ -33,11 +33,14 @@ class Columns:
     y: Array
     weights: Array | None
     intercept: bool
-    control: Control
 
     @cached_property
     def _rows(self) -> slice | Indices:
-        return slice(None) if self.weights is None or self.weights.all() else np.flatnonzero(self.weights)
+        return (
+            slice(None)
+            if self.weights is None or self.weights.all()
+            else np.flatnonzero(self.weights)
+        )
 
     @cached_property
     def _columns(self) -> list[Array]:
@@ -45,7 +48,7 @@ class Columns:
 
     def __getitem__(self, position: int) -> Array:
         """The target comes last."""
-        self.control.check()
+        control.check()
         return self._columns[position][self._rows]
 
     @cached_property
@@ -68,8 +71,12 @@ class Columns:
         if self.intercept:
             return True
         columns = (self[at] for at in range(len(self._columns) - 1))
-        marks = tuple(column[:, None] for column in columns if count_distinct(column, 2, but_zero=True) == 1)
-        summary = _summary(Design(marks, np.ones(len(marks[0])), intercept=False), self.control) if marks else None
+        marks = tuple(
+            column[:, None] for column in columns if count_distinct(column, 2, but_zero=True) == 1
+        )
+        summary = (
+            _summary(Design(marks, np.ones(len(marks[0])), intercept=False)) if marks else None
+        )
         return summary is not None and summary.optimal_cost < 1e-20
 
 
@@ -86,10 +93,14 @@ def count_distinct(values: Array, most: int, *, but_zero: bool = False) -> int:
 def coarse_steps(columns: Columns, position: int, *, date: bool) -> float | None:
     """How many floats a column of long whole numbers, or of moments, spans, if so few that its rounding may matter."""
     low, high = columns.glance[0][position], columns.glance[1][position]
-    if not (date or WHOLE_NUMBERS <= abs(low) < 2.0**64) or high - low >= ENOUGH_STEPS * math.ulp(low):
+    if not (date or WHOLE_NUMBERS <= abs(low) < 2.0**64) or high - low >= ENOUGH_STEPS * math.ulp(
+        low
+    ):
         return None
     steps = columns[position] / math.ulp(low)
-    if count_distinct(steps, 5) == 5 and not (steps % 4).any():  # Rounding would have used the last two bits.
+    if (
+        count_distinct(steps, 5) == 5 and not (steps % 4).any()
+    ):  # Rounding would have used the last two bits.
         return None
     span = float(np.ptp(steps))
     return span if span < ENOUGH_STEPS and (span or not date) else None
@@ -106,13 +117,19 @@ def needed_centres(columns: Columns, degrees: dict[int, int]) -> dict[int, float
     ends: list[int] = []
     lows, highs = columns.glance
     for at, degree in degrees.items():
-        if not _may_cancel(lows[at], highs[at], degree) or (degree == 1 and not columns.holds_constant):
+        if not _may_cancel(lows[at], highs[at], degree) or (
+            degree == 1 and not columns.holds_constant
+        ):
             continue
         values = columns[at]
         extremes = [int(values.argmin()), int(values.argmax())]
         low, high = values[extremes].tolist()
         varies = high - low > 8 * EPSILON * abs(low) or (high > low and is_exact(values))
-        if varies and _may_cancel(low, high, degree) and (centre := _round_centre(low, high, degree)):
+        if (
+            varies
+            and _may_cancel(low, high, degree)
+            and (centre := _round_centre(low, high, degree))
+        ):
             far[at] = centre
             ends += extremes
     return {} if not far or _raw_holds(columns, degrees, far, ends) else far
@@ -141,19 +158,29 @@ def _round_centre(low: float, high: float, degree: int) -> float:
     return next(centre for centre in rounded if abs(centre - middle) <= reach)
 
 
-def _raw_holds(columns: Columns, degrees: dict[int, int], far: dict[int, float], ends: list[int]) -> bool:
+def _raw_holds(
+    columns: Columns, degrees: dict[int, int], far: dict[int, float], ends: list[int]
+) -> bool:
     """Fit these features both ways to a sample that has their extreme rows."""
     y, constant = columns[-1], columns.holds_constant
     size = max(TRIAL_ROWS, 2 * sum(degrees[at] for at in far))
-    rows = np.union1d(np.random.default_rng(0).choice(len(y), min(size, len(y)), replace=False), ends)
+    rows = np.union1d(
+        np.random.default_rng(0).choice(len(y), min(size, len(y)), replace=False), ends
+    )
     sample = [*(columns[at][rows] for at in far), np.ones(len(rows))]
     ones: list[Term] = [(Factor(len(far)),)] if constant and not columns.intercept else []
-    y = y[rows] - y[0] * constant  # An offset in y goes into the constant, wherever the centres are.
+    y = (
+        y[rows] - y[0] * constant
+    )  # An offset in y goes into the constant, wherever the centres are.
 
     def trial(centres: Sequence[float]) -> Summary | None:
         each = enumerate(zip(far, centres, strict=True))
-        terms = [term for place, (at, centre) in each for term in powers_about(place, degrees[at], centre, constant)]
-        return _summary(design_of(ones + terms, sample, y, columns.intercept), columns.control)
+        terms = [
+            term
+            for place, (at, centre) in each
+            for term in powers_about(place, degrees[at], centre, constant)
+        ]
+        return _summary(design_of(ones + terms, sample, y, columns.intercept))
 
     raw, centred = trial([0.0] * len(far)), trial(list(far.values()))
     if raw is None or centred is None:
@@ -161,14 +188,17 @@ def _raw_holds(columns: Columns, degrees: dict[int, int], far: dict[int, float],
     if raw.rank < centred.rank or raw.condition > max(WORST_CONDITION, 1e4 * centred.condition):
         return False
     with np.errstate(all="ignore"):
-        shifts = [fit.rounding(fit.standardization.to_user(fit.inverse @ fit.target)).sum() for fit in (raw, centred)]
+        shifts = [
+            fit.rounding(fit.standardization.to_user(fit.inverse @ fit.target)).sum()
+            for fit in (raw, centred)
+        ]
     return not shifts[0] > max(MOST_ROUNDING * (raw.y_variance or 1.0) ** 0.5, 100 * shifts[1])
 
 
 @np.errstate(all="ignore")
-def _summary(design: Design, control: Control) -> Summary | None:
+def _summary(design: Design) -> Summary | None:
     """None if it leaves the range of a float."""
     try:
-        return summarize(design, control)
+        return summarize(design)
     except (ArithmeticError, np.linalg.LinAlgError):
         return None

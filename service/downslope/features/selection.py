@@ -68,14 +68,22 @@ def select(
     weights_at = None if fields.weights is None else index.find(fields.weights, WEIGHTS)
     if weights_at == y_at:
         raise InvalidInputError(
-            "The target cannot also be the weights. Name another column.", WEIGHTS, code="conflicting_fields"
+            "The target cannot also be the weights. Name another column.",
+            WEIGHTS,
+            code="conflicting_fields",
         )
     reserved = {y_at: TARGET} | ({} if weights_at is None else {weights_at: WEIGHTS})
     excluded = named(index, fields.exclude, "exclude", {})
     categories = named(index, fields.categorical, "categorical", reserved)
     if fields.features is None:
-        reasons = left_out_by_default(table, reserved, excluded, categories, intercept, fields.missing == "drop")
-        chosen = {at: "/dataset" for at in range(len(table.columns)) if at not in reserved and at not in reasons}
+        reasons = left_out_by_default(
+            table, reserved, excluded, categories, intercept, fields.missing == "drop"
+        )
+        chosen = {
+            at: "/dataset"
+            for at in range(len(table.columns))
+            if at not in reserved and at not in reasons
+        }
     else:
         reasons, chosen = {}, named(index, fields.features, "features", reserved)
     for field, names, wrong, why in (
@@ -88,7 +96,9 @@ def select(
                 names[min(wrong)],
                 code="conflicting_fields",
                 remedy=f"Take it out of {field}.",
-                fix={"dataset": {field: [table.columns[at].name for at in names if at not in wrong]}},
+                fix={
+                    "dataset": {field: [table.columns[at].name for at in names if at not in wrong]}
+                },
             )
     left_out = {table.columns[at].name: reasons[at] for at in sorted(reasons)}
 
@@ -119,14 +129,18 @@ def select(
     )
 
 
-def named(index: NameIndex, names: Sequence[str], field: str, reserved: dict[int, str]) -> dict[int, str]:
+def named(
+    index: NameIndex, names: Sequence[str], field: str, reserved: dict[int, str]
+) -> dict[int, str]:
     """The position of each column that a field names, and the pointer to its name."""
     chosen: dict[int, str] = {}
     for number, name in enumerate(names):
         pointer = f"/dataset/{field}/{number}"
         position = index.find(name, pointer)
         if position in reserved or (position in chosen and field == "features"):
-            role = {TARGET: "the target", WEIGHTS: "the weights"}.get(reserved.get(position, ""), "a feature")
+            role = {TARGET: "the target", WEIGHTS: "the weights"}.get(
+                reserved.get(position, ""), "a feature"
+            )
             raise InvalidInputError(
                 f"Column {quoted(name)} is already {role}.",
                 pointer,
@@ -141,14 +155,20 @@ def named(index: NameIndex, names: Sequence[str], field: str, reserved: dict[int
 def check_usable(column: Column, pointer: str, missing: str, loss: LossName) -> None:
     name = quoted(column.name)
     allowed = {TARGET: ("number", "boolean", "date"), WEIGHTS: ("number", "boolean")}.get(pointer)
-    if allowed and column.type not in allowed and not (pointer == TARGET and loss == "logistic" and column.levels):
+    if (
+        allowed
+        and column.type not in allowed
+        and not (pointer == TARGET and loss == "logistic" and column.levels)
+    ):
         two = pointer == TARGET and len(column.levels) == 2
         example = f", such as {quoted(column.levels[0])}" if column.levels else ""
         raise InvalidInputError(
             f"Column {name} holds {column.type} values{example}.",
             pointer,
             code="wrong_column_type",
-            remedy='Name a numeric column, or set model.loss to "logistic".' if two else "Name a numeric column.",
+            remedy='Name a numeric column, or set model.loss to "logistic".'
+            if two
+            else "Name a numeric column.",
             fix={"model": {"loss": "logistic"}} if two else None,
         )
     if missing == "error" and column.missing and (spot := column.first_missing):
@@ -167,11 +187,16 @@ def check_usable(column: Column, pointer: str, missing: str, loss: LossName) -> 
         )
 
 
-def target_values(table: Table, position: int, rows: Rows, loss: LossName) -> tuple[Floats, tuple[str, ...]]:
+def target_values(
+    table: Table, position: int, rows: Rows, loss: LossName
+) -> tuple[Floats, tuple[str, ...]]:
     column, y = table.columns[position], table.numbers[:, position][rows]
 
     def place(row: int) -> tuple[str, str]:
-        return f"row {np.arange(table.rows)[rows][row] + 1:,} of column {quoted(column.name)}", TARGET
+        return (
+            f"row {np.arange(table.rows)[rows][row] + 1:,} of column {quoted(column.name)}",
+            TARGET,
+        )
 
     if column.levels:
         return two_classes(y, column.levels, place)
@@ -179,18 +204,27 @@ def target_values(table: Table, position: int, rows: Rows, loss: LossName) -> tu
     return y, ()
 
 
-def complete_rows(table: Table, used: list[int], within: NDArray[np.bool_] | None = None) -> tuple[Rows, str]:
+def complete_rows(
+    table: Table, used: list[int], within: NDArray[np.bool_] | None = None
+) -> tuple[Rows, str]:
     """The rows without a gap in the columns used, and what became of the others. `within` has done that already."""
     if within is not None:
-        return within, f"Gaps in some candidate's columns cost {(~within).sum():,} of {table.rows:,} rows."
-    gappy = sorted((at for at in used if table.columns[at].missing), key=lambda at: -table.columns[at].missing)
+        return (
+            within,
+            f"Gaps in some candidate's columns cost {(~within).sum():,} of {table.rows:,} rows.",
+        )
+    gappy = sorted(
+        (at for at in used if table.columns[at].missing), key=lambda at: -table.columns[at].missing
+    )
     if not gappy:
         return slice(None), ""
     complete = np.ones(table.rows, dtype=bool)
     for position in gappy:
         complete &= ~np.isnan(table.numbers[:, position])
     dropped = table.rows - int(complete.sum())
-    gaps = listed([f"{table.columns[at].missing:,} in {quoted(table.columns[at].name)}" for at in gappy])
+    gaps = listed(
+        [f"{table.columns[at].missing:,} in {quoted(table.columns[at].name)}" for at in gappy]
+    )
     if dropped == table.rows:
         raise InvalidInputError(
             f"Every row has a missing value: {gaps}. Name features that leave the emptiest columns out.",
@@ -198,11 +232,19 @@ def complete_rows(table: Table, used: list[int], within: NDArray[np.bool_] | Non
             code="missing_values",
         )
     verb = "was" if dropped == 1 else "were"
-    return complete, f"{dropped:,} of {table.rows:,} rows {verb} dropped for missing values: {gaps}."
+    return (
+        complete,
+        f"{dropped:,} of {table.rows:,} rows {verb} dropped for missing values: {gaps}.",
+    )
 
 
 def _variables(
-    table: Table, chosen: dict[int, str], rows: Rows, categories: Container[int], intercept: bool, settings: Settings
+    table: Table,
+    chosen: dict[int, str],
+    rows: Rows,
+    categories: Container[int],
+    intercept: bool,
+    settings: Settings,
 ) -> dict[int, Variable]:
     constant = intercept or any(is_ones(table, at) for at in chosen if at not in categories)
     sources = {}
@@ -211,7 +253,9 @@ def _variables(
         source = Variable.of(column)
         # A level that only dropped rows have would be a column of zeros.
         if position in categories or (column.levels and not isinstance(rows, slice)):
-            values = np.unique(table.numbers[:, position][rows])[: settings.max_columns + 2].tolist()
+            values = np.unique(table.numbers[:, position][rows])[
+                : settings.max_columns + 2
+            ].tolist()
             source = category(source, values, by_number=position in categories)
         if source.levels and not constant:
             source, constant = replace(source, baselines=0), True
@@ -236,32 +280,54 @@ def category(source: Variable, values: list[float], *, by_number: bool) -> Varia
                 remedy="Send them as text, or read the file with this column in text_columns.",
                 fix={"upload": {"text_columns": [source.name]}},
             )
-        cells = [bool(value) if source.type == "boolean" else value + 0.0 for value in values]  # -0 is 0.
+        cells = [
+            bool(value) if source.type == "boolean" else value + 0.0 for value in values
+        ]  # -0 is 0.
         levels = [write_date(cell) if source.type == "date" else label(cell) for cell in cells]
         return replace(source, levels=tuple(levels), values=tuple(values))
     levels = [source.levels[int(code)] for code in values]
     if by_number:
-        levels.sort(key=lambda level: math.inf if (number := read_cell(level, "number", ".")) is None else number)
+        levels.sort(
+            key=lambda level: (
+                math.inf if (number := read_cell(level, "number", ".")) is None else number
+            )
+        )
     return replace(source, levels=tuple(levels))
 
 
-def _check_features(sources: list[Variable], left_out: dict[str, str], rows: int, settings: Settings) -> None:
+def _check_features(
+    sources: list[Variable], left_out: dict[str, str], rows: int, settings: Settings
+) -> None:
     if not sources:
         reasons = listed([f"{quoted(name)} ({reason})" for name, reason in left_out.items()])
-        advice = f"Left out: {reasons}. Name them in features to use them anyway." if left_out else "Add a column."
+        advice = (
+            f"Left out: {reasons}. Name them in features to use them anyway."
+            if left_out
+            else "Add a column."
+        )
         raise InvalidInputError(
-            f"No feature is left to predict the target from. {advice}", "/dataset", code="no_features"
+            f"No feature is left to predict the target from. {advice}",
+            "/dataset",
+            code="no_features",
         )
     widest = max(sources, key=lambda source: len(source.levels))
-    levels = f"{len(widest.levels):,}" if len(widest.levels) <= settings.max_columns + 1 else "too many"
+    levels = (
+        f"{len(widest.levels):,}" if len(widest.levels) <= settings.max_columns + 1 else "too many"
+    )
     cause = f" Column {quoted(widest.name)} has {levels} levels." if widest.levels else ""
-    check_size(rows, sum(len(source.feature_names) for source in sources), settings, "/dataset", cause)
+    check_size(
+        rows, sum(len(source.feature_names) for source in sources), settings, "/dataset", cause
+    )
 
 
 def _blocks(table: Table, sources: dict[int, Variable], rows: Rows) -> tuple[Floats, ...]:
     runs: list[list[int]] = []  # Neighbouring numeric columns share a block.
     for position, source in sources.items():
-        if runs and runs[-1][-1] == position - 1 and not (source.levels or sources[position - 1].levels):
+        if (
+            runs
+            and runs[-1][-1] == position - 1
+            and not (source.levels or sources[position - 1].levels)
+        ):
             runs[-1].append(position)
         else:
             runs.append([position])
@@ -272,7 +338,9 @@ def _blocks(table: Table, sources: dict[int, Variable], rows: Rows) -> tuple[Flo
         source, levels = sources[run[0]], table.columns[run[0]].levels
         if source.type == "text":
             code_of = {level: code for code, level in enumerate(levels)}
-            source = replace(source, values=tuple(code_of.get(level, -1) for level in source.levels))
+            source = replace(
+                source, values=tuple(code_of.get(level, -1) for level in source.levels)
+            )
         blocks.append(source.expand(block[:, 0]) if source.levels else block)
     return tuple(blocks)
 
@@ -282,6 +350,8 @@ def weight_values(table: Table, position: int, rows: Rows) -> Floats:
     if not weights.any():
         name = quoted(table.columns[position].name)
         raise InvalidInputError(
-            f"Every weight in column {name} is zero. At least one must be positive.", WEIGHTS, code="unusable_value"
+            f"Every weight in column {name} is zero. At least one must be positive.",
+            WEIGHTS,
+            code="unusable_value",
         )
     return weights

@@ -33,9 +33,15 @@ def two_classes(codes: Array, levels: Sequence[str], place: Place) -> tuple[Arra
 
 def check_values(loss: LossName, y: Array, place: Place) -> None:
     if loss == "logistic" and (wrong := (y != 0) & (y != 1)).any():
-        needs, remedy = "0 and 1, booleans, or two words", "Write the two classes so, or use another loss."
+        needs, remedy = (
+            "0 and 1, booleans, or two words",
+            "Write the two classes so, or use another loss.",
+        )
     elif loss == "poisson" and (wrong := y < 0).any():
-        needs, remedy = "counts of zero or more", "Correct it, mark it as missing, or use another loss."
+        needs, remedy = (
+            "counts of zero or more",
+            "Correct it, mark it as missing, or use another loss.",
+        )
     else:
         return
     row = int(wrong.argmax())

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from downslope import control
+from downslope.caching import cached_property
 from downslope.errors import InvalidInputError
 from downslope.features.encoding import Encoding
 from downslope.schemas.datasets import NewRows
 from downslope.settings import Settings
 from downslope.solvers.arrays import Array
-from downslope.solvers.caching import cached_property
-from downslope.solvers.control import Control
 from downslope.solvers.design import Design
 
 WHOLE_NUMBERS = 2.0**53
@@ -32,7 +32,9 @@ Term = tuple[Factor, ...]
 
 
 def raw_powers(degrees: Sequence[int]) -> tuple[Term, ...]:
-    return tuple((Factor(at),) * power for at, degree in enumerate(degrees) for power in range(1, degree + 1))
+    return tuple(
+        (Factor(at),) * power for at, degree in enumerate(degrees) for power in range(1, degree + 1)
+    )
 
 
 @dataclass(frozen=True)
@@ -44,23 +46,25 @@ class Features:
     @cached_property
     def parameter_names(self) -> list[str]:
         names = self.encoding.feature_names
-        return ["intercept"] * self.intercept + (list(names) if self.plain else [_name(t, names) for t in self.terms])
+        return ["intercept"] * self.intercept + (
+            list(names) if self.plain else [_name(t, names) for t in self.terms]
+        )
 
     @cached_property
     def plain(self) -> bool:
         """Whether the terms are the features themselves."""
         return self.terms == raw_powers([1] * len(self.encoding.feature_names))
 
-    def design(
-        self, blocks: tuple[Array, ...], y: Array, pointer: str, l2: float = 0.0, control: Control | None = None
-    ) -> Design:
+    def design(self, blocks: tuple[Array, ...], y: Array, pointer: str, l2: float = 0.0) -> Design:
         if self.plain:
             return Design(blocks, y, intercept=self.intercept, l2=l2)
-        design = design_of(self.terms, columns_of(blocks), y, self.intercept, l2, control)
+        design = design_of(self.terms, columns_of(blocks), y, self.intercept, l2)
         if not np.isfinite([design.blocks[0].min(), design.blocks[0].max()]).all():
             if self.encoding.derived:
                 reason = "A product or a power in the formula overflows."
-                raise InvalidInputError(reason, "/dataset/formula", code="overflow", remedy="Rescale its columns.")
+                raise InvalidInputError(
+                    reason, "/dataset/formula", code="overflow", remedy="Rescale its columns."
+                )
             raise InvalidInputError(
                 f"A feature overflows when raised to the power {max(map(len, self.terms))}.",
                 pointer,
@@ -76,12 +80,16 @@ class Features:
         given = len(rows.records or ()) if rows.x is None else len(rows.x)
         if given * width > max_cells:
             raise InvalidInputError(
-                f"At most {max_cells // width:,} rows can be predicted at once. Send fewer.", pointer, code="past_limit"
+                f"At most {max_cells // width:,} rows can be predicted at once. Send fewer.",
+                pointer,
+                code="past_limit",
             )
         if rows.x is None:
             return encoding.encode(rows.records or [], f"{pointer}/records")
         if encoding.derived and any(source.levels for source in encoding.sources):
-            raise InvalidInputError("The formula has a column of text. Give records.", f"{pointer}/x")
+            raise InvalidInputError(
+                "The formula has a column of text. Give records.", f"{pointer}/x"
+            )
         x = rows.x.reshape(given, -1)
         if x.shape[1] != count:
             raise InvalidInputError(
@@ -114,9 +122,7 @@ def design_of(
     y: Array,
     intercept: bool,
     l2: float = 0.0,
-    control: Control | None = None,
 ) -> Design:
-    control = control or Control()
     matrix = np.empty((len(terms), len(y)))
     made: dict[Term, Array] = {}
 
@@ -130,7 +136,10 @@ def design_of(
     for term, row in zip(terms, matrix, strict=True):
         control.check()
         made[term] = product(term, row)
-    offsets = {factor: _offset(columns[factor.feature], factor.centre) for factor in {term[-1] for term in terms}}
+    offsets = {
+        factor: _offset(columns[factor.feature], factor.centre)
+        for factor in {term[-1] for term in terms}
+    }
     return Design(
         (matrix.T,),
         y,
@@ -145,7 +154,9 @@ def _powers(terms: Sequence[Term]) -> list[int]:
     """Each term's exponent, where it follows all the lower powers of its feature. Otherwise it counts as a column."""
     powers: list[int] = []
     for before, term in zip(((), *terms), terms, strict=False):
-        follows = before and before == term[:-1] and len(set(term)) == 1 and powers[-1] == len(before)
+        follows = (
+            before and before == term[:-1] and len(set(term)) == 1 and powers[-1] == len(before)
+        )
         powers.append(len(term) if follows else 1)
     return powers
 
@@ -156,7 +167,11 @@ def is_exact(values: Array) -> bool:
 
 
 def _offset(values: Array, centre: float) -> float:
-    return 0.0 if not centre or is_exact(values) else abs(centre) / (float(np.std(values - centre)) or np.inf)
+    return (
+        0.0
+        if not centre or is_exact(values)
+        else abs(centre) / (float(np.std(values - centre)) or np.inf)
+    )
 
 
 def _name(term: Term, names: Sequence[str]) -> str:
@@ -175,6 +190,8 @@ def predict(rows: Design, parameters: Array, pointer: str) -> Array:
     if not np.isfinite(values).all():
         row = int(np.isfinite(values).argmin())
         raise InvalidInputError(
-            f"The prediction for row {row + 1} overflows. Check its values.", pointer, code="overflow"
+            f"The prediction for row {row + 1} overflows. Check its values.",
+            pointer,
+            code="overflow",
         )
     return values

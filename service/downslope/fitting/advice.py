@@ -82,17 +82,25 @@ def advise(case: Case) -> list[Notice]:
     ending = f"After {case.outcome.steps:,} steps the relative cost gap is {case.gap:.3g}; converged means 1e-06."
     if _at_rounding_floor(case) and not case.problem.design.intercept:
         remedy = "Set model.fit_intercept to true, so that they can be centred."
-        return [Notice(code="not_converged", message=f"{ending} {_ROUNDING} {remedy}", cause="rounding")]
+        return [
+            Notice(code="not_converged", message=f"{ending} {_ROUNDING} {remedy}", cause="rounding")
+        ]
     cause, reason, fix = _explain(case)
     return [_notice(case, "not_converged", cause, f"{ending} {reason}", fix)]
 
 
 def _notice(
-    case: Case, code: Literal["unstable_learning_rate", "not_converged"], cause: Cause, reason: str, fix: Fix
+    case: Case,
+    code: Literal["unstable_learning_rate", "not_converged"],
+    cause: Cause,
+    reason: str,
+    fix: Fix,
 ) -> Notice:
     config, plan, l1 = case.config, case.plan, case.problem.design.l1
     remedy = _remedy(case, fix)
-    if not remedy or (l1 and plan.theory.circles(plan.batching)):  # Its own best settings fall short.
+    if not remedy or (
+        l1 and plan.theory.circles(plan.batching)
+    ):  # Its own best settings fall short.
         method = "batch" if plan.objective.quadratic else "coordinate_descent" if l1 else "newton"
         if method == config.method:
             remedy = "Raise max_steps, or take the optimum from closed_form."
@@ -108,12 +116,18 @@ def _unstable(case: Case) -> bool:
         return True
     if plan.learning_rate < case.limit or (case.outcome.converged and not plan.steady):
         return False
-    unsettled = plan.constant_rate and not plan.average and plan.learning_rate >= plan.theory.settling_limit(plan)
+    unsettled = (
+        plan.constant_rate
+        and not plan.average
+        and plan.learning_rate >= plan.theory.settling_limit(plan)
+    )
     return plan.steady or unsettled or bool(case.gap > max(gaps[0], 1.0))
 
 
 def _at_rounding_floor(case: Case) -> bool:
-    return case.gap <= ROUNDING_GROWTH * case.problem.summary.rounding_gap(case.problem.closed_form.parameters)
+    return case.gap <= ROUNDING_GROWTH * case.problem.summary.rounding_gap(
+        case.problem.closed_form.parameters
+    )
 
 
 def _explain_instability(case: Case) -> tuple[str, Fix]:
@@ -130,9 +144,7 @@ def _explain_instability(case: Case) -> tuple[str, Fix]:
         reason = f"{rate} is not below this data set's stability limit of {case.limit:.4g}{with_momentum}."
         if plan.limit and plan.limit.kind != "exact":
             where = "everywhere" if plan.limit.kind == "safe_bound" else "near the optimum"
-            reason = (
-                f"{rate} overshoots and cannot settle. Rates below {case.limit:.4g} are safe {where}{with_momentum}."
-            )
+            reason = f"{rate} overshoots and cannot settle. Rates below {case.limit:.4g} are safe {where}{with_momentum}."
         fix = _exact_fix(case, safe)
         if fix is None and plan.steady and not plan.average:
             reason += f" Below it the run is stable but slow, since the condition number is {case.condition:.3g}."
@@ -158,9 +170,15 @@ def _explain(case: Case) -> tuple[Cause, str, Fix]:
     if case.scaling == "none" and _at_rounding_floor(case):
         return "rounding", _ROUNDING, _automatic(case)
     exact = _exact_fix(case, plan.learning_rate)
-    if stop_reason != "max_steps" and (exact or case.condition <= SLOW_CONDITION or stop_reason == "relative_cost_gap"):
+    if stop_reason != "max_steps" and (
+        exact or case.condition <= SLOW_CONDITION or stop_reason == "relative_cost_gap"
+    ):
         threshold = getattr(plan.stop, stop_reason)
-        return "loose_stop", f"The rule stop.{stop_reason} {threshold:g} ended it too early.", exact or _automatic(case)
+        return (
+            "loose_stop",
+            f"The rule stop.{stop_reason} {threshold:g} ended it too early.",
+            exact or _automatic(case),
+        )
     noisy = _is_noisy(case)
     if noisy and case.short_last_batch:
         return "short_last_batch", _last_batch_note(case).strip(), _automatic(case)
@@ -176,12 +194,18 @@ def _explain(case: Case) -> tuple[Cause, str, Fix]:
     if not noisy and case.condition > SLOW_CONDITION:
         return _explain_slowness(case)
     last_rate = _last_rate(case)
-    if not noisy and (case.config.schedule or plan.listed_rates is not None) and last_rate < plan.learning_rate / 1000:
-        reason = (
-            f"The schedule brought the rate down from {plan.learning_rate:.3g} to {last_rate:.3g} before it arrived."
-        )
+    if (
+        not noisy
+        and (case.config.schedule or plan.listed_rates is not None)
+        and last_rate < plan.learning_rate / 1000
+    ):
+        reason = f"The schedule brought the rate down from {plan.learning_rate:.3g} to {last_rate:.3g} before it arrived."
         return "decayed_rate", reason, _automatic(case)
-    return "too_few_steps", f"It needs more steps than max_steps allowed.{_pace(case)}", exact or _automatic(case)
+    return (
+        "too_few_steps",
+        f"It needs more steps than max_steps allowed.{_pace(case)}",
+        exact or _automatic(case),
+    )
 
 
 def _last_rate(case: Case) -> float:
@@ -193,10 +217,19 @@ def _held_by_decay(case: Case) -> bool:
     transforms = case.plan.transforms
     if not transforms.weight_decay:
         return False
-    if transforms.decoupled and transforms.weight_decay * np.abs(case.outcome.history.parameters[-1]).max() > 0.9:
+    if (
+        transforms.decoupled
+        and transforms.weight_decay * np.abs(case.outcome.history.parameters[-1]).max() > 0.9
+    ):
         return True  # An adaptive step is about as long as the rate, and the decay takes all of that back.
-    bowl, ridge = case.problem.objective("none").bowl, transforms.weight_decay / transforms.greatest_scale
-    curvatures, optimum = bowl.spectrum.singular**2, bowl.spectrum.right @ case.problem.closed_form.parameters
+    bowl, ridge = (
+        case.problem.objective("none").bowl,
+        transforms.weight_decay / transforms.greatest_scale,
+    )
+    curvatures, optimum = (
+        bowl.spectrum.singular**2,
+        bowl.spectrum.right @ case.problem.closed_form.parameters,
+    )
     shift = optimum * ridge / (curvatures + ridge)
     return bool(curvatures @ shift**2 / 2 / bowl.denominator > case.gap / 10)
 
@@ -221,14 +254,20 @@ def _is_noisy(case: Case) -> bool:
     if not plan.theory.circles(plan.batching):
         return False
     if not plan.affine:
-        if case.gap * plan.objective.denominator < plan.theory.noise_floor(plan, _last_rate(case)) / 4:
+        if (
+            case.gap * plan.objective.denominator
+            < plan.theory.noise_floor(plan, _last_rate(case)) / 4
+        ):
             return True
         # A run that is on its way keeps improving, even while it swings; one that circles does not.
         late = history.relative_cost_gap[history.step >= steps // 2]
         third = len(late) // 3
         if steps < SETTLING_STEPS or third < 2:
             return False
-        return bool(np.mean(np.diff(late) > 0) > 0.2 and np.median(late[-third:]) > np.median(late[:third]) / 2)
+        return bool(
+            np.mean(np.diff(late) > 0) > 0.2
+            and np.median(late[-third:]) > np.median(late[:third]) / 2
+        )
     gap = case.gap * plan.objective.denominator
     if gap > 1000 * plan.objective.optimal_cost:
         return False  # Batches disagree at the optimum only as far as it leaves residuals.
@@ -248,7 +287,11 @@ def _last_batch_note(case: Case) -> str:
 
 def _pace(case: Case) -> str:
     needed = case.plan.predicted_steps(CONVERGED_GAP)
-    return "" if needed is None else f" At learning_rate {case.plan.learning_rate:.6g} it takes about {needed:,} steps."
+    return (
+        ""
+        if needed is None
+        else f" At learning_rate {case.plan.learning_rate:.6g} it takes about {needed:,} steps."
+    )
 
 
 def _exact_fix(case: Case, rate: float) -> Fix | None:
@@ -278,11 +321,17 @@ def _automatic(case: Case) -> Fix:
         batching = replace(batching, size=batching.rows, order=None)
     elif isinstance(config, Batched) and batching.last_size < batching.size:
         batching = replace(batching, size=even_batch_size(batching.rows, batching.size))
-    scaling = case.problem.mildest_scaling(config.family.theory.quick_condition(replace(batching, order=None)))
+    scaling = case.problem.mildest_scaling(
+        config.family.theory.quick_condition(replace(batching, order=None))
+    )
     fix: Fix = {"learning_rate": "auto", "scaling": scaling, "schedule": None}
     if "momentum" in config.family.settings:
-        fix["momentum"] = None  # The reply's optimizer has it filled in, even if the request did not.
-    if isinstance(config, Batched) and (batching.size != case.plan.batching.size or config.batches is not None):
+        fix["momentum"] = (
+            None  # The reply's optimizer has it filled in, even if the request did not.
+        )
+    if isinstance(config, Batched) and (
+        batching.size != case.plan.batching.size or config.batches is not None
+    ):
         fix["batch_size"] = batching.size
     return fix | _handed_back(case, type(config))
 
@@ -292,9 +341,13 @@ def _handed_back(case: Case, model: type[Method]) -> Fix:
     fix = _length(case, None) | {"stop": None}
     config, given = case.config, vars(case.config)
     if case.plan.transforms.weight_decay:
-        fix["weight_decay"] = None  # The reply's optimizer has it filled in, even if the request did not.
+        fix["weight_decay"] = (
+            None  # The reply's optimizer has it filled in, even if the request did not.
+        )
     for name, field in model.model_fields.items():
-        if name in (*_HINDRANCES, *config.family.settings) and _differs(given.get(name, field.default), field.default):
+        if name in (*_HINDRANCES, *config.family.settings) and _differs(
+            given.get(name, field.default), field.default
+        ):
             fix[name] = field.default
     return fix
 
@@ -308,9 +361,15 @@ def _remedy(case: Case, fix: Fix) -> str:
             changes["scaling"] = case.scaling
         else:
             changes.pop("scaling", None)
-    to_set = [f"{name} to {json.dumps(value)}" for name, value in changes.items() if value is not None]
+    to_set = [
+        f"{name} to {json.dumps(value)}" for name, value in changes.items() if value is not None
+    ]
     to_drop = [name for name, value in changes.items() if value is None]
-    parts = [f"{verb} {_joined(items)}" for verb, items in (("set", to_set), ("leave out", to_drop)) if items]
+    parts = [
+        f"{verb} {_joined(items)}"
+        for verb, items in (("set", to_set), ("leave out", to_drop))
+        if items
+    ]
     return f"To converge, {', and '.join(parts)}." if parts else ""
 
 

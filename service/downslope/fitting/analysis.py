@@ -33,7 +33,10 @@ def analyze(subject: Subject, context: Context) -> AnalyzeResponse:
             data=baseline.data,
             warnings=baseline.warnings,
             scalings=scalings,
-            recommended={config.method: echo(config, plan) for config, plan in _default_plans(prepared, "auto")},
+            recommended={
+                config.method: echo(config, plan)
+                for config, plan in _default_plans(prepared, "auto")
+            },
         )
 
 
@@ -43,7 +46,9 @@ def _analyze_scaling(prepared: PreparedData, scaling: Scaling) -> ScalingAnalysi
     return ScalingAnalysis(
         eigenvalues=np.append(np.sort(bowl.spectrum.singular**2)[::-1], flat),
         condition_number=defined(bowl.spectrum.condition),
-        methods={config.method: diagnose(plan) for config, plan in _default_plans(prepared, scaling)},
+        methods={
+            config.method: diagnose(plan) for config, plan in _default_plans(prepared, scaling)
+        },
     )
 
 
@@ -54,5 +59,10 @@ def _default_plans(prepared: PreparedData, scaling: str) -> list[tuple[Iterative
         for name, model in METHODS.items()
         if issubclass(model, Iterative) and (model.family.theory.takes_l1 or not problem.design.l1)
     }
-    configs = [model.model_validate({"method": name, "scaling": scaling}) for name, model in models.items()]
-    return [(config, make_plan(config, outline(config, problem.design.rows, names, ""), problem)) for config in configs]
+    configs = [
+        model.model_validate({"method": name, "scaling": scaling}) for name, model in models.items()
+    ]
+    return [
+        (config, make_plan(config, outline(config, problem.design.rows, names, ""), problem))
+        for config in configs
+    ]

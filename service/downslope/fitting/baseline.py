@@ -9,13 +9,13 @@ from downslope.errors import InvalidInputError
 from downslope.features.powers import carried_degree
 from downslope.fitting.preparation import PreparedData
 from downslope.fitting.separation import separation_notice
+from downslope.inference.covariance import Covariance
+from downslope.inference.goodness import goodness, held_out_errors
+from downslope.inference.student import both_tails, critical_value
 from downslope.schemas.inference import Inference
 from downslope.schemas.replies import Baseline, ClosedForm, DataReport, Notice
 from downslope.solvers.design import Design
 from downslope.solvers.summary import CONVERGED_GAP, summarize
-from downslope.stats.covariance import Covariance
-from downslope.stats.goodness import goodness, held_out_errors
-from downslope.stats.student import both_tails, critical_value
 from downslope.wording import counted, quoted, quoted_list
 
 USUAL = Inference()
@@ -27,15 +27,25 @@ def defined(value: float) -> float | None:
 
 
 def report_baseline(
-    prepared: PreparedData, inference: Inference = USUAL, robust: Covariance | None = None, clusters: int = 0
+    prepared: PreparedData,
+    inference: Inference = USUAL,
+    robust: Covariance | None = None,
+    clusters: int = 0,
 ) -> Baseline:
     _check_digits(prepared)
     _check_powers(prepared)
-    source, exact, rank = prepared.source, prepared.problem.closed_form, prepared.problem.summary.rank
+    source, exact, rank = (
+        prepared.source,
+        prepared.problem.closed_form,
+        prepared.problem.summary.rank,
+    )
     errors, freedom = exact.standard_errors, exact.degrees_of_freedom
     if robust is not None:
         errors, freedom = robust.reported(prepared.problem), robust.freedom
-    margin, t_values = critical_value(1 - inference.level, freedom) * errors, exact.parameters / errors
+    margin, t_values = (
+        critical_value(1 - inference.level, freedom) * errors,
+        exact.parameters / errors,
+    )
     figures = goodness(prepared.problem, robust, clusters)
     exists = exact.separating is None
     closed_form = ClosedForm(
@@ -59,10 +69,17 @@ def report_baseline(
         bic=defined(figures.bic),
     )
     if prepared.validation_cost is not None:
-        closed_form.validation_cost = defined(float(prepared.validation_cost(exact.parameters))) if exists else None
+        closed_form.validation_cost = (
+            defined(float(prepared.validation_cost(exact.parameters))) if exists else None
+        )
     if prepared.held_out is not None:
-        rmse, r_squared = held_out_errors(prepared.held_out, exact.parameters) if exists else (math.nan, math.nan)
-        closed_form.validation_rmse, closed_form.validation_r_squared = defined(rmse), defined(r_squared)
+        rmse, r_squared = (
+            held_out_errors(prepared.held_out, exact.parameters) if exists else (math.nan, math.nan)
+        )
+        closed_form.validation_rmse, closed_form.validation_r_squared = (
+            defined(rmse),
+            defined(r_squared),
+        )
     rows = prepared.problem.design.rows
     data = DataReport(
         target=source.target,
@@ -71,7 +88,9 @@ def report_baseline(
         rows_held_out=source.rows - rows,
         columns_left_out=list(source.left_out),
         baseline_levels={
-            each.name: each.levels[0] for each in source.features.encoding.variables if each.levels and each.baselines
+            each.name: each.levels[0]
+            for each in source.features.encoding.variables
+            if each.levels and each.baselines
         },
     )
     if source.classes:
@@ -100,7 +119,10 @@ def _check_digits(prepared: PreparedData) -> None:
     """Refuse a column whose rounding on its way into floats is not dwarfed by the noise in the data."""
     summary = prepared.problem.summary
     for name, steps in prepared.source.coarse:
-        if steps * math.sqrt(min(1.0, 2 * summary.optimal_cost / (summary.y_variance or 1.0))) < NOISE_OVER_ROUNDING:
+        if (
+            steps * math.sqrt(min(1.0, 2 * summary.optimal_cost / (summary.y_variance or 1.0)))
+            < NOISE_OVER_ROUNDING
+        ):
             raise InvalidInputError(
                 f"The values of {quoted(name)} differ only in their last digits, and a float, which holds about 16, "
                 "has rounded those.",
@@ -137,7 +159,7 @@ def _check_powers(prepared: PreparedData) -> None:
         degree = carried = carried_degree(powers[rows, 0], powers.shape[1], design.intercept)
         while degree > 1:
             alone = Design((powers[:, :degree],), design.y, design.weights, design.intercept)
-            if (rank := summarize(alone, prepared.problem.control).rank) == alone.parameters:
+            if (rank := summarize(alone).rank) == alone.parameters:
                 break
             degree = rank - design.intercept
         if degree < carried:
@@ -159,11 +181,17 @@ def _rank_notice(prepared: PreparedData) -> Notice:
     free = list(zip(names, alone, problem.closed_form.free, strict=True))[first:]
     constant = [name for name, is_alone, _ in free if is_alone]
     dependent = [name for name, is_alone, is_free in free if is_free and not is_alone]
-    causes = [f"there are {len(names):,} parameters and only {counted(rows, 'row')}"] if rows < len(names) else []
+    causes = (
+        [f"there are {len(names):,} parameters and only {counted(rows, 'row')}"]
+        if rows < len(names)
+        else []
+    )
     if constant:
         causes.append(f"{quoted_list(constant)} {'is' if len(constant) == 1 else 'are'} constant")
     if dependent:
-        causes.append(f"{quoted_list(dependent)} can be made from each other{' and a constant' * first}")
+        causes.append(
+            f"{quoted_list(dependent)} can be made from each other{' and a constant' * first}"
+        )
     return Notice(
         code="rank_deficient",
         message=f"The optimum is not unique (rank {problem.summary.rank:,} of {len(names):,}): {'; '.join(causes)}. "

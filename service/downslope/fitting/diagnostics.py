@@ -11,7 +11,11 @@ from downslope.solvers.theory import Setup
 
 def diagnose(plan: Plan, engine: EngineName | None = None) -> Diagnostics:
     objective, batching, momentum = plan.objective, plan.batching, plan.theory.best_momentum(plan)
-    goal = CONVERGED_GAP if plan.stop is None or plan.stop.relative_cost_gap is None else plan.stop.relative_cost_gap
+    goal = (
+        CONVERGED_GAP
+        if plan.stop is None or plan.stop.relative_cost_gap is None
+        else plan.stop.relative_cost_gap
+    )
     best = Setup(objective, batching, momentum or 0.0, plan.start, transforms=plan.transforms)
     return Diagnostics(
         scaling=objective.coordinates.scaling,

@@ -5,19 +5,20 @@ from typing import Literal
 import msgspec
 import numpy as np
 
+from downslope import control
 from downslope.errors import InvalidInputError
 from downslope.features.encoding import Encoding
 from downslope.features.expressions import FUNCTIONS, OPERATORS
 from downslope.features.terms import Features, Term, columns_of, raw_powers
 from downslope.fitting.inference import robust_covariance
 from downslope.fitting.preparation import PreparedData
+from downslope.inference.covariance import Covariance, classical
+from downslope.inference.influence import dispersion, has_errors
+from downslope.inference.student import critical_value
 from downslope.schemas.inference import Inference
 from downslope.schemas.replies import CompareResponse, FitResponse
 from downslope.solvers.losses import LossName
 from downslope.solvers.summary import Summary
-from downslope.stats.covariance import Covariance, classical
-from downslope.stats.influence import dispersion, has_errors
-from downslope.stats.student import critical_value
 
 
 class Uncertainty(msgspec.Struct, frozen=True):
@@ -64,7 +65,10 @@ class FittedModel(msgspec.Struct, frozen=True):
 
 
 def keep_model(
-    prepared: PreparedData, reply: FitResponse | CompareResponse, inference: Inference, robust: Covariance | None = None
+    prepared: PreparedData,
+    reply: FitResponse | CompareResponse,
+    inference: Inference,
+    robust: Covariance | None = None,
 ) -> FittedModel:
     """`robust` spares the pass over the data, if it has been made."""
     source, problem, exact = prepared.source, prepared.problem, reply.closed_form.parameters
@@ -75,9 +79,12 @@ def keep_model(
         if np.isfinite(found.root).all():
             factor = critical_value(1 - inference.level, found.freedom)
             uncertainty = Uncertainty(found.centre.tolist(), found.root.tolist(), noise, factor)
-    columns, ranges = columns_of(problem.design.blocks if features.plain else source.arrays()[0]), {}
+    columns, ranges = (
+        columns_of(problem.design.blocks if features.plain else source.arrays()[0]),
+        {},
+    )
     for at in features.encoding.quantities:
-        problem.control.check()
+        control.check()
         ranges[at] = float(columns[at].min()), float(columns[at].max())
     return FittedModel(
         features.encoding,
@@ -118,7 +125,9 @@ def read_model(text: bytes) -> FittedModel:
 
 def _unusable(why: str) -> InvalidInputError:
     reason = f"This is not a model that this release of Downslope can read: {why}."
-    return InvalidInputError(reason, code="damaged_file", remedy="Save it again, or upgrade if a later one wrote it.")
+    return InvalidInputError(
+        reason, code="damaged_file", remedy="Save it again, or upgrade if a later one wrote it."
+    )
 
 
 def _is_whole(model: FittedModel) -> bool:
@@ -127,11 +136,15 @@ def _is_whole(model: FittedModel) -> bool:
         depth = 0
         for step in derived.steps:
             depth += -(step in OPERATORS) if isinstance(step, str) else 1
-            if depth < 1 or not (isinstance(step, tuple) or step in FUNCTIONS or step in range(len(encoding.sources))):
+            if depth < 1 or not (
+                isinstance(step, tuple) or step in FUNCTIONS or step in range(len(encoding.sources))
+            ):
                 return False
         if depth != 1 or not any(isinstance(step, int) for step in derived.steps):
             return False
-    vectors = [found for _, found in model.runs] + ([] if model.closed_form is None else [model.closed_form])
+    vectors = [found for _, found in model.runs] + (
+        [] if model.closed_form is None else [model.closed_form]
+    )
     vectors += model.flat or ()
     lengths = set(map(len, vectors)) | ({len(spread.centre), len(spread.root)} if spread else set())
     positions = {factor.feature for term in model.terms for factor in term} | model.ranges.keys()
@@ -140,6 +153,9 @@ def _is_whole(model: FittedModel) -> bool:
         and lengths == {len(model.terms) + model.intercept}
         and positions <= set(range(len(encoding.feature_names)))
         and len(model.classes) in (0, 2)
-        and all(len(each.values) in (0, len(each.levels)) for each in (*encoding.sources, *encoding.variables))
+        and all(
+            len(each.values) in (0, len(each.levels))
+            for each in (*encoding.sources, *encoding.variables)
+        )
         and (spread is None or len(set(map(len, spread.root))) == 1)
     )

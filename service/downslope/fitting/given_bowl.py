@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from downslope import control
 from downslope.errors import Fix, InvalidInputError
 from downslope.schemas.datasets import Quadratic
 from downslope.schemas.requests import SplitSubject, Subject
 from downslope.solvers.arrays import EPSILON, Array
-from downslope.solvers.control import Control
 from downslope.solvers.summary import CUBE_SECONDS
 
 POINTER = "/dataset/quadratic/hessian"
@@ -21,7 +21,11 @@ def check_model(subject: Subject) -> None:
     if names := [name for name, is_wrong in wrong.items() if is_wrong]:
         pointer, fix = f"/model/{names[0]}", {"model": dict.fromkeys([*names, "huber_delta"])}
     elif isinstance(subject, SplitSubject) and subject.validation_fraction:
-        names, pointer, fix = ["validation_fraction"], "/validation_fraction", {"validation_fraction": None}
+        names, pointer, fix = (
+            ["validation_fraction"],
+            "/validation_fraction",
+            {"validation_fraction": None},
+        )
     else:
         return
     reason = "dataset.quadratic gives the cost itself, with no intercept and no rows to model."
@@ -30,7 +34,7 @@ def check_model(subject: Subject) -> None:
 
 
 @np.errstate(all="ignore")
-def bowl_rows(bowl: Quadratic, control: Control) -> tuple[Array, Array]:
+def bowl_rows(bowl: Quadratic) -> tuple[Array, Array]:
     """x is the Hessian's square root, taken at a diagonal of ones so that no unit costs digits."""
     size = len(bowl.hessian)
     control.reserve(48 * size**2)
@@ -50,9 +54,7 @@ def bowl_rows(bowl: Quadratic, control: Control) -> tuple[Array, Array]:
     curvatures, axes = np.linalg.eigh(scaled)
     rounding = 8 * size * EPSILON * curvatures[-1]
     if curvatures[0] < -rounding:
-        message = (
-            "hessian has a negative eigenvalue, so the cost falls for ever and has no optimum. Raise its diagonal."
-        )
+        message = "hessian has a negative eigenvalue, so the cost falls for ever and has no optimum. Raise its diagonal."
         raise InvalidInputError(message, POINTER, code="not_a_bowl")
     x = axes * np.sqrt(size * np.where(curvatures > rounding, curvatures, 0.0)) @ axes.T * units
     return x, np.zeros(size) if bowl.optimum is None else x @ bowl.optimum

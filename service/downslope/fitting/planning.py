@@ -7,7 +7,14 @@ import numpy as np
 
 from downslope.errors import Fix, InvalidInputError
 from downslope.schemas import schedules as configs
-from downslope.schemas.optimizers import METHODS, Batched, Iterative, Ordered, StopRules, Transformed
+from downslope.schemas.optimizers import (
+    METHODS,
+    Batched,
+    Iterative,
+    Ordered,
+    StopRules,
+    Transformed,
+)
 from downslope.solvers import schedules
 from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.batches import Batching, even_batch_size
@@ -59,14 +66,23 @@ def outline(config: Iterative, rows: int, names: list[str], pointer: str) -> Out
             code="wrong_shape",
         )
     batching = _batching(config, rows, pointer)
-    lists = {name: len(given) for name in _BY_STEP if isinstance(given := vars(config).get(name), list)}
+    lists = {
+        name: len(given) for name in _BY_STEP if isinstance(given := vars(config).get(name), list)
+    }
     lasting = dict(lists)
     if batching.order is not None:
         name = "row_order" if batching.cuts is None else "batches"
         lists[name], lasting[name] = len(batching.order), batching.order_steps
-    most, shortest = min(((steps, name) for name, steps in lasting.items()), default=(LONGEST_RUN, ""))
-    lengths = {"max_steps": config.max_steps, "epochs": config.epochs and config.epochs * batching.steps_per_epoch}
-    length, name = min(((steps, name) for name, steps in lengths.items() if steps is not None), default=(None, ""))
+    most, shortest = min(
+        ((steps, name) for name, steps in lasting.items()), default=(LONGEST_RUN, "")
+    )
+    lengths = {
+        "max_steps": config.max_steps,
+        "epochs": config.epochs and config.epochs * batching.steps_per_epoch,
+    }
+    length, name = min(
+        ((steps, name) for name, steps in lengths.items() if steps is not None), default=(None, "")
+    )
     if length is not None and length > most:
         limit = f"{shortest} lasts for" if shortest else "a run can take"
         raise InvalidInputError(
@@ -84,7 +100,9 @@ def _batching(config: Iterative, rows: int, pointer: str) -> Batching:
     if isinstance(config, Ordered) and config.batches is not None:
         return _given_batches(config, config.batches, rows, pointer)
     size = config.batch_size if isinstance(config, Batched) else None
-    size = size or {"all": rows, "one": 1, "some": None}[config.rows_per_step] or even_batch_size(rows)
+    size = (
+        size or {"all": rows, "one": 1, "some": None}[config.rows_per_step] or even_batch_size(rows)
+    )
     size = min(size, rows)
     if not isinstance(config, Ordered) or (size == rows and config.row_order is None):
         return Batching(rows, size)
@@ -104,7 +122,9 @@ def _given_batches(config: Ordered, batches: list[Any], rows: int, pointer: str)
             f"{pointer}/batches/{sizes.argmax()}",
             code="conflicting_fields",
             remedy="Leave batch_size out." if batched else "Use method minibatch.",
-            fix=_optimizer_fix(pointer, batch_size=None) if batched else _optimizer_fix(pointer, method="minibatch"),
+            fix=_optimizer_fix(pointer, batch_size=None)
+            if batched
+            else _optimizer_fix(pointer, method="minibatch"),
         )
     highest = int(np.searchsorted(cuts, order.argmax(), "right")) - 1
     row_indices(batches[highest], rows, f"{pointer}/batches/{highest}")
@@ -137,31 +157,54 @@ def check_l1(config: Iterative, pointer: str) -> None:
     fix: Fix
     if not family_of(config).theory.takes_l1:
         name, reason = "method", f"{config.method} cannot take an l1 penalty."
-        fix = {key: value for key, value in to_method(config, "fista").items() if key in config.model_fields_set}
+        fix = {
+            key: value
+            for key, value in to_method(config, "fista").items()
+            if key in config.model_fields_set
+        }
         takers = [
-            method for method, model in METHODS.items() if issubclass(model, Iterative) and model.family.theory.takes_l1
+            method
+            for method, model in METHODS.items()
+            if issubclass(model, Iterative) and model.family.theory.takes_l1
         ]
         remedy = f"Use one of {', '.join(takers)}."
     elif config.learning_rate == "exact":
         name, reason = "learning_rate", "An exact line search cannot take an l1 penalty."
         remedy, fix = 'Use "backtracking".', {"learning_rate": "backtracking"}
     elif config.scaling == "whiten":
-        name, reason = "scaling", "Whitening mixes the parameters, and an l1 penalty acts on each by itself."
+        name, reason = (
+            "scaling",
+            "Whitening mixes the parameters, and an l1 penalty acts on each by itself.",
+        )
         remedy, fix = 'Use "standardize".', {"scaling": "standardize"}
     elif isinstance(config, Transformed) and config.clip_norm:
-        name, reason = "clip_norm", "An l1 penalty is no part of the gradient, so clipping would move the optimum."
+        name, reason = (
+            "clip_norm",
+            "An l1 penalty is no part of the gradient, so clipping would move the optimum.",
+        )
         remedy, fix = "Leave clip_norm out.", {"clip_norm": None}
     else:
         return
     raise InvalidInputError(
-        reason, f"{pointer}/{name}", code="conflicting_fields", remedy=remedy, fix=_optimizer_fix(pointer, **fix)
+        reason,
+        f"{pointer}/{name}",
+        code="conflicting_fields",
+        remedy=remedy,
+        fix=_optimizer_fix(pointer, **fix),
     )
 
 
 def to_method(config: Iterative, method: str) -> Fix:
     """The change to another method at its automatic settings."""
-    foreign = dict.fromkeys(sorted(type(config).model_fields.keys() - METHODS[method].model_fields.keys()))
-    return {"method": method, "learning_rate": "auto", "scaling": "auto", "schedule": None} | foreign
+    foreign = dict.fromkeys(
+        sorted(type(config).model_fields.keys() - METHODS[method].model_fields.keys())
+    )
+    return {
+        "method": method,
+        "learning_rate": "auto",
+        "scaling": "auto",
+        "schedule": None,
+    } | foreign
 
 
 def _transforms(config: Iterative, batching: Batching) -> Transforms:
@@ -169,8 +212,13 @@ def _transforms(config: Iterative, batching: Batching) -> Transforms:
         return NO_TRANSFORMS
     given, usual = vars(config), 0.0 if config.learning_rate == "auto" else config.usual_decay
     decay = usual if config.weight_decay is None else config.weight_decay
-    decoupled, momenta = given.get("decoupled_weight_decay"), tuple(given.get("momentum_by_step") or ())
-    has_velocity = bool(momenta) or given.get("momentum") != 0  # Without one, torch ignores dampening.
+    decoupled, momenta = (
+        given.get("decoupled_weight_decay"),
+        tuple(given.get("momentum_by_step") or ()),
+    )
+    has_velocity = (
+        bool(momenta) or given.get("momentum") != 0
+    )  # Without one, torch ignores dampening.
     return Transforms(
         gradient_scale=config.gradient_scale or 1.0,
         clip_norm=config.clip_norm,
@@ -183,7 +231,9 @@ def _transforms(config: Iterative, batching: Batching) -> Transforms:
     )
 
 
-def make_plan(config: Iterative, shape: Outline, problem: Regression, include: frozenset[str] = frozenset()) -> Plan:
+def make_plan(
+    config: Iterative, shape: Outline, problem: Regression, include: frozenset[str] = frozenset()
+) -> Plan:
     """`include` is what the history will hold."""
     automatic, batching, family = config.learning_rate == "auto", shape.batching, family_of(config)
     scaling, theory = config.scaling, family.theory
@@ -191,7 +241,10 @@ def make_plan(config: Iterative, shape: Outline, problem: Regression, include: f
         scaling = problem.mildest_scaling(theory.quick_condition(batching)) if automatic else "none"
     objective = problem.objective(scaling)
     start = _start(config, objective.coordinates)
-    if start is not None and not objective.gap(objective.coordinates.state(start)) < objective.largest_gap:
+    if (
+        start is not None
+        and not objective.gap(objective.coordinates.state(start)) < objective.largest_gap
+    ):
         raise InvalidInputError(
             "The cost at initial_parameters is outside the range of a float.",
             f"{shape.pointer}/initial_parameters",
@@ -210,7 +263,13 @@ def make_plan(config: Iterative, shape: Outline, problem: Regression, include: f
     setup = Setup(objective, batching, settings.get("momentum", 0.0), start, transforms=transforms)
     given = config.learning_rate
     listed = np.array(given) if isinstance(given, list) else None
-    rate = theory.best_rate(setup) if isinstance(given, str) else max(given) if isinstance(given, list) else given
+    rate = (
+        theory.best_rate(setup)
+        if isinstance(given, str)
+        else max(given)
+        if isinstance(given, list)
+        else given
+    )
     search = None if config.scheduled else theory.best_search(objective)
     if given != "auto":
         search = given if isinstance(given, str) else None
@@ -218,14 +277,19 @@ def make_plan(config: Iterative, shape: Outline, problem: Regression, include: f
         raise OverflowError
 
     arrives = automatic and objective.optimum.separating is None and not transforms.weight_decay
-    length = theory.default_length(setup, automatic=arrives) if shape.length is None else shape.length
+    length = (
+        theory.default_length(setup, automatic=arrives) if shape.length is None else shape.length
+    )
     schedule: schedules.Schedule = schedules.Constant()
     if config.schedule is not None:
         schedule = _schedule(config.schedule, length)
     elif automatic:
         schedule = theory.best_schedule(setup, rate)
 
-    stop, stepper = Stop(**config.stop.model_dump()) if config.stop else None, family.configured(search, **settings)
+    stop, stepper = (
+        Stop(**config.stop.model_dump()) if config.stop else None,
+        family.configured(search, **settings),
+    )
     shows_state = "state" in include and bool(family.state_names)
     if family.stepper is RuleStepper and (transforms != NO_TRANSFORMS or shows_state):
         stepper = ChainStepper(family, stepper.settings, None, transforms, shows_state)
@@ -245,15 +309,26 @@ def make_plan(config: Iterative, shape: Outline, problem: Regression, include: f
     )
     if stop is not None or shape.length is not None:
         return plan
-    if config.average or objective.optimum.separating is not None or (config.rows_per_step != "all" and batching.full):
+    if (
+        config.average
+        or objective.optimum.separating is not None
+        or (config.rows_per_step != "all" and batching.full)
+    ):
         return replace(plan, stop=Stop(CONVERGED_GAP))
     exact = plan.affine and batching.full
-    return replace(plan, stop=Stop(tightest_gap(objective.bowl, plan.first_state) if exact else theory.goal(batching)))
+    return replace(
+        plan,
+        stop=Stop(
+            tightest_gap(objective.bowl, plan.first_state) if exact else theory.goal(batching)
+        ),
+    )
 
 
 def _start(config: Iterative, coordinates: Coordinates) -> Array | None:
     if config.initial_parameters == "random":
-        return coordinates.to_user(np.random.default_rng(config.seed).standard_normal(coordinates.width))
+        return coordinates.to_user(
+            np.random.default_rng(config.seed).standard_normal(coordinates.width)
+        )
     return None if config.initial_parameters is None else np.array(config.initial_parameters)
 
 
@@ -263,7 +338,12 @@ def _schedule(config: configs.ScheduleConfig, length: int) -> schedules.Schedule
     fields = (model(type=name) if isinstance(config, str) else config).model_dump(exclude={"type"})
     warmup = fields.pop("warmup_steps") or 0
     length = max(1, length - warmup)
-    by_length = {"every": max(1, length // 10), "factor": 0.01 ** (1 / length), "decay": 99 / length, "steps": length}
+    by_length = {
+        "every": max(1, length // 10),
+        "factor": 0.01 ** (1 / length),
+        "decay": 99 / length,
+        "steps": length,
+    }
     schedule: schedules.Schedule = build(
         **{key: by_length[key] if value is None else value for key, value in fields.items()}
     )
@@ -275,8 +355,12 @@ def echo(config: Iterative, plan: Plan) -> Iterative:
     schedule, warmup = plan.schedule, dict[str, int]()
     if isinstance(schedule, schedules.Warmup):
         warmup, schedule = {"warmup_steps": schedule.steps}, schedule.then
-    name, model = next((name, model) for name, (model, kind) in _SCHEDULES.items() if isinstance(schedule, kind))
-    rules = plan.stop and {key: value for key, value in vars(plan.stop).items() if value is not None}
+    name, model = next(
+        (name, model) for name, (model, kind) in _SCHEDULES.items() if isinstance(schedule, kind)
+    )
+    rules = plan.stop and {
+        key: value for key, value in vars(plan.stop).items() if value is not None
+    }
     fields = {
         **vars(config),
         **dict(plan.stepper.settings),
@@ -296,4 +380,6 @@ def echo(config: Iterative, plan: Plan) -> Iterative:
     if plan.batching.order is not None:
         del fields["shuffle"]
     known = type(config).model_fields
-    return config.model_construct(**{key: value for key, value in fields.items() if key in known and value is not None})
+    return config.model_construct(
+        **{key: value for key, value in fields.items() if key in known and value is not None}
+    )

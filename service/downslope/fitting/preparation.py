@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from downslope import control
 from downslope.context import Context
 from downslope.errors import InvalidInputError
 from downslope.features.targets import check_outcomes
@@ -14,7 +15,6 @@ from downslope.fitting.sources import Source
 from downslope.schemas.datasets import Model
 from downslope.schemas.requests import SplitSubject, Subject
 from downslope.solvers.arrays import Array, Mask
-from downslope.solvers.control import Control
 from downslope.solvers.coordinates import Coordinates
 from downslope.solvers.design import Design
 from downslope.solvers.losses import Huber
@@ -43,7 +43,8 @@ def held_out_count(subject: Subject, rows: int) -> int:
     count = max(1, round(fraction * rows)) if fraction else 0
     if count >= rows:
         raise InvalidInputError(
-            f"validation_fraction {fraction} leaves none of the {rows:,} rows to fit. Lower it.", "/validation_fraction"
+            f"validation_fraction {fraction} leaves none of the {rows:,} rows to fit. Lower it.",
+            "/validation_fraction",
         )
     return count
 
@@ -54,23 +55,35 @@ def prepare(subject: Subject, source: Source, context: Context) -> Iterator[Prep
     held_out, workspace = held_out_count(subject, source.rows), context.workspace
     seed = subject.validation_seed if isinstance(subject, SplitSubject) and held_out else 0
     key = source.key and (source.key, subject.model, held_out, seed)
-    context.control.reserve(_bytes_needed(subject, source, held_out))
+    control.reserve(_bytes_needed(subject, source, held_out))
     with np.errstate(all="ignore"):
         try:
             blocks, y, weights = source.arrays()
-            model, control = subject.model, context.control
-            design = source.features.design(blocks, y, "/model/degree", model.l2, control).weighted(weights)
-            design, validation, others = replace(design, loss=model.row_loss, l1=model.l1), None, None
+            model = subject.model
+            design = source.features.design(blocks, y, "/model/degree", model.l2).weighted(weights)
+            design, validation, others = (
+                replace(design, loss=model.row_loss, l1=model.l1),
+                None,
+                None,
+            )
             chosen = None
             if held_out:
-                design, others, chosen = _split(design, held_out, seed, control)
+                design, others, chosen = _split(design, held_out, seed)
             examined = [] if context.examined is None else context.examined
-            examined[:] = examined or [workspace.findings(key, partial(_examine, design, control))]
-            problem = Regression(design, examined[0], control)
+            examined[:] = examined or [workspace.findings(key, partial(_examine, design))]
+            problem = Regression(design, examined[0])
             if others is not None:
                 others = replace(others, loss=problem.design.loss)
                 validation = _mean_loss(others, key and (key, "held out"), context)
-            yield PreparedData(source, _resolved(model, problem.design), problem, context, validation, others, chosen)
+            yield PreparedData(
+                source,
+                _resolved(model, problem.design),
+                problem,
+                context,
+                validation,
+                others,
+                chosen,
+            )
         except (ArithmeticError, np.linalg.LinAlgError):
             raise InvalidInputError(
                 "A cost, a parameter or a curvature would leave the range of a float (about 1e-300 to 1e300), and the "
@@ -86,34 +99,38 @@ def _resolved(model: Model, design: Design) -> Model:
     return Model(**fields, huber_delta=loss.delta) if isinstance(loss, Huber) else Model(**fields)
 
 
-def _examine(design: Design, control: Control) -> Findings:
+def _examine(design: Design) -> Findings:
     check_outcomes(design)
-    return examine(design, control)
+    return examine(design)
 
 
 def _mean_loss(rows: Design, key: Hashable | None, context: Context) -> Callable[[Array], Array]:
     if rows.least_squares:
-        return context.workspace.findings(key, partial(examine, rows, context.control)).summary.cost
-    samples = Samples(rows, Coordinates(rows.parameters + 1), context.control, keep=True)
+        return context.workspace.findings(key, partial(examine, rows)).summary.cost
+    samples = Samples(rows, Coordinates(rows.parameters + 1), keep=True)
     return lambda parameters: samples.cost(np.insert(parameters, rows.parameters, -1.0, axis=-1))
 
 
-def _split(design: Design, held_out: int, seed: int, control: Control) -> tuple[Design, Design, Mask]:
+def _split(design: Design, held_out: int, seed: int) -> tuple[Design, Design, Mask]:
     control.check(CHOICE_SECONDS * held_out)
     chosen = np.zeros(design.rows, dtype=bool)
-    chosen[np.random.default_rng(seed).choice(design.rows, held_out, replace=False, shuffle=False)] = True
-    if design.weights is not None and not (design.weights[chosen].any() and design.weights[~chosen].any()):
+    chosen[
+        np.random.default_rng(seed).choice(design.rows, held_out, replace=False, shuffle=False)
+    ] = True
+    if design.weights is not None and not (
+        design.weights[chosen].any() and design.weights[~chosen].any()
+    ):
         raise InvalidInputError(
             "Every row on one side of the split has the weight 0. Change validation_fraction or validation_seed.",
             "/validation_fraction",
         )
-    return _part(design, ~chosen, control), replace(_part(design, chosen, control), l2=0.0, l1=0.0), chosen
+    return _part(design, ~chosen), replace(_part(design, chosen), l2=0.0, l1=0.0), chosen
 
 
-def _part(design: Design, wanted: Mask, control: Control) -> Design:
+def _part(design: Design, wanted: Mask) -> Design:
     def copy(array: Array) -> Array:
         part, end = np.empty((np.count_nonzero(wanted), *array.shape[1:])), 0
-        for span in design.spans(control):
+        for span in design.spans():
             rows = array[span][wanted[span]]
             part[end : end + len(rows)], end = rows, end + len(rows)
         return part

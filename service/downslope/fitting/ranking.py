@@ -42,10 +42,19 @@ def unique_labels(configs: list[Optimizer]) -> list[str]:
 
 def _describe(config: Optimizer) -> str:
     rate = vars(config).get("learning_rate")
-    method = f"{config.method}, {rate} search" if rate in ("exact", "backtracking") else config.method
+    method = (
+        f"{config.method}, {rate} search" if rate in ("exact", "backtracking") else config.method
+    )
     values = {word: vars(config).get(name) for name, word in _SHOWN.items()}
     return ", ".join(
-        [method, *(f"{word} {value:.10g}" for word, value in values.items() if isinstance(value, int | float))]
+        [
+            method,
+            *(
+                f"{word} {value:.10g}"
+                for word, value in values.items()
+                if isinstance(value, int | float)
+            ),
+        ]
     )
 
 

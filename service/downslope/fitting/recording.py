@@ -29,7 +29,9 @@ def plan_recording(
     states = (limit - fixed - echoed) // per_state
     least = fixed + echoed + 2 * per_state
     if states < 2 <= (limit - fixed) // per_state and echoed > 2 * per_state:
-        _, name, pointer = max((size, name, shape.pointer) for shape in shapes for name, size in shape.lists.items())
+        _, name, pointer = max(
+            (size, name, shape.pointer) for shape in shapes for name, size in shape.lists.items()
+        )
         raise InvalidInputError(
             f"The reply repeats {name}, and would hold {least:,} numbers; the limit is {limit:,}.",
             f"{pointer}/{name}",
@@ -43,13 +45,23 @@ def plan_recording(
             "/history/include" if fixed < limit else "/predict" if predicted else "",
             code="past_limit",
         )
-    if request.model.loss != "squared" and not options.every and "max_points" not in options.model_fields_set:
+    if (
+        request.model.loss != "squared"
+        and not options.every
+        and "max_points" not in options.model_fields_set
+    ):
         scored = SCORED_ROWS // sum(shape.batching.rows for shape in shapes)
         epochs = max(
-            scored if shape.length is None else shape.length // shape.batching.steps_per_epoch for shape in shapes
+            scored if shape.length is None else shape.length // shape.batching.steps_per_epoch
+            for shape in shapes
         )
-        states = min(states, scored if scored >= options.max_points else max(FEWEST_STATES, min(scored, epochs)))
-    return Recording(states if options.every else min(states, options.max_points), options.every, include)
+        states = min(
+            states,
+            scored if scored >= options.max_points else max(FEWEST_STATES, min(scored, epochs)),
+        )
+    return Recording(
+        states if options.every else min(states, options.max_points), options.every, include
+    )
 
 
 def too_many_states(recording: Recording, steps: int) -> InvalidInputError:

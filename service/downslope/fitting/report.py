@@ -39,14 +39,31 @@ def closed_form_outcome(problem: Regression) -> Outcome:
     if exact.separating is not None:
         objective = problem.objective("standardize")
         states = objective.coordinates.state(exact.parameters)[None]
-        gap, slope = objective.gap(states), objective.coordinates.gradient_to_user(objective.gradient(states))
+        gap, slope = (
+            objective.gap(states),
+            objective.coordinates.gradient_to_user(objective.gradient(states)),
+        )
     cost, relative = exact.cost + gap, gap / problem.summary.denominator
-    history = History(np.zeros(1, dtype=np.int64), exact.parameters[None], cost, gap, relative, slope, cost, cost, None)
+    history = History(
+        np.zeros(1, dtype=np.int64),
+        exact.parameters[None],
+        cost,
+        gap,
+        relative,
+        slope,
+        cost,
+        cost,
+        None,
+    )
     return Outcome("closed_form", history, exact.separating is None, 0)
 
 
 def report_run(
-    prepared: PreparedData, run: Finished, label: str, include: frozenset[str], metrics: replies.Metrics
+    prepared: PreparedData,
+    run: Finished,
+    label: str,
+    include: frozenset[str],
+    metrics: replies.Metrics,
 ) -> replies.Run:
     problem, config, plan, outcome = prepared.problem, run.config, run.plan, run.outcome
     history = outcome.history
@@ -54,10 +71,13 @@ def report_run(
     error = exact.error(history.parameters[-1])
     exists = exact.separating is None
     exact_fit = (
-        not problem.design.loss.linked and summary.optimal_cost**0.5 <= 10 * summary.rounding(exact.parameters).sum()
+        not problem.design.loss.linked
+        and summary.optimal_cost**0.5 <= 10 * summary.rounding(exact.parameters).sum()
     )  # But for rounding.
     if plan is not None and isinstance(config, Iterative):
-        warnings = note_recut(plan.batching) + advise(Case(problem, config, plan, outcome, prepared.context.direct))
+        warnings = note_recut(plan.batching) + advise(
+            Case(problem, config, plan, outcome, prepared.context.direct)
+        )
         diagnostics, echoed = diagnose(plan, outcome.engine), echo(config, plan)
     else:
         warnings, diagnostics = [], diagnose_closed_form(problem)
@@ -68,13 +88,17 @@ def report_run(
         cost=float(history.cost[-1]),
         steps=outcome.steps,
         epochs=outcome.steps / run.steps_per_epoch,
-        passes=outcome.steps / run.steps_per_epoch if history.passes is None else float(history.passes[-1]),
+        passes=outcome.steps / run.steps_per_epoch
+        if history.passes is None
+        else float(history.passes[-1]),
         converged=outcome.converged,
         stop_reason=outcome.stop_reason,
         warnings=warnings,
         comparison=replies.Comparison(
             parameter_error=error if exists else np.full_like(error, np.nan),
-            parameter_error_in_standard_errors=error / (np.nan if exact_fit else 1) / exact.standard_errors,
+            parameter_error_in_standard_errors=error
+            / (np.nan if exact_fit else 1)
+            / exact.standard_errors,
             parameter_distance=float(np.hypot.reduce(error, initial=0.0)) if exists else None,
             cost_gap=float(history.cost_gap[-1]),
             relative_cost_gap=float(history.relative_cost_gap[-1]),
@@ -86,9 +110,15 @@ def report_run(
     )
 
 
-def _report_history(prepared: PreparedData, run: Finished, include: frozenset[str]) -> replies.History:
+def _report_history(
+    prepared: PreparedData, run: Finished, include: frozenset[str]
+) -> replies.History:
     history = run.outcome.history
-    columns = {"epoch": history.step / run.steps_per_epoch, "cost": history.cost, "parameters": history.parameters}
+    columns = {
+        "epoch": history.step / run.steps_per_epoch,
+        "cost": history.cost,
+        "parameters": history.parameters,
+    }
     for name in include & {"gradient", "cost_gap", "batch_cost", "running_cost"}:
         columns[name] = getattr(history, name)
     if history.passes is not None:
@@ -103,7 +133,9 @@ def _report_history(prepared: PreparedData, run: Finished, include: frozenset[st
         )
     if prepared.validation_cost is not None:
         costs = prepared.validation_cost(history.parameters)
-        columns["validation_cost"] = np.fmin(costs, GREATEST_COST) if prepared.problem.design.loss.linked else costs
+        columns["validation_cost"] = (
+            np.fmin(costs, GREATEST_COST) if prepared.problem.design.loss.linked else costs
+        )
     if not all(np.isfinite(column).all() for column in columns.values()):
         raise OverflowError
     rows = {"rows": _batches(history, prepared.problem.design.rows)} if "rows" in include else {}

@@ -55,16 +55,31 @@ def check(request: FitRequest | CompareRequest, context: Context) -> Checked:
         if request.model.l1 and isinstance(config, Iterative):
             check_l1(config, pointer)
     source = open_source(request, context)
-    names, rows = source.features.parameter_names, source.rows - held_out_count(request, source.rows)
+    names, rows = (
+        source.features.parameter_names,
+        source.rows - held_out_count(request, source.rows),
+    )
     shapes = [
-        outline(config, rows, names, pointer) if isinstance(config, Iterative) else Outline(Batching(rows, rows), 0)
+        outline(config, rows, names, pointer)
+        if isinstance(config, Iterative)
+        else Outline(Batching(rows, rows), 0)
         for pointer, config in configs.items()
     ]
-    new_rows = scoring.open_rows(source.features, request.predict, "/predict", context) if request.predict else None
-    predicted = 0 if new_rows is None else len(new_rows) * (scoring.NUMBERS_PER_ROW + 1) * len(configs)
+    new_rows = (
+        scoring.open_rows(source.features, request.predict, "/predict", context)
+        if request.predict
+        else None
+    )
+    predicted = (
+        0 if new_rows is None else len(new_rows) * (scoring.NUMBERS_PER_ROW + 1) * len(configs)
+    )
     if new_rows is not None:
-        scoring.check_reply_size(new_rows, (scoring.NUMBERS_PER_ROW + 1) * len(configs), "/predict", context)
-    if (listed := request.residuals * rows * len(Residuals.model_fields)) > settings.max_response_numbers:
+        scoring.check_reply_size(
+            new_rows, (scoring.NUMBERS_PER_ROW + 1) * len(configs), "/predict", context
+        )
+    if (
+        listed := request.residuals * rows * len(Residuals.model_fields)
+    ) > settings.max_response_numbers:
         raise InvalidInputError(
             f"The residuals would be {listed:,} numbers, and the limit is {settings.max_response_numbers:,}.",
             "/residuals",
@@ -72,15 +87,23 @@ def check(request: FitRequest | CompareRequest, context: Context) -> Checked:
             remedy="Leave them out. The plot `residuals` shows those that matter.",
             fix={"residuals": None},
         )
-    recording = plan_recording(request, shapes, len(names), predicted + listed, settings.max_response_numbers)
+    recording = plan_recording(
+        request, shapes, len(names), predicted + listed, settings.max_response_numbers
+    )
     for config, shape in zip(configs.values(), shapes, strict=True):
-        if shape.length and getattr(config, "stop", None) is None and not recording.holds(shape.length):
+        if (
+            shape.length
+            and getattr(config, "stop", None) is None
+            and not recording.holds(shape.length)
+        ):
             raise too_many_states(recording, shape.length)
     return Checked(request, source, shapes, recording, new_rows)
 
 
 @contextmanager
-def solved(checked: Checked, context: Context) -> Iterator[tuple[PreparedData, FitResponse | CompareResponse]]:
+def solved(
+    checked: Checked, context: Context
+) -> Iterator[tuple[PreparedData, FitResponse | CompareResponse]]:
     """The reply, together with the data behind it for those who draw them."""
     began = time.perf_counter()
     with prepare(checked.request, checked.source, context) as prepared:
@@ -99,13 +122,20 @@ def solved(checked: Checked, context: Context) -> Iterator[tuple[PreparedData, F
             reply = CompareResponse(**shared, ranking=rank(finished, runs), runs=runs)
         else:
             fields = {name: getattr(runs[0], name) for name in runs[0].model_fields_set}
-            reply = FitResponse(**fields | shared | {"warnings": baseline.warnings + runs[0].warnings})
+            reply = FitResponse(
+                **fields | shared | {"warnings": baseline.warnings + runs[0].warnings}
+            )
         if "inference" in request.model_fields_set:
             reply.inference = Inference(**dict(request.inference))
         if request.residuals:
             reply.residuals = report_residuals(prepared)
         if checked.new_rows is not None:
-            _add_predictions(reply, keep_model(prepared, reply, request.inference, robust), checked.new_rows, context)
+            _add_predictions(
+                reply,
+                keep_model(prepared, reply, request.inference, robust),
+                checked.new_rows,
+                context,
+            )
         yield prepared, reply
 
 
@@ -135,7 +165,7 @@ def solve_as_csv(request: FitRequest | CompareRequest, context: Context, file: B
     rows = scoring.open_rows(checked.source.features, request.predict, "/predict", context)
     with solved(checked, context) as (prepared, reply):
         model = keep_model(prepared, reply, request.inference)
-    scoring.write_csv(model, rows, "/predict", context.control, file)
+    scoring.write_csv(model, rows, "/predict", file)
 
 
 def bare(request: FitRequest | CompareRequest) -> FitRequest | CompareRequest:
@@ -146,26 +176,41 @@ def bare(request: FitRequest | CompareRequest) -> FitRequest | CompareRequest:
 def _add_predictions(
     reply: FitResponse | CompareResponse, model: FittedModel, rows: scoring.Rows, context: Context
 ) -> None:
-    found = scoring.predictions(model, rows, "/predict", context.control, compared=True)
+    found = scoring.predictions(model, rows, "/predict", compared=True)
     shared = {name: getattr(found, name) for name in Predictions.model_fields}
     reply.warnings += found.warnings
-    for run, own in zip(reply.runs if isinstance(reply, CompareResponse) else [reply], found.runs or (), strict=True):
+    for run, own in zip(
+        reply.runs if isinstance(reply, CompareResponse) else [reply], found.runs or (), strict=True
+    ):
         run.predictions = Predictions(**shared | {"optimizer": own.optimizer})
 
 
 def _run(checked: Checked, prepared: PreparedData) -> list[Finished]:
-    configs, problem, context = list(checked.request.configs.values()), prepared.problem, prepared.context
+    configs, problem, context = (
+        list(checked.request.configs.values()),
+        prepared.problem,
+        prepared.context,
+    )
     plans = [
-        make_plan(config, shape, problem, checked.recording.include) if isinstance(config, Iterative) else None
+        make_plan(config, shape, problem, checked.recording.include)
+        if isinstance(config, Iterative)
+        else None
         for config, shape in zip(configs, checked.shapes, strict=True)
     ]
     iterative = [plan for plan in plans if plan]
     try:
         outcomes = iter(
-            descend(iterative, checked.recording, context.checkpoints, offer if context.settings.compiled else None)
+            descend(
+                iterative,
+                checked.recording,
+                context.checkpoints,
+                offer if context.settings.compiled else None,
+            )
         )
     except HistoryTooLongError:
-        raise too_many_states(checked.recording, max(plan.max_steps for plan in iterative)) from None
+        raise too_many_states(
+            checked.recording, max(plan.max_steps for plan in iterative)
+        ) from None
     return [
         Finished(config, plan, next(outcomes) if plan else closed_form_outcome(problem))
         for config, plan in zip(configs, plans, strict=True)
@@ -173,7 +218,9 @@ def _run(checked: Checked, prepared: PreparedData) -> list[Finished]:
 
 
 def _report(checked: Checked, prepared: PreparedData, finished: list[Finished]) -> list[Run]:
-    metrics = measure_errors(prepared.problem, np.array([run.outcome.history.parameters[-1] for run in finished]))
+    metrics = measure_errors(
+        prepared.problem, np.array([run.outcome.history.parameters[-1] for run in finished])
+    )
     labels = unique_labels([run.config for run in finished])
     return [
         report_run(prepared, run, label, checked.recording.include, errors)

@@ -6,21 +6,21 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from downslope import control
 from downslope.context import Context
 from downslope.errors import InvalidInputError
 from downslope.features.encoding import Reasons
 from downslope.features.new_tables import NewTable, match_table
 from downslope.features.terms import Features, columns_of, design_of
 from downslope.fitting.fitted_model import FittedModel
+from downslope.inference.covariance import Covariance
+from downslope.inference.influence import centred
 from downslope.schemas.datasets import NewRows
 from downslope.schemas.inference import Unscored
 from downslope.schemas.replies import ModelPredictions, Notice, RunPredictions
 from downslope.solvers.arrays import Array, Mask
-from downslope.solvers.control import Control
 from downslope.solvers.design import Design
 from downslope.solvers.losses import LOSSES
-from downslope.stats.covariance import Covariance
-from downslope.stats.influence import centred
 from downslope.wording import counted, quoted
 
 CHUNK_CELLS = 2**18
@@ -61,10 +61,12 @@ def check_reply_size(rows: Rows, per_row: int, pointer: str, context: Context) -
         )
 
 
-def _score(model: FittedModel, rows: Rows, pointer: str, control: Control) -> Iterator[_Scored]:
+def _score(model: FittedModel, rows: Rows, pointer: str) -> Iterator[_Scored]:
     features, loss, spread = model.features, LOSSES[model.loss](), model.uncertainty
     width = len(features.parameter_names)
-    parameters = np.array([model.closed_form or [np.nan] * width, *(found for _, found in model.runs)])
+    parameters = np.array(
+        [model.closed_form or [np.nan] * width, *(found for _, found in model.runs)]
+    )
     covariance = spread and Covariance(np.array(spread.centre), np.array(spread.root))
     size = max(256, CHUNK_CELLS // (width + len(parameters)))
     for start in range(0, len(rows), size):
@@ -78,13 +80,20 @@ def _score(model: FittedModel, rows: Rows, pointer: str, control: Control) -> It
             p, numbers = design.predict(parameters), np.full((4 + len(parameters), len(x)), np.nan)
             numbers[0], numbers[5:] = loss.mean(p[0]), loss.mean(p[1:])
             if spread and covariance:
-                errors, sides = covariance.of_predictions(design), [[-spread.critical_value], [spread.critical_value]]
+                errors, sides = (
+                    covariance.of_predictions(design),
+                    [[-spread.critical_value], [spread.critical_value]],
+                )
                 numbers[1:3] = loss.mean(p[0] + sides * errors)
                 if spread.noise is not None:
                     numbers[3:5] = p[0] + sides * np.hypot(errors, spread.noise)
-            for row in np.flatnonzero(~np.isfinite(numbers[0 if model.closed_form else 5])).tolist():
+            for row in np.flatnonzero(
+                ~np.isfinite(numbers[0 if model.closed_form else 5])
+            ).tolist():
                 if not isinstance(rows, NewTable):
-                    reason = f"The prediction for row {start + row + 1} overflows. Check its values."
+                    reason = (
+                        f"The prediction for row {start + row + 1} overflows. Check its values."
+                    )
                     raise InvalidInputError(reason, pointer, code="overflow")
                 reasons.setdefault(row, "has values so large that its prediction overflows")
             numbers[:, list(reasons)] = np.nan
@@ -92,7 +101,9 @@ def _score(model: FittedModel, rows: Rows, pointer: str, control: Control) -> It
             far = {
                 words: found
                 for words, outside in _outside(model, x, design)
-                if (found := [row for row in np.flatnonzero(outside).tolist() if row not in reasons])
+                if (
+                    found := [row for row in np.flatnonzero(outside).tolist() if row not in reasons]
+                )
             }
         yield _Scored(start, numbers, reasons, far)
 
@@ -129,7 +140,9 @@ class _Tally:
 
     def add(self, part: _Scored) -> None:
         if part.reasons and not self._unscored:
-            self._first = f"Row {part.start + min(part.reasons) + 1:,} {part.reasons[min(part.reasons)]}."
+            self._first = (
+                f"Row {part.start + min(part.reasons) + 1:,} {part.reasons[min(part.reasons)]}."
+            )
         self._unscored += len(part.reasons)
         for words, rows in part.far.items():
             first, count = self._far.get(words, (part.start + rows[0] + 1, 0))
@@ -145,18 +158,34 @@ class _Tally:
             )
             for words, (first, count) in self._far.items()
         ]
-        notices += [Notice(code="doubtful_values", message=f"In the rows to predict: {note}") for note in self._skipped]
+        notices += [
+            Notice(code="doubtful_values", message=f"In the rows to predict: {note}")
+            for note in self._skipped
+        ]
         message = f"{counted(self._unscored, 'row')} could not be predicted. {self._first}"
-        return [Notice(code="rows_not_predicted", message=message), *notices] if self._unscored else notices
+        return (
+            [Notice(code="rows_not_predicted", message=message), *notices]
+            if self._unscored
+            else notices
+        )
 
 
-def predictions(model: FittedModel, rows: Rows, pointer: str, control: Control, *, compared: bool) -> ModelPredictions:
+def predictions(
+    model: FittedModel, rows: Rows, pointer: str, *, compared: bool
+) -> ModelPredictions:
     control.reserve(16 * len(rows) * (NUMBERS_PER_ROW + len(model.runs)))
-    numbers, tally, unscored = np.empty((NUMBERS_PER_ROW + len(model.runs), len(rows))), _Tally(rows), []
-    for part in _score(model, rows, pointer, control):
+    numbers, tally, unscored = (
+        np.empty((NUMBERS_PER_ROW + len(model.runs), len(rows))),
+        _Tally(rows),
+        [],
+    )
+    for part in _score(model, rows, pointer):
         numbers[:, part.start :][:, : part.numbers.shape[1]] = part.numbers
         control.reserve(600 * len(part.reasons))
-        unscored += [Unscored(row=part.start + at + 1, reason=f"It {why}.") for at, why in sorted(part.reasons.items())]
+        unscored += [
+            Unscored(row=part.start + at + 1, reason=f"It {why}.")
+            for at, why in sorted(part.reasons.items())
+        ]
         tally.add(part)
     spread = model.uncertainty
     reply = ModelPredictions(
@@ -170,14 +199,15 @@ def predictions(model: FittedModel, rows: Rows, pointer: str, control: Control, 
         reply.warnings = warnings
     if compared:
         reply.runs = [
-            RunPredictions(label=run[0], optimizer=row) for run, row in zip(model.runs, numbers[5:], strict=True)
+            RunPredictions(label=run[0], optimizer=row)
+            for run, row in zip(model.runs, numbers[5:], strict=True)
         ]
     else:
         reply.optimizer = numbers[5]
     return reply
 
 
-def write_csv(model: FittedModel, rows: Rows, pointer: str, control: Control, file: BinaryIO) -> list[Notice]:
+def write_csv(model: FittedModel, rows: Rows, pointer: str, file: BinaryIO) -> list[Notice]:
     """One line for each row, from the closed form or, if there is no optimum, from the first run."""
     import pyarrow as pa
     from pyarrow import csv
@@ -186,7 +216,7 @@ def write_csv(model: FittedModel, rows: Rows, pointer: str, control: Control, fi
     tally, units = _Tally(rows), model.units or ""
     # A spreadsheet would run a cell that starts like a formula. The notes start with our own words.
     units = units if units[:1].isalnum() or not units else f"'{units}"
-    for part in _score(model, rows, pointer, control):
+    for part in _score(model, rows, pointer):
         count = part.numbers.shape[1]
         notes: list[Any] = [None] * count
         for words, found in part.far.items():
@@ -201,13 +231,20 @@ def write_csv(model: FittedModel, rows: Rows, pointer: str, control: Control, fi
         columns = {
             "row": np.arange(span.start, span.stop) + 1,
             "line": pa.array(lines, mask=np.isnan(lines)).cast(pa.int64()),
-            **{name: pa.array(each, mask=np.isnan(each)) for name, each in zip(names, values, strict=True)},
+            **{
+                name: pa.array(each, mask=np.isnan(each))
+                for name, each in zip(names, values, strict=True)
+            },
             "units": pa.repeat(units, count),
             "note": pa.array(notes, pa.string()),
         }
         if not part.start:
             file.write(",".join(columns).encode() + b"\n")
-        csv.write_csv(pa.table(columns), buffer := pa.BufferOutputStream(), csv.WriteOptions(include_header=False))
+        csv.write_csv(
+            pa.table(columns),
+            buffer := pa.BufferOutputStream(),
+            csv.WriteOptions(include_header=False),
+        )
         file.write(buffer.getvalue())
         tally.add(part)
     return tally.warnings()

@@ -11,48 +11,66 @@ from downslope.errors import InvalidInputError
 from downslope.fitting.baseline import defined, report_baseline
 from downslope.fitting.preparation import prepare
 from downslope.fitting.sources import Source, open_source, with_table
+from downslope.inference.folds import fold_errors, make_folds
 from downslope.schemas.datasets import Model
 from downslope.schemas.decoding import validate
 from downslope.schemas.replies import Notice
 from downslope.schemas.requests import Subject
 from downslope.schemas.selection import Candidate, Score, SelectRequest, SelectResponse
 from downslope.solvers.arrays import Array, Mask
-from downslope.stats.folds import fold_errors, make_folds
 from downslope.wording import quoted_list
 
 
 def select(request: SelectRequest, context: Context) -> SelectResponse:
     if (count := len(request.candidates)) > (most := context.settings.max_runs):
         reason = f"There are {count:,} candidates, and the limit is {most:,}."
-        raise InvalidInputError(reason, "/candidates", code="past_limit", remedy="Split the comparison.")
-    context = replace(context, direct=False)  # No job can take it instead, so the time limit alone bounds it.
+        raise InvalidInputError(
+            reason, "/candidates", code="past_limit", remedy="Split the comparison."
+        )
+    context = replace(
+        context, direct=False
+    )  # No job can take it instead, so the time limit alone bounds it.
     subjects, groups = [], dict[object, list[int]]()
     for at, candidate in enumerate(request.candidates):
         with _about(at):
             subjects.append(subject := _subject(request, candidate))
         # Candidates that differ only in the sizes of their penalties share a design matrix.
-        shape = subject.model.model_copy(update={"l1": bool(subject.model.l1), "l2": bool(subject.model.l2)})
+        shape = subject.model.model_copy(
+            update={"l1": bool(subject.model.l1), "l2": bool(subject.model.l2)}
+        )
         groups.setdefault((candidate.formula, str(candidate.features), shape), []).append(at)
 
     target, within, rows = _common_rows(subjects, [group[0] for group in groups.values()], context)
     if request.folds > rows:
-        reason, remedy = f"There are only {rows:,} rows for {request.folds:,} folds.", f"Set folds to {rows} or fewer."
+        reason, remedy = (
+            f"There are only {rows:,} rows for {request.folds:,} folds.",
+            f"Set folds to {rows} or fewer.",
+        )
         fix = {"folds": rows} if rows > 1 else None
         raise InvalidInputError(reason, "/folds", code="too_few_rows", remedy=remedy, fix=fix)
     folds = make_folds(rows, request.folds, request.seed if request.shuffle else None)
     scores, warnings = {}, dict[str, Notice]()
     for group in groups.values():
         subject = subjects[group[0]]
-        with _about(group[0]), prepare(subject, _open(subject, context, within), context) as prepared:
+        with (
+            _about(group[0]),
+            prepare(subject, _open(subject, context, within), context) as prepared,
+        ):
             design = prepared.problem.design
             weights = folds.sums(np.ones(rows) if design.weights is None else design.weights)
             if np.count_nonzero(weights) < 2:
-                raise InvalidInputError("All the weight is in one fold. Change folds or seed.", "/folds")
+                raise InvalidInputError(
+                    "All the weight is in one fold. Change folds or seed.", "/folds"
+                )
             for notice in report_baseline(prepared).warnings:
                 warnings.setdefault(notice.message, notice)
-            designs = [replace(design, l1=subjects[at].model.l1, l2=subjects[at].model.l2) for at in group]
-            for at, errors in zip(group, fold_errors(designs, folds, context.control), strict=True):
-                scores[at] = _score(_label(request.candidates[at]), design.parameters, errors, weights)
+            designs = [
+                replace(design, l1=subjects[at].model.l1, l2=subjects[at].model.l2) for at in group
+            ]
+            for at, errors in zip(group, fold_errors(designs, folds), strict=True):
+                scores[at] = _score(
+                    _label(request.candidates[at]), design.parameters, errors, weights
+                )
     found = {at: score.cv_rmse for at, score in sorted(scores.items()) if score.cv_rmse is not None}
     return SelectResponse(
         candidates=[scores[at] for at in range(count)],
@@ -78,10 +96,14 @@ def _about(at: int) -> Iterator[None]:
 
 
 def _subject(request: SelectRequest, candidate: Candidate) -> Subject:
-    given = request.model.model_dump(exclude_unset=True) | candidate.model.model_dump(exclude_unset=True)
+    given = request.model.model_dump(exclude_unset=True) | candidate.model.model_dump(
+        exclude_unset=True
+    )
     dataset = request.dataset
     if candidate.formula is not None:
-        dataset = dataset.model_copy(update={"formula": candidate.formula, "target": None, "features": None})
+        dataset = dataset.model_copy(
+            update={"formula": candidate.formula, "target": None, "features": None}
+        )
     elif candidate.features is not None:
         dataset = dataset.model_copy(update={"features": candidate.features})
     return Subject.model_construct(dataset=dataset, model=validate(given, Model))
@@ -91,7 +113,9 @@ def _open(subject: Subject, context: Context, within: Mask | None = None) -> Sou
     return replace(open_source(subject, context, within), key=None)
 
 
-def _common_rows(subjects: list[Subject], firsts: list[int], context: Context) -> tuple[str, Mask | None, int]:
+def _common_rows(
+    subjects: list[Subject], firsts: list[int], context: Context
+) -> tuple[str, Mask | None, int]:
     """The target, the rows that every candidate can use, and their number. Records are made a table only once."""
     targets, within = {}, None
     for at in firsts:
@@ -104,7 +128,9 @@ def _common_rows(subjects: list[Subject], firsts: list[int], context: Context) -
             subjects[:] = [with_table(subject, source.table) for subject in subjects]
     if len(targets) > 1:
         reason = f"The candidates predict {quoted_list(list(targets))}, whose errors are in different units."
-        raise InvalidInputError(reason, "/candidates", code="conflicting_fields", remedy="Give them one target.")
+        raise InvalidInputError(
+            reason, "/candidates", code="conflicting_fields", remedy="Give them one target."
+        )
     return source.target, within, source.rows if within is None else int(within.sum())
 
 
@@ -114,7 +140,9 @@ def _score(label: str, parameters: int, errors: Array, weights: Array) -> Score:
     spread = np.std(errors - mean * weights, ddof=1) * np.sqrt(len(errors)) / weights.sum()
     rmse = np.sqrt(mean)
     error = spread / 2 / rmse if rmse else 0.0
-    score = Score(label=label, parameters=parameters, cv_rmse=defined(rmse), cv_standard_error=defined(error))
+    score = Score(
+        label=label, parameters=parameters, cv_rmse=defined(rmse), cv_standard_error=defined(error)
+    )
     if score.cv_rmse is None:
         score.reason = "Without one of the folds the model has no finite optimum, or it overflows. Set model.l2."
     return score
@@ -122,6 +150,9 @@ def _score(label: str, parameters: int, errors: Array, weights: Array) -> Score:
 
 def _label(candidate: Candidate) -> str:
     given = candidate.model.model_dump(exclude_unset=True).items()
-    settings = [f"{name} {value:.3g}" if isinstance(value, float) else f"{name} {value}" for name, value in given]
+    settings = [
+        f"{name} {value:.3g}" if isinstance(value, float) else f"{name} {value}"
+        for name, value in given
+    ]
     terms = candidate.formula or " + ".join(candidate.features or ())
     return candidate.label or ", ".join(filter(None, [terms, *settings])) or "default"

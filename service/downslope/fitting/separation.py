@@ -14,7 +14,11 @@ SHARE_NAMED = 0.01
 
 def separation_notice(prepared: PreparedData) -> Notice:
     problem, first = prepared.problem, int(prepared.problem.design.intercept)
-    design, exact, names = problem.design, problem.closed_form, prepared.source.features.parameter_names[first:]
+    design, exact, names = (
+        problem.design,
+        problem.closed_form,
+        prepared.source.features.parameter_names[first:],
+    )
     assert exact.separating is not None
     parts, complete = exact.separating[first:], design.loss.name == "logistic" and not exact.cost
     alone = [
@@ -29,7 +33,9 @@ def separation_notice(prepared: PreparedData) -> Notice:
     if complete:
         effect = "separates the two classes perfectly"
     else:
-        effect = "picks out rows that " + ("are all in one class" if design.loss.name == "logistic" else "all count 0")
+        effect = "picks out rows that " + (
+            "are all in one class" if design.loss.name == "logistic" else "all count 0"
+        )
     # Worth about one row, on the scale of the narrowest column involved.
     scale = problem.summary.standardization.scale[first:][parts >= SHARE_NAMED * parts.max()].min()
     l2 = float(f"{scale**2 / design.rows:.1g}")

@@ -10,12 +10,20 @@ from typing import TypeVar
 import numpy as np
 from pydantic import InstanceOf
 
+from downslope import control
 from downslope.context import Context
 from downslope.errors import InvalidInputError
 from downslope.features.encoding import Encoding
 from downslope.features.formula_powers import FormulaPowers
 from downslope.features.gap_codes import gap_codes
-from downslope.features.powers import TRIAL_ROWS, Columns, carried_degree, coarse_steps, needed_centres, powers_about
+from downslope.features.powers import (
+    TRIAL_ROWS,
+    Columns,
+    carried_degree,
+    coarse_steps,
+    needed_centres,
+    powers_about,
+)
 from downslope.features.selection import select
 from downslope.features.targets import check_values, two_classes
 from downslope.features.terms import Factor, Features, check_size, raw_powers
@@ -133,33 +141,50 @@ def _with_powers(source: Source, arrays: Arrays, subject: Subject, context: Cont
     model, encoding = subject.model, source.features.encoding
     if isinstance(model, SettledModel):
         return replace(source, features=model.features)
-    columns, names = Columns(*arrays, source.features.intercept, context.control), encoding.feature_names
+    columns, names = Columns(*arrays, source.features.intercept), encoding.feature_names
     degrees = dict.fromkeys(encoding.quantities, 1)
     for at in (*degrees, -1):
-        if (steps := coarse_steps(columns, at, date=encoding.quantities.get(at) == "date")) is not None:
-            source = replace(source, coarse=(*source.coarse, (source.target if at < 0 else names[at], steps)))
+        if (
+            steps := coarse_steps(columns, at, date=encoding.quantities.get(at) == "date")
+        ) is not None:
+            source = replace(
+                source, coarse=(*source.coarse, (source.target if at < 0 else names[at], steps))
+            )
     if source.table is not None:
         source = replace(source, notices=(*source.notices, *_code_notices(source, columns)))
     if formula := FormulaPowers(source.features) if encoding.derived else None:
         degrees = formula.degrees
     elif model.degree > 1:
         check_size(1, model.degree, context.settings, "/model/degree")
-        degrees = {at: carried_degree(columns[at], model.degree, columns.holds_constant) for at in degrees}
-    width = len(source.features.terms) if encoding.derived else len(names) - len(degrees) + sum(degrees.values())
+        degrees = {
+            at: carried_degree(columns[at], model.degree, columns.holds_constant) for at in degrees
+        }
+    width = (
+        len(source.features.terms)
+        if encoding.derived
+        else len(names) - len(degrees) + sum(degrees.values())
+    )
     _check_work(source.rows, width, context, "/model/degree" if model.degree > 1 else "/dataset")
 
     needed = needed_centres(columns, degrees)
     penalized = "l2" if model.l2 else "l1" if model.l1 else ""
     # A penalty is on the parameters, and the only one that it spares is the intercept, which a shift moves alone.
     alone = {at for at in needed if degrees[at] == 1} - (formula.interacting if formula else set())
-    centres = {at: centre for at, centre in needed.items() if not penalized or (columns.intercept and at in alone)}
+    centres = {
+        at: centre
+        for at, centre in needed.items()
+        if not penalized or (columns.intercept and at in alone)
+    }
     if not needed and width == len(source.features.terms):
         return source
     constant = columns.holds_constant
     if formula:
         terms = formula.about(centres, constant)
     else:
-        powers = {at: powers_about(at, degree, centres.get(at, 0.0), constant) for at, degree in degrees.items()}
+        powers = {
+            at: powers_about(at, degree, centres.get(at, 0.0), constant)
+            for at, degree in degrees.items()
+        }
         terms = [term for at in range(len(names)) for term in powers.get(at, [(Factor(at),)])]
     uncentred = tuple(names[at] for at in needed if at not in centres)
     messages = []
@@ -178,7 +203,10 @@ def _with_powers(source: Source, arrays: Arrays, subject: Subject, context: Cont
         source,
         features=Features(encoding, tuple(terms), columns.intercept),
         mapped=source.mapped and model.degree > 1,
-        notices=(*source.notices, *(Notice(code="far_from_zero", message=message) for message in messages)),
+        notices=(
+            *source.notices,
+            *(Notice(code="far_from_zero", message=message) for message in messages),
+        ),
         uncentred=uncentred,
     )
 
@@ -213,10 +241,14 @@ def _from_arrays(subject: Subject, dataset: ArrayData, context: Context) -> Sour
     rows, count = x.shape
     _check_work(rows, count, context, "/dataset/x")
     names, intercept = dataset.feature_names, subject.model.fit_intercept
-    features = _plain(Encoding.of_numbers(names), intercept) if names else _unnamed(count, intercept)
+    features = (
+        _plain(Encoding.of_numbers(names), intercept) if names else _unnamed(count, intercept)
+    )
     y, classes = _target(dataset.y, subject.model.loss)
     arrays = (x,), y, None if dataset.weights is None else dataset.weights.ravel()
-    return _with_powers(Source(rows, features, lambda: arrays, classes=classes), arrays, subject, context)
+    return _with_powers(
+        Source(rows, features, lambda: arrays, classes=classes), arrays, subject, context
+    )
 
 
 def _target(given: Array | list[str | bool], loss: LossName) -> tuple[Array, tuple[str, ...]]:
@@ -233,7 +265,9 @@ def _target(given: Array | list[str | bool], loss: LossName) -> tuple[Array, tup
             remedy='Give numbers, or set model.loss to "logistic" for two classes.',
         )
     levels = {word: code for code, word in enumerate(sorted(set(given), key=label))}
-    return two_classes(np.array([levels[word] for word in given], float), list(map(label, levels)), place)
+    return two_classes(
+        np.array([levels[word] for word in given], float), list(map(label, levels)), place
+    )
 
 
 def _from_synthetic(subject: Subject, spec: Synthetic, context: Context) -> Source:
@@ -243,12 +277,16 @@ def _from_synthetic(subject: Subject, spec: Synthetic, context: Context) -> Sour
         reason = f"The {loss} loss cannot fit a {spec.outcome} outcome."
         fix = {"dataset": {"synthetic": {"outcome": None}}}
         raise InvalidInputError(
-            reason, "/dataset/synthetic/outcome", code="unusable_target", remedy="Leave it out.", fix=fix
+            reason,
+            "/dataset/synthetic/outcome",
+            code="unusable_target",
+            remedy="Leave it out.",
+            fix=fix,
         )
     spec = spec.model_copy(update={"outcome": spec.outcome or outcome})
 
     def arrays(rows: int) -> Arrays:
-        data = generate(spec.model_copy(update={"rows": rows}), "/dataset/synthetic", context.control)
+        data = generate(spec.model_copy(update={"rows": rows}), "/dataset/synthetic")
         return (data.x,), data.y, None
 
     count = spec.feature_count
@@ -267,20 +305,26 @@ def _from_quadratic(subject: Subject, bowl: Quadratic, context: Context) -> Sour
     if not isinstance(subject.model, SettledModel):
         check_model(subject)
     _check_work(size, size, context, "/dataset/quadratic/hessian")
-    x, y = bowl_rows(bowl, context.control)
+    x, y = bowl_rows(bowl)
     return Source(size, _unnamed(size, False), lambda: ((x,), y, None))
 
 
 def _from_table(
-    subject: Subject, dataset: RecordData | StoredData | TableData, context: Context, within: Mask | None
+    subject: Subject,
+    dataset: RecordData | StoredData | TableData,
+    context: Context,
+    within: Mask | None,
 ) -> Source:
     key, model = None, subject.model
     if isinstance(dataset, RecordData):
-        table = table_from_records(dataset.records, "/dataset/records", context.settings, context.control)
+        table = table_from_records(dataset.records, "/dataset/records", context.settings)
     elif isinstance(dataset, TableData):
         table = dataset.table
     else:
-        table, key = context.workspace.tables.open(dataset.id, context.owner), dataset.model_dump_json()
+        table, key = (
+            context.workspace.tables.open(dataset.id, context.owner),
+            dataset.model_dump_json(),
+        )
     if dataset.formula is None:
         settled = model.features.encoding if isinstance(model, SettledModel) else None
         chosen = select(
@@ -295,11 +339,15 @@ def _from_table(
         features = _plain(chosen.encoding, model.fit_intercept)
     else:
         began = time.monotonic()
-        from downslope.features.formulas import select_by_formula  # Its parser takes a second to import.
+        from downslope.features.formulas import (
+            select_by_formula,  # Its parser takes a second to import.
+        )
 
-        context.control.extend(time.monotonic() - began)
-        chosen, features = select_by_formula(table, dataset, model, context.settings, context.control, within)
-    notices = [Notice(code="rows_dropped", message=chosen.dropped_because)] if chosen.rows_dropped else []
+        control.extend(time.monotonic() - began)
+        chosen, features = select_by_formula(table, dataset, model, context.settings, within)
+    notices = (
+        [Notice(code="rows_dropped", message=chosen.dropped_because)] if chosen.rows_dropped else []
+    )
     arrays = chosen.blocks, chosen.y, chosen.weights
     source = Source(
         rows=len(chosen.y),
@@ -310,10 +358,17 @@ def _from_table(
         target=chosen.target,
         classes=chosen.classes,
         key=key,
-        mapped=key is not None and not chosen.rows_dropped and not any(each.levels for each in chosen.encoding.sources),
+        mapped=key is not None
+        and not chosen.rows_dropped
+        and not any(each.levels for each in chosen.encoding.sources),
         rows_dropped=chosen.rows_dropped,
-        left_out=tuple(LeftOut(name=name, reason=reason) for name, reason in chosen.left_out.items()),
-        notices=(*notices, *(Notice(code="doubtful_values", message=caution) for caution in chosen.cautions)),
+        left_out=tuple(
+            LeftOut(name=name, reason=reason) for name, reason in chosen.left_out.items()
+        ),
+        notices=(
+            *notices,
+            *(Notice(code="doubtful_values", message=caution) for caution in chosen.cautions),
+        ),
     )
     return _with_powers(source, arrays, subject, context)
 
@@ -327,5 +382,5 @@ def generated_data(spec: Synthetic, context: Context) -> SyntheticResponse:
             code="past_limit",
         )
     _check_work(spec.rows, spec.feature_count, context, "/features")
-    context.control.reserve(8 * numbers)
-    return generate(spec, "", context.control)
+    control.reserve(8 * numbers)
+    return generate(spec, "")

@@ -30,7 +30,11 @@ if TYPE_CHECKING:
 
 R = TypeVar("R", FitResult, CompareResult, AnalyzeResult, SelectResult)
 
-_DATASET_FIELDS = {name for form in (ArrayData, GeneratedData, RecordData, StoredData) for name in form.model_fields}
+_DATASET_FIELDS = {
+    name
+    for form in (ArrayData, GeneratedData, RecordData, StoredData)
+    for name in form.model_fields
+}
 _UNREAD = Table((), np.empty((0, 0)))
 
 
@@ -48,8 +52,14 @@ class Call(Generic[S]):
         """The options that tell how cells are written, and so hold for a second file too."""
         if self.reading is None:
             return {}
-        texts = [name for name in self.reading.text_columns if name != getattr(self.request.dataset, "target", None)]
-        return self.reading.model_dump(include={"decimal", "date_order", "na_values"}) | {"text_columns": texts}
+        texts = [
+            name
+            for name in self.reading.text_columns
+            if name != getattr(self.request.dataset, "target", None)
+        ]
+        return self.reading.model_dump(include={"decimal", "date_order", "na_values"}) | {
+            "text_columns": texts
+        }
 
 
 class Fitter(ABC):
@@ -89,8 +99,16 @@ class Fitter(ABC):
 
 def make_call(model: type[S], x: Any, y: Any, fields: dict[str, Any]) -> Call[S]:
     """All is validated before any file is read, so that a mistyped option does not wait for it."""
-    dataset = {name: value for name, value in fields.items() if name in _DATASET_FIELDS and value is not None}
-    rest = {name: value for name, value in fields.items() if name not in _DATASET_FIELDS and value is not None}
+    dataset = {
+        name: value
+        for name, value in fields.items()
+        if name in _DATASET_FIELDS and value is not None
+    }
+    rest = {
+        name: value
+        for name, value in fields.items()
+        if name not in _DATASET_FIELDS and value is not None
+    }
     source = reading = None
     if isinstance(y, str):
         y, dataset["target"] = None, y
@@ -120,22 +138,38 @@ def make_call(model: type[S], x: Any, y: Any, fields: dict[str, Any]) -> Call[S]
                 f"/dataset/{min(extra)}",
                 code="unknown_field",
             )
-        reading = validate({key: plain(rest.pop(key)) for key in ReadOptions.model_fields & rest.keys()}, ReadOptions)
+        reading = validate(
+            {key: plain(rest.pop(key)) for key in ReadOptions.model_fields & rest.keys()},
+            ReadOptions,
+        )
         dataset["table"] = _UNREAD
 
     predict, given = rest.pop("predict", None), rest.pop("dataset", {})
-    body = {"dataset": _with_arrays({**given, **dataset}) if isinstance(given, Mapping) else given, **plain(rest)}
+    body = {
+        "dataset": _with_arrays({**given, **dataset}) if isinstance(given, Mapping) else given,
+        **plain(rest),
+    }
     given, new_source = (None, None) if predict is None else new_rows(predict)
-    return Call(validate(body | ({"predict": given} if given else {}), model), source, reading, new_source)
+    return Call(
+        validate(body | ({"predict": given} if given else {}), model), source, reading, new_source
+    )
 
 
 def new_rows(rows: Any) -> tuple[dict[str, Any] | None, Any]:
     """Either `predict` as the request has it, or the file or the frame that is still to be read."""
     if isinstance(rows, DatasetResponse):
         return {"id": rows.id}, None
-    if isinstance(rows, Mapping) and all(np.ndim(value) == 0 for value in rows.values()) and rows.keys() != {"id"}:
+    if (
+        isinstance(rows, Mapping)
+        and all(np.ndim(value) == 0 for value in rows.values())
+        and rows.keys() != {"id"}
+    ):
         rows = [rows]
-    if isinstance(rows, Mapping) and rows and (rows.keys() <= {"x", "records"} or rows.keys() == {"id"}):
+    if (
+        isinstance(rows, Mapping)
+        and rows
+        and (rows.keys() <= {"x", "records"} or rows.keys() == {"id"})
+    ):
         return _with_arrays(rows), None
     if (source := rows if is_file(rows) else frames.as_frame(rows)) is not None:
         return None, source
@@ -159,7 +193,9 @@ def _with_arrays(fields: Mapping[str, Any]) -> dict[str, Any]:
     converted = {}
     for name, value in fields.items():
         if name == "records" and _are_records(value):
-            converted[name] = [{str(key): frames.cell(item) for key, item in row.items()} for row in value]
+            converted[name] = [
+                {str(key): frames.cell(item) for key, item in row.items()} for row in value
+            ]
         else:
             converted[name] = _numbers(value) if name in ("x", "y", "weights") else plain(value)
     return converted
@@ -176,11 +212,17 @@ def _numbers(value: Any) -> Any:
 
 
 def _are_records(value: Any) -> bool:
-    return isinstance(value, list | tuple) and bool(value) and all(isinstance(item, Mapping) for item in value)
+    return (
+        isinstance(value, list | tuple)
+        and bool(value)
+        and all(isinstance(item, Mapping) for item in value)
+    )
 
 
 def is_file(value: object) -> bool:
-    return isinstance(value, str | os.PathLike) or (hasattr(type(value), "read") and hasattr(value, "seekable"))
+    return isinstance(value, str | os.PathLike) or (
+        hasattr(type(value), "read") and hasattr(value, "seekable")
+    )
 
 
 @contextmanager
@@ -191,11 +233,15 @@ def opened(source: Any) -> Iterator[BinaryIO]:
         try:
             file = stack.enter_context(Path(source).expanduser().open("rb")) if named else source
             if isinstance(file.read(0), str):
-                raise InvalidInputError('The file is open as text. Open it with "rb", or give its path.')
+                raise InvalidInputError(
+                    'The file is open as text. Open it with "rb", or give its path.'
+                )
             if not file.seekable():
                 pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
                 shutil.copyfileobj(pipe, file)
             yield file
         except OSError as error:
             name = f'"{printable(str(source)[:500])}"' if named else "the file"
-            raise InvalidInputError(f"Cannot read {name}: {error.strerror}.", code="unreadable_file") from None
+            raise InvalidInputError(
+                f"Cannot read {name}: {error.strerror}.", code="unreadable_file"
+            ) from None

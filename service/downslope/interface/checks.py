@@ -26,9 +26,13 @@ class CheckResult(CheckResponse, _Shown):
 
     def plot(self, path: str | os.PathLike[str] | None = None, **options: Any) -> Picture:
         """Draw the two paths, and save them if a `path` is given. `options` are `format`, `width` and `height`."""
-        chosen = validate(options | ({"format": Path(path).suffix[1:].lower()} if path else {}), CheckPlotOptions)
+        chosen = validate(
+            options | ({"format": Path(path).suffix[1:].lower()} if path else {}), CheckPlotOptions
+        )
         if (draw := getattr(self, "_draw", None)) is None:
-            raise InvalidInputError("A copy of a result has no data to draw. Plot the original, or check again.")
+            raise InvalidInputError(
+                "A copy of a result has no data to draw. Plot the original, or check again."
+            )
         picture = Picture(draw(chosen), MEDIA_TYPES[chosen.format])
         if path is not None:
             picture.save(path)
@@ -42,9 +46,13 @@ class CheckResult(CheckResponse, _Shown):
             ]
             return Report([self.message], [*sizes], [])
         errors = self.actual_update - self.expected_update
-        rows: list[tuple[str, ...]] = [(f"step {self.first_mismatch:,}", "expected", "actual", "difference")]
+        rows: list[tuple[str, ...]] = [
+            (f"step {self.first_mismatch:,}", "expected", "actual", "difference")
+        ]
         for place in sorted((-abs(errors)).argsort()[:SHOWN_PARAMETERS]):
             updates = f"{self.expected_update[place]:.7g}", f"{self.actual_update[place]:.7g}"
             rows.append((self.parameter_names[place], *updates, f"{errors[place]:.2g}"))
-        causes = [f"{each.code} reproduces every step. {each.message}" for each in self.explanations]
+        causes = [
+            f"{each.code} reproduces every step. {each.message}" for each in self.explanations
+        ]
         return Report([self.message], rows, causes)

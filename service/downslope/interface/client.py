@@ -59,7 +59,12 @@ class Client(Fitter):
     """A Downslope service. `retries` counts further tries of a request; other keywords go to `httpx.Client`."""
 
     def __init__(
-        self, url: str = "http://127.0.0.1:8000", *, api_key: str | None = None, retries: int = 5, **options: Any
+        self,
+        url: str = "http://127.0.0.1:8000",
+        *,
+        api_key: str | None = None,
+        retries: int = 5,
+        **options: Any,
     ) -> None:
         self._retries = retries
         options.setdefault("timeout", httpx.Timeout(600, connect=10))
@@ -85,7 +90,9 @@ class Client(Fitter):
             elif (frame := frames.as_frame(data)) is not None:
                 frames.write_parquet(frame, file := stack.enter_context(tempfile.TemporaryFile()))
             else:
-                raise InvalidInputError(f"Upload a path, an open file or a data frame, not a {type(data).__name__}.")
+                raise InvalidInputError(
+                    f"Upload a path, an open file or a data frame, not a {type(data).__name__}."
+                )
             return _parsed(self._send("POST", "/datasets", file, params=query), DatasetResponse)
 
     def dataset(self, id: str) -> DatasetResponse:
@@ -99,7 +106,9 @@ class Client(Fitter):
         """Queue a fit or, with `optimizers`, a comparison. However often the request is tried, it makes one job."""
         call = make_call(CompareRequest if "optimizers" in fields else FitRequest, x, y, fields)
         with self._body(call) as body:
-            response = self._send("POST", "/jobs", body, headers={"Idempotency-Key": str(uuid.uuid4())})
+            response = self._send(
+                "POST", "/jobs", body, headers={"Idempotency-Key": str(uuid.uuid4())}
+            )
         return Job(self, _parsed(response, jobs.Job).root.id)
 
     def job(self, id: str) -> "Job":
@@ -112,7 +121,9 @@ class Client(Fitter):
             return reply
 
         def draw(spec: Spec) -> bytes:
-            with self._body(call) as body:  # The service kept nothing, and the same request gives the same runs.
+            with self._body(
+                call
+            ) as body:  # The service kept nothing, and the same request gives the same runs.
                 return self._send("POST", f"/plots/{spec.kind}", body, params=_query(spec)).content
 
         def keep() -> FittedModel:
@@ -128,7 +139,9 @@ class Client(Fitter):
 
         result = _parsed(post("/check"), CheckResult)
         return result.drawn_by(
-            lambda options: post("/check/plot", params=options.model_dump(exclude_none=True)).content
+            lambda options: (
+                post("/check/plot", params=options.model_dump(exclude_none=True)).content
+            )
         )
 
     @contextmanager
@@ -142,15 +155,27 @@ class Client(Fitter):
                     update={"predict": NewRows(id=stored(call.new_source, **call.new_reading).id)}
                 )
             if call.source is not None:
-                fields = dataset.model_dump(include=set(TableFields.model_fields), exclude_unset=True)
-                dataset = StoredData(id=stored(call.source, **plain(dict(call.reading or ()))).id, **fields)
-            elif isinstance(dataset, ArrayData) and dataset.x.size >= BINARY_NUMBERS and (columns := _columns(dataset)):
+                fields = dataset.model_dump(
+                    include=set(TableFields.model_fields), exclude_unset=True
+                )
+                dataset = StoredData(
+                    id=stored(call.source, **plain(dict(call.reading or ()))).id, **fields
+                )
+            elif (
+                isinstance(dataset, ArrayData)
+                and dataset.x.size >= BINARY_NUMBERS
+                and (columns := _columns(dataset))
+            ):
                 table = stored(columns)
                 # A table's names are tidied, and its numbers may be taken for dates. Arrays must mean what they say.
-                if [(c.name, c.type, c.problem) for c in table.columns] == [(name, "number", None) for name in columns]:
+                if [(c.name, c.type, c.problem) for c in table.columns] == [
+                    (name, "number", None) for name in columns
+                ]:
                     weights = None if dataset.weights is None else "weights"
                     features = [name for name in columns if name not in ("y", weights)]
-                    dataset = StoredData(id=table.id, target="y", features=features, weights=weights)
+                    dataset = StoredData(
+                        id=table.id, target="y", features=features, weights=weights
+                    )
             yield encode(request.model_copy(update={"dataset": dataset}))
 
     def _lend(self, stack: ExitStack, data: Any, **options: Any) -> DatasetResponse:
@@ -164,24 +189,34 @@ class Client(Fitter):
         try:
             self.delete(table)
         except DownslopeError as error:
-            warnings.warn(f"The service still holds the data set {table.id}: {error.detail}", stacklevel=2)
+            warnings.warn(
+                f"The service still holds the data set {table.id}: {error.detail}", stacklevel=2
+            )
 
-    def _send(self, method: str, path: str, body: bytes | BinaryIO | None = None, **options: Any) -> httpx.Response:
-        headers = options.pop("headers", {}) | ({"Content-Type": "application/json"} if isinstance(body, bytes) else {})
+    def _send(
+        self, method: str, path: str, body: bytes | BinaryIO | None = None, **options: Any
+    ) -> httpx.Response:
+        headers = options.pop("headers", {}) | (
+            {"Content-Type": "application/json"} if isinstance(body, bytes) else {}
+        )
         for tried in count():
             error: DownslopeError
             if is_upload := body is not None and not isinstance(body, bytes):
                 headers["Content-Length"] = str(body.seek(0, 2))
                 body.seek(0)
             try:
-                response = self._http.request(method, f"/v1{path}", content=body, headers=headers, **options)
+                response = self._http.request(
+                    method, f"/v1{path}", content=body, headers=headers, **options
+                )
             except httpx.RequestError as cause:
                 place = self._http.base_url.copy_with(username=None, password=None)
                 error = UnavailableError(
                     f"No answer from {place}: {cause or type(cause).__name__}.", code="unreachable"
                 )
                 # An upload that may have arrived is not sent again, since nobody could delete the first copy.
-                again = isinstance(cause, httpx.ConnectError) or not (is_upload or isinstance(cause, httpx.ReadTimeout))
+                again = isinstance(cause, httpx.ConnectError) or not (
+                    is_upload or isinstance(cause, httpx.ReadTimeout)
+                )
                 pause = FIRST_PAUSE_SECONDS * 2**tried if again else math.inf
             else:
                 if response.is_success:
@@ -200,7 +235,9 @@ class Job:
         self.id = id
         self._client = client
 
-    def _send(self, method: str, path: str = "", body: bytes | None = None, **options: Any) -> httpx.Response:
+    def _send(
+        self, method: str, path: str = "", body: bytes | None = None, **options: Any
+    ) -> httpx.Response:
         return self._client._send(method, _path("jobs", self.id) + path, body, **options)
 
     def __repr__(self) -> str:
@@ -214,12 +251,18 @@ class Job:
         """Wait for the end, with a progress bar. After a timeout or an interrupt the job goes on."""
         deadline = time.monotonic() + timeout
         with ProgressBar() as bar:
-            while not (job := self.status(max(0, min(POLL_SECONDS, deadline - time.monotonic())))).finished_at:
+            while not (
+                job := self.status(max(0, min(POLL_SECONDS, deadline - time.monotonic())))
+            ).finished_at:
                 if time.monotonic() >= deadline:
                     raise UnavailableError(
-                        f"Job {self.id} is still {job.status} after {timeout:g} s.", code="timed_out"
+                        f"Job {self.id} is still {job.status} after {timeout:g} s.",
+                        code="timed_out",
                     )
-                bar.show(job.status.title(), job.progress.step / max(1, job.progress.max_steps) if job.progress else 0)
+                bar.show(
+                    job.status.title(),
+                    job.progress.step / max(1, job.progress.max_steps) if job.progress else 0,
+                )
         if job.result is None:
             raise (
                 _of_problem(job.error)
@@ -236,7 +279,9 @@ class Job:
         """For numbers, records, a frame, an upload, or a file with the options for reading it."""
         fields, source = new_rows(rows)
         with ExitStack() as stack:
-            body = encode(validate(fields or {"id": self._client._lend(stack, source, **reading).id}, NewRows))
+            body = encode(
+                validate(fields or {"id": self._client._lend(stack, source, **reading).id}, NewRows)
+            )
             return _parsed(self._send("POST", "/predict", body), ModelPredictions)
 
     def cancel(self) -> None:
@@ -260,7 +305,10 @@ def _query(spec: Spec) -> dict[str, Any]:
 def _columns(arrays: ArrayData) -> dict[str, Any] | None:
     """The arrays as named columns, unless two would have one name."""
     x = arrays.x.reshape(len(arrays.x), -1)
-    columns = [*zip(arrays.feature_names or default_names(x.shape[1]), x.T, strict=True), ("y", np.ravel(arrays.y))]
+    columns = [
+        *zip(arrays.feature_names or default_names(x.shape[1]), x.T, strict=True),
+        ("y", np.ravel(arrays.y)),
+    ]
     columns += [] if arrays.weights is None else [("weights", arrays.weights.ravel())]
     return dict(columns) if len(dict(columns)) == len(columns) else None
 
@@ -276,12 +324,18 @@ def _parsed(response: httpx.Response, model: type[M]) -> M:
 def _error(response: httpx.Response) -> DownslopeError:
     with suppress(ValidationError):
         return _of_problem(Problem.model_validate_json(response.content))
-    reason = f"The answer was {response.status_code}, and not from Downslope: {quoted(response.text)}."
+    reason = (
+        f"The answer was {response.status_code}, and not from Downslope: {quoted(response.text)}."
+    )
     return error_class(response.status_code)(reason, code="unexpected_reply")
 
 
 def _of_problem(problem: Problem) -> DownslopeError:
-    reason = problem.reason if problem.reason and problem.detail.startswith(problem.reason) else problem.detail
+    reason = (
+        problem.reason
+        if problem.reason and problem.detail.startswith(problem.reason)
+        else problem.detail
+    )
     return error_class(problem.status)(
         reason,
         code=problem.code,
@@ -296,5 +350,10 @@ def _retry_after(response: httpx.Response) -> float:
     """The seconds that the answer asks for, as a number or as a date. Infinite if it invites no other try."""
     value = response.headers.get("Retry-After", "") if response.status_code in (429, 503) else ""
     with suppress(ValueError):
-        return max(0.0, float(value) if value.isdigit() else parsedate_to_datetime(value).timestamp() - time.time())
+        return max(
+            0.0,
+            float(value)
+            if value.isdigit()
+            else parsedate_to_datetime(value).timestamp() - time.time(),
+        )
     return math.inf

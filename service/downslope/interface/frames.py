@@ -21,24 +21,36 @@ def as_frame(value: Any) -> Any:
         return value.set_axis([str(name) for name in value.columns], axis="columns")
     if hasattr(value, "to_frame"):
         return as_frame(value.to_frame(name=_name(value) or "x1"))
-    if not (isinstance(value, Mapping) or (hasattr(value, "__arrow_c_stream__") and not hasattr(value, "chunks"))):
+    if not (
+        isinstance(value, Mapping)
+        or (hasattr(value, "__arrow_c_stream__") and not hasattr(value, "chunks"))
+    ):
         return None
     import pyarrow as pa
 
     try:
         return pa.table(value)
     except (pa.ArrowException, TypeError) as error:
-        raise InvalidInputError(f"The {type(value).__name__} cannot be read as a table: {error}.") from error
+        raise InvalidInputError(
+            f"The {type(value).__name__} cannot be read as a table: {error}."
+        ) from error
 
 
 def with_outside_columns(frame: Any, y: Any, dataset: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """Take a y and weights that were given as numbers into the frame. With such a y, every column is a feature."""
     names = list(frame.columns if _is_pandas(frame) else frame.column_names)
     if y is not None and "target" in dataset:
-        raise InvalidInputError("Give either y or target.", "/dataset/target", code="conflicting_fields")
+        raise InvalidInputError(
+            "Give either y or target.", "/dataset/target", code="conflicting_fields"
+        )
     if y is not None:
-        dataset = {"features": [name for name in names if name not in dataset.get("exclude", ())]} | dataset
-    for field, usual, values in (("target", "y", y), ("weights", "weights", dataset.get("weights"))):
+        dataset = {
+            "features": [name for name in names if name not in dataset.get("exclude", ())]
+        } | dataset
+    for field, usual, values in (
+        ("target", "y", y),
+        ("weights", "weights", dataset.get("weights")),
+    ):
         if values is None or isinstance(values, str):
             continue
         name = _name(values) or usual
@@ -54,7 +66,9 @@ def with_outside_columns(frame: Any, y: Any, dataset: dict[str, Any]) -> tuple[A
         try:
             frame = _appended(frame, name, values, usual)
         except (ValueError, TypeError) as error:
-            raise InvalidInputError(f"Give {usual} as one number for each row.", f"/dataset/{usual}") from error
+            raise InvalidInputError(
+                f"Give {usual} as one number for each row.", f"/dataset/{usual}"
+            ) from error
         dataset, names = dataset | {field: name}, [*names, name]
     return frame, dataset
 
@@ -110,4 +124,6 @@ def write_parquet(frame: Any, file: BinaryIO) -> None:
 
     from downslope.tables.formats.pandas_frames import arrow_of
 
-    pq.write_table(arrow_of(frame), file, compression="none", use_dictionary=False, write_statistics=False)
+    pq.write_table(
+        arrow_of(frame), file, compression="none", use_dictionary=False, write_statistics=False
+    )

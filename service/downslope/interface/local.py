@@ -5,7 +5,9 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from downslope.caching import cached_property
 from downslope.context import Context, Workspace
+from downslope.control import Control, using
 from downslope.errors import DownslopeError
 from downslope.fitting import analysis, runs, selection
 from downslope.fitting.sources import S, with_table
@@ -15,8 +17,6 @@ from downslope.interface.results import AnalyzeResult, SelectResult
 from downslope.plots.spec import Spec
 from downslope.schemas.tables import FileFormat, ReadOptions
 from downslope.settings import load_settings
-from downslope.solvers.caching import cached_property
-from downslope.solvers.control import Control
 
 if TYPE_CHECKING:
     from downslope.interface.checks import CheckResult
@@ -32,8 +32,7 @@ class Local(Fitter):
         return Workspace(load_settings())
 
     def context(self) -> Context:
-        control = Control(on_progress=lambda at: self._show("Fitting", at.step / max(1, at.max_steps)))
-        return Context(self._workspace, control)
+        return Context(self._workspace)
 
     def load(self, call: Call[S]) -> tuple[S, FileFormat | None]:
         """The request with its table, and how a file was read."""
@@ -41,7 +40,9 @@ class Local(Fitter):
         refuse_id(request.dataset, "/dataset/id")
         refuse_id(vars(request).get("predict"), "/predict/id")
         if call.new_source is not None:
-            rows = read_rows(call.new_source, ReadOptions(**call.new_reading), self.context().settings)
+            rows = read_rows(
+                call.new_source, ReadOptions(**call.new_reading), self.context().settings
+            )
             request = request.model_copy(update={"predict": rows})
         if call.source is None:
             return request, None
@@ -51,7 +52,9 @@ class Local(Fitter):
         if not is_file(call.source):
             return with_table(request, table_from_frame(call.source, reading, settings)), None
         with opened(call.source) as file:
-            table, found = read_table(file, reading, settings, progress=partial(self._show, "Reading"))
+            table, found = read_table(
+                file, reading, settings, progress=partial(self._show, "Reading")
+            )
         return with_table(request, table), found
 
     def answer(self, endpoint: str, call: Call[Any], result: type[R]) -> R:
@@ -61,7 +64,12 @@ class Local(Fitter):
                 return result.of(analysis.analyze(request, context))
             if issubclass(result, SelectResult):
                 return result.of(selection.select(request, context))
-            reply = runs.solve(request, context := replace(context, examined=[]))
+            with using(
+                Control(
+                    on_progress=lambda at: self._show("Fitting", at.step / max(1, at.max_steps))
+                )
+            ):
+                reply = runs.solve(request, context := replace(context, examined=[]))
         except DownslopeError:
             vars(self).pop("_workspace", None)  # Whoever met a limit may now raise it.
             raise
@@ -79,7 +87,9 @@ class Local(Fitter):
 
         request = self.load(call)[0]
         result = CheckResult.of(verdict.check(request, self.context()))
-        return result.drawn_by(lambda options: picture.plot_check(request, picture.check_spec(options), self.context()))
+        return result.drawn_by(
+            lambda options: picture.plot_check(request, picture.check_spec(options), self.context())
+        )
 
 
 HERE = Local()

@@ -18,7 +18,6 @@ from downslope.schemas.decoding import validate
 from downslope.schemas.replies import ModelPredictions, Notice
 from downslope.schemas.tables import ReadOptions
 from downslope.settings import Settings, load_settings
-from downslope.solvers.control import Control
 
 Place = str | os.PathLike[str]
 
@@ -39,24 +38,33 @@ class KeptModel:
     def predict(self, rows: Any, **reading: Any) -> ModelPredictions:
         """For numbers, records, a frame, or a file with the options for reading it."""
         compared = len(self._model.runs) > 1
-        return scoring.predictions(self._model, self._rows(rows, reading), "", Control(), compared=compared)
+        return scoring.predictions(self._model, self._rows(rows, reading), "", compared=compared)
 
     def score(self, rows: Any, output: Place | BinaryIO, **reading: Any) -> list[Notice]:
         """Write the predictions as CSV, a stretch of rows at a time, and return the warnings."""
         found = self._rows(rows, reading)
         if not isinstance(output, str | os.PathLike):
-            return scoring.write_csv(self._model, found, "", Control(), output)
+            return scoring.write_csv(self._model, found, "", output)
         check_output(output, rows)
         with written(output) as file:
-            return scoring.write_csv(self._model, found, "", Control(), file)
+            return scoring.write_csv(self._model, found, "", file)
 
     def _rows(self, rows: Any, reading: dict[str, Any]) -> scoring.Rows:
-        context, options = Context(Workspace(load_settings())), validate(plain(reading), ReadOptions)
+        context, options = (
+            Context(Workspace(load_settings())),
+            validate(plain(reading), ReadOptions),
+        )
         fields, source = new_rows(rows)
-        if is_file(source):  # Codes such as 02134 must not be taken for numbers, where the fit had them as text.
+        if is_file(
+            source
+        ):  # Codes such as 02134 must not be taken for numbers, where the fit had them as text.
             texts = [each.name for each in self._model.encoding.sources if each.type == "text"]
             options = options.model_copy(update={"text_columns": texts})
-        given = validate(fields, NewRows) if source is None else read_rows(source, options, context.settings)
+        given = (
+            validate(fields, NewRows)
+            if source is None
+            else read_rows(source, options, context.settings)
+        )
         refuse_id(given, "/id")
         return scoring.open_rows(self._model.features, given, "", context)
 
@@ -78,7 +86,9 @@ def read_rows(source: Any, options: ReadOptions, settings: Settings) -> NewRows:
 
 def refuse_id(given: object, pointer: str) -> None:
     if isinstance(given, StoredData | NewRows) and given.id is not None:
-        reason = "An id names a table that a service holds. Use a downslope.Client, or give the file."
+        reason = (
+            "An id names a table that a service holds. Use a downslope.Client, or give the file."
+        )
         raise InvalidInputError(reason, pointer)
 
 
@@ -86,8 +96,13 @@ def check_output(path: Place, *inputs: object) -> None:
     place = Path(path).expanduser().resolve()
     if not place.parent.is_dir():
         raise InvalidInputError(f'Cannot write "{path}": there is no folder "{Path(path).parent}".')
-    if any(isinstance(each, str | os.PathLike) and Path(each).expanduser().resolve() == place for each in inputs):
-        raise InvalidInputError(f'Writing "{path}" would replace a file that is in use here. Choose another name.')
+    if any(
+        isinstance(each, str | os.PathLike) and Path(each).expanduser().resolve() == place
+        for each in inputs
+    ):
+        raise InvalidInputError(
+            f'Writing "{path}" would replace a file that is in use here. Choose another name.'
+        )
 
 
 @contextmanager

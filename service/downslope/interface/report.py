@@ -9,7 +9,14 @@ from itertools import zip_longest
 
 from downslope.schemas.datasets import Model
 from downslope.schemas.inference import Cluster, Hac, Inference
-from downslope.schemas.replies import AnalyzeResponse, CompareResponse, DataReport, FitResponse, Notice, Run
+from downslope.schemas.replies import (
+    AnalyzeResponse,
+    CompareResponse,
+    DataReport,
+    FitResponse,
+    Notice,
+    Run,
+)
 from downslope.schemas.selection import SelectResponse
 from downslope.wording import counted, printable, quoted
 
@@ -25,9 +32,13 @@ class Report:
 
     def text(self) -> str:
         rows = [[printable(cell) for cell in row] for row in self.rows]
-        first, *widths = (max(map(_width, column)) for column in zip(*filter(None, rows), strict=True))
+        first, *widths = (
+            max(map(_width, column)) for column in zip(*filter(None, rows), strict=True)
+        )
         table = [
-            "   ".join([row[0] + " " * (first - _width(row[0])), *map(str.rjust, row[1:], widths)]).rstrip()
+            "   ".join(
+                [row[0] + " " * (first - _width(row[0])), *map(str.rjust, row[1:], widths)]
+            ).rstrip()
             if row
             else ""
             for row in rows
@@ -40,21 +51,42 @@ class Report:
             safe = (escape(printable(text)).replace("$", "<span>$</span>") for text in texts)
             return "".join(f"<{name}>{text}</{name}>" for text in safe)
 
-        body = "".join(f"<tr>{tags('th', row[:1])}{tags('td', row[1:])}</tr>" for row in self.rows[1:] if row)
+        body = "".join(
+            f"<tr>{tags('th', row[:1])}{tags('td', row[1:])}</tr>" for row in self.rows[1:] if row
+        )
         table = f"<table><thead><tr>{tags('th', self.rows[0])}</tr></thead><tbody>{body}</tbody></table>"
         return f"<div>{tags('p', self.before)}{table}{tags('p', self.after)}</div>"
 
 
-def describe_fit(reply: FitResponse, word: Callable[[Notice], str] = lambda notice: notice.message) -> Report:
+def describe_fit(
+    reply: FitResponse, word: Callable[[Notice], str] = lambda notice: notice.message
+) -> Report:
     """`word` lets the command line give advice in its own terms."""
     exact = reply.closed_form
     rows: list[tuple[str, ...]] = [("", "fitted", "exact", "difference", "std. error")]
-    best_parameters = reply.comparison.parameter_error if exact.parameters is None else exact.parameters  # All NaN.
-    columns = (reply.parameters, best_parameters, reply.comparison.parameter_error, exact.standard_errors)
+    best_parameters = (
+        reply.comparison.parameter_error if exact.parameters is None else exact.parameters
+    )  # All NaN.
+    columns = (
+        reply.parameters,
+        best_parameters,
+        reply.comparison.parameter_error,
+        exact.standard_errors,
+    )
     for name, fitted, best, difference, error in zip(reply.parameter_names, *columns, strict=True):
-        rows.append((name, _number(fitted, 7), _number(best, 7), _number(difference, 2), _number(error, 3)))
+        rows.append(
+            (name, _number(fitted, 7), _number(best, 7), _number(difference, 2), _number(error, 3))
+        )
     rows.append(())
-    rows.append(("cost", _number(reply.cost, 7), _number(exact.cost, 7), _number(reply.comparison.cost_gap, 2), ""))
+    rows.append(
+        (
+            "cost",
+            _number(reply.cost, 7),
+            _number(exact.cost, 7),
+            _number(reply.comparison.cost_gap, 2),
+            "",
+        )
+    )
     rows.append(("R²", _number(reply.metrics.r_squared, 7), _number(exact.r_squared, 7), "", ""))
     for name, value in (("log loss", reply.metrics.log_loss), ("accuracy", reply.metrics.accuracy)):
         rows += [] if value is None else [(name, _number(value, 7), "", "", "")]
@@ -70,8 +102,17 @@ def _with_tests(rows: list[tuple[str, ...]], reply: FitResponse) -> list[tuple[s
     if exact.t_values is None or exact.degrees_of_freedom is None:
         return rows
     is_t = inference.covariance == "classical" and exact.residual_sd is not None
-    tests = [("t" if is_t else "z", "p", f"{50 * (1 - inference.level):g}%", f"{50 * (1 + inference.level):g}%")]
-    for t, p, (low, high) in zip(exact.t_values, exact.p_values, exact.confidence_intervals, strict=True):
+    tests = [
+        (
+            "t" if is_t else "z",
+            "p",
+            f"{50 * (1 - inference.level):g}%",
+            f"{50 * (1 + inference.level):g}%",
+        )
+    ]
+    for t, p, (low, high) in zip(
+        exact.t_values, exact.p_values, exact.confidence_intervals, strict=True
+    ):
         tests.append((_number(t, 3), _number(p, 2), _number(low, 4), _number(high, 4)))
     return [row and row + more for row, more in zip_longest(rows, tests, fillvalue=("",) * 4)]
 
@@ -80,15 +121,25 @@ def _figures(reply: FitResponse) -> list[str]:
     exact, kind, lines = reply.closed_form, (reply.inference or Inference()).covariance, []
     if exact.degrees_of_freedom is not None:
         test = f"F {_number(exact.f_statistic, 4)} (p {_number(exact.f_p_value, 2)})"
-        figures = [] if exact.residual_sd is None else [f"Adjusted R² {_number(exact.adjusted_r_squared, 4)}", test]
+        figures = (
+            []
+            if exact.residual_sd is None
+            else [f"Adjusted R² {_number(exact.adjusted_r_squared, 4)}", test]
+        )
         figures += [f"AIC {_number(exact.aic, 6)}", f"BIC {_number(exact.bic, 6)}"]
-        lines.append(f"{', '.join(figures)}; {counted(exact.degrees_of_freedom, 'degree')} of freedom.")
+        lines.append(
+            f"{', '.join(figures)}; {counted(exact.degrees_of_freedom, 'degree')} of freedom."
+        )
     if isinstance(kind, Cluster):
         lines.append(f"Standard errors: clustered by {quoted(kind.cluster)}.")
     elif kind != "classical":
-        lines.append(f"Standard errors: {f'Newey-West, {kind.hac} lags' if isinstance(kind, Hac) else kind}.")
+        lines.append(
+            f"Standard errors: {f'Newey-West, {kind.hac} lags' if isinstance(kind, Hac) else kind}."
+        )
     if exact.validation_rmse is not None:
-        fitted = reply.metrics.rmse if reply.converged else None  # The other three are the optimum's.
+        fitted = (
+            reply.metrics.rmse if reply.converged else None
+        )  # The other three are the optimum's.
         lines.append(
             f"Held out: RMSE {_number(exact.validation_rmse, 4)}, R² {_number(exact.validation_r_squared, 4)}. "
             f"Fitted: RMSE {_number(fitted, 4)}, R² {_number(exact.r_squared, 4)}."
@@ -100,9 +151,13 @@ def describe_selection(reply: SelectResponse) -> Report:
     rows: list[tuple[str, ...]] = [("", "parameters", "RMSE", "std. error", "")]
     for at, each in enumerate(reply.candidates):
         numbers = _number(each.cv_rmse, 5), _number(each.cv_standard_error, 2)
-        rows.append((each.label, f"{each.parameters:,}", *numbers, "best" if at == reply.best else ""))
+        rows.append(
+            (each.label, f"{each.parameters:,}", *numbers, "best" if at == reply.best else "")
+        )
     return Report(
-        [f"Target: {quoted(reply.target)}, in {counted(reply.rows_used, 'row')} and {counted(reply.folds, 'fold')}."],
+        [
+            f"Target: {quoted(reply.target)}, in {counted(reply.rows_used, 'row')} and {counted(reply.folds, 'fold')}."
+        ],
         rows,
         [f"{each.label}: {each.reason}" for each in reply.candidates if each.reason]
         + [f"Warning: {notice.message}" for notice in reply.warnings],
@@ -110,13 +165,23 @@ def describe_selection(reply: SelectResponse) -> Report:
 
 
 def describe_comparison(reply: CompareResponse) -> Report:
-    rows: list[tuple[str, ...]] = [("", "outcome", "steps", "passes to converge", "cost", "relative cost gap")]
+    rows: list[tuple[str, ...]] = [
+        ("", "outcome", "steps", "passes to converge", "cost", "relative cost gap")
+    ]
     for placing in reply.ranking:
         run = reply.runs[placing.run]
-        numbers = _number(placing.passes_to_converge, 4), _number(run.cost, 7), _number(placing.relative_cost_gap, 2)
+        numbers = (
+            _number(placing.passes_to_converge, 4),
+            _number(run.cost, 7),
+            _number(placing.relative_cost_gap, 2),
+        )
         rows.append((run.label, _outcome(run).lower(), f"{run.steps:,}", *numbers))
     rows += [(), ("exact", "", "", "", _number(reply.closed_form.cost, 7), "")]
-    about_runs = [f"Warning for {run.label}: {notice.message}" for run in reply.runs for notice in run.warnings]
+    about_runs = [
+        f"Warning for {run.label}: {notice.message}"
+        for run in reply.runs
+        for notice in run.warnings
+    ]
     return Report(
         _data(reply.data) + _model(reply.model),
         rows,
@@ -125,26 +190,39 @@ def describe_comparison(reply: CompareResponse) -> Report:
 
 
 def describe_analysis(reply: AnalyzeResponse) -> Report:
-    rows: list[tuple[str, ...]] = [("", "scaling", "learning rate", "stable below", "momentum", "predicted steps")]
+    rows: list[tuple[str, ...]] = [
+        ("", "scaling", "learning rate", "stable below", "momentum", "predicted steps")
+    ]
     for method, config in reply.recommended.items():
         found = reply.scalings[dict(config)["scaling"]].methods[method]
         numbers = (found.best_learning_rate, found.max_stable_learning_rate, found.best_momentum)
         steps = "-" if found.predicted_steps is None else f"{found.predicted_steps:,}"
         rows.append((method, found.scaling, *(_number(number, 4) for number in numbers), steps))
-    conditions = [f"{_number(each.condition_number, 3)} with scaling {name}" for name, each in reply.scalings.items()]
+    conditions = [
+        f"{_number(each.condition_number, 3)} with scaling {name}"
+        for name, each in reply.scalings.items()
+    ]
     facts = f"Rank {reply.rank:,} of {len(reply.parameter_names):,}. Condition number: {', '.join(conditions)}."
-    return Report([*_data(reply.data), facts], rows, [f"Warning: {notice.message}" for notice in reply.warnings])
+    return Report(
+        [*_data(reply.data), facts],
+        rows,
+        [f"Warning: {notice.message}" for notice in reply.warnings],
+    )
 
 
 def _data(data: DataReport) -> list[str]:
     others = [
-        f"{count:,} {why}" for count, why in ((data.rows_dropped, "dropped"), (data.rows_held_out, "held out")) if count
+        f"{count:,} {why}"
+        for count, why in ((data.rows_dropped, "dropped"), (data.rows_held_out, "held out"))
+        if count
     ]
     aside = f" ({', '.join(others)})" if others else ""
     return [
         f"Target: {quoted(data.target)}, in {counted(data.rows_used, 'row')}{aside}.",
         *(
-            [f"The fit is the probability of {quoted(data.classes[1])}, against {quoted(data.classes[0])}."]
+            [
+                f"The fit is the probability of {quoted(data.classes[1])}, against {quoted(data.classes[0])}."
+            ]
             if data.classes
             else []
         ),
@@ -159,16 +237,28 @@ def _data(data: DataReport) -> list[str]:
 def _model(model: Model | None) -> list[str]:
     if model is None or model.loss == "squared":
         return []
-    return [f"Loss: {model.loss}" + (f", with δ {model.huber_delta:g}." if model.huber_delta else ".")]
+    return [
+        f"Loss: {model.loss}" + (f", with δ {model.huber_delta:g}." if model.huber_delta else ".")
+    ]
 
 
 def _outcome(run: Run) -> str:
-    return "Diverged" if run.stop_reason == "diverged" else "Converged" if run.converged else "Not converged"
+    return (
+        "Diverged"
+        if run.stop_reason == "diverged"
+        else "Converged"
+        if run.converged
+        else "Not converged"
+    )
 
 
 def _verdict(run: Run) -> str:
     if run.stop_reason == "closed_form":
-        return "Solved exactly, with no descent." if run.converged else "There is no optimum to solve for."
+        return (
+            "Solved exactly, with no descent."
+            if run.converged
+            else "There is no optimum to solve for."
+        )
     rate = vars(run.optimizer)["learning_rate"]
     if isinstance(rate, list):
         pace = "listed learning rates"
@@ -185,7 +275,9 @@ def _number(value: float | None, digits: int) -> str:
 
 
 def _width(text: str) -> int:
-    if max(text, default="") < "\u0300":  # Before the first accent that combines, and the first wide character.
+    if (
+        max(text, default="") < "\u0300"
+    ):  # Before the first accent that combines, and the first wide character.
         return len(text)
     from rich.cells import cell_len
 
@@ -193,5 +285,7 @@ def _width(text: str) -> int:
 
 
 def _wrapped(paragraphs: list[str]) -> list[str]:
-    wrapper = textwrap.TextWrapper(_WIDTH, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False)
+    wrapper = textwrap.TextWrapper(
+        _WIDTH, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False
+    )
     return [line for text in paragraphs for line in wrapper.wrap(printable(text))]

@@ -12,15 +12,25 @@ from pydantic import ConfigDict
 from downslope.context import Context, Workspace
 from downslope.errors import InvalidInputError
 from downslope.fitting.fitted_model import FittedModel
-from downslope.interface.report import Report, describe_analysis, describe_comparison, describe_fit, describe_selection
+from downslope.interface.report import (
+    Report,
+    describe_analysis,
+    describe_comparison,
+    describe_fit,
+    describe_selection,
+)
 from downslope.plots.spec import Spec, make_spec
 from downslope.schemas.base import Reply
 from downslope.schemas.decoding import validate
 from downslope.schemas.plots import MEDIA_TYPES, Kind, PlotOptions
-from downslope.schemas.replies import AnalyzeResponse, CompareResponse, FitResponse, ModelPredictions
+from downslope.schemas.replies import (
+    AnalyzeResponse,
+    CompareResponse,
+    FitResponse,
+    ModelPredictions,
+)
 from downslope.schemas.selection import SelectResponse
 from downslope.settings import load_settings
-from downslope.solvers.control import Control
 from downslope.wording import quoted
 
 if TYPE_CHECKING:
@@ -52,20 +62,32 @@ def picture_spec(kind: Any, path: str | os.PathLike[str] | None, options: dict[s
     if path is not None:
         format = Path(path).suffix[1:].lower()
         if format not in MEDIA_TYPES or options.get("format", format) != format:
-            raise InvalidInputError(f'"{path}" does not say its format. End the name with .png, .svg, .pdf or .gif.')
+            raise InvalidInputError(
+                f'"{path}" does not say its format. End the name with .png, .svg, .pdf or .gif.'
+            )
         if not Path(path).parent.is_dir():
-            raise InvalidInputError(f'Cannot write "{path}": there is no folder "{Path(path).parent}".')
+            raise InvalidInputError(
+                f'Cannot write "{path}": there is no folder "{Path(path).parent}".'
+            )
         options = options | {"format": format}
     kind = kind or ("fit" if options.get("format") == "gif" else "summary")
     if kind not in get_args(Kind):
-        raise InvalidInputError(f"There is no plot {quoted(str(kind))}. Use one of: {', '.join(get_args(Kind))}.")
+        raise InvalidInputError(
+            f"There is no plot {quoted(str(kind))}. Use one of: {', '.join(get_args(Kind))}."
+        )
     if isinstance(parameters := options.get("parameters"), list | tuple | str):
-        options = options | {"parameters": [parameters] if isinstance(parameters, str) else list(map(str, parameters))}
+        options = options | {
+            "parameters": [parameters]
+            if isinstance(parameters, str)
+            else list(map(str, parameters))
+        }
     return make_spec(kind, validate(options, PlotOptions))
 
 
 class _Shown(Reply):
-    model_config = ConfigDict(defer_build=True, use_attribute_docstrings=False)  # No field is added here.
+    model_config = ConfigDict(
+        defer_build=True, use_attribute_docstrings=False
+    )  # No field is added here.
 
     @classmethod
     def of(cls, reply: Reply) -> Self:
@@ -100,7 +122,9 @@ class _Drawn(_Shown):
         from downslope.interface.models import KeptModel
 
         if (keep := getattr(self, "_keep", None)) is None:
-            raise InvalidInputError("A copy of a result has no data behind it. Use the original, or fit again.")
+            raise InvalidInputError(
+                "A copy of a result has no data behind it. Use the original, or fit again."
+            )
         model = keep()
         object.__setattr__(self, "_keep", lambda: model)
         return KeptModel(model)
@@ -113,11 +137,15 @@ class _Drawn(_Shown):
         """For numbers, records, a frame, or a file with the options for reading it."""
         return self.fitted_model().predict(rows, **reading)
 
-    def plot(self, kind: Kind | None = None, path: str | os.PathLike[str] | None = None, **options: Any) -> Picture:
+    def plot(
+        self, kind: Kind | None = None, path: str | os.PathLike[str] | None = None, **options: Any
+    ) -> Picture:
         """Draw the result, by default as a `summary`, and save it if a `path` is given. `options` are a plot's."""
         spec, draw = picture_spec(kind, path, options), getattr(self, "_draw", None)
         if draw is None:
-            raise InvalidInputError("A copy of a result has no data to draw. Plot the original, or fit again.")
+            raise InvalidInputError(
+                "A copy of a result has no data to draw. Plot the original, or fit again."
+            )
         picture = Picture(draw(spec), spec.media_type)
         if path is not None:
             picture.save(path)
@@ -156,7 +184,9 @@ class SelectResult(SelectResponse, _Shown):
         from downslope.plots.pictures import plot_selection
 
         spec = picture_spec("coefficients", path, options)  # It is the same kind of picture.
-        picture = Picture(plot_selection(self, spec, Context(Workspace(load_settings()), Control())), spec.media_type)
+        picture = Picture(
+            plot_selection(self, spec, Context(Workspace(load_settings()))), spec.media_type
+        )
         if path is not None:
             picture.save(path)
         return picture

@@ -2,21 +2,26 @@
 
 import numpy as np
 
+from downslope import control
 from downslope.errors import InvalidInputError
 from downslope.fitting.inference import row_numbers
 from downslope.fitting.preparation import PreparedData
+from downslope.inference.influence import influence
 from downslope.plots.checks import MOST_LABELS, Estimates, ResidualPanels
 from downslope.schemas.replies import Baseline
 from downslope.schemas.selection import SelectResponse
-from downslope.stats.influence import influence
 
 SAMPLE_ROWS, EXTREME_ROWS = 1500, 30
 
 
-def check_of(kind: str, prepared: PreparedData, reply: Baseline, level: float) -> ResidualPanels | Estimates:
+def check_of(
+    kind: str, prepared: PreparedData, reply: Baseline, level: float
+) -> ResidualPanels | Estimates:
     if (parameters := reply.closed_form.parameters) is None:
         raise InvalidInputError(
-            f"There is no optimum, and so there are no {kind}.", code="undefined_statistic", remedy="Set model.l2."
+            f"There is no optimum, and so there are no {kind}.",
+            code="undefined_statistic",
+            remedy="Set model.l2.",
         )
     if kind == "residuals":
         return _residuals(prepared)
@@ -25,30 +30,38 @@ def check_of(kind: str, prepared: PreparedData, reply: Baseline, level: float) -
     shown = slice(first, first + MOST_LABELS)
     intervals = reply.closed_form.confidence_intervals[shown]
     return Estimates(
-        "Coefficients" + (f", with {100 * level:g}% intervals" if np.isfinite(intervals).any() else ""),
+        "Coefficients"
+        + (f", with {100 * level:g}% intervals" if np.isfinite(intervals).any() else ""),
         f"coefficient, for {prepared.source.target}",
         names[shown],
         parameters[shown],
         intervals,
         mark=0.0,
-        note=f"the first {MOST_LABELS} of {len(names) - first:,}" if len(names) > shown.stop else "",
+        note=f"the first {MOST_LABELS} of {len(names) - first:,}"
+        if len(names) > shown.stop
+        else "",
     )
 
 
 def _residuals(prepared: PreparedData) -> ResidualPanels:
     """A sample of the rows that have any weight, and all those that stand out."""
     design = prepared.problem.design
-    prepared.context.control.reserve(8 * 12 * design.rows)
+    control.reserve(8 * 12 * design.rows)
     found, rows = influence(prepared.problem), np.arange(design.rows)
     rows = rows if design.weights is None else rows[design.weights > 0]
     chosen = [np.random.default_rng(0).choice(rows, min(SAMPLE_ROWS, len(rows)), replace=False)]
     if len(rows) > SAMPLE_ROWS:
-        sizes = (np.abs(each[rows]) for each in (found.residual, found.leverage, found.cooks_distance))
+        sizes = (
+            np.abs(each[rows]) for each in (found.residual, found.leverage, found.cooks_distance)
+        )
         chosen += [rows[np.argpartition(-each, EXTREME_ROWS)[:EXTREME_ROWS]] for each in sizes]
     shown, ordered = np.unique(np.concatenate(chosen)), np.sort(found.standardized[rows])
     ordered = ordered[np.isfinite(ordered)]
     ranks = np.arange(len(ordered))
-    ranks = ranks[(np.minimum(ranks, ranks[::-1]) < SAMPLE_ROWS // 5) | (ranks % (len(ranks) // SAMPLE_ROWS + 1) == 0)]
+    ranks = ranks[
+        (np.minimum(ranks, ranks[::-1]) < SAMPLE_ROWS // 5)
+        | (ranks % (len(ranks) // SAMPLE_ROWS + 1) == 0)
+    ]
     return ResidualPanels(
         prepared.source.target,
         len(rows),
@@ -59,7 +72,9 @@ def _residuals(prepared: PreparedData) -> ResidualPanels:
 
 
 def check_of_selection(reply: SelectResponse) -> Estimates:
-    values, errors = np.array([(each.cv_rmse, each.cv_standard_error) for each in reply.candidates], dtype=float).T
+    values, errors = np.array(
+        [(each.cv_rmse, each.cv_standard_error) for each in reply.candidates], dtype=float
+    ).T
     return Estimates(
         f"Cross-validation in {reply.folds:,} folds",
         f"RMSE of {reply.target}, ± one standard error",

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from downslope import control
 from downslope.errors import InvalidInputError
 from downslope.fitting.planning import make_plan
 from downslope.fitting.preparation import PreparedData
 from downslope.fitting.ranking import unique_labels
 from downslope.fitting.runs import Checked
-from downslope.landscape.grid import default_ranges
-from downslope.landscape.sample import take_sample
-from downslope.landscape.slices import (
+from downslope.plots.landscape.grid import default_ranges
+from downslope.plots.landscape.sample import take_sample
+from downslope.plots.landscape.slices import (
     Plane,
     batch_slice,
     choose_parameters,
@@ -30,7 +31,6 @@ from downslope.schemas.plots import MAX_PARAMETERS
 from downslope.schemas.replies import CompareResponse, FitResponse, Run
 from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.batches import Batching, BatchStream
-from downslope.solvers.control import Control
 from downslope.solvers.coordinates import Scaling
 from downslope.solvers.regression import Regression
 from downslope.solvers.thinning import spread
@@ -45,7 +45,11 @@ SCORED_ROWS = 3000
 BAND_RUNS = 5
 BOUNCES = 40
 THEORY = ("schedule", "modes", "stability")
-SCALED: dict[Scaling, str] = {"none": "unscaled", "standardize": "standardized", "whiten": "whitened"}
+SCALED: dict[Scaling, str] = {
+    "none": "unscaled",
+    "standardize": "standardized",
+    "whiten": "whitened",
+}
 OTHER_COSTS = ("batch_cost", "running_cost", "validation_cost")
 
 
@@ -53,19 +57,28 @@ class SceneBuilder:
     """Made before the data are read, which is when options that do not suit the request are refused."""
 
     def __init__(self, checked: Checked, spec: Spec) -> None:
-        self._spec, self._configs, self._shapes = spec, list(checked.request.configs.values()), checked.shapes
+        self._spec, self._configs, self._shapes = (
+            spec,
+            list(checked.request.configs.values()),
+            checked.shapes,
+        )
         self._parameters = _parameters(checked, spec)
         self._runs = list(dict.fromkeys(spec.options.runs or range(len(checked.shapes))))
         if (highest := max(self._runs)) >= len(checked.shapes):
             raise InvalidInputError(
-                f"There is no run {highest}. In runs, count from 0 to {len(checked.shapes) - 1}.", code="unknown_run"
+                f"There is no run {highest}. In runs, count from 0 to {len(checked.shapes) - 1}.",
+                code="unknown_run",
             )
         if spec.kind == "batch_surface":
             self._runs = [min(self._runs, key=lambda run: checked.shapes[run].batching.full)]
         self._batching = checked.shapes[self._runs[0]].batching
 
     def scene(self, prepared: PreparedData, reply: FitResponse | CompareResponse) -> Scene:
-        problem, exact, design = prepared.problem, prepared.problem.closed_form, prepared.problem.design
+        problem, exact, design = (
+            prepared.problem,
+            prepared.problem.closed_form,
+            prepared.problem.design,
+        )
         runs = reply.runs if isinstance(reply, CompareResponse) else [reply]
         groups = _groups([self._configs[index] for index in self._runs])
         traces = [
@@ -73,9 +86,18 @@ class SceneBuilder:
             for index, (group, label) in zip(self._runs, groups, strict=True)
         ]
         # Of many optima, a path is seen to arrive only in the plane through the one that it was heading for.
-        end = next((trace.parameters[-1] for trace in traces if not trace.runs_away), traces[0].parameters[0])
+        end = next(
+            (trace.parameters[-1] for trace in traces if not trace.runs_away),
+            traces[0].parameters[0],
+        )
         endless = len(exact.null) and not design.l1 and design.loss.name != "huber"
-        optimum = end if exact.separating is not None else end - exact.error(end) if endless else exact.parameters
+        optimum = (
+            end
+            if exact.separating is not None
+            else end - exact.error(end)
+            if endless
+            else exact.parameters
+        )
         chosen = self._parameters or _weightiest(prepared, optimum, self._spec)
         plane = Plane.over(chosen[:2], optimum)
         batched = self._spec.kind == "batch_surface" and not self._batching.full
@@ -95,7 +117,10 @@ class SceneBuilder:
         )
         if self._spec.options.coordinates == "run":
             scalings = [runs[index].diagnostics.scaling for index in self._runs]
-            panels = [_in_run(problem, scene, plane, scalings, scaling) for scaling in dict.fromkeys(scalings)]
+            panels = [
+                _in_run(problem, scene, plane, scalings, scaling)
+                for scaling in dict.fromkeys(scalings)
+            ]
             if len(panels) > 1 and self._spec.format == "gif":
                 message = "These runs move in different coordinates, and a GIF has one panel. Choose some with runs."
                 raise InvalidInputError(message, code="conflicting_fields")
@@ -104,16 +129,27 @@ class SceneBuilder:
             return scene
         return replace(scene, frames=tuple(self._frames(problem, scene)))
 
-    def _trace(self, problem: Regression, run: Run, index: int, group: int, label: str | None) -> Trace:
-        problem.control.check()
+    def _trace(
+        self, problem: Regression, run: Run, index: int, group: int, label: str | None
+    ) -> Trace:
+        control.check()
         history, step, diverged = run.history, run.history.step, run.stop_reason == "diverged"
-        usual = [int(step[-1])] if len(self._runs) > 1 else [0, 1, 2, 3, 4] if diverged else landmarks(int(step[-1]))
+        usual = (
+            [int(step[-1])]
+            if len(self._runs) > 1
+            else [0, 1, 2, 3, 4]
+            if diverged
+            else landmarks(int(step[-1]))
+        )
         best = [] if history.validation_cost is None else [int(history.validation_cost.argmin())]
         marked = nearest(step, self._spec.options.steps or usual)
         kept = spread(len(step), min(STATES_PER_RUN, max(100, STATES_IN_ALL // len(self._runs))))
         kept = np.union1d(kept, [*marked, *best])
 
-        parameters, gap = history.parameters[kept], _gap(problem, history.parameters[kept], history.cost[kept])
+        parameters, gap = (
+            history.parameters[kept],
+            _gap(problem, history.parameters[kept], history.cost[kept]),
+        )
         unstable = any(warning.code == "unstable_learning_rate" for warning in run.warnings)
         rising = gap[-1] > (gap[0] if unstable else 10 * max(gap[0], problem.closed_form.cost))
         config = self._configs[index]
@@ -126,12 +162,18 @@ class SceneBuilder:
             parameters=parameters,
             cost=history.cost[kept],
             gap=gap,
-            other_costs={name: costs[kept] for name, costs in history if name in OTHER_COSTS and costs is not None},
+            other_costs={
+                name: costs[kept]
+                for name, costs in history
+                if name in OTHER_COSTS and costs is not None
+            },
             marked=np.searchsorted(kept, marked),
             stop_reason=run.stop_reason,
             runs_away=diverged or bool(rising and not run.converged),
             group=group,
-            bounces=automatic and self._shapes[index].batching.full and _bounces(problem, parameters),
+            bounces=automatic
+            and self._shapes[index].batching.full
+            and _bounces(problem, parameters),
         )
         if trace.early_stop is not None and len(self._runs) == 1 and not self._spec.options.steps:
             trace = replace(trace, marked=np.union1d(trace.marked[[0, -1]], [trace.early_stop]))
@@ -144,7 +186,9 @@ class SceneBuilder:
                 code="not_recorded",
                 remedy='Fit again with "learning_rate" in history.include.',
             )
-        rates = plan.rates(trace.step) if history.learning_rate is None else history.learning_rate[kept]
+        rates = (
+            plan.rates(trace.step) if history.learning_rate is None else history.learning_rate[kept]
+        )
         return replace(trace, plan=plan, rates=rates)
 
     def _frames(self, problem: Regression, scene: Scene) -> Iterator[Frame]:
@@ -154,19 +198,23 @@ class SceneBuilder:
             yield from (Frame(step, scene.cost_slice, batching.rows) for step in steps.tolist())
             return
         steps = frame_steps(kept[kept <= MAX_REPLAYED_ROWS // batching.size], self._spec.frames)
-        for step, rows in zip(steps.tolist(), _replay(batching, steps, problem.control), strict=True):
+        for step, rows in zip(steps.tolist(), _replay(batching, steps), strict=True):
             yield Frame(
-                step, batch_slice(problem, Plane.over(scene.plane, scene.optimum), rows).thinned(SCORED_ROWS), len(rows)
+                step,
+                batch_slice(problem, Plane.over(scene.plane, scene.optimum), rows).thinned(
+                    SCORED_ROWS
+                ),
+                len(rows),
             )
-            if step and problem.control.expired:
+            if step and control.expired():
                 return
 
 
-def _replay(batching: Batching, steps: Indices, control: Control) -> Iterator[Indices]:
+def _replay(batching: Batching, steps: Indices) -> Iterator[Indices]:
     """The rows of these ascending steps. They follow from the seed alone, so a history need not have kept them."""
     stream = BatchStream(batching)
     for step in steps.tolist():
-        stream.skip_to(step, control)
+        stream.skip_to(step)
         (batch,) = stream.take(1)
         yield batch[batch < batching.rows]
 
@@ -174,11 +222,16 @@ def _replay(batching: Batching, steps: Indices, control: Control) -> Iterator[In
 def _parameters(checked: Checked, spec: Spec) -> list[int]:
     features = checked.source.features
     names = features.parameter_names
-    given = [part for item in spec.options.parameters for part in ([item] if item in names else item.split(","))]
+    given = [
+        part
+        for item in spec.options.parameters
+        for part in ([item] if item in names else item.split(","))
+    ]
     most = MAX_PARAMETERS if spec.kind == "parameters" else 2
     if len(given) > most:
         raise InvalidInputError(
-            f"{spec.kind} shows at most {most} parameters, not {len(given):,}. Name fewer.", code="past_limit"
+            f"{spec.kind} shows at most {most} parameters, not {len(given):,}. Name fewer.",
+            code="past_limit",
         )
     return choose_parameters(given, names, features.intercept, None)
 
@@ -190,7 +243,9 @@ def _weightiest(prepared: PreparedData, optimum: Array, spec: Spec) -> list[int]
     if len(optimum) <= most:
         return list(range(len(optimum)))
     sizes = np.abs(optimum * prepared.problem.summary.standardization.scale)[first:]
-    numeric = np.array([all(factor.feature in quantities for factor in term) for term in features.terms])
+    numeric = np.array(
+        [all(factor.feature in quantities for factor in term) for term in features.terms]
+    )
     ranked = (first + np.lexsort([-sizes, ~(numeric & (sizes > 0))])).tolist()
     return sorted((list(range(first)) * (spec.kind == "parameters") + ranked)[:most])
 
@@ -200,7 +255,10 @@ def _groups(configs: list[Optimizer]) -> list[tuple[int, str | None]]:
     if len({vars(config).get("seed") for config in configs}) < BAND_RUNS:
         return [(run, None) for run in range(len(configs))]
     settings = [config.model_dump_json(exclude={"seed"}) for config in configs]
-    firsts = [settings.index(each) if settings.count(each) >= BAND_RUNS else run for run, each in enumerate(settings)]
+    firsts = [
+        settings.index(each) if settings.count(each) >= BAND_RUNS else run
+        for run, each in enumerate(settings)
+    ]
     leaders = sorted(set(firsts))
     labels = unique_labels([configs[run] for run in leaders])
     return [(leaders.index(first), labels[leaders.index(first)]) for first in firsts]
@@ -211,7 +269,9 @@ def _gap(problem: Regression, parameters: Array, cost: Array) -> Array:
     summary, exact = problem.summary, problem.closed_form
     if not problem.design.least_squares:
         return np.maximum(cost - exact.cost, 0.0)
-    residual = (parameters - exact.parameters) @ summary.standardization.rows_to_user(summary.root).T
+    residual = (parameters - exact.parameters) @ summary.standardization.rows_to_user(
+        summary.root
+    ).T
     return np.asarray(np.nan_to_num(np.vecdot(residual, residual) / 2))
 
 
@@ -230,16 +290,29 @@ def _over(problem: Regression, plane: Plane) -> dict[str, Any]:
     }
 
 
-def _in_run(problem: Regression, scene: Scene, plane: Plane, scalings: list[Scaling], scaling: Scaling) -> Scene:
+def _in_run(
+    problem: Regression, scene: Scene, plane: Plane, scalings: list[Scaling], scaling: Scaling
+) -> Scene:
     coordinates, word = problem.objective(scaling).coordinates, SCALED[scaling]
     traces = [
-        replace(trace, parameters=np.array([coordinates.state(state)[:-1] for state in trace.parameters]))
+        replace(
+            trace,
+            parameters=np.array([coordinates.state(state)[:-1] for state in trace.parameters]),
+        )
         for trace, its_scaling in zip(scene.traces, scalings, strict=True)
         if its_scaling == scaling
     ]
-    names = [f"direction {at + 1}" for at in range(len(scene.names))] if coordinates.whitening else scene.names
+    names = (
+        [f"direction {at + 1}" for at in range(len(scene.names))]
+        if coordinates.whitening
+        else scene.names
+    )
     return replace(
-        scene, traces=traces, names=names, heading=f"Cost, {word}", **_over(problem, plane.in_run(coordinates))
+        scene,
+        traces=traces,
+        names=names,
+        heading=f"Cost, {word}",
+        **_over(problem, plane.in_run(coordinates)),
     )
 
 
@@ -248,7 +321,10 @@ def _data(prepared: PreparedData) -> Data:
 
     def cloud(points: Points) -> Cloud:
         order = np.random.default_rng(0).permutation(len(points.y))
-        return Cloud(np.hstack([np.ones((len(order), int(features.intercept))), points.x[order]]), points.y[order])
+        return Cloud(
+            np.hstack([np.ones((len(order), int(features.intercept))), points.x[order]]),
+            points.y[order],
+        )
 
     return Data(
         used=cloud(sample),

@@ -41,7 +41,9 @@ class ResidualPanels:
         first, *others = figure.subplots(1, 3 if defined else 1, squeeze=False)[0]
         _dots(first, self.fitted, self.residual)
         first.axhline(0, **EXACT)
-        first.set(title="Against the fit", xlabel=f"fitted {plain(self.target, 28)}", ylabel="residual")
+        first.set(
+            title="Against the fit", xlabel=f"fitted {plain(self.target, 28)}", ylabel="residual"
+        )
         if len(self.row) < self.rows_fitted:
             add_note(first, f"{len(self.row):,} of {self.rows_fitted:,}")
         if not defined:
@@ -60,7 +62,15 @@ class ResidualPanels:
             point = self.leverage[at], self.standardized[at]
             influence.plot(*point, "o", color=_RED, markersize=5)
             text = f"row {self.row[at]:,}"
-            influence.annotate(text, point, (0, 5), textcoords="offset points", ha="center", fontsize=8.5, color=_RED)
+            influence.annotate(
+                text,
+                point,
+                (0, 5),
+                textcoords="offset points",
+                ha="center",
+                fontsize=8.5,
+                color=_RED,
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,11 +91,21 @@ class Estimates:
     def __call__(self, figure: Figure) -> None:
         axes, places = figure.add_subplot(), np.arange(len(self.names))
         axes.hlines(places, *self.intervals.T, color=MUTED, linewidth=1.4)
-        axes.plot(self.values, places, "o", color=_BLUE, markersize=6 if len(places) <= MOST_LABELS else 3.5)
+        axes.plot(
+            self.values,
+            places,
+            "o",
+            color=_BLUE,
+            markersize=6 if len(places) <= MOST_LABELS else 3.5,
+        )
         axes.axvline(self.mark, **EXACT)
         step = -(-len(places) // MOST_LABELS)
         named = places[(self.best or 0) % step :: step]
-        axes.set_yticks(named, [plain(self.names[at]) for at in named], fontsize=9.5 if len(named) <= 24 else 7.5)
+        axes.set_yticks(
+            named,
+            [plain(self.names[at]) for at in named],
+            fontsize=9.5 if len(named) <= 24 else 7.5,
+        )
         if self.best is not None:
             axes.plot(self.values[self.best], self.best, "o", color=_RED, markersize=8)
         axes.set(title=self.title, xlabel=plain(self.axis, 60), ylim=(len(places) - 0.4, -0.6))

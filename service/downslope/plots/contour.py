@@ -30,8 +30,14 @@ def add_title(axes: Axes, scene: Scene, spans: list[Span], shape: float) -> None
         remarks.append(f"cost estimated from {len(rows.y):,} rows")
     if len(spans) == 2 and not is_equal(scene, spans):
         stretch = np.log10(spans[0].half) - np.log10(spans[1].half) - np.log10(shape)
-        times = f"{10 ** abs(stretch):.3g}" if abs(stretch) < 2.99 else f"about {power_of_ten(abs(stretch))}"
-        remarks.append(f"unequal axes: {plain(scene.names[scene.plane[int(stretch > 0)]], 24)} is stretched {times}×")
+        times = (
+            f"{10 ** abs(stretch):.3g}"
+            if abs(stretch) < 2.99
+            else f"about {power_of_ten(abs(stretch))}"
+        )
+        remarks.append(
+            f"unequal axes: {plain(scene.names[scene.plane[int(stretch > 0)]], 24)} is stretched {times}×"
+        )
     if remarks:  # Beside a short heading, and above a long one.
         add_note(axes, "\n".join(remarks + [""] * (scene.heading != "Cost")))
 
@@ -39,7 +45,11 @@ def add_title(axes: Axes, scene: Scene, spans: list[Span], shape: float) -> None
 def draw_contour(axes: Axes, scene: Scene, shape: float = PANEL_SHAPE) -> Motion:
     if len(scene.plane) == 1:
         across, up = draw_curve(axes, scene, highest(scene.cost_slice, window(scene)))
-        return add_paths(axes, scene, lambda at: [across.place(at[:, 0]), up.place(scene.cost_slice.cost(at[:, 0]))])
+        return add_paths(
+            axes,
+            scene,
+            lambda at: [across.place(at[:, 0]), up.place(scene.cost_slice.cost(at[:, 0]))],
+        )
     spans = window(scene, shape)
     level_sets = LevelSets.of(scene, spans)
     if np.isfinite(level_sets.decade):
@@ -59,10 +69,21 @@ def draw_contour(axes: Axes, scene: Scene, shape: float = PANEL_SHAPE) -> Motion
     return add_paths(axes, scene, lambda at: level_sets.place(list(at.T)))
 
 
-def draw_curve(axes: Axes, scene: Scene, top: float, bottom: float | None = None) -> tuple[Span, Span]:
-    (across,), up = window(scene), Span.around(top, scene.optimal_cost if bottom is None else bottom)
+def draw_curve(
+    axes: Axes, scene: Scene, top: float, bottom: float | None = None
+) -> tuple[Span, Span]:
+    (across,), up = (
+        window(scene),
+        Span.around(top, scene.optimal_cost if bottom is None else bottom),
+    )
     values, up = across.points(CURVE_POINTS), up.unless(scene.options.ranges, 1)
-    axes.plot(across.place(values), up.place(scene.cost_slice.cost(values)), color=MUTED, linewidth=1.4, zorder=1.8)
+    axes.plot(
+        across.place(values),
+        up.place(scene.cost_slice.cost(values)),
+        color=MUTED,
+        linewidth=1.4,
+        zorder=1.8,
+    )
     across.fit(axes, "x", scene.names[scene.plane[0]])
     up.fit(axes, "y", "cost")
     add_title(axes, scene, [across], 1.0)
@@ -84,7 +105,12 @@ def _has_valley(scene: Scene) -> bool:
 def _add_scale(axes: Axes, filled: ContourSet, level_sets: LevelSets, label: str) -> None:
     low, high = level_sets.decade + 2 * np.log10(np.asarray(filled.levels)[[0, -1]])
     ticks = log_ticks(low, high)
-    bar = axes.figure.colorbar(filled, cax=axes.inset_axes((1.02, 0, 0.03, 1)), label=label, extendfrac=0)
-    bar.set_ticks([10 ** ((exponent - level_sets.decade) / 2) for exponent in ticks], labels=list(ticks.values()))
+    bar = axes.figure.colorbar(
+        filled, cax=axes.inset_axes((1.02, 0, 0.03, 1)), label=label, extendfrac=0
+    )
+    bar.set_ticks(
+        [10 ** ((exponent - level_sets.decade) / 2) for exponent in ticks],
+        labels=list(ticks.values()),
+    )
     bar.minorticks_off()
     bar.outline.set_visible(False)

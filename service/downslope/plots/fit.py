@@ -15,7 +15,17 @@ from downslope.plots.lettering import plain
 from downslope.plots.motion import Motion
 from downslope.plots.scene import Cloud, Data, Scene
 from downslope.plots.spans import RESOLUTION, Span
-from downslope.plots.style import EXACT, INK, MUTED, Key, add_line, add_note, entry, ramp, run_styles
+from downslope.plots.style import (
+    EXACT,
+    INK,
+    MUTED,
+    Key,
+    add_line,
+    add_note,
+    entry,
+    ramp,
+    run_styles,
+)
 from downslope.solvers.arrays import Array
 
 CURVE_POINTS = 240
@@ -29,7 +39,14 @@ CALENDAR = (-719_000, 2_932_000)
 
 _GAP = np.full((1, 2), np.nan)
 _CLASSES: list[dict[str, Any]] = [{"color": "white", "mec": MUTED}, {"color": MUTED, "mec": MUTED}]
-_HELD_OUT: dict[str, Any] = {"marker": "^", "markersize": 6, "color": "white", "mec": INK, "mew": 0.8, "linestyle": ""}
+_HELD_OUT: dict[str, Any] = {
+    "marker": "^",
+    "markersize": 6,
+    "color": "white",
+    "mec": INK,
+    "mew": 0.8,
+    "linestyle": "",
+}
 
 
 class _Curves:
@@ -42,7 +59,11 @@ class _Curves:
         origin = centre if np.ptp(values[0]) < 100 * RESOLUTION * abs(centre) else 0.0
         values = [part + (centre - origin) for part in values]
         across = Span.around(*values, margin=0.03).unless(scene.options.ranges, 0)
-        if dated := data.dated and not origin and CALENDAR[0] < across.low < across.high - LEAST_DAYS < CALENDAR[1]:
+        if (
+            dated := data.dated
+            and not origin
+            and CALENDAR[0] < across.low < across.high - LEAST_DAYS < CALENDAR[1]
+        ):
             across = replace(across, literal=True)
         self._span = _height(scene, clouds, states)
         self._x = across.place(across.points(CURVE_POINTS))
@@ -88,14 +109,19 @@ class _Predictions:
             axes.set_xticks([0, 1], [plain(name, 20) for name in data.classes])
         rings = {"marker": "o", "mfc": "none", "mec": INK, "mew": 0.6, "linestyle": ""}
         size = _dots(len(cloud.y))["markersize"] + 1.5
-        self.key = _add_optimum(self, scene, rings | {"markersize": size, "zorder": 1.9}, unique=True)
+        self.key = _add_optimum(
+            self, scene, rings | {"markersize": size, "zorder": 1.9}, unique=True
+        )
         _add_title(axes, "Predicted against actual", data, [cloud])
 
     def add(self, style: dict[str, Any]) -> Line2D:
         return add_line(self._axes, ([], []), _dots(len(self._cloud.y)) | style)
 
     def move(self, line: Line2D, parameters: Array) -> None:
-        line.set_data(self._across.place(self._x), self._span.place(self._loss.mean(self._cloud.design @ parameters)))
+        line.set_data(
+            self._across.place(self._x),
+            self._span.place(self._loss.mean(self._cloud.design @ parameters)),
+        )
 
 
 class _Boundaries:
@@ -104,8 +130,14 @@ class _Boundaries:
     def __init__(self, axes: Axes, scene: Scene, columns: list[int]) -> None:
         data, self._axes = scene.data, axes
         clouds = [cloud for cloud in (data.used, data.held_out) if cloud]
-        places = [cloud.design[:, columns] + [data.terms[column][0].centre for column in columns] for cloud in clouds]
-        spans = [Span.around(part).unless(scene.options.ranges, axis) for axis, part in enumerate(np.vstack(places).T)]
+        places = [
+            cloud.design[:, columns] + [data.terms[column][0].centre for column in columns]
+            for cloud in clouds
+        ]
+        spans = [
+            Span.around(part).unless(scene.options.ranges, axis)
+            for axis, part in enumerate(np.vstack(places).T)
+        ]
         grid = np.meshgrid(*(span.points(BOUNDARY_POINTS) for span in spans))
         self._grid, self._design = (
             [span.place(part) for span, part in zip(spans, grid, strict=True)],
@@ -138,7 +170,10 @@ _Panel = _Curves | _Predictions | _Boundaries
 def _design(data: Data, features: Sequence[Array], origin: float = 0.0) -> Array:
     """(..., parameters), at these values of each feature less the origin."""
     ones = np.ones_like(features[0])
-    columns = [math.prod((features[at] - (centre - origin) for at, centre in term), start=ones) for term in data.terms]
+    columns = [
+        math.prod((features[at] - (centre - origin) for at, centre in term), start=ones)
+        for term in data.terms
+    ]
     return np.stack(columns, axis=-1)
 
 
@@ -179,7 +214,9 @@ def draw_fit(axes: Axes, scene: Scene) -> Key:
                     )
                 )
             else:
-                line = panel.add(style | ({"alpha": 0.15 + 0.4 * order / count} if order < count - 1 else {}))
+                line = panel.add(
+                    style | ({"alpha": 0.15 + 0.4 * order / count} if order < count - 1 else {})
+                )
             panel.move(line, trace.parameters[position])
     return key + panel.key
 
@@ -192,7 +229,9 @@ def animate_fit(axes: Axes, scene: Scene) -> tuple[Motion, Key]:
         for state in trace.parameters[early][in_view[early]]
     ]
     panel = _panel(axes, scene, states, len(scene.traces))
-    lines = [panel.add(style | {"linewidth": 1.3 * style["linewidth"]}) for style in run_styles(scene)]
+    lines = [
+        panel.add(style | {"linewidth": 1.3 * style["linewidth"]}) for style in run_styles(scene)
+    ]
 
     def show(step: int) -> list[Line2D]:
         for trace, line in zip(scene.traces, lines, strict=True):
@@ -220,10 +259,16 @@ def _dots(count: int) -> dict[str, Any]:
 def _height(scene: Scene, clouds: list[Cloud], states: list[Array]) -> Span:
     """The data, and the predictions of these states as far as that leaves the data readable."""
     mean = scene.data.loss.mean
-    data = Span.around(*(cloud.y for cloud in clouds), mean(clouds[0].design @ scene.exact), margin=0.0)
+    data = Span.around(
+        *(cloud.y for cloud in clouds), mean(clouds[0].design @ scene.exact), margin=0.0
+    )
     predictions = mean(np.reshape(states, (-1, len(scene.exact))) @ clouds[0].design.T)
-    near = (predictions > data.low - REACH * data.half) & (predictions < data.high + REACH * data.half)
-    return Span.around(data.low, data.high, predictions[near], margin=0.06).unless(scene.options.ranges, 1)
+    near = (predictions > data.low - REACH * data.half) & (
+        predictions < data.high + REACH * data.half
+    )
+    return Span.around(data.low, data.high, predictions[near], margin=0.06).unless(
+        scene.options.ranges, 1
+    )
 
 
 def _add_title(axes: Axes, title: str, data: Data, clouds: list[Cloud]) -> None:

@@ -28,7 +28,11 @@ class _Palette:
         pixels = np.concatenate([_packed(sample).ravel()[::3] for sample in samples])
         found, counts = np.unique(pixels, return_counts=True)
         colours = _unpacked(found[np.argsort(-counts, kind="stable")])
-        channels, errors, chosen = colours.T.astype(np.float32, order="C"), np.full(len(colours), np.inf), []
+        channels, errors, chosen = (
+            colours.T.astype(np.float32, order="C"),
+            np.full(len(colours), np.inf),
+            [],
+        )
         for count in range(min(UNCHANGED, len(colours))):
             chosen.append(count if count < EXACT_COLOURS else int(errors.argmax()))
             errors = np.minimum(errors, ((channels - channels[:, chosen[-1:]]) ** 2).sum(axis=0))
@@ -38,7 +42,9 @@ class _Palette:
     def indices(self, packed: NDArray[np.uint32]) -> NDArray[np.uint8]:
         new = np.unique(packed[self._known[packed] == UNCHANGED])
         palette = self.colours.astype(np.float32)
-        self._known[new] = (np.vecdot(palette, palette) / 2 - _unpacked(new) @ palette.T).argmin(axis=1)
+        self._known[new] = (np.vecdot(palette, palette) / 2 - _unpacked(new) @ palette.T).argmin(
+            axis=1
+        )
         return self._known[packed]
 
 
@@ -63,7 +69,9 @@ def encode_gif(frames: Iterable[Pixels], samples: list[Pixels]) -> bytes:
     durations = [PAUSES[0], *[FRAME_MILLISECONDS] * (len(patches) - 2), PAUSES[1]]
     for position, ((image, corner), duration) in enumerate(zip(patches, durations, strict=False)):
         see_through = {"transparency": UNCHANGED} if position else {}
-        parts += GifImagePlugin.getdata(image, corner, duration=duration, disposal=KEEP_FRAME, **see_through)
+        parts += GifImagePlugin.getdata(
+            image, corner, duration=duration, disposal=KEEP_FRAME, **see_through
+        )
     return b"".join([*parts, b";"])
 
 

@@ -14,7 +14,16 @@ from downslope.plots.lettering import plain
 from downslope.plots.motion import Motion
 from downslope.plots.scene import Scene
 from downslope.plots.spec import Spec
-from downslope.plots.style import EXACT, Key, add_legend, entry, midline_key, optimum_key, run_key, run_name
+from downslope.plots.style import (
+    EXACT,
+    Key,
+    add_legend,
+    entry,
+    midline_key,
+    optimum_key,
+    run_key,
+    run_name,
+)
 from downslope.plots.surface import animate_batches, draw_surface
 from downslope.plots.theory import lay_out_modes, lay_out_schedule, lay_out_stability
 from downslope.plots.timing import frame_steps
@@ -38,7 +47,10 @@ def lay_out_film(figure: Figure, scene: Scene, spec: Spec) -> Film:
     axes = _room(figure, scene) if spec.kind == "batch_surface" else figure.add_subplot()
     move, key = _FILMS[spec.kind](axes, scene)
     add_legend(figure, run_key(scene) + key)
-    axes.set_title(plain(spec.options.title or ("" if scene.heading == "Cost" else scene.heading), 45), loc="left")
+    axes.set_title(
+        plain(spec.options.title or ("" if scene.heading == "Cost" else scene.heading), 45),
+        loc="left",
+    )
     caption = figure.suptitle("", x=0.02, ha="left", fontsize=12)
     batches = {frame.step: frame.rows for frame in scene.frames}
     last = max(trace.step[-1] for trace in scene.traces)
@@ -100,7 +112,10 @@ def _surface(figure: Figure, scene: Scene, options: PlotOptions) -> Key:
     if len(scene.plane) == 1:
         return _contour(figure, scene, options)
     panels = scene.panels or (scene,)
-    keys = [draw_surface(_room(figure, panel, len(panels), at), panel) for at, panel in enumerate(panels, 1)]
+    keys = [
+        draw_surface(_room(figure, panel, len(panels), at), panel)
+        for at, panel in enumerate(panels, 1)
+    ]
     return run_key(scene) + midline_key(scene) + keys[0] + optimum_key(scene)
 
 
@@ -108,8 +123,12 @@ def _summary(figure: Figure, scene: Scene, options: PlotOptions) -> Key:
     grid = figure.add_gridspec(4, 2)
     fit = figure.add_subplot(grid[:2, 0])
     options = options.model_copy(update={"ranges": []})  # They are for the contours alone.
-    labels, handles = zip(*draw_fit(fit, replace(scene, options=options)) or entry("", linestyle=""), strict=True)
-    fit.legend(handles, labels, loc="best", frameon=True, edgecolor="none", fontsize=8.5).set_in_layout(False)
+    labels, handles = zip(
+        *draw_fit(fit, replace(scene, options=options)) or entry("", linestyle=""), strict=True
+    )
+    fit.legend(
+        handles, labels, loc="best", frameon=True, edgecolor="none", fontsize=8.5
+    ).set_in_layout(False)
     draw_gap(figure.add_subplot(grid[:2, 1]), scene, options)
     draw_contour(figure.add_subplot(grid[2:, 0]), scene)
     cells = [grid[2, 1], grid[3, 1]] if len(scene.plane) == 2 else [grid[2:, 1]]
@@ -122,7 +141,11 @@ def _summary(figure: Figure, scene: Scene, options: PlotOptions) -> Key:
 
 
 def _level_key(scene: Scene) -> Key:
-    return entry("exact value" if scene.unique else "optimal (not unique)", **EXACT) if scene.exists else []
+    return (
+        entry("exact value" if scene.unique else "optimal (not unique)", **EXACT)
+        if scene.exists
+        else []
+    )
 
 
 def _room(figure: Figure, scene: Scene, columns: int = 1, column: int = 1) -> Axes:

@@ -14,7 +14,13 @@ from downslope.wording import printable
 LONGEST_NAME = 40
 USUAL_EMS = 0.6
 _FALLBACKS = (
-    *("Noto Sans CJK JP", "Noto Sans Devanagari", "Noto Sans Bengali", "Noto Sans Tamil", "Noto Sans Thai"),
+    *(
+        "Noto Sans CJK JP",
+        "Noto Sans Devanagari",
+        "Noto Sans Bengali",
+        "Noto Sans Tamil",
+        "Noto Sans Thai",
+    ),
     *("Droid Sans Fallback", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic", "Nirmala UI"),
 )
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -38,7 +44,9 @@ def hush_missing_glyphs() -> None:
 
     The filter is left in place, since `catch_warnings` would undo what other threads do meanwhile.
     """
-    warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from|Matplotlib currently does not support")
+    warnings.filterwarnings(
+        "ignore", r"Glyph \d+ .* missing from|Matplotlib currently does not support"
+    )
 
 
 def plain(text: str, longest: int = LONGEST_NAME) -> str:
@@ -47,8 +55,13 @@ def plain(text: str, longest: int = LONGEST_NAME) -> str:
     A long name loses its middle, since names often differ only at the end, as levels and powers do.
     """
     shown = printable("".join(" " if unicodedata.category(char) == "Zs" else char for char in text))
-    if matplotlib.rcParams["savefig.format"] != "svg":  # An SVG is drawn with the fonts of its viewer.
-        shown = "".join(char if ord(char) in _drawable() else char.encode("unicode_escape").decode() for char in shown)
+    if (
+        matplotlib.rcParams["savefig.format"] != "svg"
+    ):  # An SVG is drawn with the fonts of its viewer.
+        shown = "".join(
+            char if ord(char) in _drawable() else char.encode("unicode_escape").decode()
+            for char in shown
+        )
     keep, short = longest, shown
     while len(short) > longest or (len(short) > longest / 2 and ems(short) > USUAL_EMS * longest):
         keep = min(keep, len(short)) - 2
@@ -58,7 +71,10 @@ def plain(text: str, longest: int = LONGEST_NAME) -> str:
 
 def ems(text: str) -> float:
     """Its width, in font sizes."""
-    return float(text_to_path.get_text_width_height_descent(text, FontProperties(size=10), False)[0]) / 10
+    return (
+        float(text_to_path.get_text_width_height_descent(text, FontProperties(size=10), False)[0])
+        / 10
+    )
 
 
 def power_of_ten(exponent: float) -> str:
@@ -71,7 +87,11 @@ def log_ticks(low: float, high: float) -> dict[float, str]:
     powers = range(math.floor(low), math.ceil(high) + 1)
     if high - low < 2:
         digits = (1, 2, 5) if high - low > 0.7 else range(1, 10)
-        ticks = {power + math.log10(digit): f"{digit * 10.0**power:g}" for power in powers[:-1] for digit in digits}
+        ticks = {
+            power + math.log10(digit): f"{digit * 10.0**power:g}"
+            for power in powers[:-1]
+            for digit in digits
+        }
         ticks[powers[-1]] = f"{10.0 ** min(powers[-1], 308):g}"
     else:
         stride = math.ceil((high - low) / 7)

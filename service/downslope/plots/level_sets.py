@@ -9,7 +9,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.contour import ContourSet
 
 from downslope.errors import InvalidInputError
-from downslope.landscape.slices import CostSlice
+from downslope.plots.landscape.slices import CostSlice
 from downslope.plots.scene import Scene
 from downslope.plots.spans import RESOLUTION, Span
 from downslope.plots.style import COST_COLORS
@@ -31,8 +31,13 @@ def window(scene: Scene, shape: float = PANEL_SHAPE) -> list[Span]:
     if len(given) == 4 or not is_equal(scene, spans):
         return spans
     height = min(max(spans[0].half / shape, spans[1].half), 1e307)
-    middles = [(span.low + span.half, half) for span, half in zip(spans, (height * shape, height), strict=True)]
-    return [Span(at - half, at + half).unless(given, axis) for axis, (at, half) in enumerate(middles)]
+    middles = [
+        (span.low + span.half, half)
+        for span, half in zip(spans, (height * shape, height), strict=True)
+    ]
+    return [
+        Span(at - half, at + half).unless(given, axis) for axis, (at, half) in enumerate(middles)
+    ]
 
 
 def is_equal(scene: Scene, spans: list[Span]) -> bool:
@@ -46,26 +51,39 @@ def is_equal(scene: Scene, spans: list[Span]) -> bool:
 def _about_the_paths(scene: Scene) -> list[Span]:
     """They hold the paths, with room on every side of the optimum."""
     cost_slice = scene.cost_slice
-    offsets = scene.viewed([trace.parameters[:, scene.plane] for trace in scene.traces]) - cost_slice.origin
+    offsets = (
+        scene.viewed([trace.parameters[:, scene.plane] for trace in scene.traces])
+        - cost_slice.origin
+    )
     below, above = np.maximum(-offsets.min(axis=0), 0), np.maximum(offsets.max(axis=0), 0)
-    extent = np.where(np.maximum(below, above) > RESOLUTION * scene.reach, np.maximum(below, above), 0.0)
+    extent = np.where(
+        np.maximum(below, above) > RESOLUTION * scene.reach, np.maximum(below, above), 0.0
+    )
     # A parameter that hardly moves still gets a range over which the cost changes as it does along the other.
     slopes = np.hypot.reduce(scene.shape, axis=0)
     rise = (extent * slopes).max()
-    least = np.where((slopes > 0) & (rise > 0), 0.3 * rise / slopes, np.where(extent > 0, 0.0, scene.reach))
+    least = np.where(
+        (slopes > 0) & (rise > 0), 0.3 * rise / slopes, np.where(extent > 0, 0.0, scene.reach)
+    )
     room = np.maximum(least, (0.55 if len(extent) == 2 else 1.0) * extent)
     ends = cost_slice.origin + np.array([-np.maximum(below, room), np.maximum(above, room)])
     if cost_slice.l1.any():  # The corners are where a parameter is zero.
-        ends = np.vstack([ends, np.where(cost_slice.l1 > 0, -0.3 * cost_slice.origin, cost_slice.origin)])
+        ends = np.vstack(
+            [ends, np.where(cost_slice.l1 > 0, -0.3 * cost_slice.origin, cost_slice.origin)]
+        )
     return [Span.around(pair, margin=0.08) for pair in ends.T]
 
 
 def highest(cost_slice: CostSlice, spans: list[Span]) -> float:
     """The cost is convex, so its greatest value is in a corner. One that grows exponentially is cut off before it."""
-    costs = np.nan_to_num(cost_slice.cost(*np.meshgrid(*(span.points(7) for span in spans))), nan=np.inf).clip(
-        max=1e307
+    costs = np.nan_to_num(
+        cost_slice.cost(*np.meshgrid(*(span.points(7) for span in spans))), nan=np.inf
+    ).clip(max=1e307)
+    usual = (
+        np.inf
+        if cost_slice.rows is None
+        else costs.min() + 5 * (np.quantile(costs, 0.7) - costs.min())
     )
-    usual = np.inf if cost_slice.rows is None else costs.min() + 5 * (np.quantile(costs, 0.7) - costs.min())
     return float(min(costs.max(), usual))
 
 
@@ -85,7 +103,10 @@ class LevelSets:
 
     @classmethod
     def of(cls, scene: Scene, spans: list[Span]) -> "LevelSets":
-        cost_slice, scaled = scene.cost_slice, np.nan_to_num(scene.shape * [span.half for span in spans])
+        cost_slice, scaled = (
+            scene.cost_slice,
+            np.nan_to_num(scene.shape * [span.half for span in spans]),
+        )
         _, (steep, gentle), directions = np.linalg.svd(scaled)
         decade = 2 * np.log10(steep) - np.log10(2)
         if not cost_slice.quadratic:
@@ -96,7 +117,9 @@ class LevelSets:
         """The values of the parameters at points given relative to the valley."""
         return [
             origin + (across * step[0] + along * step[1]) * span.half
-            for span, origin, step in zip(self.spans, self.cost_slice.origin, self.directions.T, strict=True)
+            for span, origin, step in zip(
+                self.spans, self.cost_slice.origin, self.directions.T, strict=True
+            )
         ]
 
     def place(self, values: list[Array]) -> list[Array]:
@@ -109,7 +132,9 @@ class LevelSets:
             return np.asarray(np.sqrt(np.nan_to_num(gap, nan=np.inf).clip(0, 1e100)))
         offsets = [
             (value - at) / span.half
-            for value, at, span in zip((first, second), self.cost_slice.origin, self.spans, strict=True)
+            for value, at, span in zip(
+                (first, second), self.cost_slice.origin, self.spans, strict=True
+            )
         ]
         across, along = (step[0] * offsets[0] + step[1] * offsets[1] for step in self.directions)
         return np.asarray(np.hypot(across, self.flatness * along))
@@ -118,10 +143,14 @@ class LevelSets:
         """Heights in equal ratios up to the highest corner. The lowest is a closed ring, if one could be seen."""
         heights = self.height(*np.meshgrid(*(span.points(20) for span in self.spans)))
         if not np.isfinite(top := heights.max()):
-            raise InvalidInputError("The cost overflows. Give ranges nearer to the optimum.", code="overflow")
+            raise InvalidInputError(
+                "The cost overflows. Give ranges nearer to the optimum.", code="overflow"
+            )
         if not self.cost_slice.quadratic:
             return np.geomspace(np.clip(np.quantile(heights, 0.01), 1e-3, 0.3), 1.001, LEVELS)
-        lowest = np.clip(self.flatness / 6, top / 300, top / 25) if self.flatness > 1 / 500 else top / 40
+        lowest = (
+            np.clip(self.flatness / 6, top / 300, top / 25) if self.flatness > 1 / 500 else top / 40
+        )
         return np.geomspace(lowest, top * 1.001, LEVELS)
 
     def fill(self, axes: Axes) -> ContourSet:
@@ -135,7 +164,10 @@ class LevelSets:
             ticks = np.sinh(np.linspace(-6, 6, GRID_POINTS)) * (3 / np.sinh(6))
             grid = self.at(*np.meshgrid(ticks, ticks))
         else:
-            lines = [np.union1d(span.points(GRID_POINTS), np.clip(0, span.low, span.high)) for span in self.spans]
+            lines = [
+                np.union1d(span.points(GRID_POINTS), np.clip(0, span.low, span.high))
+                for span in self.spans
+            ]
             grid = list(np.meshgrid(*lines))
         return self.shade(axes, self.place(grid), self.height(*grid))
 
@@ -143,7 +175,15 @@ class LevelSets:
         levels = self.levels()
         norm = LogNorm(levels[0], levels[-1])
         filled = axes.contourf(
-            *grid, np.maximum(height, levels[0] / 9), levels, extend="max", cmap=COST_COLORS, norm=norm, **placing
+            *grid,
+            np.maximum(height, levels[0] / 9),
+            levels,
+            extend="max",
+            cmap=COST_COLORS,
+            norm=norm,
+            **placing,
         )
-        axes.contour(*grid, height, levels[:-1], colors="#8794a3", linewidths=0.45, zorder=1.2, **placing)
+        axes.contour(
+            *grid, height, levels[:-1], colors="#8794a3", linewidths=0.45, zorder=1.2, **placing
+        )
         return filled

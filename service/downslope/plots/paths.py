@@ -30,18 +30,33 @@ def subdivided(points: Array, pieces: int) -> Array:
 
 def add_paths(axes: Axes, scene: Scene, place: Placing, pieces: int = 1) -> Motion:
     """Each path with dots on its first states, a ring where it starts, a disc where it has got to, and the star."""
-    styles, few = run_styles(scene), len(scene.traces) <= 12 and len(scene.traces) == len(scene.bands)
-    points = [trace.parameters[:length, scene.plane] for trace, length in zip(scene.traces, scene.lengths, strict=True)]
+    styles, few = (
+        run_styles(scene),
+        len(scene.traces) <= 12 and len(scene.traces) == len(scene.bands),
+    )
+    points = [
+        trace.parameters[:length, scene.plane]
+        for trace, length in zip(scene.traces, scene.lengths, strict=True)
+    ]
     steps = {run: place(path) for run, path in enumerate(points) if scene.traces[run].bounces}
     bounces = {run: add_line(axes, route, styles[run] | BOUNCE) for run, route in steps.items()}
     points = [midline(path) if run in bounces else path for run, path in enumerate(points)]
     routes = [place(subdivided(path, pieces)) for path in points]
     travels = [np.nansum(np.abs(np.diff(route[0]))) for route in routes]
-    for rank, index in enumerate(np.argsort(travels)):  # A zigzag would hide the shorter paths, so it lies under them.
+    for rank, index in enumerate(
+        np.argsort(travels)
+    ):  # A zigzag would hide the shorter paths, so it lies under them.
         styles[index]["zorder"] += 0.9 - 0.3 * rank / len(styles)
-    dots = {"marker": "o", "markersize": 3.5, "markevery": slice(0, DOTTED_STATES * pieces, pieces), "mew": 0}
+    dots = {
+        "marker": "o",
+        "markersize": 3.5,
+        "markevery": slice(0, DOTTED_STATES * pieces, pieces),
+        "mew": 0,
+    }
     lines = [
-        add_line(axes, route, style | {"linewidth": 0.8 * style["linewidth"]} | (dots if few else {}))
+        add_line(
+            axes, route, style | {"linewidth": 0.8 * style["linewidth"]} | (dots if few else {})
+        )
         for route, style in zip(routes, styles, strict=True)
     ]
     starts = np.array([path[0] for path in points if len(path) > 1]).reshape(-1, len(scene.plane))
@@ -50,7 +65,11 @@ def add_paths(axes: Axes, scene: Scene, place: Placing, pieces: int = 1) -> Moti
         marks.append(add_line(axes, place(scene.cost_slice.origin[None]), STAR | {"zorder": 5}))
     heads = [
         add_line(
-            axes, route, HEAD | {"color": style["color"], "zorder": 4.5} | ({} if few else {"mew": 0, "markersize": 4})
+            axes,
+            route,
+            HEAD
+            | {"color": style["color"], "zorder": 4.5}
+            | ({} if few else {"mew": 0, "markersize": 4}),
         )
         for route, style in zip(routes, styles, strict=True)
     ]

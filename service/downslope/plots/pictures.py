@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
 
+from downslope import control
 from downslope.context import Context
 from downslope.errors import InvalidInputError
 from downslope.fitting import runs
@@ -45,15 +46,18 @@ def plot(request: FitRequest | CompareRequest, spec: Spec, context: Context) -> 
             history = history.model_copy(update={"max_points": points})
     checked = runs.check(request.model_copy(update={"history": history}), context)
     builder, spared = SceneBuilder(checked, spec), DRAWING_SHARE * context.settings.time_limit
-    context.control.extend(-spared)
+    control.extend(-spared)
     with runs.solved(checked, context) as (prepared, reply):
-        context.control.extend(spared)
+        control.extend(spared)
         scene = builder.scene(prepared, reply)
     return _draw(scene, spec, context)
 
 
 def plot_result(
-    request: FitRequest | CompareRequest, result: FitResponse | CompareResponse, spec: Spec, context: Context
+    request: FitRequest | CompareRequest,
+    result: FitResponse | CompareResponse,
+    spec: Spec,
+    context: Context,
 ) -> bytes:
     """Draw the reply that this request already got. The data are read again, but only `seeds` makes new runs."""
     context = replace(context, direct=False)  # Data of this size have been accepted once.
@@ -71,10 +75,12 @@ def _plot_check(request: FitRequest | CompareRequest, spec: Spec, context: Conte
         from downslope.plots.build_checks import check_of
         from downslope.plots.rendering import render_still
     with prepare(request, open_source(request, context), context) as prepared:
-        baseline = report_baseline(prepared, request.inference, *robust_covariance(prepared, request.inference))
+        baseline = report_baseline(
+            prepared, request.inference, *robust_covariance(prepared, request.inference)
+        )
         lay_out = check_of(spec.kind, prepared, baseline, request.inference.level)
     with easel(context):
-        return render_still(lay_out, spec, context.control)
+        return render_still(lay_out, spec)
 
 
 def plot_selection(reply: SelectResponse, spec: Spec, context: Context) -> bytes:
@@ -82,35 +88,46 @@ def plot_selection(reply: SelectResponse, spec: Spec, context: Context) -> bytes
         from downslope.plots.build_checks import check_of_selection
         from downslope.plots.rendering import render_still
 
-        return render_still(check_of_selection(reply), spec, context.control)
+        return render_still(check_of_selection(reply), spec)
 
 
 def _with_seeds(request: FitRequest | CompareRequest, count: int) -> CompareRequest:
     configs: list[Optimizer] = []
     for config in request.configs.values():
         if isinstance(config, Iterative) and _draws_at_random(config):
-            configs += [config.model_copy(update={"seed": config.seed + offset}) for offset in range(count)]
+            configs += [
+                config.model_copy(update={"seed": config.seed + offset}) for offset in range(count)
+            ]
         else:
             configs.append(config)
     if len(configs) == len(request.configs):
-        raise InvalidInputError("No run draws at random, so every seed gives the same path. Use sgd, or remove seeds.")
+        raise InvalidInputError(
+            "No run draws at random, so every seed gives the same path. Use sgd, or remove seeds."
+        )
     fields = {name: getattr(request, name) for name in RunOptions.model_fields}
     return CompareRequest.model_construct(**fields, optimizers=configs)
 
 
 def _draws_at_random(config: Iterative) -> bool:
-    partial = config.rows_per_step != "all" or (isinstance(config, Batched) and config.batch_size is not None)
-    shuffled = isinstance(config, Ordered) and config.shuffle and config.row_order is None and config.batches is None
+    partial = config.rows_per_step != "all" or (
+        isinstance(config, Batched) and config.batch_size is not None
+    )
+    shuffled = (
+        isinstance(config, Ordered)
+        and config.shuffle
+        and config.row_order is None
+        and config.batches is None
+    )
     return (partial and shuffled) or config.initial_parameters == "random"
 
 
 @contextmanager
 def easel(context: Context) -> Iterator[None]:
     """The right to draw. The time that loading matplotlib takes is not counted."""
-    with context.control.holding(_easel):
+    with control.holding(_easel):
         began = time.monotonic()
         import_module("downslope.plots.rendering")
-        context.control.extend(time.monotonic() - began)
+        control.extend(time.monotonic() - began)
         yield
 
 
@@ -118,4 +135,4 @@ def _draw(scene: Scene, spec: Spec, context: Context) -> bytes:
     with easel(context):
         from downslope.plots.rendering import render
 
-        return render(scene, spec, context.control)
+        return render(scene, spec)

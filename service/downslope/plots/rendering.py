@@ -12,13 +12,13 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
+from downslope import control
 from downslope.plots.gif import Pixels, encode_gif
 from downslope.plots.layouts import Film, lay_out_film, lay_out_still
 from downslope.plots.lettering import font_families, hush_missing_glyphs, plain
 from downslope.plots.scene import Scene
 from downslope.plots.spec import Spec
 from downslope.plots.style import SETTINGS
-from downslope.solvers.control import Control
 
 PIXEL_BYTES, FILM_PIXEL_BYTES = 12, 48
 """The memory that drawing takes, besides the frames that a film has kept."""
@@ -34,42 +34,55 @@ _NO_METADATA: dict[str, dict[str, Any]] = {
 def page(spec: Spec) -> Iterator[Figure]:
     """An empty figure, under settings that no matplotlibrc has a say in."""
     hush_missing_glyphs()
-    own = {"font.family": [*font_families(), "sans-serif"], "savefig.format": "svg" if spec.format == "svg" else "png"}
+    own = {
+        "font.family": [*font_families(), "sans-serif"],
+        "savefig.format": "svg" if spec.format == "svg" else "png",
+    }
     with matplotlib.style.context(["default", SETTINGS | own]), np.errstate(all="ignore"):
-        width, height = ((side + 0.01) / spec.dpi for side in spec.pixels)  # The canvas rounds down.
+        width, height = (
+            (side + 0.01) / spec.dpi for side in spec.pixels
+        )  # The canvas rounds down.
         figure = Figure((width, height), spec.dpi, layout="constrained")
         FigureCanvasAgg(figure)
         yield figure
 
 
-def render(scene: Scene, spec: Spec, control: Control) -> bytes:
+def render(scene: Scene, spec: Spec) -> bytes:
     if spec.format != "gif":
-        return render_still(lambda figure: lay_out_still(figure, scene, spec), spec, control)
-    with _checked_page(spec, control) as figure:
-        return _film(figure, lay_out_film(figure, scene, spec), control)
+        return render_still(lambda figure: lay_out_still(figure, scene, spec), spec)
+    with _checked_page(spec) as figure:
+        return _film(figure, lay_out_film(figure, scene, spec))
 
 
 @contextmanager
-def _checked_page(spec: Spec, control: Control) -> Iterator[Figure]:
+def _checked_page(spec: Spec) -> Iterator[Figure]:
     width, height = spec.pixels
-    control.reserve(width * height * (FILM_PIXEL_BYTES + 2 * spec.frames if spec.format == "gif" else PIXEL_BYTES))
+    control.reserve(
+        width
+        * height
+        * (FILM_PIXEL_BYTES + 2 * spec.frames if spec.format == "gif" else PIXEL_BYTES)
+    )
     with page(spec) as figure:
-        figure.stale_callback = lambda *_: control.check()  # Called whenever an artist is added or changed.
+        figure.stale_callback = lambda *_: (
+            control.check()
+        )  # Called whenever an artist is added or changed.
         yield figure
 
 
-def render_still(lay_out: Callable[[Figure], None], spec: Spec, control: Control) -> bytes:
-    with _checked_page(spec, control) as figure:
+def render_still(lay_out: Callable[[Figure], None], spec: Spec) -> bytes:
+    with _checked_page(spec) as figure:
         lay_out(figure)
         if spec.options.title:
-            figure.suptitle(plain(spec.options.title, int(7.5 * figure.get_figwidth())), fontsize=14)
-        _check_while_drawing(figure, control)
+            figure.suptitle(
+                plain(spec.options.title, int(7.5 * figure.get_figwidth())), fontsize=14
+            )
+        _check_while_drawing(figure)
         image = io.BytesIO()
         figure.savefig(image, format=spec.format, metadata=_NO_METADATA[spec.format])
         return image.getvalue()
 
 
-def _check_while_drawing(figure: Figure, control: Control) -> None:
+def _check_while_drawing(figure: Figure) -> None:
     def checked(draw: Callable[[RendererBase], None], renderer: RendererBase) -> None:
         control.check()
         draw(renderer)
@@ -79,11 +92,11 @@ def _check_while_drawing(figure: Figure, control: Control) -> None:
             vars(artist)["draw"] = partial(checked, artist.draw)
 
 
-def _film(figure: Figure, film: Film, control: Control) -> bytes:
+def _film(figure: Figure, film: Film) -> bytes:
     """What stands still is drawn once, and each frame is a copy of that with the moving artists on top."""
     canvas: Any = figure.canvas
     moving = film.show(film.steps[0])
-    _check_while_drawing(figure, control)
+    _check_while_drawing(figure)
     engine: Any = figure.get_layout_engine()
     engine.execute(figure)
     figure.set_layout_engine("none")
@@ -103,7 +116,7 @@ def _film(figure: Figure, film: Film, control: Control) -> bytes:
     def frames() -> Iterator[Pixels]:
         """Out of time, skip to the end."""
         for position, step in enumerate(film.steps):
-            if position in (0, len(film.steps) - 1) or not control.expired:
+            if position in (0, len(film.steps) - 1) or not control.expired():
                 yield frame(step)
 
     samples = {film.steps[position] for position in (0, len(film.steps) // 4, -1)}

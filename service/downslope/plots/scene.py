@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from downslope.caching import cached_property
 from downslope.features.terms import Term
-from downslope.landscape.slices import CostSlice
+from downslope.plots.landscape.slices import CostSlice
 from downslope.schemas.plots import PlotOptions
 from downslope.solvers.arrays import Array, Indices, Mask
-from downslope.solvers.caching import cached_property
 from downslope.solvers.losses import Loss
 from downslope.solvers.plan import Plan
 
@@ -46,7 +46,11 @@ class Trace:
     def early_stop(self) -> int | None:
         """The position of the least cost on the rows held out, if the run went on and lost by it."""
         held_out = self.other_costs.get("validation_cost")
-        return int(held_out.argmin()) if held_out is not None and held_out[-1] > 1.001 * held_out.min() else None
+        return (
+            int(held_out.argmin())
+            if held_out is not None and held_out[-1] > 1.001 * held_out.min()
+            else None
+        )
 
     def position(self, step: int) -> int:
         """Of the last state at or before this step."""
@@ -130,7 +134,10 @@ class Scene:
     def bands(self) -> list[list[int]]:
         """The positions of the runs of each group."""
         groups = dict.fromkeys(trace.group for trace in self.traces)
-        return [[run for run, trace in enumerate(self.traces) if trace.group == group] for group in groups]
+        return [
+            [run for run, trace in enumerate(self.traces) if trace.group == group]
+            for group in groups
+        ]
 
     @cached_property
     def steady(self) -> list[Trace]:
@@ -152,17 +159,24 @@ class Scene:
 
     def viewed(self, columns: list[Array]) -> Array:
         """Of one array for each run, the entries that are in view, joined."""
-        return np.concatenate([column[mask] for column, mask in zip(columns, self.in_view, strict=True)])
+        return np.concatenate(
+            [column[mask] for column, mask in zip(columns, self.in_view, strict=True)]
+        )
 
     @cached_property
     def lengths(self) -> list[int]:
         """How many states of each path to draw. One that has left for good would only scribble across the view."""
         edge = 2 * self.viewed([trace.gap for trace in self.traces]).max()
-        return [min(len(trace.gap), int(np.flatnonzero(trace.gap <= edge)[-1]) + 2) for trace in self.traces]
+        return [
+            min(len(trace.gap), int(np.flatnonzero(trace.gap <= edge)[-1]) + 2)
+            for trace in self.traces
+        ]
 
     @cached_property
     def watched_steps(self) -> Indices:
         """The steps that a film may show. Once every run has left the view there is nothing more to see."""
-        last = max(trace.step[length - 1] for trace, length in zip(self.traces, self.lengths, strict=True))
+        last = max(
+            trace.step[length - 1] for trace, length in zip(self.traces, self.lengths, strict=True)
+        )
         kept = np.unique(np.concatenate([trace.step for trace in self.traces]))
         return np.asarray(kept[kept <= last])

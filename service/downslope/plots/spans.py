@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from downslope.caching import cached_property
 from downslope.plots.lettering import LONGEST_NAME, plain, power_of_ten
 from downslope.solvers.arrays import Array
-from downslope.solvers.caching import cached_property
 
 RESOLUTION = 1e-11
 """Values that differ by less than this share of their size differ by rounding alone."""
@@ -32,7 +32,9 @@ class Span:
 
     @classmethod
     def around(cls, *values: ArrayLike, margin: float = 0.05) -> Self:
-        joined = np.nan_to_num(np.concatenate([np.ravel(part) for part in values])).clip(-_LARGEST, _LARGEST)
+        joined = np.nan_to_num(np.concatenate([np.ravel(part) for part in values])).clip(
+            -_LARGEST, _LARGEST
+        )
         low, high = float(joined.min()), float(joined.max())
         size = max(abs(low), abs(high))
         if high - low > max(RESOLUTION * size, _SMALLEST):
@@ -59,12 +61,16 @@ class Span:
 
     @cached_property
     def exponent(self) -> int:
-        exponent = int(np.floor(np.log10(max(abs(self.low - self.offset), abs(self.high - self.offset)))))
+        exponent = int(
+            np.floor(np.log10(max(abs(self.low - self.offset), abs(self.high - self.offset))))
+        )
         return 0 if self.literal or -3 <= exponent < 6 else max(exponent, -307)
 
     @property
     def limits(self) -> tuple[float, float]:
-        return (self.low - self.offset) / 10.0**self.exponent, (self.high - self.offset) / 10.0**self.exponent
+        return (self.low - self.offset) / 10.0**self.exponent, (
+            self.high - self.offset
+        ) / 10.0**self.exponent
 
     def points(self, count: int) -> Array:
         """Evenly from end to end, in the user's units."""
@@ -74,7 +80,11 @@ class Span:
         """In the units of the axis. What is far outside it is brought nearer, and stays outside."""
         low, high = self.limits
         beyond = FARTHEST * (high - low)
-        return np.asarray(np.clip(np.subtract(values, self.offset) / 10.0**self.exponent, low - beyond, high + beyond))
+        return np.asarray(
+            np.clip(
+                np.subtract(values, self.offset) / 10.0**self.exponent, low - beyond, high + beyond
+            )
+        )
 
     def holds(self, values: Array) -> Any:
         return (self.low <= values) & (values <= self.high)
@@ -82,8 +92,12 @@ class Span:
     def fit(self, axes: Axes, axis: str, name: str, longest: int = LONGEST_NAME) -> None:
         """Set the limits and the label of the axis x, y or z."""
         unit = f"(×{power_of_ten(self.exponent)})" if self.exponent else ""
-        offset = f"{'−' if self.offset > 0 else '+'} {abs(self.offset):,.13g}" if self.offset else ""
-        label = " ".join(filter(None, [plain(name or "value" * bool(offset), longest), offset, unit]))
+        offset = (
+            f"{'−' if self.offset > 0 else '+'} {abs(self.offset):,.13g}" if self.offset else ""
+        )
+        label = " ".join(
+            filter(None, [plain(name or "value" * bool(offset), longest), offset, unit])
+        )
         axes.set(**{f"{axis}lim": self.limits, f"{axis}label": label})
         if axis == "x":
             axes.locator_params(axis="x", nbins=6)  # Six digits each need room.

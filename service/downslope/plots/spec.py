@@ -70,10 +70,14 @@ def make_spec(kind: Kind, options: PlotOptions) -> Spec:
                 f"The option {name} means nothing for {kind} as {format}. Remove it or use: {', '.join(allowed)}."
             )
     if options.seeds and options.runs:
-        raise InvalidInputError("seeds adds runs, so it does not go with runs. Leave one of them out.")
+        raise InvalidInputError(
+            "seeds adds runs, so it does not go with runs. Leave one of them out."
+        )
 
     sides = list(zip((options.width, options.height), offer.inches, strict=True))
-    dpi = min((given / inches for given, inches in sides if given), default=_PIXELS_PER_INCH[format])
+    dpi = min(
+        (given / inches for given, inches in sides if given), default=_PIXELS_PER_INCH[format]
+    )
     width, height = (given or round(dpi * inches) for given, inches in sides)
     frames = (options.frames or FRAMES) if format == "gif" else 1
     if frames * width * height > MAX_ANIMATED_PIXELS:

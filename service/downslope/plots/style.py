@@ -25,8 +25,22 @@ COST_COLORS = LinearSegmentedColormap.from_list("cost", ["#ffffff", "#e3e8ee", "
 LEGEND_POINTS = 9.5
 
 EXACT: dict[str, Any] = {"color": INK, "linestyle": (0, (4, 2.5)), "linewidth": 1.2}
-STAR: dict[str, Any] = {"marker": "*", "markersize": 15, "color": "#f0e442", "mec": INK, "mew": 0.9, "linestyle": ""}
-START: dict[str, Any] = {"marker": "o", "markersize": 7, "color": "white", "mec": INK, "mew": 1.2, "linestyle": ""}
+STAR: dict[str, Any] = {
+    "marker": "*",
+    "markersize": 15,
+    "color": "#f0e442",
+    "mec": INK,
+    "mew": 0.9,
+    "linestyle": "",
+}
+START: dict[str, Any] = {
+    "marker": "o",
+    "markersize": 7,
+    "color": "white",
+    "mec": INK,
+    "mew": 1.2,
+    "linestyle": "",
+}
 HEAD: dict[str, Any] = {"marker": "o", "markersize": 7, "mec": "white", "mew": 1.0, "linestyle": ""}
 BOUNCE: dict[str, Any] = {"alpha": 0.22, "linewidth": 0.6, "marker": ""}
 
@@ -68,7 +82,10 @@ def entry(label: str, **style: Any) -> Key:
 
 def ramp(count: int) -> list[str]:
     """Ordered colours, from light to dark, and never so dark as to hide the closed form's dashes."""
-    return [to_hex(colour) for colour in matplotlib.colormaps["viridis"](np.linspace(0.33, 0.9, count)[::-1])]
+    return [
+        to_hex(colour)
+        for colour in matplotlib.colormaps["viridis"](np.linspace(0.33, 0.9, count)[::-1])
+    ]
 
 
 def add_line(axes: Axes, coordinates: Sequence[ArrayLike], style: dict[str, Any]) -> Line2D:
@@ -107,24 +124,34 @@ def run_key(scene: Scene) -> Key:
         trace = scene.traces[first]
         name = f"{plain(trace.label, 60)}: {len(others) + 1} seeds" if others else run_name(trace)
         key += entry(name, color=styles[first]["color"], linewidth=2)
-    return key + (entry(f"and {count - len(named)} runs between", linestyle="") if len(named) < count else [])
+    return key + (
+        entry(f"and {count - len(named)} runs between", linestyle="") if len(named) < count else []
+    )
 
 
 def midline_key(scene: Scene) -> Key:
     bounces = any(trace.bounces for trace in scene.traces)
-    return entry("pale: its steps, which bounce; dark: midway between them", linestyle="") if bounces else []
+    return (
+        entry("pale: its steps, which bounce; dark: midway between them", linestyle="")
+        if bounces
+        else []
+    )
 
 
 def midline(values: Array) -> Array:
     """A path without its bounce: each state between the first and the last is blended with its two neighbours."""
-    return np.concatenate([values[:1], values[:-2] / 4 + values[1:-1] / 2 + values[2:] / 4, values[1:][-1:]])
+    return np.concatenate(
+        [values[:1], values[:-2] / 4 + values[1:-1] / 2 + values[2:] / 4, values[1:][-1:]]
+    )
 
 
 def optimum_key(scene: Scene) -> Key:
     starts = entry("start", **START) if any(len(trace.step) > 1 for trace in scene.traces) else []
     if not scene.exists:
         return starts + entry("no finite optimum exists", linestyle="")
-    return starts + entry("optimum" if scene.unique else "one of many optima", **STAR | {"markersize": 12})
+    return starts + entry(
+        "optimum" if scene.unique else "one of many optima", **STAR | {"markersize": 12}
+    )
 
 
 def gap_name(scene: Scene) -> str:
@@ -138,7 +165,8 @@ def add_legend(figure: Figure, key: Key) -> None:
         (
             rows
             for rows in range(1, len(key))
-            if sum(map(max, np.array_split(widths, -(-len(key) // rows)))) <= 72 * figure.get_figwidth()
+            if sum(map(max, np.array_split(widths, -(-len(key) // rows))))
+            <= 72 * figure.get_figwidth()
         ),
         len(key),
     )

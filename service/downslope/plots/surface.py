@@ -9,8 +9,8 @@ from matplotlib.colors import LightSource, to_rgb
 from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
-from downslope.landscape.slices import CostSlice
 from downslope.plots.contour import CURVE_POINTS, add_title, draw_curve
+from downslope.plots.landscape.slices import CostSlice
 from downslope.plots.level_sets import LevelSets, highest, is_equal, window
 from downslope.plots.motion import Motion
 from downslope.plots.paths import add_paths, put, subdivided
@@ -37,11 +37,15 @@ class _Room:
         level_sets = LevelSets.of(scene, self.spans)
         if np.isfinite(level_sets.decade):
             grid = self.grid(121)
-            level_sets.shade(axes, self.place(*grid), level_sets.height(*grid), offset=self.floor, alpha=0.7)
+            level_sets.shade(
+                axes, self.place(*grid), level_sets.height(*grid), offset=self.floor, alpha=0.7
+            )
         for span, axis, index in zip(self.spans, "xy", scene.plane, strict=True):
             span.fit(axes, axis, scene.names[index], 30)
         self.up.fit(axes, "z", "cost")
-        low, high = self.up.place([max(0.0, self.costs.low - self.costs.half / 10), self.costs.high])
+        low, high = self.up.place(
+            [max(0.0, self.costs.low - self.costs.half / 10), self.costs.high]
+        )
         ticks = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(low, high)
         axes.set_zticks([tick for tick in ticks if low <= tick <= high])
         for axis in (axes.xaxis, axes.yaxis, axes.zaxis):
@@ -55,7 +59,11 @@ class _Room:
         alignment = np.abs(level_sets.directions[1] @ [np.cos(views), np.sin(views)])
         azimuth, *elevation = scene.options.view or [AZIMUTHS[alignment.argmax()]]
         axes.view_init(elev=elevation[0] if elevation else 21, azim=azimuth)
-        sides = np.array([span.half for span in self.spans]) if is_equal(scene, self.spans) else np.ones(2)
+        sides = (
+            np.array([span.half for span in self.spans])
+            if is_equal(scene, self.spans)
+            else np.ones(2)
+        )
         axes.set_box_aspect((*sides / sides.max(), 0.9), zoom=1.03)
         add_title(axes, scene, self.spans, 1.0)
 
@@ -72,11 +80,16 @@ class _Room:
         return self.above(points, cost_slice.cost(*points.T))
 
     def above(self, points: Array, costs: Array) -> list[Array]:
-        return [*self.place(*points.T), self._inside(points, self.up.place(np.fmin(costs, self.up.high)))]
+        return [
+            *self.place(*points.T),
+            self._inside(points, self.up.place(np.fmin(costs, self.up.high))),
+        ]
 
     def _inside(self, points: Array, heights: Array) -> Array:
         """Nothing is clipped in three dimensions, so what lies outside the window is left out."""
-        return np.where(self.spans[0].holds(points[:, 0]) & self.spans[1].holds(points[:, 1]), heights, np.nan)
+        return np.where(
+            self.spans[0].holds(points[:, 0]) & self.spans[1].holds(points[:, 1]), heights, np.nan
+        )
 
     def add_sheet(self, alpha: float) -> Any:
         sheet = Poly3DCollection([], alpha=alpha, linewidths=0.25, zorder=2.5)
@@ -89,17 +102,25 @@ class _Room:
         heights, ceiling = self.up.place(cost_slice.cost(*grid)), self.up.limits[1]
         # A Newton step slides the points above the ceiling down to the rim, which would otherwise be a saw.
         slopes = np.array(np.gradient(heights)[::-1])
-        slides = np.nan_to_num(np.maximum(heights - ceiling, 0) * slopes / (slopes**2).sum(axis=0)).clip(-1.5, 1.5)
+        slides = np.nan_to_num(
+            np.maximum(heights - ceiling, 0) * slopes / (slopes**2).sum(axis=0)
+        ).clip(-1.5, 1.5)
         plan = [
             np.clip(values - slide * np.ptp(span.limits) / (points - 1), *span.limits)
             for values, slide, span in zip(self.place(*grid), slides, self.spans, strict=True)
         ]
         mesh = np.dstack([*plan, np.fmin(heights, ceiling)])
-        cells = np.stack([mesh[:-1, :-1], mesh[:-1, 1:], mesh[1:, 1:], mesh[1:, :-1]], axis=2).reshape(-1, 4, 3)
+        cells = np.stack(
+            [mesh[:-1, :-1], mesh[:-1, 1:], mesh[1:, 1:], mesh[1:, :-1]], axis=2
+        ).reshape(-1, 4, 3)
         cells = cells[cells[..., 2].min(axis=1) < ceiling]
         scaled = cells / [np.ptp(span.limits) for span in (*self.spans, self.up)]
         normals = np.cross(scaled[:, 2] - scaled[:, 0], scaled[:, 3] - scaled[:, 1])
-        light = normals / np.linalg.norm(normals, axis=1, keepdims=True) @ LightSource(200, 60).direction
+        light = (
+            normals
+            / np.linalg.norm(normals, axis=1, keepdims=True)
+            @ LightSource(200, 60).direction
+        )
         faces = np.outer(0.72 + 0.28 * np.nan_to_num(light).clip(0, 1), to_rgb(colour))
         sheet.set_verts(cells)
         sheet.set_facecolor(faces)
@@ -113,18 +134,34 @@ def draw_surface(axes: Axes, scene: Scene) -> Key:
     top = highest(scene.cost_slice, window(scene, 1.0))
     room = _Room(axes, scene, bottom, min(np.concatenate(running).max(initial=top), 3 * top))
     room.lay(room.add_sheet(0.45), scene.cost_slice, 33, BOWL)
-    pieces = int(np.clip((MOST_VERTICES // 8 if scene.cost_slice.rows else MOST_VERTICES) // sum(scene.lengths), 1, 16))
-    for trace, costs, length, style in zip(scene.traces, running, scene.lengths, run_styles(scene), strict=True):
+    pieces = int(
+        np.clip(
+            (MOST_VERTICES // 8 if scene.cost_slice.rows else MOST_VERTICES) // sum(scene.lengths),
+            1,
+            16,
+        )
+    )
+    for trace, costs, length, style in zip(
+        scene.traces, running, scene.lengths, run_styles(scene), strict=True
+    ):
         if costs.size:
-            add_line(axes, room.above(trace.parameters[:length, scene.plane], costs[:length]), _RUNNING)
+            add_line(
+                axes, room.above(trace.parameters[:length, scene.plane], costs[:length]), _RUNNING
+            )
         shadow = room.on_floor(subdivided(trace.parameters[:length, scene.plane], pieces))
         add_line(
-            axes, shadow, style | {"linewidth": 1.1, "alpha": 0.65, "zorder": 2} | (BOUNCE if trace.bounces else {})
+            axes,
+            shadow,
+            style
+            | {"linewidth": 1.1, "alpha": 0.65, "zorder": 2}
+            | (BOUNCE if trace.bounces else {}),
         )
     if scene.exists:
         optimum = scene.cost_slice.origin[None]
         plumb = np.hstack([room.on_floor(optimum), room.on(scene.cost_slice, optimum)])
-        add_line(axes, list(plumb), {"color": INK, "linestyle": ":", "linewidth": 0.9, "zorder": 2.2})
+        add_line(
+            axes, list(plumb), {"color": INK, "linestyle": ":", "linewidth": 0.9, "zorder": 2.2}
+        )
         add_line(axes, room.on_floor(optimum), STAR | {"markersize": 9, "zorder": 2.3})
     add_paths(axes, scene, lambda points: room.on(scene.cost_slice, points), pieces)
     return entry("at the height of its running cost", **_RUNNING) if running[0].size else []
@@ -145,7 +182,11 @@ def _batch_sheets(axes: Axes, scene: Scene, top: float) -> Motion:
     room, (trace,) = _Room(axes, scene, 0.0, top), scene.traces
     for x, y in (room.grid(33), [values.T for values in room.grid(33)]):
         for wire in np.dstack([x, y])[::4]:
-            add_line(axes, room.on(scene.cost_slice, wire), {"color": MUTED, "linewidth": 0.5, "alpha": 0.7})
+            add_line(
+                axes,
+                room.on(scene.cost_slice, wire),
+                {"color": MUTED, "linewidth": 0.5, "alpha": 0.7},
+            )
     shadow, sheet = add_paths(axes, scene, room.on_floor), room.add_sheet(0.6)
     colour, start = run_styles(scene)[0]["color"], room.on_floor(scene.cost_slice.origin[None])
     plumb = add_line(axes, start, {"color": colour, "linestyle": ":", "linewidth": 1.2})
@@ -170,11 +211,16 @@ def _batch_curves(axes: Axes, scene: Scene, top: float) -> Motion:
     optimum = optimum[: int(scene.exists)]
     star = add_line(axes, [across.place(optimum), up.place(scene.cost_slice.cost(optimum))], STAR)
     (curve,) = axes.plot([], [], color=BATCH, linewidth=2.5)
-    ball = add_line(axes, ([], []), HEAD | {"color": run_styles(scene)[0]["color"], "markersize": 10})
+    ball = add_line(
+        axes, ([], []), HEAD | {"color": run_styles(scene)[0]["color"], "markersize": 10}
+    )
     batches = {frame.step: frame.batch for frame in scene.frames}
 
     def show(step: int) -> list[Artist]:
-        for line, at in ((curve, values), (ball, trace.parameters[trace.position(step), scene.plane])):
+        for line, at in (
+            (curve, values),
+            (ball, trace.parameters[trace.position(step), scene.plane]),
+        ):
             line.set_data(across.place(at), up.place(batches[step].cost(at)))
         return [curve, star, ball]
 

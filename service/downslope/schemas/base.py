@@ -48,14 +48,18 @@ def untagged(place: Sequence[str | int]) -> list[str | int]:
     return [part for part in place if not str(part).startswith(TAG_PREFIX)]
 
 
-def chosen_by(choose: Callable[[Any], object], otherwise: str = "Input is of the wrong kind") -> Discriminator:
+def chosen_by(
+    choose: Callable[[Any], object], otherwise: str = "Input is of the wrong kind"
+) -> Discriminator:
     """Pick one member of a union before validating, so that an error speaks of that member alone."""
 
     def discriminate(value: Any) -> str | None:
         name = choose(value)
         return TAG_PREFIX + name if isinstance(name, str) else None
 
-    return Discriminator(discriminate, custom_error_type="unknown_kind", custom_error_message=otherwise)
+    return Discriminator(
+        discriminate, custom_error_type="unknown_kind", custom_error_message=otherwise
+    )
 
 
 def member(value: Any, key: str, default: object = None) -> object:
@@ -87,7 +91,9 @@ def _uncopied(value: object, validate: ValidatorFunctionWrapHandler) -> Any:
     return value if sound else validate(value)
 
 
-Records = Annotated[list[dict[str, Any]], Field(min_length=1, fail_fast=True), WrapValidator(_uncopied)]
+Records = Annotated[
+    list[dict[str, Any]], Field(min_length=1, fail_fast=True), WrapValidator(_uncopied)
+]
 
 
 @dataclass(frozen=True)
@@ -117,8 +123,13 @@ def _listed(value: object, validate: ValidatorFunctionWrapHandler) -> Any:
 def _checked(given: Array) -> Array:
     """An array of float64 is not copied, and is read once."""
     if given.ndim not in (1, 2):
-        raise invalid(f"This array has {given.ndim} dimensions; give one row, or one number, for each observation")
-    array = np.asarray(given if type(given) is np.ndarray else np.ma.filled(given.astype(float), np.nan), np.float64)
+        raise invalid(
+            f"This array has {given.ndim} dimensions; give one row, or one number, for each observation"
+        )
+    array = np.asarray(
+        given if type(given) is np.ndarray else np.ma.filled(given.astype(float), np.nan),
+        np.float64,
+    )
     total = np.vdot(flat := array.ravel("K"), flat) if array.flags.forc else array.sum()
     if not np.isfinite(total) and not (finite := np.isfinite(array)).all():
         place = np.unravel_index(finite.argmin(), array.shape)
@@ -138,7 +149,8 @@ def _to_array(value: object, validate: ValidatorFunctionWrapHandler) -> Array:
         for index, row in enumerate(rows, skipped):
             if len(row) != len(rows[0]):
                 raise invalid(
-                    f"This row has length {len(row)} and the first has {len(rows[0])}; make them equal", index
+                    f"This row has length {len(row)} and the first has {len(rows[0])}; make them equal",
+                    index,
                 )
     if isinstance(value, Excerpt):
         raise invalid("Give only numbers that fit in a float")
@@ -146,10 +158,18 @@ def _to_array(value: object, validate: ValidatorFunctionWrapHandler) -> Array:
 
 
 _FlatOrRows = Annotated[
-    Annotated[Floats, tag("flat")] | Annotated[list[Floats], Field(min_length=1, fail_fast=True), tag("rows")],
-    chosen_by(lambda value: "rows" if isinstance(value, list) and value and isinstance(value[0], list) else "flat"),
+    Annotated[Floats, tag("flat")]
+    | Annotated[list[Floats], Field(min_length=1, fail_fast=True), tag("rows")],
+    chosen_by(
+        lambda value: (
+            "rows" if isinstance(value, list) and value and isinstance(value[0], list) else "flat"
+        )
+    ),
 ]
-Numbers = Annotated[Array, GetPydanticSchema(lambda _, build: build(Annotated[_FlatOrRows, WrapValidator(_to_array)]))]
+Numbers = Annotated[
+    Array,
+    GetPydanticSchema(lambda _, build: build(Annotated[_FlatOrRows, WrapValidator(_to_array)])),
+]
 """A flat list of finite numbers or equally long rows of them, held as an array."""
 
 
@@ -188,7 +208,9 @@ _BatchList = Annotated[
     WrapValidator(_to_batches),
     WrapSerializer(lambda batches, dump: dump([np.asarray(batch).tolist() for batch in batches])),
 ]
-Batches = Annotated[list[list[int]] | ParsedBatches, GetPydanticSchema(lambda _, build: build(_BatchList))]
+Batches = Annotated[
+    list[list[int]] | ParsedBatches, GetPydanticSchema(lambda _, build: build(_BatchList))
+]
 """Lists of row indices. In a long list each is held as an array."""
 
 
@@ -224,5 +246,9 @@ def _unless_arrays(value: object, validate: ValidatorFunctionWrapHandler) -> Any
     return value if isinstance(first, np.ndarray) else validate(value)
 
 
-Ragged = Annotated[list[Integers], WrapValidator(_unless_arrays), WrapSerializer(lambda rows, dump: dump(list(rows)))]
+Ragged = Annotated[
+    list[Integers],
+    WrapValidator(_unless_arrays),
+    WrapSerializer(lambda rows, dump: dump(list(rows))),
+]
 """Lists of indices that may differ in length. Where they do not, one two-dimensional array may stand for them."""

@@ -17,10 +17,10 @@ import numpy as np
 from msgspec import Raw
 from pydantic_core import from_json
 
+from downslope import control
 from downslope.errors import InvalidInputError
 from downslope.schemas.base import MOST_LISTED_STEPS, Excerpt, ParsedBatches
 from downslope.solvers.arrays import Array, Indices
-from downslope.solvers.control import Control
 from downslope.wording import quoted
 
 SLICE_BYTES = 2**17
@@ -36,27 +36,34 @@ DEEPEST = 4
 
 _one_at_a_time = threading.Lock()
 """Parsing holds the interpreter lock, so two at once would finish no sooner, and would keep it from everyone else."""
-_two_levels = msgspec.json.Decoder(dict[str, dict[str, Raw] | list[dict[str, Raw]] | int | float | None])
+_two_levels = msgspec.json.Decoder(
+    dict[str, dict[str, Raw] | list[dict[str, Raw]] | int | float | None]
+)
 _one_level = msgspec.json.Decoder(dict[str, Raw])
 _flat = msgspec.json.Decoder(list[float])
 _rows = msgspec.json.Decoder(list[list[float]])
 _FIRST_ITEM = re.compile(rb"\[\s*(.)", re.DOTALL)
-_AFTER_ITEM = {b"[": re.compile(rb"\]\s*(,)"), b"{": re.compile(rb"\}\s*(,)"), b'"': re.compile(rb'"\s*(,)')}
+_AFTER_ITEM = {
+    b"[": re.compile(rb"\]\s*(,)"),
+    b"{": re.compile(rb"\}\s*(,)"),
+    b'"': re.compile(rb'"\s*(,)'),
+}
 _COMMA = re.compile(rb"(,)")
 _STAND_INS = {word: b"1E+%d" % (10**30 + randbits(96)) for word in (b"NaN", b"Infinity")}
 """Python writes these words, which msgspec cannot even skip. It can skip a huge number, which no body will hold."""
 
 
-def parse(body: bytes | bytearray, control: Control | None = None) -> Any:
+def parse(body: bytes | bytearray) -> Any:
     """As `from_json`, but that long lists of numbers may come as an array, or as an `Excerpt` of what is wrong."""
-    control = control or Control()
     try:
         with control.holding(_one_at_a_time) if len(body) > 8 * SLICE_BYTES else nullcontext():
-            return _value(_members(body), control)
+            return _value(_members(body))
     except (msgspec.ValidationError, RecursionError):
         return from_json(body)
     except ValueError as error:  # A line and a column would be those within a slice.
-        raise ValueError(str(error).removeprefix("JSON is malformed: ").partition(" at line ")[0]) from None
+        raise ValueError(
+            str(error).removeprefix("JSON is malformed: ").partition(" at line ")[0]
+        ) from None
 
 
 def _members(body: bytes | bytearray) -> dict[str, Any]:
@@ -77,12 +84,12 @@ def _plain(text: bytes) -> Any:
     return from_json(text)
 
 
-def _value(part: object, control: Control, key: str = "", depth: int = 0) -> object:
+def _value(part: object, key: str = "", depth: int = 0) -> object:
     control.check()
     if isinstance(part, dict):
-        return {name: _value(member, control, name, depth + 1) for name, member in part.items()}
+        return {name: _value(member, name, depth + 1) for name, member in part.items()}
     if isinstance(part, list):
-        return [_value(item, control, "", depth + 1) for item in _bounded(part, key)]
+        return [_value(item, "", depth + 1) for item in _bounded(part, key)]
     if not isinstance(part, Raw):
         return part
 
@@ -94,14 +101,14 @@ def _value(part: object, control: Control, key: str = "", depth: int = 0) -> obj
     text = memoryview(part)
     if len(text) > SLICE_BYTES and depth <= DEEPEST:
         if text[0] == ord("{"):
-            return _value(_one_level.decode(text), control, key, depth)
+            return _value(_one_level.decode(text), key, depth)
         if first := _FIRST_ITEM.match(text):
             if key == "y" and first[1] in b'"tf':  # Classes, as words or booleans.
                 return list(chain.from_iterable(_slices(text, first[1], objects)))
             if key == "batches" and first[1] == b"[":
-                return _batches(text, control)
+                return _batches(text)
             if key in ARRAYS + INDICES and first[1] != b"]":
-                return _numbers(text, first[1], control, whole=key in INDICES)
+                return _numbers(text, first[1], whole=key in INDICES)
             return list(_bounded(chain.from_iterable(_slices(text, first[1], objects)), key))
     return objects(bytes(text))
 
@@ -114,7 +121,7 @@ def _bounded(items: Iterable[Any], key: str) -> Iterator[Any]:
         raise InvalidInputError(reason, "", code="past_limit", remedy="Shorten it.")
 
 
-def _numbers(text: memoryview, opening: bytes, control: Control, whole: bool) -> Array | Indices | Excerpt:
+def _numbers(text: memoryview, opening: bytes, whole: bool) -> Array | Indices | Excerpt:
     packed, count, nested = bytearray(), 0, opening == b"[" and not whole
     first: list[Any] = []
 
@@ -123,7 +130,9 @@ def _numbers(text: memoryview, opening: bytes, control: Control, whole: bool) ->
         with suppress(msgspec.ValidationError, struct.error):
             items: list[Any] = (_rows if nested else _flat).decode(piece)
             if nested:
-                row = struct.Struct(f"{len((first or items)[0]) or 1}d")  # Refuses a row of another length.
+                row = struct.Struct(
+                    f"{len((first or items)[0]) or 1}d"
+                )  # Refuses a row of another length.
                 numbers = b"".join(starmap(row.pack, items))
             else:
                 numbers = struct.pack(f"{len(items)}d", *items)
@@ -141,16 +150,21 @@ def _numbers(text: memoryview, opening: bytes, control: Control, whole: bool) ->
     return np.frombuffer(packed).reshape(count, -1) if nested else np.frombuffer(packed)
 
 
-def _batches(text: memoryview, control: Control) -> ParsedBatches | Excerpt:
+def _batches(text: memoryview) -> ParsedBatches | Excerpt:
     batches = ParsedBatches()
 
     def read(piece: bytes) -> list[Indices] | list[Excerpt]:
         control.check()
         with suppress(msgspec.ValidationError, struct.error):
             if all(items := _rows.decode(piece)):
-                flat = np.frombuffer(_as_indices(np.fromiter(chain.from_iterable(items), float).tobytes()), np.int64)
+                flat = np.frombuffer(
+                    _as_indices(np.fromiter(chain.from_iterable(items), float).tobytes()), np.int64
+                )
                 control.reserve(flat.nbytes + 2 * OBJECT_BYTES * len(items))
-                return [flat[start:end] for start, end in pairwise(accumulate(map(len, items), initial=0))]
+                return [
+                    flat[start:end]
+                    for start, end in pairwise(accumulate(map(len, items), initial=0))
+                ]
         return [Excerpt(_plain(piece), len(batches))]
 
     for batch in _bounded(chain.from_iterable(_slices(text, b"[", read)), "batches"):

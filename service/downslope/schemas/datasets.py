@@ -43,7 +43,10 @@ def _kind_of_y(value: Any) -> str:
 class ArrayData(Request):
     x: Numbers
     """One list for each row, or a flat list for a single feature."""
-    y: Annotated[Annotated[Numbers, tag("numbers")] | Annotated[Classes, tag("classes")], chosen_by(_kind_of_y)]
+    y: Annotated[
+        Annotated[Numbers, tag("numbers")] | Annotated[Classes, tag("classes")],
+        chosen_by(_kind_of_y),
+    ]
     """One number for each row. For the logistic loss, 0 and 1, booleans, or two words."""
     feature_names: Names | None = None
     """By default `x1`, `x2`, …"""
@@ -55,18 +58,25 @@ class ArrayData(Request):
         rows = len(self.x)
         for name, values in (("y", self.y), ("weights", self.weights)):
             if isinstance(values, np.ndarray) and values.size != len(values):
-                raise invalid(f"{name} has {values.shape[1]} numbers in each row; give one for each row of x", name)
+                raise invalid(
+                    f"{name} has {values.shape[1]} numbers in each row; give one for each row of x",
+                    name,
+                )
             if values is not None and len(values) != rows:
                 raise invalid(
-                    f"{name} has length {len(values):,} and x has {rows:,} rows; give one number for each", name
+                    f"{name} has length {len(values):,} and x has {rows:,} rows; give one number for each",
+                    name,
                 )
         features = self.x.size // rows
         if self.feature_names is not None and len(self.feature_names) != features:
             raise invalid(
-                f"There are {len(self.feature_names)} names for {features} features; give one for each", "feature_names"
+                f"There are {len(self.feature_names)} names for {features} features; give one for each",
+                "feature_names",
             )
         if self.weights is not None and self.weights.min() < 0:
-            raise invalid("A weight must be zero or more", "weights", int((self.weights < 0).argmax()))
+            raise invalid(
+                "A weight must be zero or more", "weights", int((self.weights < 0).argmax())
+            )
         if self.weights is not None and not self.weights.any():
             raise invalid("Every weight is zero; make at least one positive", "weights")
         return self
@@ -107,11 +117,15 @@ class Synthetic(Request):
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         if self.coefficients is not None and len(self.coefficients) != self.feature_count:
-            raise invalid(f"Give {self.feature_count} coefficients, one for each feature", "coefficients")
+            raise invalid(
+                f"Give {self.feature_count} coefficients, one for each feature", "coefficients"
+            )
         if self.x_range is not None and not self.x_range[0] < self.x_range[1]:
             raise invalid("Give the low end first, and a high end above it", "x_range")
         if self.condition_number is not None and self.rows <= self.feature_count:
-            raise invalid(f"A condition_number needs more rows than the {self.feature_count} features", "rows")
+            raise invalid(
+                f"A condition_number needs more rows than the {self.feature_count} features", "rows"
+            )
         return self
 
 
@@ -132,7 +146,9 @@ class Quadratic(Request):
     def _check_shapes(self) -> Self:
         size = len(self.hessian)
         if self.hessian.size != size * size:
-            raise invalid(f"Give a square matrix: {size:,} rows need {size:,} numbers each", "hessian")
+            raise invalid(
+                f"Give a square matrix: {size:,} rows need {size:,} numbers each", "hessian"
+            )
         if self.optimum is not None and len(self.optimum) != size:
             raise invalid(f"Give {size:,} numbers, one for each row of hessian", "optimum")
         return self
@@ -162,7 +178,10 @@ class TableFields(Request):
     @model_validator(mode="after")
     def _check_formula(self) -> Self:
         if self.formula is not None and (self.target is not None or self.features is not None):
-            raise invalid("A formula names the target and the features itself. Give either it or them", "formula")
+            raise invalid(
+                "A formula names the target and the features itself. Give either it or them",
+                "formula",
+            )
         return self
 
 
@@ -188,12 +207,15 @@ def _form(value: Any) -> str | None:
     if hasattr(keys.get("table"), "numbers"):
         return "table"
     return next(
-        (key for key in ("x", "synthetic", "quadratic", "records", "id") if key in keys), "x" if "y" in keys else None
+        (key for key in ("x", "synthetic", "quadratic", "records", "id") if key in keys),
+        "x" if "y" in keys else None,
     )
 
 
 # Behind a function, or the model would still be among the OpenAPI document's schemas.
-_UNDOCUMENTED = GetPydanticSchema(lambda model, _: core_schema.no_info_plain_validator_function(model.model_validate))
+_UNDOCUMENTED = GetPydanticSchema(
+    lambda model, _: core_schema.no_info_plain_validator_function(model.model_validate)
+)
 
 Dataset = Annotated[
     Annotated[ArrayData, tag("x")]
@@ -231,7 +253,8 @@ class Model(Request):
     def _check_delta(self) -> Self:
         if self.huber_delta is not None and self.loss != "huber":
             raise invalid(
-                f'The {self.loss} loss has no δ. Set loss to "huber", or leave huber_delta out', "huber_delta"
+                f'The {self.loss} loss has no δ. Set loss to "huber", or leave huber_delta out',
+                "huber_delta",
             )
         return self
 

@@ -12,7 +12,6 @@ from downslope.schemas import bulk
 from downslope.schemas.base import untagged
 from downslope.schemas.corrections import MAX_ECHO, correct_at, settling_fix
 from downslope.schemas.problems import MAX_FAULTS
-from downslope.solvers.control import Control
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -25,13 +24,15 @@ _WORDING = {
 }
 
 
-def decode(body: bytes | bytearray, model: type[M], control: Control | None = None) -> M:
+def decode(body: bytes | bytearray, model: type[M]) -> M:
     if body.startswith(BOM_UTF8):
         body = body[len(BOM_UTF8) :]
     try:
-        document = bulk.parse(body, control) if len(body) >= BULK_BYTES else from_json(body)
+        document = bulk.parse(body) if len(body) >= BULK_BYTES else from_json(body)
     except ValueError as error:
-        raise InvalidInputError(f"The body is not valid JSON: {error}. Send one JSON object in UTF-8.", "") from None
+        raise InvalidInputError(
+            f"The body is not valid JSON: {error}. Send one JSON object in UTF-8.", ""
+        ) from None
     return validate(document, model)
 
 
@@ -45,12 +46,23 @@ def validate(document: object, model: type[M]) -> M:
     faults = [_fault(detail, document, model) for detail in details[:MAX_FAULTS]]
     place, more = f"At {faults[0].pointer or 'the top level'}:", ""
     if len(details) > 1:
-        more = f" There are {len(details) - 1:,} more errors." if len(details) > 2 else " There is one more error."
+        more = (
+            f" There are {len(details) - 1:,} more errors."
+            if len(details) > 2
+            else " There is one more error."
+        )
     if details[0]["type"] != "extra_forbidden":
         raise InvalidInputError(f"{place} {faults[0].detail}{more}", faults=faults)
-    first, fix = correct_at(details[0]["loc"], document, model), settling_fix(details, document, model)
+    first, fix = (
+        correct_at(details[0]["loc"], document, model),
+        settling_fix(details, document, model),
+    )
     raise InvalidInputError(
-        f"{place} {first.reason}", code=first.code, remedy=first.remedy + more, fix=fix, faults=faults
+        f"{place} {first.reason}",
+        code=first.code,
+        remedy=first.remedy + more,
+        fix=fix,
+        faults=faults,
     )
 
 

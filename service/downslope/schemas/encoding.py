@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 from pydantic import BaseModel, RootModel
 
-from downslope.solvers.control import Control
+from downslope import control
 
 SLICE_NUMBERS = 2**16
 _LISTS = (np.ndarray, list)
@@ -16,9 +16,9 @@ _GAP = b"\0"
 """Stands where a long array belongs. JSON has no other use for this byte."""
 
 
-def encode(reply: BaseModel, control: Control | None = None) -> bytes:
+def encode(reply: BaseModel) -> bytes:
     arrays: list[Any] = []
-    control, numbers = control or Control(), 0
+    numbers = 0
 
     def plain(value: object) -> object:
         nonlocal numbers
@@ -29,7 +29,11 @@ def encode(reply: BaseModel, control: Control | None = None) -> bytes:
         given = value.model_fields_set
         fields = {name: field for name, field in value.__dict__.items() if name in given}
         for name, field in fields.items():
-            if isinstance(field, _LISTS) and (size := _size(field)) and (numbers := numbers + size) > SLICE_NUMBERS:
+            if (
+                isinstance(field, _LISTS)
+                and (size := _size(field))
+                and (numbers := numbers + size) > SLICE_NUMBERS
+            ):
                 fields[name] = orjson.Fragment(b"%b%d%b" % (_GAP, len(arrays), _GAP))
                 arrays.append(field)
         return fields
@@ -57,7 +61,9 @@ def _slices(array: Any) -> Iterator[bytes | memoryview]:
     step = max(1, SLICE_NUMBERS * len(array) // _size(array))
     for start in range(0, len(array), step):
         yield b"," if start else b"["
-        yield memoryview(orjson.dumps(array[start : start + step], _contiguous, orjson.OPT_SERIALIZE_NUMPY))[1:-1]
+        yield memoryview(
+            orjson.dumps(array[start : start + step], _contiguous, orjson.OPT_SERIALIZE_NUMPY)
+        )[1:-1]
     yield b"]"
 
 

@@ -4,7 +4,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from downslope.schemas.base import Index, Integers, Name, OptionalVector, Reply, Request, chosen_by, member, tag
+from downslope.schemas.base import (
+    Index,
+    Integers,
+    Name,
+    OptionalVector,
+    Reply,
+    Request,
+    chosen_by,
+    member,
+    tag,
+)
 
 
 class Cluster(Request):

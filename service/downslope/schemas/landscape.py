@@ -4,7 +4,18 @@ from typing import Annotated
 
 from pydantic import Field
 
-from downslope.schemas.base import Count, Index, Integers, Matrix, Name, Reply, RowIndices, Vector, chosen_by, tag
+from downslope.schemas.base import (
+    Count,
+    Index,
+    Integers,
+    Matrix,
+    Name,
+    Reply,
+    RowIndices,
+    Vector,
+    chosen_by,
+    tag,
+)
 from downslope.schemas.requests import SplitSubject
 
 Parameter = Annotated[

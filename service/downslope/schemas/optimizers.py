@@ -31,13 +31,18 @@ _word_or_value = chosen_by(lambda value: "word" if isinstance(value, str) else "
 _BY_STEP = Field(min_length=1, max_length=MOST_LISTED_STEPS, fail_fast=True)
 _Listed = Annotated[list[NonNegative], _BY_STEP, tag("list")]
 _list_or_one = chosen_by(
-    lambda value: "list" if isinstance(value, list) else "word" if isinstance(value, str) else "value"
+    lambda value: (
+        "list" if isinstance(value, list) else "word" if isinstance(value, str) else "value"
+    )
 )
 ListedRate = Annotated[
-    Annotated[Positive, tag("value")] | _Listed | Annotated[Literal["auto"], tag("word")], _list_or_one
+    Annotated[Positive, tag("value")] | _Listed | Annotated[Literal["auto"], tag("word")],
+    _list_or_one,
 ]
 AnyRate = Annotated[
-    Annotated[Positive, tag("value")] | _Listed | Annotated[Literal["auto", "exact", "backtracking"], tag("word")],
+    Annotated[Positive, tag("value")]
+    | _Listed
+    | Annotated[Literal["auto", "exact", "backtracking"], tag("word")],
     _list_or_one,
 ]
 
@@ -66,7 +71,11 @@ class StopRules(Request):
 
     @model_validator(mode="after")
     def _check_any(self) -> Self:
-        if self.cost_change is None and self.gradient_norm is None and self.relative_cost_gap is None:
+        if (
+            self.cost_change is None
+            and self.gradient_norm is None
+            and self.relative_cost_gap is None
+        ):
             raise invalid("Give cost_change, gradient_norm or relative_cost_gap, or leave stop out")
         return self
 
@@ -82,8 +91,12 @@ class Method(Request):
         """A fix that changes the method sets the old one's fields to null."""
         if not isinstance(given, dict) or all(value is not None for value in given.values()):
             return given
-        foreign = {name for model in METHODS.values() for name in model.model_fields} - cls.model_fields.keys()
-        return {key: value for key, value in given.items() if value is not None or key not in foreign}
+        foreign = {
+            name for model in METHODS.values() for name in model.model_fields
+        } - cls.model_fields.keys()
+        return {
+            key: value for key, value in given.items() if value is not None or key not in foreign
+        }
 
 
 class NormalEquation(Method):
@@ -114,7 +127,11 @@ class Iterative(Method):
     stop: StopRules | None = None
     """When to end early. With no length and no `stop`, the run goes on until it converges."""
     initial_parameters: (
-        Annotated[Annotated[Floats, tag("value")] | Annotated[Literal["random"], tag("word")], _word_or_value] | None
+        Annotated[
+            Annotated[Floats, tag("value")] | Annotated[Literal["random"], tag("word")],
+            _word_or_value,
+        ]
+        | None
     ) = None
     """Intercept first, in the data's own units. By default zero in the coordinates that the run moves in."""
     seed: Index = 0
@@ -124,15 +141,24 @@ class Iterative(Method):
 
     @property
     def scheduled(self) -> bool:
-        kind = self.schedule if isinstance(self.schedule, str) else self.schedule and self.schedule.type
+        kind = (
+            self.schedule
+            if isinstance(self.schedule, str)
+            else self.schedule and self.schedule.type
+        )
         return kind not in (None, "constant") or bool(member(self.schedule, "warmup_steps"))
 
     @model_validator(mode="after")
     def _check_search(self) -> Self:
         if self.scheduled and self.learning_rate in ("exact", "backtracking"):
-            raise invalid("A line search sets each step's rate. Leave schedule out, or give a numeric rate", "schedule")
+            raise invalid(
+                "A line search sets each step's rate. Leave schedule out, or give a numeric rate",
+                "schedule",
+            )
         if self.scheduled and isinstance(self.learning_rate, list):
-            raise invalid("The list in learning_rate sets each step's rate, so leave schedule out", "schedule")
+            raise invalid(
+                "The list in learning_rate sets each step's rate, so leave schedule out", "schedule"
+            )
         return self
 
 
@@ -157,7 +183,10 @@ class Transformed(Iterative):
     def _check_unsearched(self) -> Self:
         for name in LOOP_FIELDS if self.learning_rate in ("exact", "backtracking") else ():
             if vars(self).get(name):
-                raise invalid(f"A line search follows the cost itself. Leave {name} out, or give a numeric rate", name)
+                raise invalid(
+                    f"A line search follows the cost itself. Leave {name} out, or give a numeric rate",
+                    name,
+                )
         return self
 
 
@@ -177,7 +206,9 @@ class Ordered(Iterative):
         if len(given) > 1:
             raise invalid("Give either batches or row_order", "row_order")
         if given and self.shuffle and "shuffle" in self.model_fields_set:
-            raise invalid(f"{given[0]} fixes the order of the rows, so leave shuffle out", "shuffle")
+            raise invalid(
+                f"{given[0]} fixes the order of the rows, so leave shuffle out", "shuffle"
+            )
         return self
 
 
@@ -235,7 +266,10 @@ class Momentum(WithMomentum):
     @model_validator(mode="after")
     def _check_dampening(self) -> Self:
         if self.dampening and self.momentum_convention != "torch":
-            raise invalid('dampening belongs to torch\'s momentum, so set momentum_convention to "torch"', "dampening")
+            raise invalid(
+                'dampening belongs to torch\'s momentum, so set momentum_convention to "torch"',
+                "dampening",
+            )
         return self
 
 

@@ -84,6 +84,8 @@ class PlotOptions(BaseModel):
     @classmethod
     def _check_ranges(cls, ends: list[float]) -> list[float]:
         pairs = zip(ends[::2], ends[1::2], strict=False)
-        if len(ends) % 2 or not all(max(1e-11 * abs(low), 1e-300) < high - low for low, high in pairs):
+        if len(ends) % 2 or not all(
+            max(1e-11 * abs(low), 1e-300) < high - low for low, high in pairs
+        ):
             raise invalid("Give a low end and a high end above it for each axis, as in -1,4,0,2.5")
         return ends

@@ -58,13 +58,21 @@ class Problem(Reply):
                 problem.reason, problem.choices = _cut(error.reason, length), list(error.choices)
             if error.status == HTTPStatus.UNPROCESSABLE_ENTITY:
                 problem.errors = [
-                    FieldError(pointer=_cut(fault.pointer, length), detail=_cut(fault.detail, length))
+                    FieldError(
+                        pointer=_cut(fault.pointer, length), detail=_cut(fault.detail, length)
+                    )
                     for fault in error.faults[:MAX_FAULTS] or [Fault("", error.detail)]
                 ]
-            if len(encode(problem)) <= MAX_BYTES:  # A character can take six bytes, so the last length always fits.
+            if (
+                len(encode(problem)) <= MAX_BYTES
+            ):  # A character can take six bytes, so the last length always fits.
                 break
         return problem
 
 
 def _cut(text: str, length: int) -> str:
-    return (text if len(text) <= length else text[: length - 1] + "…").encode(errors="replace").decode()
+    return (
+        (text if len(text) <= length else text[: length - 1] + "…")
+        .encode(errors="replace")
+        .decode()
+    )

@@ -4,7 +4,15 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from downslope.schemas.base import Integers, Matrix, OptionalMatrix, OptionalVector, Ragged, Reply, Vector
+from downslope.schemas.base import (
+    Integers,
+    Matrix,
+    OptionalMatrix,
+    OptionalVector,
+    Ragged,
+    Reply,
+    Vector,
+)
 from downslope.schemas.datasets import Model
 from downslope.schemas.inference import Inference, Residuals, Unscored
 from downslope.schemas.optimizers import ResolvedOptimizer

@@ -9,7 +9,16 @@ from downslope.schemas.datasets import Dataset, Model, NewRows, TableFields
 from downslope.schemas.inference import Inference
 from downslope.schemas.optimizers import Batch, Optimizer
 
-Extra = Literal["gradient", "learning_rate", "cost_gap", "distance", "rows", "batch_cost", "running_cost", "state"]
+Extra = Literal[
+    "gradient",
+    "learning_rate",
+    "cost_gap",
+    "distance",
+    "rows",
+    "batch_cost",
+    "running_cost",
+    "state",
+]
 
 
 class HistoryOptions(Request):
@@ -37,7 +46,11 @@ class Subject(Request):
 
     @model_validator(mode="after")
     def _check_target(self) -> Self:
-        if isinstance(self.dataset, TableFields) and self.dataset.target is None and self.dataset.formula is None:
+        if (
+            isinstance(self.dataset, TableFields)
+            and self.dataset.target is None
+            and self.dataset.formula is None
+        ):
             raise invalid("Give target, the column to predict, or a formula", "dataset", "target")
         return self
 

@@ -68,5 +68,8 @@ ScheduleConfig = Annotated[
     | Annotated[ExponentialSchedule, tag("exponential")]
     | Annotated[InverseTimeSchedule, tag("inverse_time")]
     | Annotated[CosineSchedule, tag("cosine")],
-    chosen_by(_kind, "Give constant, step, exponential, inverse_time or cosine, alone or as the type of an object"),
+    chosen_by(
+        _kind,
+        "Give constant, step, exponential, inverse_time or cosine, alone or as the type of an object",
+    ),
 ]

@@ -43,9 +43,19 @@ class SelectRequest(Subject):
         for at, candidate in enumerate(self.candidates):
             if not isinstance(dataset, TableFields):
                 if candidate.formula is not None or candidate.features is not None:
-                    raise invalid("formula and features name columns. Give records or a table", "candidates", at)
-            elif candidate.formula is None and dataset.target is None and (candidate.features or not dataset.formula):
-                raise invalid("Give this candidate a formula, or give the data set a target", "candidates", at)
+                    raise invalid(
+                        "formula and features name columns. Give records or a table",
+                        "candidates",
+                        at,
+                    )
+            elif (
+                candidate.formula is None
+                and dataset.target is None
+                and (candidate.features or not dataset.formula)
+            ):
+                raise invalid(
+                    "Give this candidate a formula, or give the data set a target", "candidates", at
+                )
         return self
 
 

@@ -13,10 +13,22 @@ NAME_LENGTH = 255
 SeparatorName = Literal["comma", "semicolon", "tab", "pipe", "whitespace", "aligned"]
 DecimalName = Literal["point", "comma"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
-FileKind = Literal["delimited", "xlsx", "xlsb", "xls", "ods", "parquet", "json", "json_lines", "npy"]
+FileKind = Literal[
+    "delimited", "xlsx", "xlsb", "xls", "ods", "parquet", "json", "json_lines", "npy"
+]
 
-_SIGN_NAMES = {",": "comma", ";": "semicolon", "\t": "tab", r"\t": "tab", "|": "pipe", " ": "whitespace", ".": "point"}
-_BY_SIGN = BeforeValidator(lambda value: _SIGN_NAMES.get(value, value) if isinstance(value, str) else value)
+_SIGN_NAMES = {
+    ",": "comma",
+    ";": "semicolon",
+    "\t": "tab",
+    r"\t": "tab",
+    "|": "pipe",
+    " ": "whitespace",
+    ".": "point",
+}
+_BY_SIGN = BeforeValidator(
+    lambda value: _SIGN_NAMES.get(value, value) if isinstance(value, str) else value
+)
 _STAMPS = r"yyyyww|yyyy\.mm|yyyymm(dd(hh(mm(ss)?)?)?)?"
 _FORMS = rf"number|serial|{_STAMPS}|hours_minutes|minutes_seconds|(years_from|days_of)_[12]\d{{3}}"
 

@@ -6,9 +6,9 @@ from math import log
 
 import numpy as np
 
+from downslope import control
+from downslope.caching import cached_property
 from downslope.solvers.arrays import Array, Indices
-from downslope.solvers.caching import cached_property
-from downslope.solvers.control import Control
 
 USUAL_BATCH_SIZE = 64
 SKIPPED_AT_ONCE = 2**24
@@ -55,7 +55,11 @@ class Batching:
     @property
     def recut(self) -> bool:
         """Whether `order` was cut at the ends of epochs, and so not every `size` rows."""
-        return self.order is not None and self.cuts is None and bool((self._bounds[:-1] % self.size).any())
+        return (
+            self.order is not None
+            and self.cuts is None
+            and bool((self._bounds[:-1] % self.size).any())
+        )
 
     @cached_property
     def _bounds(self) -> Indices:
@@ -76,17 +80,25 @@ class Batching:
     def sizes(self, steps: int | Indices) -> Indices:
         """The rows in each of these steps, counted from 0."""
         if self.order is None:
-            return np.asarray(np.minimum(self.size, self.rows - steps % self.steps_per_epoch * self.size))
-        return np.asarray(self._bounds[steps % self.order_steps + 1] - self._bounds[steps % self.order_steps])
+            return np.asarray(
+                np.minimum(self.size, self.rows - steps % self.steps_per_epoch * self.size)
+            )
+        return np.asarray(
+            self._bounds[steps % self.order_steps + 1] - self._bounds[steps % self.order_steps]
+        )
 
     def unshuffled(self, steps: Indices) -> Indices:
         """The batches (steps, size) of a run that shuffles nothing. They repeat once they are used up."""
         if self.order is None:
-            places: Indices = (steps % self.steps_per_epoch * self.size)[:, None] + np.arange(self.size)
+            places: Indices = (steps % self.steps_per_epoch * self.size)[:, None] + np.arange(
+                self.size
+            )
             return np.minimum(places, self.rows, out=places)
         steps = steps % self.order_steps
         places = self._bounds[steps, None] + np.arange(self.size)
-        return np.where(places < self._bounds[steps + 1, None], self.order.take(places, mode="clip"), self.rows)
+        return np.where(
+            places < self._bounds[steps + 1, None], self.order.take(places, mode="clip"), self.rows
+        )
 
 
 class BatchStream:
@@ -114,7 +126,7 @@ class BatchStream:
         self._pending = fresh[missing:]
         return np.concatenate([taken, fresh[:missing]]) if len(taken) else fresh[:missing]
 
-    def skip_to(self, step: int, control: Control) -> None:
+    def skip_to(self, step: int) -> None:
         """The epochs in between cost only their random keys, which the generator cannot jump over."""
         batching, ahead = self._batching, step - self._step - len(self._pending)
         if batching.shuffled and ahead > 0:
@@ -167,5 +179,10 @@ def even_batch_size(rows: int, near: int = USUAL_BATCH_SIZE) -> int:
 
     # The sizes next to this one, and those that divide the rows into about as many batches.
     nearby = range(-USUAL_BATCH_SIZE // 2, USUAL_BATCH_SIZE // 2 + 1)
-    sizes = {near + shift for shift in nearby} | {-(-rows // max(2, rows // near + shift)) for shift in nearby}
-    return min(sorted(size for size in sizes if near / 2 <= size <= 1.5 * near and size < rows), key=drawback)
+    sizes = {near + shift for shift in nearby} | {
+        -(-rows // max(2, rows // near + shift)) for shift in nearby
+    }
+    return min(
+        sorted(size for size in sizes if near / 2 <= size <= 1.5 * near and size < rows),
+        key=drawback,
+    )

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from downslope.caching import cached_property
 from downslope.solvers.arrays import Array
-from downslope.solvers.caching import cached_property
 from downslope.solvers.coordinates import Coordinates, Scaling, Whitening
 from downslope.solvers.summary import Summary
 
@@ -84,10 +84,15 @@ def make_bowl(summary: Summary, scaling: Scaling) -> Bowl:
     if scaling == "none":
         unit = standardization.y_scale
         root = np.column_stack(
-            [standardization.rows_to_user(root), unit * target + root[:, 0] * standardization.centres[-1]]
+            [
+                standardization.rows_to_user(root),
+                unit * target + root[:, 0] * standardization.centres[-1],
+            ]
         )
         penalty = np.append(summary.penalty_root * standardization.scale, 0.0) ** 2
-        return _checked(Bowl(Coordinates(width), root, penalty, cost * unit * unit, denominator * unit * unit))
+        return _checked(
+            Bowl(Coordinates(width), root, penalty, cost * unit * unit, denominator * unit * unit)
+        )
     if scaling == "standardize":
         root, penalty = np.column_stack([root, target]), np.append(summary.penalty_root, 0.0) ** 2
         return _checked(Bowl(Coordinates(width, standardization), root, penalty, cost, denominator))
@@ -101,13 +106,19 @@ def make_bowl(summary: Summary, scaling: Scaling) -> Bowl:
         penalty[: summary.rank] = np.maximum(strengths, 0.0)
     balance = np.hypot(1.0, summary.penalty_root)
     inverse = np.vstack([root, summary.null * balance * balance]).T
-    white = Coordinates(width, standardization, Whitening(np.vstack([directions, summary.null]), inverse, summary.rank))
+    white = Coordinates(
+        width,
+        standardization,
+        Whitening(np.vstack([directions, summary.null]), inverse, summary.rank),
+    )
     return Bowl(white, np.column_stack([np.eye(*root.shape), target]), penalty, cost, denominator)
 
 
 def _checked(bowl: Bowl) -> Bowl:
     """Refuse coordinates in which curvatures or costs leave float64's range."""
     curvature = float(np.sum(bowl.root[:, :-1] ** 2))
-    if not (1e-290 < bowl.denominator < 1e290 and (1e-290 < curvature < 1e290 or not len(bowl.root))):
+    if not (
+        1e-290 < bowl.denominator < 1e290 and (1e-290 < curvature < 1e290 or not len(bowl.root))
+    ):
         raise OverflowError
     return bowl

@@ -29,7 +29,9 @@ class CheckpointStore(Protocol):
 class Checkpoints:
     """A checkpoint is an .npz of plain arrays, named `run/name` for a monitor's and `run/carry/k` for its engine's."""
 
-    def __init__(self, store: CheckpointStore, monitors: Sequence[Monitor], engines: Sequence[str]) -> None:
+    def __init__(
+        self, store: CheckpointStore, monitors: Sequence[Monitor], engines: Sequence[str]
+    ) -> None:
         self._store, self._monitors = store, monitors
         self._layout = np.array([str(LAYOUT), *engines])
         self._due = time.monotonic() + store.every_seconds

@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+from downslope import control
 from downslope.solvers.arrays import EPSILON, Array, Mask
-from downslope.solvers.control import Control
 from downslope.solvers.design import Design
 from downslope.solvers.refinement import FINEST, polish, refine
 from downslope.solvers.summary import Summary
@@ -51,7 +51,7 @@ class ClosedForm:
         return difference - difference @ self.null.T @ self.null if len(self.null) else difference
 
 
-def solve(design: Design, summary: Summary, control: Control) -> tuple[ClosedForm, float]:
+def solve(design: Design, summary: Summary) -> tuple[ClosedForm, float]:
     """The closed form, and the optimal cost in standardised units."""
     scaling = summary.standardization
     unit = scaling.y_scale
@@ -60,16 +60,20 @@ def solve(design: Design, summary: Summary, control: Control) -> tuple[ClosedFor
         raise OverflowError
     refined = None
     if summary.rank and design.rows * design.parameters <= ALWAYS_REFINED_CELLS:
-        refined = polish(design, summary, parameters) or refine(design, summary, control, FINEST)
+        refined = polish(design, summary, parameters) or refine(design, summary, FINEST)
     elif summary.rank:
-        cancellation = max(1.0, np.abs(parameters * scaling.centre).sum() / max(abs(parameters[0]), unit))
+        cancellation = max(
+            1.0, np.abs(parameters * scaling.centre).sum() / max(abs(parameters[0]), unit)
+        )
         if summary.condition * cancellation > MAX_AMPLIFICATION:
-            refined = refine(design, summary, control, EPSILON / cancellation)
+            refined = refine(design, summary, EPSILON / cancellation)
     parameters, cost, excess = refined or (parameters, cost, _unrefined_excess(design, summary))
 
     observations = design.rows if design.weights is None else int(np.count_nonzero(design.weights))
     freedom = 0 if design.l2 else observations - summary.rank
-    squared_error = max(0.0, 2 * cost - float(np.sum((summary.penalty_root * scaling.from_user(parameters)) ** 2)))
+    squared_error = max(
+        0.0, 2 * cost - float(np.sum((summary.penalty_root * scaling.from_user(parameters)) ** 2))
+    )
     variance = squared_error / freedom if freedom > 0 else np.nan
     control.check()
     free, null = free_directions(summary)
@@ -93,7 +97,9 @@ def solve(design: Design, summary: Summary, control: Control) -> tuple[ClosedFor
 def _unrefined_excess(design: Design, summary: Summary) -> float:
     """A bound on the cost above the optimum. The cost curves by at least 1 / κ, and the error in each entry of the
     standardised normal equations is at most ε times the length of its sum, over a chunk and then over the chunks."""
-    error = EPSILON * (design.chunk_rows + design.rows / design.chunk_rows) * (design.parameters + 1)
+    error = (
+        EPSILON * (design.chunk_rows + design.rows / design.chunk_rows) * (design.parameters + 1)
+    )
     size = np.sum((summary.inverse @ summary.target * np.hypot(1.0, summary.penalty_root)) ** 2) + 1
     return float(error**2 * size * summary.condition)
 
@@ -106,6 +112,8 @@ def free_directions(summary: Summary) -> tuple[Mask, Array]:
     free = np.linalg.norm(summary.null, axis=0) > NEGLIGIBLE
     null = scaling.directions_to_user(summary.null * free)
     if scaling.intercept:
-        free[0] = np.abs(null[:, 0]).max() > NEGLIGIBLE * np.abs(null * scaling.centre).sum(axis=1).max()
+        free[0] = (
+            np.abs(null[:, 0]).max() > NEGLIGIBLE * np.abs(null * scaling.centre).sum(axis=1).max()
+        )
         null[:, 0] *= free[0]
     return free, np.linalg.qr(null.T)[0].T * free

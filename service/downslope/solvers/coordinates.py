@@ -10,8 +10,8 @@ from typing import Literal
 
 import numpy as np
 
+from downslope import control
 from downslope.solvers.arrays import Array
-from downslope.solvers.control import Control
 from downslope.solvers.design import Design
 from downslope.solvers.moments import Standardization
 
@@ -55,10 +55,18 @@ class Coordinates:
 
     def to_user(self, states: Array) -> Array:
         parameters = states[..., :-1] @ self.whitening.basis if self.whitening else states[..., :-1]
-        return self.standardization.to_user(parameters) if self.standardization else np.ascontiguousarray(parameters)
+        return (
+            self.standardization.to_user(parameters)
+            if self.standardization
+            else np.ascontiguousarray(parameters)
+        )
 
     def gradient_to_user(self, gradients: Array) -> Array:
-        gradients = gradients[..., :-1] @ self.whitening.inverse.T if self.whitening else gradients[..., :-1]
+        gradients = (
+            gradients[..., :-1] @ self.whitening.inverse.T
+            if self.whitening
+            else gradients[..., :-1]
+        )
         if self.standardization:
             return self.standardization.rows_to_user(gradients) * self.unit
         return np.ascontiguousarray(gradients)
@@ -66,24 +74,24 @@ class Coordinates:
     def cost_to_user(self, cost: Array) -> Array:
         return cost * self.unit * self.unit
 
-    def row_chunks(self, design: Design, control: Control, within: range | None = None) -> Iterator[Array]:
+    def row_chunks(self, design: Design, within: range | None = None) -> Iterator[Array]:
         """The data in these coordinates, √weight · [z, t], as pieces of shape (width, rows)."""
         scaling, white = self.standardization, self.whitening
         shift, factor = (scaling.centres, 1 / scaling.scales) if scaling else (None, None)
-        for chunk in design.chunks(control, shift, factor, within):
+        for chunk in design.chunks(shift, factor, within):
             chunk = chunk[1 - design.intercept :]
             if white:
                 chunk[: white.rank] = white.basis[: white.rank] @ chunk[:-1]
                 chunk[white.rank : -1] = 0.0
             yield chunk
 
-    def joined(self, design: Design, chunks: Callable[[range], Iterator[Array]], control: Control) -> Array:
+    def joined(self, design: Design, chunks: Callable[[range], Iterator[Array]]) -> Array:
         """Such pieces as (rows + 1, width). The last row is zero, and pads short batches."""
         control.reserve(8 * design.rows * self.width)
         rows = np.empty((design.rows + 1, self.width))
 
         def fill(half: range) -> None:
-            for chunk, span in zip(chunks(half), design.spans(control, within=half), strict=True):
+            for chunk, span in zip(chunks(half), design.spans(within=half), strict=True):
                 rows[span] = chunk.T
 
         design.by_halves(fill)

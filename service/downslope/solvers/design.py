@@ -10,9 +10,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from downslope import control
+from downslope.caching import cached_property
 from downslope.solvers.arrays import Array, Indices
-from downslope.solvers.caching import cached_property
-from downslope.solvers.control import Control
 from downslope.solvers.losses import Loss
 
 CHUNK_CELLS = 2**16
@@ -65,11 +65,21 @@ class Design:
             return self
         relative = weights / weights.max()
         mean = relative.mean()
-        return replace(self, weights=relative / mean, mean_weight=self.mean_weight * float(weights.max() * mean))
+        return replace(
+            self,
+            weights=relative / mean,
+            mean_weight=self.mean_weight * float(weights.max() * mean),
+        )
 
     def mean(self, terms: Array) -> float:
         """Weighted, over the rows. A row of weight 0 does not count even if its term has overflowed."""
-        return float(np.mean(terms if self.weights is None else np.where(self.weights > 0, terms * self.weights, 0.0)))
+        return float(
+            np.mean(
+                terms
+                if self.weights is None
+                else np.where(self.weights > 0, terms * self.weights, 0.0)
+            )
+        )
 
     def take(self, rows: Indices) -> "Design":
         subset = replace(self, blocks=tuple(block[rows] for block in self.blocks), y=self.y[rows])
@@ -86,7 +96,9 @@ class Design:
         if len(self.halves) == 1:
             return [work(self.halves[0])]
         with ThreadPoolExecutor(1, "downslope-half") as pool:
-            second = pool.submit(copy_context().run, work, self.halves[1])  # The context holds numpy's error settings.
+            second = pool.submit(
+                copy_context().run, work, self.halves[1]
+            )  # The context holds numpy's error settings.
             return [work(self.halves[0]), second.result()]
 
     def row_mean(self, terms: Callable[[range], Iterable[Array]]) -> Array:
@@ -106,18 +118,18 @@ class Design:
             offset = span.stop
         return out
 
-    def spans(self, control: Control, size: int | None = None, within: range | None = None) -> Iterator[slice]:
+    def spans(self, size: int | None = None, within: range | None = None) -> Iterator[slice]:
         size, within = size or self.chunk_rows, within or range(self.rows)
         for start in within[::size]:
             control.check()
             yield slice(start, min(start + size, within.stop))
 
     def chunks(
-        self, control: Control, shift: Array | None = None, factor: Array | None = None, within: range | None = None
+        self, shift: Array | None = None, factor: Array | None = None, within: range | None = None
     ) -> Iterator[Array]:
         """√weight · [1, (x - shift) · factor, (y - shift) · factor] in cache-sized pieces that share one buffer."""
         buffer = None
-        for span in self.spans(control, within=within):
+        for span in self.spans(within=within):
             fits = buffer is not None and buffer.shape[1] == span.stop - span.start
             buffer = self.columns(span, shift, buffer if fits else None)
             if factor is not None:
@@ -135,11 +147,11 @@ class Design:
             values, offset = np.add(part, values, out=part), offset + block.shape[1]
         return values
 
-    def mean_errors(self, parameters: Array, unit: float, control: Control) -> Array:
+    def mean_errors(self, parameters: Array, unit: float) -> Array:
         """Weighted mean squared and mean absolute error of (runs, parameters), with errors counted in `unit`s."""
 
         def sums(half: range) -> Iterator[Array]:
-            for span in self.spans(control, max(MIN_CHUNK_ROWS, CHUNK_CELLS // len(parameters)), half):
+            for span in self.spans(max(MIN_CHUNK_ROWS, CHUNK_CELLS // len(parameters)), half):
                 errors = self.predict(parameters, span)
                 errors -= self.y[span]
                 errors *= 1 / unit

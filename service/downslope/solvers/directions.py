@@ -6,6 +6,7 @@ direction and its new state.
 
 import numpy as np
 
+from downslope import control
 from downslope.solvers.active_set import damped_solve
 from downslope.solvers.arrays import Array
 from downslope.solvers.objective import Objective, soft_threshold
@@ -20,14 +21,16 @@ def steepest(objective: Objective, position: Array, gradient: Array, state: Stat
 def newton(objective: Objective, position: Array, gradient: Array, state: State) -> Update:
     """d = -H⁻¹g. If the data leave some directions free, within the others."""
     hessian, slopes = objective.hessian(position), gradient[:-1]
-    objective.control.check()
+    control.check()
     if len(objective.bowl.root) == len(slopes):
         return np.append(-damped_solve(hessian, slopes), 0.0), state
     axes = objective.bowl.spectrum.right
     return np.append(-damped_solve(axes @ hessian @ axes.T, axes @ slopes) @ axes, 0.0), state
 
 
-def conjugate_gradient(objective: Objective, position: Array, gradient: Array, state: State) -> Update:
+def conjugate_gradient(
+    objective: Objective, position: Array, gradient: Array, state: State
+) -> Update:
     """d ← -g + βd, with β = max(0, g·(g - g′) / g′·g′) for the last gradient g′  (Polak and Ribière, 1969)
 
     With exact line searches on least squares, these are the iterates of Hestenes and Stiefel (1952).
@@ -39,7 +42,9 @@ def conjugate_gradient(objective: Objective, position: Array, gradient: Array, s
     return direction, (direction, gradient)
 
 
-def lbfgs(objective: Objective, position: Array, gradient: Array, state: State, *, memory: int) -> Update:
+def lbfgs(
+    objective: Objective, position: Array, gradient: Array, state: State, *, memory: int
+) -> Update:
     """d = -Bg, for the inverse Hessian B that the latest moves s and changes y of g imply  (Nocedal, 1980)"""
     last_position, last_gradient, moves, changes = state
     if not np.ndim(last_position):
@@ -58,15 +63,23 @@ def lbfgs(objective: Objective, position: Array, gradient: Array, state: State, 
     return direction, (position, gradient, moves, changes)
 
 
-def coordinate_descent(objective: Objective, position: Array, gradient: Array, state: State) -> Update:
+def coordinate_descent(
+    objective: Objective, position: Array, gradient: Array, state: State
+) -> Update:
     """For each j in turn, xⱼ ← S(xⱼ - gⱼ / Hⱼⱼ, l1 / Hⱼⱼ), with g kept up to date  (Friedman et al., 2010)
 
     S is soft thresholding. For least squares each move is exact; other losses keep their Hessian through the sweep.
     """
-    hessian, slopes, direction = objective.hessian(position), gradient[:-1].copy(), np.zeros(len(position))
+    hessian, slopes, direction = (
+        objective.hessian(position),
+        gradient[:-1].copy(),
+        np.zeros(len(position)),
+    )
     curvatures = hessian.diagonal()
     for j in np.flatnonzero(curvatures):
-        best = soft_threshold(position[j] - slopes[j] / curvatures[j], objective.l1[j] / curvatures[j])
+        best = soft_threshold(
+            position[j] - slopes[j] / curvatures[j], objective.l1[j] / curvatures[j]
+        )
         direction[j] = best - position[j]
         slopes += hessian[j] * direction[j]
     return direction, state

@@ -3,7 +3,12 @@
 from math import sqrt
 
 from downslope.solvers import directions, proximal, rules
-from downslope.solvers.searching import DirectionStepper, GradientSearch, NewtonStepper, SweepStepper
+from downslope.solvers.searching import (
+    DirectionStepper,
+    GradientSearch,
+    NewtonStepper,
+    SweepStepper,
+)
 from downslope.solvers.steppers import Family
 from downslope.solvers.theory import Adaptive, Guaranteed, Linear, Searching
 
@@ -14,7 +19,12 @@ def _balanced_rate(least: float, greatest: float, momentum: float) -> float:
 
 
 STEEPEST = Family(directions.steepest, 0, Searching(2e3, takes_l1=True), GradientSearch)
-DESCENT = Family(rules.descent, 0, Linear(lambda momentum: 2.0, _balanced_rate, takes_l1=True), searching=STEEPEST)
+DESCENT = Family(
+    rules.descent,
+    0,
+    Linear(lambda momentum: 2.0, _balanced_rate, takes_l1=True),
+    searching=STEEPEST,
+)
 HEAVY_BALL = Family(
     rules.heavy_ball,
     1,
@@ -37,28 +47,64 @@ NESTEROV = Family(
     ),
     state_names=("velocity",),
 )
-ADAGRAD = Family(rules.adagrad, 1, Adaptive(lambda distance, greatest: distance / 2, None, 1000.0), state_names=("v",))
-RMSPROP = Family(rules.rmsprop, 1, Adaptive(lambda distance, greatest: distance / 20, 60.0), state_names=("v",))
+ADAGRAD = Family(
+    rules.adagrad,
+    1,
+    Adaptive(lambda distance, greatest: distance / 2, None, 1000.0),
+    state_names=("v",),
+)
+RMSPROP = Family(
+    rules.rmsprop, 1, Adaptive(lambda distance, greatest: distance / 20, 60.0), state_names=("v",)
+)
 ADADELTA = Family(
-    rules.adadelta, 2, Adaptive(lambda distance, greatest: 1 / greatest, None, 500.0), state_names=("v", "d")
+    rules.adadelta,
+    2,
+    Adaptive(lambda distance, greatest: 1 / greatest, None, 500.0),
+    state_names=("v", "d"),
 )
-ADAM = Family(rules.adam, 2, Adaptive(lambda distance, greatest: distance / 10, 300.0), state_names=("m", "v"))
+ADAM = Family(
+    rules.adam, 2, Adaptive(lambda distance, greatest: distance / 10, 300.0), state_names=("m", "v")
+)
 AMSGRAD = Family(
-    rules.amsgrad, 3, Adaptive(lambda distance, greatest: distance / 10, None), state_names=("m", "v", "v_max")
+    rules.amsgrad,
+    3,
+    Adaptive(lambda distance, greatest: distance / 10, None),
+    state_names=("m", "v", "v_max"),
 )
-ADAMAX = Family(rules.adamax, 2, Adaptive(lambda distance, greatest: distance / 5, 300.0), state_names=("m", "p"))
-NADAM = Family(rules.nadam, 3, Adaptive(lambda distance, greatest: distance / 10, 300.0), state_names=("m", "v"))
+ADAMAX = Family(
+    rules.adamax,
+    2,
+    Adaptive(lambda distance, greatest: distance / 5, 300.0),
+    state_names=("m", "p"),
+)
+NADAM = Family(
+    rules.nadam,
+    3,
+    Adaptive(lambda distance, greatest: distance / 10, 300.0),
+    state_names=("m", "v"),
+)
 RADAM = Family(
-    rules.radam, 2, Adaptive(lambda distance, greatest: min(distance, 1 / greatest), 1000.0), state_names=("m", "v")
+    rules.radam,
+    2,
+    Adaptive(lambda distance, greatest: min(distance, 1 / greatest), 1000.0),
+    state_names=("m", "v"),
 )
 LION = Family(
-    rules.lion, 1, Adaptive(lambda distance, greatest: distance / 20, 100.0, retraces=True), state_names=("m",)
+    rules.lion,
+    1,
+    Adaptive(lambda distance, greatest: distance / 20, 100.0, retraces=True),
+    state_names=("m",),
 )
 NEWTON = Family(directions.newton, 0, Searching(1e6), NewtonStepper)
-CONJUGATE_GRADIENT = Family(directions.conjugate_gradient, 2, Searching(1e4, "exact"), DirectionStepper)
+CONJUGATE_GRADIENT = Family(
+    directions.conjugate_gradient, 2, Searching(1e4, "exact"), DirectionStepper
+)
 LBFGS = Family(directions.lbfgs, 4, Searching(1e4), DirectionStepper)
 COORDINATE_DESCENT = Family(
-    directions.coordinate_descent, 0, Searching(100, takes_l1=True, exact_on_squares=True), SweepStepper
+    directions.coordinate_descent,
+    0,
+    Searching(100, takes_l1=True, exact_on_squares=True),
+    SweepStepper,
 )
 FISTA = Family(proximal.fista, 2, Guaranteed(1.0, 2e3), proximal.FistaStepper)
 SAGA = Family(proximal.saga, 1, Guaranteed(1 / 3, 10.0), proximal.SagaStepper)

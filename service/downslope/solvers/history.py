@@ -86,20 +86,32 @@ class Recorder:
         coordinates = objective.coordinates
         parameters, gap = coordinates.to_user(columns["state"]), objective.gap(columns["state"])
         if self._plan.start is not None:
-            parameters[0] = self._plan.start  # Not what is left of it after a round trip through the coordinates.
+            parameters[0] = (
+                self._plan.start
+            )  # Not what is left of it after a round trip through the coordinates.
         return History(
             step=columns["step"],
             parameters=parameters,
             cost=coordinates.cost_to_user(objective.optimal_cost + gap),
             cost_gap=coordinates.cost_to_user(gap),
             relative_cost_gap=gap / objective.denominator,
-            gradient=coordinates.gradient_to_user(columns["gradient"]) if "gradient" in include else None,
-            batch_cost=coordinates.cost_to_user(columns["batch_cost"]) if "batch_cost" in include else None,
-            running_cost=coordinates.cost_to_user(columns["running_cost"]) if "running_cost" in include else None,
+            gradient=coordinates.gradient_to_user(columns["gradient"])
+            if "gradient" in include
+            else None,
+            batch_cost=coordinates.cost_to_user(columns["batch_cost"])
+            if "batch_cost" in include
+            else None,
+            running_cost=coordinates.cost_to_user(columns["running_cost"])
+            if "running_cost" in include
+            else None,
             batches=columns.get("rows"),
             passes=columns.get("passes"),
             rate=columns.get("rate"),
-            rule_state={name.removeprefix("rule."): columns[name] for name in columns if name.startswith("rule.")},
+            rule_state={
+                name.removeprefix("rule."): columns[name]
+                for name in columns
+                if name.startswith("rule.")
+            },
         )
 
     def saved(self) -> Columns:
@@ -120,7 +132,9 @@ class Recorder:
         else:
             grid = self._grid.coarsened(last, points)
             if grid != self._grid and self._parts:
-                self._keep(np.flatnonzero(np.isin(self._joined()["step"], grid.between(0, first - 1))))
+                self._keep(
+                    np.flatnonzero(np.isin(self._joined()["step"], grid.between(0, first - 1)))
+                )
             self._grid = grid
             steps = grid.between(first, last)
         if final and last not in steps[-1:]:
@@ -135,7 +149,12 @@ class Recorder:
 
     def _joined(self) -> Columns:
         if len(self._parts) > 1:
-            self._parts = [{name: np.concatenate([part[name] for part in self._parts]) for name in self._parts[0]}]
+            self._parts = [
+                {
+                    name: np.concatenate([part[name] for part in self._parts])
+                    for name in self._parts[0]
+                }
+            ]
         return self._parts[0]
 
     def _keep(self, positions: Indices) -> None:
@@ -146,11 +165,15 @@ class Recorder:
         objective = self._plan.objective
         if stretch.batches is None:
             return objective.gradient(states)
-        return objective.batch_gradient()(objective.gather(stretch.batches[steps - stretch.start]), states)
+        return objective.batch_gradient()(
+            objective.gather(stretch.batches[steps - stretch.start]), states
+        )
 
     def _batch_costs(self, stretch: Stretch, steps: Indices, states: Array | None) -> Array:
         objective = self._plan.objective
         if stretch.batches is None:
-            return objective.optimal_cost + (stretch.gaps(steps) if states is None else objective.gap(states))
+            return objective.optimal_cost + (
+                stretch.gaps(steps) if states is None else objective.gap(states)
+            )
         batch = objective.gather(stretch.batches[steps - stretch.start])
         return objective.batch_cost(batch, stretch.states(steps) if states is None else states)

@@ -12,7 +12,10 @@ SUFFICIENT_SHARE = 0.25
 
 
 def exact(
-    derivatives: Callable[[float], tuple[float, float]], first: float, flat: float, longest: float = math.inf
+    derivatives: Callable[[float], tuple[float, float]],
+    first: float,
+    flat: float,
+    longest: float = math.inf,
 ) -> tuple[float, int]:
     """The t in (0, `longest`] at which a convex function is least, or its slope is within `flat` of zero.
 
@@ -29,12 +32,20 @@ def exact(
             return t, trials
         proposal = t - slope / curvature if curvature > 0 else math.nan
         if not (low < proposal < high and abs(proposal - t) < last_move / 2):
-            proposal = 4 * t if high == math.inf else high / 16 if not low else math.sqrt(low) * math.sqrt(high)
+            proposal = (
+                4 * t
+                if high == math.inf
+                else high / 16
+                if not low
+                else math.sqrt(low) * math.sqrt(high)
+            )
         t, last_move = min(proposal, longest), abs(proposal - t)
     return low, MOST_TRIALS
 
 
-def backtracking(change: Callable[[float], tuple[float, float]], first: float, noise: float) -> tuple[float, int]:
+def backtracking(
+    change: Callable[[float], tuple[float, float]], first: float, noise: float
+) -> tuple[float, int]:
     """Halve t until the cost falls by a fair share of what its slope promised (Armijo, 1966).
 
     `change` gives the actual change of the cost and the promised one. Changes within `noise` are rounding.

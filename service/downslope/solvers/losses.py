@@ -84,7 +84,11 @@ class Logistic(Loss):
         odds, total = np.exp(-np.abs(against)), np.maximum(against, 0.0).sum(axis=-1)
         for _ in range(3 if odds.size > 2048 else 0):
             half = odds.shape[-1] // 2
-            a, b, total = odds[..., :half], odds[..., half : 2 * half], total + np.log1p(odds[..., 2 * half :]).sum(-1)
+            a, b, total = (
+                odds[..., :half],
+                odds[..., half : 2 * half],
+                total + np.log1p(odds[..., 2 * half :]).sum(-1),
+            )
             odds = a + b + a * b
         return np.asarray(total + np.log1p(odds).sum(axis=-1))
 
@@ -120,7 +124,11 @@ class Poisson(Loss):
     def value(self, p: Array, y: Array) -> Array:
         excess = p - np.log(np.maximum(y, TINY))
         value: Array = np.exp(p) - y * (excess + 1)
-        return value if np.max(y) < LARGE_COUNT else np.where(y < 1, value, y * (np.expm1(excess) - excess))
+        return (
+            value
+            if np.max(y) < LARGE_COUNT
+            else np.where(y < 1, value, y * (np.expm1(excess) - excess))
+        )
 
     def slope(self, p: Array, y: Array) -> Array:
         return np.exp(p) - y

@@ -7,9 +7,9 @@ where the curvature is so small that A rounds to I.
 
 import numpy as np
 
+from downslope.caching import cached_property
 from downslope.solvers.arrays import EPSILON, Array, Indices
 from downslope.solvers.bowl import Bowl
-from downslope.solvers.caching import cached_property
 from downslope.solvers.steppers import Stepper
 from downslope.solvers.stretch import spans
 from downslope.solvers.summary import CONVERGED_GAP
@@ -31,14 +31,18 @@ class Modes:
         spectrum = bowl.spectrum
         self._residual = bowl.root @ start @ spectrum.left
         self._distance = spectrum.distances(self._residual)
-        self._ringing_steps = min(RINGING / (1 - rule.momentum), SCAN_CELLS / (len(self._residual) + 8))
+        self._ringing_steps = min(
+            RINGING / (1 - rule.momentum), SCAN_CELLS / (len(self._residual) + 8)
+        )
 
         # The columns of A are what the rule makes of each basis vector. An error of zero stays zero at any rate, so
         # its mode is given no curvature: its powers could overflow, and 0 × ∞ is not 0.
         curvatures = np.where(self._residual == 0, 0.0, spectrum.singular**2)
         basis = np.eye(1 + rule.family.slots)[..., None]
         change, state = rule.function(basis[0] * curvatures, tuple(basis[1:]), rate, 1)
-        self._unit = np.array([-change, *(new - old for new, old in zip(state, basis[1:], strict=True))])
+        self._unit = np.array(
+            [-change, *(new - old for new, old in zip(state, basis[1:], strict=True))]
+        )
         self._identity = basis[0][..., None]
         self._tables: list[Array] = []
 
@@ -48,7 +52,9 @@ class Modes:
             table = np.zeros((*self._unit.shape, BASE + 1))
             table[..., 1] = self._tables[-1][..., BASE] if self._tables else self._unit
             for known in (2**bit for bit in range(DIGIT_BITS)):
-                table[..., known + 1 : 2 * known + 1] = _compose(table[..., known, None], table[..., 1 : known + 1])
+                table[..., known + 1 : 2 * known + 1] = _compose(
+                    table[..., known, None], table[..., 1 : known + 1]
+                )
             self._tables.append(table)
         return self._tables[digit]
 
@@ -76,7 +82,9 @@ class Modes:
         At step 64h + l a mode's residual is (first row of Aˡ) · (its state at 64h). The square of that is bilinear in
         the two outer products, so the sum over all modes, for every h and l, is a single matrix product.
         """
-        coarse = (self._response(np.arange(start, end, BASE)) + self._identity) * self._residual[:, None]
+        coarse = (self._response(np.arange(start, end, BASE)) + self._identity) * self._residual[
+            :, None
+        ]
         fine = self._table(0)[0, ..., :BASE] + self._identity
         pairs = (coarse[:, None] * coarse).reshape(-1, coarse.shape[-1])
         return np.ravel(pairs.T @ (fine[:, None] * fine / 2).reshape(-1, BASE))
@@ -116,6 +124,11 @@ def tightest_gap(bowl: Bowl, start: Array) -> float:
     """The relative cost gap at which a full-batch linear run from this state has nothing more to gain."""
     terms = np.abs(bowl.root) @ np.abs(bowl.nearest_optimum(start))
     floor = (
-        16 * EPSILON**2 * (terms @ terms / bowl.denominator + min(bowl.gap(start) / bowl.denominator, FARTHEST_START))
+        16
+        * EPSILON**2
+        * (
+            terms @ terms / bowl.denominator
+            + min(bowl.gap(start) / bowl.denominator, FARTHEST_START)
+        )
     )
     return float(min(floor, CONVERGED_GAP / 10)) if floor > TIGHTEST_GAP else TIGHTEST_GAP

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from downslope.caching import cached_property
 from downslope.solvers.arrays import EPSILON, Array
-from downslope.solvers.caching import cached_property
-from downslope.solvers.control import Control
 from downslope.solvers.design import Design
 
 SAMPLE_ROWS = 33
@@ -67,22 +66,24 @@ class Moments:
     """Of the standardised target; exactly 0 when it is constant."""
 
 
-def measure(design: Design, control: Control) -> Moments:
+def measure(design: Design) -> Moments:
     # Sums are taken about a typical value of each column, so that an offset such as a timestamp's cannot cancel.
     sample = design.columns(slice(None, None, max(1, design.rows // SAMPLE_ROWS)))[1:]
     shift = np.sort(sample, axis=1)[:, sample.shape[1] // 2]
-    gram = _accumulate(design, control, shift, None)
+    gram = _accumulate(design, shift, None)
     factor = np.ones(len(shift))
     sizes = zip(gram.diagonal()[1:].tolist(), shift.tolist(), strict=True)
-    if not all(square < 1e200 and (square >= 1e-200 or abs(typical) >= 1e-80) for square, typical in sizes):
-        factor = _range_factors(design, control)
-        gram = _accumulate(design, control, shift, factor)
+    if not all(
+        square < 1e200 and (square >= 1e-200 or abs(typical) >= 1e-80) for square, typical in sizes
+    ):
+        factor = _range_factors(design)
+        gram = _accumulate(design, shift, factor)
     for recentrings in range(MAX_RECENTRINGS, -1, -1):
         mean, bias, squares = shift + gram[0, 1:] / factor, gram[0, 1:] ** 2, gram.diagonal()[1:]
         if not (recentrings and np.count_nonzero((bias > 0.95 * squares) & (mean != shift))):
             break
         shift = mean
-        gram = _accumulate(design, control, shift, factor)
+        gram = _accumulate(design, shift, factor)
 
     deviation = np.sqrt(np.maximum(squares - bias, 0.0)) / factor
     deviation[deviation <= EPSILON * np.abs(mean)] = 0.0
@@ -105,12 +106,14 @@ def measure(design: Design, control: Control) -> Moments:
     )
 
 
-def _accumulate(design: Design, control: Control, shift: Array, factor: Array | None) -> Array:
-    return design.row_mean(lambda half: (chunk @ chunk.T for chunk in design.chunks(control, shift, factor, half)))
+def _accumulate(design: Design, shift: Array, factor: Array | None) -> Array:
+    return design.row_mean(
+        lambda half: (chunk @ chunk.T for chunk in design.chunks(shift, factor, half))
+    )
 
 
-def _range_factors(design: Design, control: Control) -> Array:
+def _range_factors(design: Design) -> Array:
     """Powers of two that bring each column near 1, for data whose squares would overflow or underflow."""
-    peak = np.max([np.abs(chunk[1:]).max(axis=1) for chunk in design.chunks(control)], axis=0)
+    peak = np.max([np.abs(chunk[1:]).max(axis=1) for chunk in design.chunks()], axis=0)
     factors: Array = np.ldexp(1.0, -np.clip(np.frexp(peak)[1], -1000, 1000))
     return factors

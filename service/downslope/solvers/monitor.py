@@ -13,7 +13,13 @@ from downslope.solvers.stretch import EngineName, Stretch
 from downslope.solvers.summary import CONVERGED_GAP
 
 StopReason = Literal[
-    "relative_cost_gap", "cost_change", "gradient_norm", "max_steps", "diverged", "time_limit", "closed_form"
+    "relative_cost_gap",
+    "cost_change",
+    "gradient_norm",
+    "max_steps",
+    "diverged",
+    "time_limit",
+    "closed_form",
 ]
 
 DIVERGED_GROWTH = 1e12
@@ -38,11 +44,15 @@ class Outcome:
 
 
 class Monitor:
-    def __init__(self, plan: Plan, recording: Recording, engine: EngineName, *, watch_convergence: bool) -> None:
+    def __init__(
+        self, plan: Plan, recording: Recording, engine: EngineName, *, watch_convergence: bool
+    ) -> None:
         self.plan, self.objective, self._engine = plan, plan.objective, engine
         self.outcome: Outcome | None = None
         self._recorder = Recorder(plan, recording)
-        self._watching = plan.stop is not None or (watch_convergence and (plan.average or not plan.steady))
+        self._watching = plan.stop is not None or (
+            watch_convergence and (plan.average or not plan.steady)
+        )
         self._first_converged: int | None = None
         self._passes_to_converge = 0.0
         self._previous_gap = float(self.objective.gap(plan.first_state))
@@ -76,15 +86,24 @@ class Monitor:
     def _farthest(self, stretch: Stretch) -> Array:
         if not self.plan.theory.retraces:
             return stretch.following
-        states = np.vstack([stretch.states(np.arange(stretch.start, stretch.end)), stretch.following])
+        states = np.vstack(
+            [stretch.states(np.arange(stretch.start, stretch.end)), stretch.following]
+        )
         farthest: Array = states[np.abs(states).max(axis=1).argmax()]
         return farthest
 
     def _end(self, reason: StopReason) -> None:
         history, exists = self._recorder.history(), self.objective.optimum.separating is None
-        converged = exists and reason != "diverged" and bool(history.relative_cost_gap[-1] <= CONVERGED_GAP)
+        converged = (
+            exists and reason != "diverged" and bool(history.relative_cost_gap[-1] <= CONVERGED_GAP)
+        )
         self.outcome = Outcome(
-            reason, history, converged, self._first_converged, self._passes_to_converge, self._engine
+            reason,
+            history,
+            converged,
+            self._first_converged,
+            self._passes_to_converge,
+            self._engine,
         )
 
     def saved(self) -> Columns:
@@ -97,7 +116,10 @@ class Monitor:
         }
 
     def restore(self, saved: Columns) -> None:
-        reason, self._first_converged = saved.pop("stop_reason").item(), int(saved.pop("first_converged")) or None
+        reason, self._first_converged = (
+            saved.pop("stop_reason").item(),
+            int(saved.pop("first_converged")) or None,
+        )
         self._previous_gap, self._travel = float(saved.pop("previous_gap")), saved.pop("travel")
         self._passes_to_converge = float(saved.pop("passes_to_converge"))
         self._recorder.restore(saved)
@@ -109,13 +131,21 @@ class Monitor:
         if last - stretch.start > 2**20:
             raise OverflowError  # A stable run, taken in one stretch, whose swings do not fit in a float.
         first, bound = stretch.start, last
-        while bound - first > (SCANNED_CELLS // self.objective.width if self.objective.quadratic else SCANNED_PASSES):
+        while bound - first > (
+            SCANNED_CELLS // self.objective.width if self.objective.quadratic else SCANNED_PASSES
+        ):
             middle = (first + bound) // 2
-            first, bound = (middle, bound) if stretch.gaps(np.array([middle]))[0] <= self._ceiling else (first, middle)
+            first, bound = (
+                (middle, bound)
+                if stretch.gaps(np.array([middle]))[0] <= self._ceiling
+                else (first, middle)
+            )
         gaps = stretch.gaps(np.arange(first + 1, bound + 1))
         (beyond,) = np.nonzero(~(gaps <= self._ceiling))
         if beyond.size:
-            return first + int(beyond[0]) + bool(gaps[beyond[0]] <= self.objective.largest_gap), "diverged"
+            return first + int(beyond[0]) + bool(
+                gaps[beyond[0]] <= self.objective.largest_gap
+            ), "diverged"
         return (last, "diverged") if last < self.plan.max_steps else None
 
     def _averaged(self, stretch: Stretch) -> Stretch:
@@ -124,7 +154,9 @@ class Monitor:
         self._travel = before + travel(np.array([stretch.end - 1]))[0]
 
         def means(wanted: Indices) -> Array:
-            return self.plan.first_state + (before + travel(wanted)) / np.maximum(wanted, 1)[:, None]
+            return (
+                self.plan.first_state + (before + travel(wanted)) / np.maximum(wanted, 1)[:, None]
+            )
 
         return replace(stretch, states=means, gaps=lambda wanted: self.objective.gap(means(wanted)))
 
@@ -134,7 +166,11 @@ class Monitor:
         return lambda wanted: sums[wanted - stretch.start]
 
     def _test_epoch_ends(self, stretch: Stretch, last: int) -> tuple[int, StopReason] | None:
-        objective, stop, period = self.objective, self.plan.stop or Stop(), self.plan.batching.steps_per_epoch
+        objective, stop, period = (
+            self.objective,
+            self.plan.stop or Stop(),
+            self.plan.batching.steps_per_epoch,
+        )
         steps = np.arange(max(period, stretch.start + -stretch.start % period), last + 1, period)
         if not steps.size:
             return None
@@ -146,8 +182,15 @@ class Monitor:
             changes = np.abs(gaps - np.append(self._previous_gap, gaps[:-1]))
             tests["cost_change"] = objective.coordinates.cost_to_user(changes) <= stop.cost_change
         if stop.gradient_norm is not None:
-            unit = stop.gradient_norm or 1.0  # So that squares neither overflow nor vanish near the threshold.
-            gradients = objective.coordinates.gradient_to_user(objective.steepest_slope(stretch.states(steps))) / unit
+            unit = (
+                stop.gradient_norm or 1.0
+            )  # So that squares neither overflow nor vanish near the threshold.
+            gradients = (
+                objective.coordinates.gradient_to_user(
+                    objective.steepest_slope(stretch.states(steps))
+                )
+                / unit
+            )
             tests["gradient_norm"] = np.vecdot(gradients, gradients) <= stop.gradient_norm / unit
         self._previous_gap = float(gaps[-1])
 

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from downslope.caching import cached_property
 from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.batches import Batching
 from downslope.solvers.bowl import Bowl
-from downslope.solvers.caching import cached_property
 from downslope.solvers.closed_form import ClosedForm
-from downslope.solvers.control import Control
 from downslope.solvers.design import Design
 from downslope.solvers.losses import Loss
 from downslope.solvers.rules import Rate
@@ -48,8 +47,8 @@ class Objective(ABC):
     bounded = True
     """Whether `smoothness` holds everywhere."""
 
-    def __init__(self, bowl: Bowl, design: Design, control: Control, optimum: ClosedForm) -> None:
-        self.bowl, self.design, self.control, self.optimum = bowl, design, control, optimum
+    def __init__(self, bowl: Bowl, design: Design, optimum: ClosedForm) -> None:
+        self.bowl, self.design, self.optimum = bowl, design, optimum
         self.coordinates, self.width = bowl.coordinates, bowl.coordinates.width
         self.optimal_cost, self.denominator = bowl.optimal_cost, bowl.denominator
 
@@ -110,11 +109,15 @@ class Objective(ABC):
     def l1(self) -> Array:
         """(width,): the l1 penalty is l1·|x|. It does not survive whitening."""
         scaling, free = self.coordinates.standardization, self.design.intercept
-        l1 = np.full(self.width - 1, self.design.l1) / (scaling.scale * scaling.y_scale if scaling else 1.0)
+        l1 = np.full(self.width - 1, self.design.l1) / (
+            scaling.scale * scaling.y_scale if scaling else 1.0
+        )
         return np.concatenate([np.zeros(int(free)), l1[free:], [0.0]])
 
     def penalties(self, states: Array) -> Array:
-        ridge: Array = states**2 @ self.bowl.penalty / 2 if self.design.l2 else np.zeros(states.shape[:-1])
+        ridge: Array = (
+            states**2 @ self.bowl.penalty / 2 if self.design.l2 else np.zeros(states.shape[:-1])
+        )
         return ridge + np.abs(states) @ self.l1 if self.design.l1 else ridge
 
     def prox(self, states: Array, rate: Rate) -> Array:
@@ -126,12 +129,16 @@ class Objective(ABC):
         gradient = self.gradient(states)
         if not self.design.l1:
             return gradient
-        return np.where(states == 0, soft_threshold(gradient, self.l1), gradient + self.l1 * np.sign(states))
+        return np.where(
+            states == 0, soft_threshold(gradient, self.l1), gradient + self.l1 * np.sign(states)
+        )
 
     @property
     def largest_gap(self) -> float:
         """That still fits in a float when it is put in the user's units or made relative."""
-        return LARGEST_COST * min(1 / self.coordinates.unit / self.coordinates.unit, 1.0, self.denominator)
+        return LARGEST_COST * min(
+            1 / self.coordinates.unit / self.coordinates.unit, 1.0, self.denominator
+        )
 
     def relative_gap(self, start: Array | None) -> float:
         """At these parameters in the user's units; by default, at the origin."""

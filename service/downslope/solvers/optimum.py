@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from downslope import control
 from downslope.solvers import active_set, line_search, reference
 from downslope.solvers.arrays import EPSILON, Array
 from downslope.solvers.closed_form import NEGLIGIBLE, ClosedForm, FoundBy, free_directions
-from downslope.solvers.control import Control
 from downslope.solvers.design import Design
 from downslope.solvers.losses import Huber
 from downslope.solvers.reference import Optimum
@@ -21,7 +21,7 @@ DELTA_ROWS, DELTA_ROUNDS = 10_000, 30
 FLAT = 1e-12
 
 
-def find(design: Design, summary: Summary, control: Control) -> tuple[Summary, ClosedForm]:
+def find(design: Design, summary: Summary) -> tuple[Summary, ClosedForm]:
     loss = design.loss
     if loss.name != "squared":
         summary = _about_the_best_constant(design, summary)
@@ -30,18 +30,26 @@ def find(design: Design, summary: Summary, control: Control) -> tuple[Summary, C
     l1[: design.intercept] = 0.0
     found_by: FoundBy
     if loss.name == "squared":
-        found, found_by = reference.lasso(summary, l1, control), "active_set"
+        found, found_by = reference.lasso(summary, l1), "active_set"
     else:
-        found, found_by = reference.Newton(design, summary, l1, control).solve(), "newton"
+        found, found_by = reference.Newton(design, summary, l1).solve(), "newton"
     parameters = scaling.to_user(found.parameters) + 0.0  # No zero is negative.
     if not np.isfinite(parameters).all():
         raise OverflowError
 
-    subgradient = np.where(found.parameters != 0, np.sign(found.parameters), np.clip(-found.gradient / l1, -1, 1))
+    subgradient = np.where(
+        found.parameters != 0, np.sign(found.parameters), np.clip(-found.gradient / l1, -1, 1)
+    )
     subgradient[l1 == 0] = 0.0
-    penalties = float(np.sum((summary.penalty_root * found.parameters) ** 2) / 2 + l1 @ np.abs(found.parameters))
-    if loss.name == "squared" and found.cost < NEARLY_EXACT:  # The summary's rounding would show in so small a cost.
-        found = replace(found, cost=float(design.mean_errors(parameters[None], unit, control)[0][0]) / 2 + penalties)
+    penalties = float(
+        np.sum((summary.penalty_root * found.parameters) ** 2) / 2 + l1 @ np.abs(found.parameters)
+    )
+    if (
+        loss.name == "squared" and found.cost < NEARLY_EXACT
+    ):  # The summary's rounding would show in so small a cost.
+        found = replace(
+            found, cost=float(design.mean_errors(parameters[None], unit)[0][0]) / 2 + penalties
+        )
     control.check(2 * CUBE_SECONDS * len(l1) ** 3)
     local, flat = _bowl_at(found, summary, loss.greatest_curvature or 1.0, rotate=not design.l2)
     free, null = free_directions(replace(summary, null=_ties(local, flat, l1, subgradient)))
@@ -61,14 +69,18 @@ def find(design: Design, summary: Summary, control: Control) -> tuple[Summary, C
         found_by=found_by,
         certified_gap=_certified_gap(design, found, local, parameters),
         subgradient=subgradient,
-        separating=None if found.escape is None else np.abs(found.escape) / np.abs(found.escape).max(),
+        separating=None
+        if found.escape is None
+        else np.abs(found.escape) / np.abs(found.escape).max(),
     )
 
 
 def _certified_gap(design: Design, found: Optimum, local: Summary, parameters: Array) -> float:
     """The last step's bound, and what rounding can hide from that step or add to the parameters."""
     bound = found.gap_bound
-    if design.l1:  # Those steps are damped, and so understate the fall along a direction that is nearly flat.
+    if (
+        design.l1
+    ):  # Those steps are damped, and so understate the fall along a direction that is nearly flat.
         flatness = float(np.sum(local.inverse**2) * max(1.0, np.sum(local.root**2, axis=0).max()))
         bound *= 1 + (reference.FLATTEST + active_set.ROUNDING) * flatness
         bound += (4 * EPSILON * (1 + np.abs(found.parameters).sum())) ** 2 * flatness
@@ -86,12 +98,17 @@ def _about_the_best_constant(design: Design, summary: Summary) -> Summary:
             p = np.asarray(least + t * span)
             return design.mean(loss.slope(p, y)), span * design.mean(loss.curvature(p, y))
 
-        best = np.asarray(least + span * line_search.exact(derivatives, 0.5, 1e-9 * min(loss.delta, span), 1.0)[0])
+        best = np.asarray(
+            least + span * line_search.exact(derivatives, 0.5, 1e-9 * min(loss.delta, span), 1.0)[0]
+        )
         best, unit = best if np.ptp(y) else y[0], min(loss.delta, scaling.y_scale)
     else:
         best, unit = loss.link(np.asarray(design.mean(y))), 1.0
     twice_cost = 2 * design.mean(loss.value(best, y)) / unit / unit if summary.y_variance else 0.0
-    centres, scales = np.append(scaling.centres[:-1], best * design.intercept), np.append(scaling.scales[:-1], unit)
+    centres, scales = (
+        np.append(scaling.centres[:-1], best * design.intercept),
+        np.append(scaling.scales[:-1], unit),
+    )
     return replace(
         summary,
         standardization=replace(scaling, centres=centres, scales=scales),
@@ -101,7 +118,9 @@ def _about_the_best_constant(design: Design, summary: Summary) -> Summary:
     )
 
 
-def _bowl_at(found: Optimum, summary: Summary, most: float, *, rotate: bool) -> tuple[Summary, Array]:
+def _bowl_at(
+    found: Optimum, summary: Summary, most: float, *, rotate: bool
+) -> tuple[Summary, Array]:
     """The summary with the Hessian at the optimum, and the directions in which only the loss makes the cost flat.
 
     Those, and all of them if there is no optimum, get `most` times the curvature of least squares.
@@ -113,7 +132,9 @@ def _bowl_at(found: Optimum, summary: Summary, most: float, *, rotate: bool) -> 
     if rotate and len(root):  # Without ridge, a summary's rows are orthogonal.
         rotation = np.linalg.svd(root, full_matrices=False)[0]
         root, inverse = rotation.T @ root, inverse @ rotation
-    local = replace(summary, root=root, inverse=inverse, target=root @ found.parameters, optimal_cost=found.cost)
+    local = replace(
+        summary, root=root, inverse=inverse, target=root @ found.parameters, optimal_cost=found.cost
+    )
     return local, (summary.inverse @ axes[:, flat & (found.escape is None)]).T
 
 
@@ -127,25 +148,32 @@ def _ties(summary: Summary, flat: Array, l1: Array, subgradient: Array) -> Array
     return np.asarray(mixes[:, np.count_nonzero(sizes > NEGLIGIBLE) :].T @ ties)
 
 
-def robust_delta(design: Design, control: Control) -> float:
+def robust_delta(design: Design) -> float:
     """Huber's δ, in three digits: set from the residuals, and from those of the fit that it gives, until it settles."""
     most = max(DELTA_ROWS, 10 * design.parameters)
     if design.rows > most:
-        counted = np.arange(design.rows) if design.weights is None else np.flatnonzero(design.weights)
+        counted = (
+            np.arange(design.rows) if design.weights is None else np.flatnonzero(design.weights)
+        )
         design = design.take(np.random.default_rng(0).permutation(counted)[:most])
 
     def median(values: Array) -> float:
         weights = design.weights
         return float(
-            np.median(values) if weights is None else np.quantile(values, 0.5, weights=weights, method="inverted_cdf")
+            np.median(values)
+            if weights is None
+            else np.quantile(values, 0.5, weights=weights, method="inverted_cdf")
         )
 
-    summary, deviations = summarize(design, control), np.abs(design.y - median(design.y))
+    summary, deviations = summarize(design), np.abs(design.y - median(design.y))
     delta = HUBER_SPREADS * (median(deviations) or design.mean(deviations)) or 1.0
     least = LEAST_DELTA * delta
     for _ in range(DELTA_ROUNDS):
-        parameters = find(replace(design, loss=Huber(delta)), summary, control)[1].parameters
-        delta, last = max(least, HUBER_SPREADS * median(np.abs(design.predict(parameters) - design.y))), delta
+        parameters = find(replace(design, loss=Huber(delta)), summary)[1].parameters
+        delta, last = (
+            max(least, HUBER_SPREADS * median(np.abs(design.predict(parameters) - design.y))),
+            delta,
+        )
         if abs(delta - last) < 1e-3 * last:
             break
     return float(f"{delta:.3g}")

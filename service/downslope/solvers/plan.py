@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from downslope import control
+from downslope.caching import cached_property
 from downslope.solvers.arrays import Array, Indices
-from downslope.solvers.caching import cached_property
 from downslope.solvers.modes import Modes
 from downslope.solvers.schedules import Constant, Schedule
 from downslope.solvers.steppers import ChainStepper, Stepper
@@ -73,7 +74,11 @@ class Plan(Setup):
 
     def modes(self) -> Modes:
         """The path of a steady plan."""
-        return self._kept_modes if self.objective.width <= KEPT_WIDTH else self.noiseless_modes(self.learning_rate)
+        return (
+            self._kept_modes
+            if self.objective.width <= KEPT_WIDTH
+            else self.noiseless_modes(self.learning_rate)
+        )
 
     def noiseless_modes(self, rate: float) -> Modes:
         """The path that an affine plan would take at this constant rate if every batch held all rows."""
@@ -85,8 +90,7 @@ class Plan(Setup):
 
     def predicted_steps(self, gap: float) -> int | None:
         """The steps to reach this relative cost gap, for a stable steady plan. Out of time, nothing is predicted."""
-        control = self.objective.control
         control.check()
-        if self.average or not self.provably_stable or control.expired:
+        if self.average or not self.provably_stable or control.expired():
             return None
         return self.modes().first_below(gap * self.objective.denominator)

@@ -6,12 +6,11 @@ from itertools import chain
 
 import numpy as np
 
+from downslope.caching import cached_property
 from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.batches import Batching, shares
 from downslope.solvers.bowl import Bowl
-from downslope.solvers.caching import cached_property
 from downslope.solvers.closed_form import ClosedForm
-from downslope.solvers.control import Control
 from downslope.solvers.design import Design
 from downslope.solvers.objective import Gradient, Objective, Terms
 from downslope.solvers.samples import Samples
@@ -21,11 +20,13 @@ REMEMBERED_STATES = 64
 
 
 class Pointwise(Objective):
-    def __init__(self, bowl: Bowl, design: Design, control: Control, optimum: ClosedForm) -> None:
-        super().__init__(bowl, design, control, optimum)
+    def __init__(self, bowl: Bowl, design: Design, optimum: ClosedForm) -> None:
+        super().__init__(bowl, design, optimum)
         self.bounded = design.loss.greatest_curvature is not None
-        self._samples = samples = Samples(design, self.coordinates, control, keep=True)
-        self._remembered = lru_cache(REMEMBERED_STATES)(lambda state: samples.cost(np.frombuffer(state)))
+        self._samples = samples = Samples(design, self.coordinates, keep=True)
+        self._remembered = lru_cache(REMEMBERED_STATES)(
+            lambda state: samples.cost(np.frombuffer(state))
+        )
 
     @property
     def terms(self) -> Terms:
@@ -40,11 +41,17 @@ class Pointwise(Objective):
     def _least(self) -> float:
         """The optimal cost as it is rounded here, so that the gap can reach zero."""
         exists = self.optimum.separating is None
-        return float(self._cost(self.coordinates.state(self.optimum.parameters))) if exists else self.optimal_cost
+        return (
+            float(self._cost(self.coordinates.state(self.optimum.parameters)))
+            if exists
+            else self.optimal_cost
+        )
 
     def _cost(self, states: Array) -> Array:
         alone = states.size == self.width
-        return (self._remembered(states.tobytes()) if alone else self._samples.cost(states)) + self.penalties(states)
+        return (
+            self._remembered(states.tobytes()) if alone else self._samples.cost(states)
+        ) + self.penalties(states)
 
     def gap(self, states: Array) -> Array:
         return np.maximum(self._cost(states) - self._least, 0.0)
@@ -53,7 +60,12 @@ class Pointwise(Objective):
         """Where the curvature has a bound, so has the gap, and a state that is not far off needs no pass."""
         if self.bounded and self.bowl.curvatures:
             away = state - self.coordinates.state(self.optimum.parameters)
-            if self.optimal_cost + self.bowl.curvatures[0] * (away @ away) + 2 * self.l1 @ np.abs(away) <= gap / 2:
+            if (
+                self.optimal_cost
+                + self.bowl.curvatures[0] * (away @ away)
+                + 2 * self.l1 @ np.abs(away)
+                <= gap / 2
+            ):
                 return True
         return super().is_within(state, gap)
 
@@ -71,13 +83,18 @@ class Pointwise(Objective):
 
         def derivatives(t: float) -> tuple[float, float]:
             slope, curvature = of_loss(t)
-            return slope + float(ridge @ (state + t * direction)), curvature + float(ridge @ direction)
+            return slope + float(ridge @ (state + t * direction)), curvature + float(
+                ridge @ direction
+            )
 
         return derivatives
 
     def gather(self, batches: Indices) -> tuple[Array, Array, Array]:
         """Rows (..., size, width), their targets, and the factors that make their sum a weighted mean."""
-        rows, y = self._samples.rows.take(batches, axis=0), self._samples.y.take(batches, mode="clip")
+        rows, y = (
+            self._samples.rows.take(batches, axis=0),
+            self._samples.y.take(batches, mode="clip"),
+        )
         factors = shares(batches, self.design.rows)[..., None] * (batches < self.design.rows)
         if self.design.weights is not None:
             factors *= self.design.weights.take(batches, mode="clip")
@@ -86,7 +103,9 @@ class Pointwise(Objective):
 
     def batch_cost(self, batch: tuple[Array, Array, Array], states: Array) -> Array:
         rows, y, factors = batch
-        costs: Array = np.vecdot(self._samples.loss.value(np.matvec(rows, states), y), factors) + self.penalties(states)
+        costs: Array = np.vecdot(
+            self._samples.loss.value(np.matvec(rows, states), y), factors
+        ) + self.penalties(states)
         return costs
 
     def slopes(self, batch: tuple[Array, Array, Array], state: Array) -> Array:
@@ -110,11 +129,15 @@ class Pointwise(Objective):
         shared = start is None or self.bounded
         if shared and self.bowl.curvatures:
             return self.bowl.curvatures
-        samples, loss = Samples(self.design, self.coordinates, self.control, keep=False), self._samples.loss
-        ends = np.array([self.coordinates.state(start), self.coordinates.state(self.optimum.parameters)])
+        samples, loss = Samples(self.design, self.coordinates, keep=False), self._samples.loss
+        ends = np.array(
+            [self.coordinates.state(start), self.coordinates.state(self.optimum.parameters)]
+        )
         gram, longest = np.diag(self.bowl.penalty[:-1]), 0.0
         for piece, span in chain.from_iterable(map(samples.pieces, self.design.halves)):
-            most = loss.greatest_curvature or loss.curvature(ends @ piece, samples.y[span]).max(axis=0)
+            most = loss.greatest_curvature or loss.curvature(ends @ piece, samples.y[span]).max(
+                axis=0
+            )
             rows = piece[:-1] * np.sqrt(samples.weighted(most * np.ones(piece.shape[1]), span))
             gram += rows @ rows.T / self.design.rows
             longest = max(longest, float(np.einsum("ij,ij->j", rows, rows).max()))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from downslope import control
 from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.objective import Objective
 from downslope.solvers.rules import State, Update
@@ -34,7 +35,9 @@ class FistaStepper(Stepper):
 
     def step(self, objective: Objective, *, full: bool, stacked: bool) -> Step:
         function = self.family.function
-        return lambda position, state, rate, number, batch: function(objective, position, state, rate, batch)
+        return lambda position, state, rate, number, batch: function(
+            objective, position, state, rate, batch
+        )
 
 
 class SagaStepper(Stepper):
@@ -43,16 +46,20 @@ class SagaStepper(Stepper):
     by_rows = True
 
     def init(self, objective: Objective, position: Array) -> State:
-        objective.control.reserve(8 * objective.design.rows)
+        control.reserve(8 * objective.design.rows)
         return np.zeros(objective.design.rows), np.zeros(len(position))
 
     def step(self, objective: Objective, *, full: bool, stacked: bool) -> Step:
-        def step(position: Array, state: State, rate: Any, number: int, batch: tuple[int, Any]) -> Update:
+        def step(
+            position: Array, state: State, rate: Any, number: int, batch: tuple[int, Any]
+        ) -> Update:
             (table, mean), (row, data) = state, batch
             (slope,) = objective.slopes(data, position)
             change = (slope - table[row]) * data[0][0]
             change[-1], table[row] = 0.0, slope
-            update, (mean,) = saga(change, (mean,), rate, objective.bowl.penalty * position, len(table))
+            update, (mean,) = saga(
+                change, (mean,), rate, objective.bowl.penalty * position, len(table)
+            )
             return objective.prox(position - update, rate), (table, mean)
 
         return step

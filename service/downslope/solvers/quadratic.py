@@ -5,9 +5,10 @@ from functools import partial
 
 import numpy as np
 
+from downslope import control
+from downslope.caching import cached_property
 from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.batches import Batching, shares
-from downslope.solvers.caching import cached_property
 from downslope.solvers.objective import Gradient, Objective, Terms
 
 
@@ -17,15 +18,15 @@ class Quadratic(Objective):
     @cached_property
     def rows(self) -> Array:
         """The data, (rows + 1, width). The last row is zero, and pads short batches."""
-        chunks = partial(self.coordinates.row_chunks, self.design, self.control)
-        return self.coordinates.joined(self.design, chunks, self.control)
+        chunks = partial(self.coordinates.row_chunks, self.design)
+        return self.coordinates.joined(self.design, chunks)
 
     @cached_property
     def columns(self) -> Array:
         """The same, transposed."""
-        self.control.reserve(8 * self.design.rows * self.width)
+        control.reserve(8 * self.design.rows * self.width)
         columns = np.zeros(self.rows.shape[::-1])
-        for span in self.design.spans(self.control):
+        for span in self.design.spans():
             columns[:, span] = self.rows[span].T
         return columns
 
@@ -49,7 +50,9 @@ class Quadratic(Objective):
     def gather(self, batches: Indices) -> tuple[Array, Array]:
         """Rows (..., size, width), and the factor (..., width) that makes their sum a mean with a last place of 0."""
         movable = np.append(np.ones(self.width - 1), 0.0)
-        return self.rows.take(batches, axis=0, mode="clip"), shares(batches, self.design.rows)[..., None] * movable
+        return self.rows.take(batches, axis=0, mode="clip"), shares(batches, self.design.rows)[
+            ..., None
+        ] * movable
 
     def batch_cost(self, batch: tuple[Array, Array], states: Array) -> Array:
         residual = np.einsum("sbw,sw->sb", batch[0], states)
@@ -64,7 +67,9 @@ class Quadratic(Objective):
             matrix = self.bowl.gradient_matrix
             return lambda _, state: matvec(matrix, state)
         if penalty.any():
-            return lambda batch, state: vecmat(matvec(batch[0], state), batch[0]) * batch[1] + penalty * state
+            return lambda batch, state: (
+                vecmat(matvec(batch[0], state), batch[0]) * batch[1] + penalty * state
+            )
         return lambda batch, state: vecmat(matvec(batch[0], state), batch[0]) * batch[1]
 
     def slopes(self, batch: tuple[Array, Array], state: Array) -> Array:
@@ -72,12 +77,16 @@ class Quadratic(Objective):
         return slopes
 
     def smoothness(self, batching: Batching, start: Array | None) -> float:
-        return self.bowl.spectrum.bounds[1] if batching.size == batching.rows else super().smoothness(batching, start)
+        return (
+            self.bowl.spectrum.bounds[1]
+            if batching.size == batching.rows
+            else super().smoothness(batching, start)
+        )
 
     def _curvatures(self, start: Array | None) -> tuple[float, float]:
         bowl = self.bowl
         if bowl.curvatures is None:
-            chunks = self.coordinates.row_chunks(self.design, self.control)
+            chunks = self.coordinates.row_chunks(self.design)
             longest = max(np.einsum("ij,ij->j", chunk[:-1], chunk[:-1]).max() for chunk in chunks)
             bowl.curvatures = bowl.spectrum.bounds[1], float(longest + bowl.penalty.max())
         return bowl.curvatures
@@ -99,7 +108,9 @@ class Lasso(Quadratic):
         return tilt
 
     def gap(self, states: Array) -> Array:
-        gap: Array = super().gap(states) + np.sum(self.l1 * np.abs(states) + self._tilt * states, axis=-1)
+        gap: Array = super().gap(states) + np.sum(
+            self.l1 * np.abs(states) + self._tilt * states, axis=-1
+        )
         return gap
 
     def gradient(self, states: Array) -> Array:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from downslope import control
 from downslope.solvers import optimum
 from downslope.solvers.bowl import Bowl, make_bowl
 from downslope.solvers.closed_form import ClosedForm, solve
-from downslope.solvers.control import Control
 from downslope.solvers.coordinates import Scaling
 from downslope.solvers.design import Design
 from downslope.solvers.losses import Huber, Loss
@@ -30,39 +30,48 @@ class Findings:
     bowls: dict[Scaling, Bowl] = field(default_factory=dict)
 
 
-def examine(design: Design, control: Control, summary: Summary | None = None) -> Findings:
+def examine(design: Design, summary: Summary | None = None) -> Findings:
     """Raises OverflowError if the answer is outside float64's range."""
     with np.errstate(all="ignore"):
-        summary = summary or summarize(design, control)
+        summary = summary or summarize(design)
         if isinstance(design.loss, Huber) and np.isnan(design.loss.delta):
-            design = replace(design, loss=Huber(optimum.robust_delta(design, control)))
+            design = replace(design, loss=Huber(optimum.robust_delta(design)))
         if design.least_squares:
-            closed_form, optimal_cost = solve(design, summary, control)
+            closed_form, optimal_cost = solve(design, summary)
             summary = replace(summary, optimal_cost=optimal_cost)
         else:
-            summary, closed_form = optimum.find(design, summary, control)
+            summary, closed_form = optimum.find(design, summary)
     if not np.isfinite(closed_form.cost):
         raise OverflowError
     return Findings(summary, closed_form, design.loss)
 
 
 class Regression:
-    def __init__(self, design: Design, findings: Findings, control: Control) -> None:
-        self.design = design if design.loss == findings.loss else replace(design, loss=findings.loss)
+    def __init__(self, design: Design, findings: Findings) -> None:
+        self.design = (
+            design if design.loss == findings.loss else replace(design, loss=findings.loss)
+        )
         self.findings = findings
         self.summary = findings.summary
         self.closed_form = findings.closed_form
-        self.control = control
         self._objectives: dict[Scaling, Objective] = {}
 
     def objective(self, scaling: Scaling) -> Objective:
         """Raises OverflowError if a run in these coordinates would leave float64's range."""
         if scaling not in self.findings.bowls:
-            self.control.check(CUBE_SECONDS * self.design.parameters**3)  # For its spectrum.
+            control.check(CUBE_SECONDS * self.design.parameters**3)  # For its spectrum.
             self.findings.bowls[scaling] = make_bowl(self.summary, scaling)
         if scaling not in self._objectives:
-            kind = Pointwise if self.design.loss.name != "squared" else Lasso if self.design.l1 else Quadratic
-            self._objectives[scaling] = kind(self.findings.bowls[scaling], self.design, self.control, self.closed_form)
+            kind = (
+                Pointwise
+                if self.design.loss.name != "squared"
+                else Lasso
+                if self.design.l1
+                else Quadratic
+            )
+            self._objectives[scaling] = kind(
+                self.findings.bowls[scaling], self.design, self.closed_form
+            )
         return self._objectives[scaling]
 
     def mildest_scaling(self, quick_condition: float) -> Scaling:

@@ -48,42 +48,79 @@ def adagrad(gradient: Array, state: State, rate: Rate, step: int, *, epsilon: fl
     return rate * gradient / (np.sqrt(squares) + epsilon), (squares,)
 
 
-def rmsprop(gradient: Array, state: State, rate: Rate, step: int, *, rho: float, epsilon: float) -> Update:
+def rmsprop(
+    gradient: Array, state: State, rate: Rate, step: int, *, rho: float, epsilon: float
+) -> Update:
     """s ← ρs + (1 - ρ)g²;  θ ← θ - αg / (√s + ε)  (Tieleman and Hinton, 2012)"""
     square = _blend(state[0], gradient * gradient, rho)
     return rate * gradient / (np.sqrt(square) + epsilon), (square,)
 
 
-def adadelta(gradient: Array, state: State, rate: Rate, step: int, *, rho: float, epsilon: float) -> Update:
+def adadelta(
+    gradient: Array, state: State, rate: Rate, step: int, *, rho: float, epsilon: float
+) -> Update:
     """s ← ρs + (1 - ρ)g²;  Δ = g√(d + ε) / √(s + ε);  d ← ρd + (1 - ρ)Δ²;  θ ← θ - αΔ  (Zeiler, 2012)"""
     square = _blend(state[0], gradient * gradient, rho)
     delta = gradient * np.sqrt((state[1] + epsilon) / (square + epsilon))
     return rate * delta, (square, _blend(state[1], delta * delta, rho))
 
 
-def adam(gradient: Array, state: State, rate: Rate, step: int, *, beta1: float, beta2: float, epsilon: float) -> Update:
+def adam(
+    gradient: Array,
+    state: State,
+    rate: Rate,
+    step: int,
+    *,
+    beta1: float,
+    beta2: float,
+    epsilon: float,
+) -> Update:
     """m ← β₁m + (1 - β₁)g;  s ← β₂s + (1 - β₂)g²;  θ ← θ - αm̂ / (√ŝ + ε)  (Kingma and Ba, 2015)
 
     m̂ = m / (1 - β₁ᵗ) and ŝ = s / (1 - β₂ᵗ) undo the bias of starting from zero.
     """
     mean, square = _blend(state[0], gradient, beta1), _blend(state[1], gradient * gradient, beta2)
-    return _adam_update(mean, square, rate / (1 - beta1**step), 1 - beta2**step, epsilon), (mean, square)
+    return _adam_update(mean, square, rate / (1 - beta1**step), 1 - beta2**step, epsilon), (
+        mean,
+        square,
+    )
 
 
 def amsgrad(
-    gradient: Array, state: State, rate: Rate, step: int, *, beta1: float, beta2: float, epsilon: float
+    gradient: Array,
+    state: State,
+    rate: Rate,
+    step: int,
+    *,
+    beta1: float,
+    beta2: float,
+    epsilon: float,
 ) -> Update:
     """Adam, with the greatest s so far in the place of s  (Reddi, Kale and Kumar, 2018)"""
     mean, square = _blend(state[0], gradient, beta1), _blend(state[1], gradient * gradient, beta2)
     peak = np.maximum(state[2], square)
-    return _adam_update(mean, peak, rate / (1 - beta1**step), 1 - beta2**step, epsilon), (mean, square, peak)
+    return _adam_update(mean, peak, rate / (1 - beta1**step), 1 - beta2**step, epsilon), (
+        mean,
+        square,
+        peak,
+    )
 
 
 def adamax(
-    gradient: Array, state: State, rate: Rate, step: int, *, beta1: float, beta2: float, epsilon: float
+    gradient: Array,
+    state: State,
+    rate: Rate,
+    step: int,
+    *,
+    beta1: float,
+    beta2: float,
+    epsilon: float,
 ) -> Update:
     """m ← β₁m + (1 - β₁)g;  p ← max(β₂p, |g| + ε);  θ ← θ - αm̂ / p  (Kingma and Ba, 2015)"""
-    mean, peak = _blend(state[0], gradient, beta1), np.maximum(beta2 * state[1], np.abs(gradient) + epsilon)
+    mean, peak = (
+        _blend(state[0], gradient, beta1),
+        np.maximum(beta2 * state[1], np.abs(gradient) + epsilon),
+    )
     return rate / (1 - beta1**step) * mean / peak, (mean, peak)
 
 
@@ -108,7 +145,14 @@ def nadam(
 
 
 def radam(
-    gradient: Array, state: State, rate: Rate, step: int, *, beta1: float, beta2: float, epsilon: float
+    gradient: Array,
+    state: State,
+    rate: Rate,
+    step: int,
+    *,
+    beta1: float,
+    beta2: float,
+    epsilon: float,
 ) -> Update:
     """θ ← θ - αm̂ while s rests on ρₜ ≤ 5 gradients, then Adam at a rate that rises towards α  (Liu et al., 2020)"""
     mean, square = _blend(state[0], gradient, beta1), _blend(state[1], gradient * gradient, beta2)
@@ -120,7 +164,9 @@ def radam(
     return _adam_update(mean, square, rate * share * bias**0.5, 1.0, epsilon), (mean, square)
 
 
-def lion(gradient: Array, state: State, rate: Rate, step: int, *, beta1: float, beta2: float) -> Update:
+def lion(
+    gradient: Array, state: State, rate: Rate, step: int, *, beta1: float, beta2: float
+) -> Update:
     """θ ← θ - α sign(β₁m + (1 - β₁)g);  m ← β₂m + (1 - β₂)g  (Chen et al., 2023)"""
     return rate * np.sign(_blend(state[0], gradient, beta1)), (_blend(state[0], gradient, beta2),)
 

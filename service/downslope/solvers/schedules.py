@@ -72,7 +72,11 @@ class Warmup:
     then: "Schedule"
 
     def __call__(self, steps: Indices) -> Array:
-        return np.where(steps < self.steps, (steps + 1) / self.steps, self.then(np.maximum(steps - self.steps, 0)))
+        return np.where(
+            steps < self.steps,
+            (steps + 1) / self.steps,
+            self.then(np.maximum(steps - self.steps, 0)),
+        )
 
 
 Schedule = Constant | Step | Exponential | InverseTime | Cosine | Warmup

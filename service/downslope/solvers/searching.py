@@ -33,9 +33,15 @@ class DirectionStepper(Stepper):
             gradient, trials = objective.gradient(position), 0
             direction, kept = self.function(objective, position, gradient, tuple(own))
             if self.search:
-                rate, trials = self._search(objective, position, gradient, direction, self._first_trial(last_rate))
+                rate, trials = self._search(
+                    objective, position, gradient, direction, self._first_trial(last_rate)
+                )
             passes += self._passes(objective) + trials
-            return self._moved(objective, position, direction, rate) if rate else position, (passes, rate, *kept)
+            return self._moved(objective, position, direction, rate) if rate else position, (
+                passes,
+                rate,
+                *kept,
+            )
 
         return step
 
@@ -46,12 +52,16 @@ class DirectionStepper(Stepper):
             slope = float(gradient @ direction)
             if not slope < 0:
                 return 0.0, 0
-            return line_search.exact(objective.along(position, direction), first, -EXACT_SLOPE * slope)
+            return line_search.exact(
+                objective.along(position, direction), first, -EXACT_SLOPE * slope
+            )
         gap = float(objective.gap(position))
 
         def change(rate: float) -> tuple[float, float]:
             trial = self._moved(objective, position, direction, rate)
-            promised = gradient @ (trial - position) + objective.l1 @ (np.abs(trial) - np.abs(position))
+            promised = gradient @ (trial - position) + objective.l1 @ (
+                np.abs(trial) - np.abs(position)
+            )
             return float(objective.gap(trial)) - gap, float(promised)
 
         noise = 4 * EPSILON * (gap + (0.0 if objective.quadratic else objective.optimal_cost))
@@ -70,7 +80,10 @@ class DirectionStepper(Stepper):
         return 16 * (self._passes(objective) + 3) * objective.step_work(batching) + 2**15
 
     def report(self, before: Sequence[State], after: Sequence[State]) -> dict[str, Array]:
-        return {"passes": np.array([state[0] for state in before]), "rate": np.array([state[1] for state in after])}
+        return {
+            "passes": np.array([state[0] for state in before]),
+            "rate": np.array([state[1] for state in after]),
+        }
 
 
 class GradientSearch(DirectionStepper):

@@ -9,9 +9,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from downslope.caching import cached_property
 from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.batches import Batching
-from downslope.solvers.caching import cached_property
 from downslope.solvers.line_search import Search
 from downslope.solvers.objective import Gradient, Objective
 from downslope.solvers.rules import Rate, State, Update
@@ -105,7 +105,10 @@ class ChainStepper(Stepper):
 
     def report(self, before: Sequence[State], after: Sequence[State]) -> dict[str, Array]:
         names = self.family.state_names if self.shows_state and before else ()
-        return {f"rule.{name}": np.array([state[slot][:-1] for state in before]) for slot, name in enumerate(names)}
+        return {
+            f"rule.{name}": np.array([state[slot][:-1] for state in before])
+            for slot, name in enumerate(names)
+        }
 
 
 def descending(rule: Callable[..., Update], gradient: Gradient) -> Step:

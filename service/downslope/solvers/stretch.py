@@ -47,7 +47,9 @@ Engine = Callable[[Resumption], Iterator[list[Stretch]]]
 """It gives the next stretch of each of its runs, again and again."""
 
 
-def spans(max_steps: int, first: int, largest: int, multiple: int = 1, *, since: int = 0) -> Iterator[tuple[int, int]]:
+def spans(
+    max_steps: int, first: int, largest: int, multiple: int = 1, *, since: int = 0
+) -> Iterator[tuple[int, int]]:
     """Ranges of steps that cover 0 to `max_steps`. They grow, so that a run which stops early wastes little.
 
     Those before `since` are passed over, so that a resumed run is cut, and therefore rounded, as the whole one is.

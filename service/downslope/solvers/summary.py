@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from downslope import control
 from downslope.solvers.arrays import EPSILON, Array
-from downslope.solvers.control import Control
 from downslope.solvers.design import Design
 from downslope.solvers.moments import Moments, Standardization, measure
 
@@ -60,7 +60,12 @@ class Summary:
     def rounding(self, parameters: Array) -> Array:
         """How far the last bit of each parameter, in the user's units, moves a typical prediction, in y's spreads."""
         scaling = self.standardization
-        return EPSILON / 2 * np.abs(parameters) * (np.hypot(scaling.centre, scaling.scale) / scaling.y_scale)
+        return (
+            EPSILON
+            / 2
+            * np.abs(parameters)
+            * (np.hypot(scaling.centre, scaling.scale) / scaling.y_scale)
+        )
 
     def rounding_gap(self, parameters: Array) -> float:
         """The relative cost gap that merely writing these parameters as floats can cause."""
@@ -70,12 +75,16 @@ class Summary:
         """J in the user's units, for parameters (..., parameters) in the user's units."""
         scaling = self.standardization
         residual = scaling.from_user(parameters) @ self.root.T - self.target
-        cost: Array = (self.optimal_cost + np.vecdot(residual, residual) / 2) * scaling.y_scale * scaling.y_scale
+        cost: Array = (
+            (self.optimal_cost + np.vecdot(residual, residual) / 2)
+            * scaling.y_scale
+            * scaling.y_scale
+        )
         return cost
 
 
-def summarize(design: Design, control: Control) -> Summary:
-    moments = measure(design, control)
+def summarize(design: Design) -> Summary:
+    moments = measure(design)
     scaling, gram = moments.standardization, moments.gram
     penalty_root = design.l2**0.5 / scaling.scale
     penalty_root[: design.intercept] = 0.0
@@ -87,7 +96,9 @@ def summarize(design: Design, control: Control) -> Summary:
     if design.l2:
         hessian = hessian / balance / balance[:, None] + np.diag((penalty_root / balance) ** 2)
     control.check(CUBE_SECONDS * min(len(hessian), np.inf if design.l2 else design.rows) ** 3)
-    eigenvalues, vectors = np.linalg.eigh(hessian) if design.rows >= len(hessian) or design.l2 else (np.zeros(1), gram)
+    eigenvalues, vectors = (
+        np.linalg.eigh(hessian) if design.rows >= len(hessian) or design.l2 else (np.zeros(1), gram)
+    )
     from_gram = eigenvalues[0] * GRAM_CONDITION > eigenvalues[-1] > RANK_TOLERANCE
     if from_gram:
         singular, directions = np.sqrt(eigenvalues), vectors.T
@@ -95,9 +106,9 @@ def summarize(design: Design, control: Control) -> Summary:
         unexplained = gram[-1, -1] - projected @ projected
     else:
         long = design.rows > max(design.chunk_rows, len(hessian)) and not design.l2
-        sharpened = _factor_by_second_pass(design, control, moments, eigenvalues, vectors) if long else None
+        sharpened = _factor_by_second_pass(design, moments, eigenvalues, vectors) if long else None
         from_gram = sharpened is not None
-        factors = sharpened or _factor_by_qr(design, control, scaling, penalty_root, balance)
+        factors = sharpened or _factor_by_qr(design, scaling, penalty_root, balance)
         singular, directions, projected, unexplained = factors
 
     control.check()
@@ -109,13 +120,18 @@ def summarize(design: Design, control: Control) -> Summary:
     real = singular > np.maximum(RANK_TOLERANCE * max(singular[0], singular[-1]), rounding)
     null, twice_cost = directions[:0], unexplained
     if not real.all():
-        null, twice_cost = directions[~real] / balance, unexplained + projected[~real] @ projected[~real]
+        null, twice_cost = (
+            directions[~real] / balance,
+            unexplained + projected[~real] @ projected[~real],
+        )
         singular, directions, projected = singular[real], directions[real], projected[real]
     inverse = (directions / balance).T / singular
-    ends = float(singular[0] / singular[-1]) ** 2 if singular.size else 1.0  # They are sorted, one way or the other.
+    ends = (
+        float(singular[0] / singular[-1]) ** 2 if singular.size else 1.0
+    )  # They are sorted, one way or the other.
     optimum = inverse @ projected
     if from_gram and twice_cost < NEARLY_EXACT * max(1.0, optimum @ optimum):
-        twice_cost = _twice_cost_from_residuals(design, control, scaling, penalty_root, optimum)
+        twice_cost = _twice_cost_from_residuals(design, scaling, penalty_root, optimum)
     # Without an intercept, the features may still add up to a constant: then a column of ones has no residual.
     has_constant = design.intercept or abs(1 - np.sum((moments.means[:-1] @ inverse) ** 2)) < 1e-10
     return Summary(
@@ -133,20 +149,26 @@ def summarize(design: Design, control: Control) -> Summary:
 
 
 def _factor_by_second_pass(
-    design: Design, control: Control, moments: Moments, eigenvalues: Array, vectors: Array
+    design: Design, moments: Moments, eigenvalues: Array, vectors: Array
 ) -> tuple[Array, Array, Array, float] | None:
     """What QR gives, in a fifth of its time, or None where it would lose digits.
 
     The Gram matrix has lost its digits only along the flat directions, so the rows are projected on those and summed
     again. In the basis of eigenvectors it is then nearly diagonal, and a Cholesky factor keeps every scale.
     """
-    scaling, flat = moments.standardization, int(np.sum(eigenvalues * SHARP_CONDITION <= eigenvalues[-1]))
+    scaling, flat = (
+        moments.standardization,
+        int(np.sum(eigenvalues * SHARP_CONDITION <= eigenvalues[-1])),
+    )
     own, cross = np.zeros((flat, flat)), np.zeros((flat, len(vectors) + 1))
-    for chunk in design.chunks(control, scaling.centres, 1 / scaling.scales):
+    for chunk in design.chunks(scaling.centres, 1 / scaling.scales):
         along = vectors[:, :flat].T @ chunk[1 - design.intercept : -1]
         own += along @ along.T / design.rows
         cross += along @ chunk[1 - design.intercept :].T / design.rows
-    gram, target = np.diag(eigenvalues), np.append(cross[:, -1], moments.gram[:-1, -1] @ vectors[:, flat:])
+    gram, target = (
+        np.diag(eigenvalues),
+        np.append(cross[:, -1], moments.gram[:-1, -1] @ vectors[:, flat:]),
+    )
     gram[:flat, :flat] = own + np.eye(flat) * eigenvalues[-1] * (4 * EPSILON) ** 2
     gram[flat:, :flat] = (cross[:, :-1] @ vectors[:, flat:]).T  # Only the lower triangle is read.
     control.check(3 * CUBE_SECONDS * len(gram) ** 3)
@@ -163,12 +185,16 @@ def _factor_by_second_pass(
 
 
 def _factor_by_qr(
-    design: Design, control: Control, scaling: Standardization, penalty_root: Array, balance: Array
+    design: Design, scaling: Standardization, penalty_root: Array, balance: Array
 ) -> tuple[Array, Array, Array, float]:
     """Singular values and vectors of the data, the target in that basis, and the squared part of it outside."""
     count = design.parameters
-    triangle = np.eye(count if design.l2 else 0, count + 1) * np.append(penalty_root, 0.0) * np.sqrt(design.rows)
-    for chunk in design.chunks(control, scaling.centres, 1 / scaling.scales):
+    triangle = (
+        np.eye(count if design.l2 else 0, count + 1)
+        * np.append(penalty_root, 0.0)
+        * np.sqrt(design.rows)
+    )
+    for chunk in design.chunks(scaling.centres, 1 / scaling.scales):
         control.check(CUBE_SECONDS * count**2 * min(count, len(triangle) + chunk.shape[1]))
         triangle = np.linalg.qr(np.hstack([triangle.T, chunk[1 - design.intercept :]]).T, mode="r")
     triangle /= np.sqrt(design.rows)
@@ -181,8 +207,13 @@ def _factor_by_qr(
 
 
 def _twice_cost_from_residuals(
-    design: Design, control: Control, scaling: Standardization, penalty_root: Array, parameters: Array
+    design: Design, scaling: Standardization, penalty_root: Array, parameters: Array
 ) -> float:
-    coefficients = np.concatenate([[0.0] * (1 - design.intercept), parameters / scaling.scale, [-1 / scaling.y_scale]])
-    residuals = (coefficients @ chunk for chunk in design.chunks(control, scaling.centres))
-    return float(sum(part @ part for part in residuals) / design.rows + np.sum((penalty_root * parameters) ** 2))
+    coefficients = np.concatenate(
+        [[0.0] * (1 - design.intercept), parameters / scaling.scale, [-1 / scaling.y_scale]]
+    )
+    residuals = (coefficients @ chunk for chunk in design.chunks(scaling.centres))
+    return float(
+        sum(part @ part for part in residuals) / design.rows
+        + np.sum((penalty_root * parameters) ** 2)
+    )

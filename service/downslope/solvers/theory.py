@@ -130,20 +130,34 @@ class Linear(Theory):
         if full and objective.quadratic:
             loose = transforms.weight_decay and objective.coordinates.standardization
             steady = transforms.clip_norm is None and not transforms.momenta
-            return Limit(self.settling_limit(setup), "safe_bound" if loose else "exact" if steady else "near_optimum")
+            return Limit(
+                self.settling_limit(setup),
+                "safe_bound" if loose else "exact" if steady else "near_optimum",
+            )
         if full and (setup.momentum or not objective.bounded):
             return Limit(self.settling_limit(setup), "near_optimum")
-        return Limit(2 * (1 - setup.momentum) / setup.smoothness, "safe_bound" if objective.bounded else "near_optimum")
+        return Limit(
+            2 * (1 - setup.momentum) / setup.smoothness,
+            "safe_bound" if objective.bounded else "near_optimum",
+        )
 
     def settling_limit(self, setup: Setup) -> float:
-        known = setup.batching.full and (not setup.objective.design.l1 or not setup.objective.bounded)
-        return self.reach(setup.momentum) / setup.felt(setup.objective.bowl.spectrum.bounds[1]) if known else inf
+        known = setup.batching.full and (
+            not setup.objective.design.l1 or not setup.objective.bounded
+        )
+        return (
+            self.reach(setup.momentum) / setup.felt(setup.objective.bowl.spectrum.bounds[1])
+            if known
+            else inf
+        )
 
     def best_momentum(self, setup: Setup) -> float | None:
         if self.momentum is None:
             return None
         best = max(0.0, self.momentum(min(setup.whole.smoothness / setup.least_curvature, 1e10)))
-        return best if setup.batching.full else min(best, 0.5)  # Under noise, more only delays the effect of the decay.
+        return (
+            best if setup.batching.full else min(best, 0.5)
+        )  # Under noise, more only delays the effect of the decay.
 
     def best_rate(self, setup: Setup) -> float:
         least, greatest = setup.least_curvature, setup.smoothness
@@ -152,7 +166,9 @@ class Linear(Theory):
         if not setup.objective.quadratic:
             return 1 / greatest
         # The ideal rate for a huge κ rounds to the limit itself, where the steepest direction would never settle.
-        return self.rate(max(least, greatest * 1e-6 * (1 - setup.momentum)), greatest, setup.momentum)
+        return self.rate(
+            max(least, greatest * 1e-6 * (1 - setup.momentum)), greatest, setup.momentum
+        )
 
     def circles(self, batching: Batching) -> bool:
         return not batching.full
@@ -161,7 +177,9 @@ class Linear(Theory):
         if setup.batching.full:
             return Constant()
         # With the rate α₀ / (1 + α₀μk / c), the first error falls like k⁻ᶜ and the noise grows with c.
-        power = max(2.0, log(max(1.0, setup.objective.relative_gap(setup.start)) / CONVERGED_GAP) / 5)
+        power = max(
+            2.0, log(max(1.0, setup.objective.relative_gap(setup.start)) / CONVERGED_GAP) / 5
+        )
         return InverseTime(rate / (1 - setup.momentum) * setup.least_curvature / power)
 
     def quick_condition(self, batching: Batching) -> float:
@@ -196,7 +214,10 @@ class Adaptive(Theory):
 
     def best_rate(self, setup: Setup) -> float:
         objective, greatest = setup.objective, setup.objective.bowl.spectrum.bounds[1]
-        distance = max(objective.distance(setup.start), (CONVERGED_GAP * objective.denominator / greatest) ** 0.5)
+        distance = max(
+            objective.distance(setup.start),
+            (CONVERGED_GAP * objective.denominator / greatest) ** 0.5,
+        )
         return self.first_rate(distance / (1 if setup.batching.full else 4), greatest)
 
     def circles(self, batching: Batching) -> bool:
@@ -208,18 +229,28 @@ class Adaptive(Theory):
         if self.decay_steps is None or batching.size >= batching.rows:
             return 0.0
         dispersion = 1.0 if objective.design.loss.linked else 2 * objective.optimal_cost
-        variances = objective.bowl.gradient_matrix.diagonal() * dispersion * (1 / batching.size - 1 / batching.rows)
+        variances = (
+            objective.bowl.gradient_matrix.diagonal()
+            * dispersion
+            * (1 / batching.size - 1 / batching.rows)
+        )
         return rate * float((variances**0.5).sum()) / 4
 
     def best_schedule(self, setup: Setup, rate: float) -> Schedule:
         objective = setup.objective
         slowness = objective.bowl.spectrum.condition
         if not objective.quadratic:  # On its way the run meets more curvature than at the optimum.
-            slowness *= (setup.whole.smoothness / setup.felt(objective.bowl.spectrum.bounds[1])) ** 0.5
+            slowness *= (
+                setup.whole.smoothness / setup.felt(objective.bowl.spectrum.bounds[1])
+            ) ** 0.5
         slowness = min(slowness, 1e3)
         if not setup.batching.full:
             return InverseTime(1 / (self.noisy_decay_steps * slowness))
-        return Constant() if self.decay_steps is None else Exponential(exp(-1 / (self.decay_steps * slowness)))
+        return (
+            Constant()
+            if self.decay_steps is None
+            else Exponential(exp(-1 / (self.decay_steps * slowness)))
+        )
 
 
 @dataclass(frozen=True)
@@ -236,7 +267,9 @@ class Guaranteed(Theory):
         return self.share / setup.smoothness
 
     def limit(self, setup: Setup) -> Limit:
-        return Limit(self.best_rate(setup), "safe_bound" if setup.objective.bounded else "near_optimum")
+        return Limit(
+            self.best_rate(setup), "safe_bound" if setup.objective.bounded else "near_optimum"
+        )
 
     def quick_condition(self, batching: Batching) -> float:
         return self.quick
@@ -259,7 +292,11 @@ class Searching(Theory):
         return 1.0
 
     def best_search(self, objective: Objective) -> Search | None:
-        return None if self.exact_on_squares and objective.design.loss.name == "squared" else self.search
+        return (
+            None
+            if self.exact_on_squares and objective.design.loss.name == "squared"
+            else self.search
+        )
 
     def quick_condition(self, batching: Batching) -> float:
         return self.quick

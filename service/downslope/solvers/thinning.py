@@ -27,9 +27,13 @@ class StepGrid:
         return 2 * pairs - (last % (2 << shift) == 0)
 
     def between(self, first: int, last: int) -> Indices:
-        pairs, odd = np.divmod(np.arange(self.count(first - 1) if first else 0, self.count(last)), 2)
+        pairs, odd = np.divmod(
+            np.arange(self.count(first - 1) if first else 0, self.count(last)), 2
+        )
         shift = np.maximum((pairs >> (self.bits - 1)) - 1, 0)
-        return np.asarray(((pairs - (shift << (self.bits - 1))) << (shift + 1)) + odd, dtype=np.int64)
+        return np.asarray(
+            ((pairs - (shift << (self.bits - 1))) << (shift + 1)) + odd, dtype=np.int64
+        )
 
     def coarsened(self, last: int, points: int) -> "StepGrid":
         """The coarsest grid that still has this many points up to step `last`."""
@@ -48,6 +52,8 @@ def spread(available: int, points: int) -> Indices:
         return np.arange(available)
     head = max(1, points // 4)
     tail = points - head
-    chosen = np.concatenate([np.arange(head), head - 1 + np.arange(1, tail + 1) * (available - head) // tail])
+    chosen = np.concatenate(
+        [np.arange(head), head - 1 + np.arange(1, tail + 1) * (available - head) // tail]
+    )
     chosen[:-1] -= (chosen[:-1] - np.arange(points - 1)) % 2
     return chosen

@@ -36,7 +36,9 @@ class Transforms:
 
     def scale(self, steps: int | Indices) -> Any:
         """All that multiplies the gradient in these steps, counted from 0."""
-        return self.gradient_scale * self.summed.sizes(steps) if self.summed else self.gradient_scale
+        return (
+            self.gradient_scale * self.summed.sizes(steps) if self.summed else self.gradient_scale
+        )
 
     @property
     def greatest_scale(self) -> float:
@@ -56,9 +58,20 @@ NO_TRANSFORMS = Transforms()
 class Chain:
     """A rule inside its transforms. Like a rule, it broadcasts over leading axes."""
 
-    def __init__(self, rule: Callable[..., Update], varying: str, transforms: Transforms, objective: Objective) -> None:
+    def __init__(
+        self,
+        rule: Callable[..., Update],
+        varying: str,
+        transforms: Transforms,
+        objective: Objective,
+    ) -> None:
         """`varying` is the rule's keyword that `momenta` are for."""
-        self._rule, self._varying, self._transforms, self._objective = rule, varying, transforms, objective
+        self._rule, self._varying, self._transforms, self._objective = (
+            rule,
+            varying,
+            transforms,
+            objective,
+        )
         self._coordinates = coordinates = objective.coordinates
         self._zero = coordinates.state(np.zeros(objective.width - 1))
         coupled = transforms.weight_decay and not transforms.decoupled
@@ -68,28 +81,50 @@ class Chain:
         if self._transforms.clip_norm is None:
             return gradient
         own = self._coordinates.gradient_to_user(gradient)
-        share: Array = np.minimum(1.0, self._transforms.clip_norm / (np.sqrt(np.vecdot(own, own)) + CLIP_GUARD))
+        share: Array = np.minimum(
+            1.0, self._transforms.clip_norm / (np.sqrt(np.vecdot(own, own)) + CLIP_GUARD)
+        )
         return gradient * share[..., None]
 
-    def move(self, position: Array, gradient: Array, state: State, rate: float, number: int, age: int) -> Update:
+    def move(
+        self, position: Array, gradient: Array, state: State, rate: float, number: int, age: int
+    ) -> Update:
         """Step `number`, from a gradient that is scaled and clipped. It is step `age` in the life of the state."""
         transforms = self._transforms
-        pull = position - self._zero if self._pull is None else self._coordinates.to_user(position) @ self._pull
+        pull = (
+            position - self._zero
+            if self._pull is None
+            else self._coordinates.to_user(position) @ self._pull
+        )
         decay = transforms.weight_decay * pull  # The state's last place cancels, and stays.
-        position, gradient = decayed(position, gradient, decay, rate, age, transforms.decoupled, transforms.dampening)
+        position, gradient = decayed(
+            position, gradient, decay, rate, age, transforms.decoupled, transforms.dampening
+        )
         momenta = transforms.momenta
         now = {self._varying: momenta[min(number, len(momenta)) - 1]} if momenta else {}
-        change, state = self._rule(gradient, state, 1.0 if transforms.rate_outside else rate, age, **now)
+        change, state = self._rule(
+            gradient, state, 1.0 if transforms.rate_outside else rate, age, **now
+        )
         position = position - (rate * change if transforms.rate_outside else change)
         return self._objective.prox(position, rate * transforms.scale(number - 1)), state
 
 
 def decayed(
-    position: Array, gradient: Array, decay: Array, rate: float, age: float, decoupled: bool, dampening: float
+    position: Array,
+    gradient: Array,
+    decay: Array,
+    rate: float,
+    age: float,
+    decoupled: bool,
+    dampening: float,
 ) -> tuple[Array, Array]:
     """The position and the gradient that the rule is given."""
     kept = 1 - dampening if age > 1 else 1.0
-    return (position - rate * decay, kept * gradient) if decoupled else (position, kept * (gradient + decay))
+    return (
+        (position - rate * decay, kept * gradient)
+        if decoupled
+        else (position, kept * (gradient + decay))
+    )
 
 
 def _pull(coordinates: Coordinates) -> Array:

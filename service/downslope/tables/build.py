@@ -10,7 +10,12 @@ from downslope.schemas.tables import ReadOptions
 from downslope.tables.doubts import among
 from downslope.tables.grid import LONGEST_SHOWN, Grid
 from downslope.tables.layout.header import no_rows
-from downslope.tables.layout.rows import check_broken_rows, check_short_rows, drop_footnotes, drop_totals
+from downslope.tables.layout.rows import (
+    check_broken_rows,
+    check_short_rows,
+    drop_footnotes,
+    drop_totals,
+)
 from downslope.tables.layout.second_tables import beside_the_table, check_one_table
 from downslope.tables.limits import Meter, Paced
 from downslope.tables.names import NameIndex, unique_names
@@ -21,7 +26,13 @@ from downslope.tables.values.day_numbers import with_dates
 from downslope.tables.values.inference import Values, read_values
 from downslope.tables.values.roles import judge_numbers
 from downslope.tables.values.text_columns import text_column
-from downslope.tables.values.value_columns import doubt_codes, doubt_unreadable, settle, stray_rows, value_column
+from downslope.tables.values.value_columns import (
+    doubt_codes,
+    doubt_unreadable,
+    settle,
+    stray_rows,
+    value_column,
+)
 from downslope.wording import LONGEST_LIST, quoted, quoted_list
 
 _PREVIEW_ROWS = 5
@@ -32,30 +43,49 @@ def build_table(grid: Grid, options: ReadOptions, meter: Meter) -> Table:
     """Fills in `grid.numbers`, which becomes the table's."""
     # What remains to be done is mostly passes over the distinct values of each column that is not plain numbers.
     meter.reserve(250 * sum(len(cells.values) for cells in grid.spelled.values()))
-    grid.spelled = {at: Cells(Paced(cells.values, meter), cells.codes) for at, cells in grid.spelled.items()}
+    grid.spelled = {
+        at: Cells(Paced(cells.values, meter), cells.codes) for at, cells in grid.spelled.items()
+    }
     labels = grid.labels or [""] * len(grid.numbers)
     names = unique_names(labels)
     index = NameIndex(names)
-    forms = {index.find(name): form for name, _, form in (given.rpartition(":") for given in options.read_as)}
+    forms = {
+        index.find(name): form
+        for name, _, form in (given.rpartition(":") for given in options.read_as)
+    }
     typed = {at for at, kind in grid.types.items() if kind == "text" and at not in forms}
     as_text = typed | {index.find(name) for name in options.text_columns}
     _apply(grid, options)
     for at in as_text - grid.spelled.keys():
-        grid.spelled[at] = Cells.of(["" if math.isnan(value) else value for value in grid.numbers[at].tolist()])
+        grid.spelled[at] = Cells.of(
+            ["" if math.isnan(value) else value for value in grid.numbers[at].tolist()]
+        )
 
     unread = {at: cells for at, cells in grid.spelled.items() if at not in as_text}
-    readings = {at: found for at in unread if (found := read_values(unread[at], options, forms.get(at)))}
+    readings = {
+        at: found for at in unread if (found := read_values(unread[at], options, forms.get(at)))
+    }
     proven = {*grid.marks, *(found.proven for found in readings.values())}
-    types = ["text" if at in grid.spelled else grid.types.get(at, "number") for at in range(len(names))]
+    types = [
+        "text" if at in grid.spelled else grid.types.get(at, "number") for at in range(len(names))
+    ]
     for at in readings:
         readings[at] = settle(grid, at, readings[at], proven)
         grid.numbers[at], types[at] = readings[at].values[grid.spelled[at].codes], readings[at].type
-    gaps = tuple(number for word in options.na_values if (number := read_cell(tidy(word), "number", ".")) is not None)
+    gaps = tuple(
+        number
+        for word in options.na_values
+        if (number := read_cell(tidy(word), "number", ".")) is not None
+    )
     for at in range(len(names) if gaps else 0):
         if types[at] == "number":
             _blank_numbers(grid, at, readings.get(at), gaps)
     if grid.line_word:
-        strays = {row for at in readings for row in stray_rows(grid, at, readings[at])[:_MOST_STRAYS].tolist()}
+        strays = {
+            row
+            for at in readings
+            for row in stray_rows(grid, at, readings[at])[:_MOST_STRAYS].tolist()
+        }
         check_one_table(grid, sorted(strays)[:_MOST_STRAYS])
     doubts = (*drop_totals(grid, types), *check_broken_rows(grid), *check_short_rows(grid, types))
     notes = tuple(grid.notes)
@@ -66,7 +96,9 @@ def build_table(grid: Grid, options: ReadOptions, meter: Meter) -> Table:
         if at in readings:
             column = value_column(grid, at, name, readings[at], forms.get(at))
         elif at in grid.spelled:
-            column = text_column(grid, at, name, meter.settings.max_columns, as_written=at in as_text)
+            column = text_column(
+                grid, at, name, meter.settings.max_columns, as_written=at in as_text
+            )
         else:
             column = Column(name, types[at])
         if at in grid.units and column.type == "number":
@@ -75,13 +107,17 @@ def build_table(grid: Grid, options: ReadOptions, meter: Meter) -> Table:
             column = replace(column, gaps=tuple(filter(math.isfinite, gaps)))
         columns.append(_surveyed(grid, at, column, forms.get(at)))
     columns = beside_the_table(grid, columns)
-    grid.notes += [note for column in columns for note in column.notes if not column.left_out_because][:LONGEST_LIST]
+    grid.notes += [
+        note for column in columns for note in column.notes if not column.left_out_because
+    ][:LONGEST_LIST]
     if renamed := [name for name, text in zip(names, labels, strict=True) if text and text != name]:
         grid.notes.append(f"Columns that repeat an earlier name are called {quoted_list(renamed)}.")
     # Stray separators leave columns with neither a name nor a value.
     kept = [at for at, column in enumerate(columns) if labels[at] or column.missing < grid.rows]
     if not kept:
-        raise InvalidInputError("The table has no values. Send at least a column to predict and one to predict from.")
+        raise InvalidInputError(
+            "The table has no values. Send at least a column to predict and one to predict from."
+        )
     numbers = grid.numbers[: len(kept)] if kept[-1] == len(kept) - 1 else grid.numbers[kept]
     return Table(tuple(columns[at] for at in kept), numbers.T, doubts, notes, grid.bends())
 
@@ -99,7 +135,9 @@ def _apply(grid: Grid, options: ReadOptions) -> None:
         drop_footnotes(grid)
     if words := {tidy(word) for word in options.na_values}:
         for at, cells in grid.spelled.items():
-            grid.spelled[at] = Cells(["" if label(cell) in words else cell for cell in cells.values], cells.codes)
+            grid.spelled[at] = Cells(
+                ["" if label(cell) in words else cell for cell in cells.values], cells.codes
+            )
 
 
 def _blank_numbers(grid: Grid, at: int, found: Values | None, gaps: tuple[float, ...]) -> None:
@@ -121,7 +159,9 @@ def _surveyed(grid: Grid, at: int, column: Column, form: str | None) -> Column:
     if least < 0:
         column = replace(column, first_negative=grid.spot(int((values < 0).argmax()), at))
     if np.isinf(least) or np.isinf(greatest):
-        column = doubt_unreadable(grid, at, column, np.flatnonzero(np.isinf(values)), "finite number")
+        column = doubt_unreadable(
+            grid, at, column, np.flatnonzero(np.isinf(values)), "finite number"
+        )
 
     text = None if grid.labels is None else grid.labels[at]
     reason = column.left_out_because
@@ -135,8 +175,15 @@ def _surveyed(grid: Grid, at: int, column: Column, form: str | None) -> Column:
         reason = reason or judge_numbers(text, at, values)
     column = replace(column, left_out_because=reason)
     if column.type == "number" and form != "number" and not column.notes and (form or not reason):
-        column = with_dates(grid, at, column, form, least, greatest) or doubt_codes(grid, at, column)
-    return replace(column, preview=tuple(_shown(grid, row, at, column) for row in range(min(grid.rows, _PREVIEW_ROWS))))
+        column = with_dates(grid, at, column, form, least, greatest) or doubt_codes(
+            grid, at, column
+        )
+    return replace(
+        column,
+        preview=tuple(
+            _shown(grid, row, at, column) for row in range(min(grid.rows, _PREVIEW_ROWS))
+        ),
+    )
 
 
 def _shown(grid: Grid, row: int, at: int, column: Column) -> Shown:

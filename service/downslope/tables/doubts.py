@@ -27,26 +27,36 @@ def review(
     def matters(doubt: Doubt) -> bool:
         """Rows with a gap in another column are dropped, whatever else they hold."""
         return (
-            doubt.blanked or not doubt.rows or not np.isnan(table.numbers[np.ix_(doubt.rows, sure)]).any(axis=1).all()
+            doubt.blanked
+            or not doubt.rows
+            or not np.isnan(table.numbers[np.ix_(doubt.rows, sure)]).any(axis=1).all()
         )
 
     for doubt in filter(matters, table.doubts):
         raise refusal(doubt, "/dataset")
     for at, pointer in used.items():
         for doubt in filter(matters, table.columns[at].doubts):
-            if doubt.code != "ambiguous_type" or at not in categories:  # Each reading gives the same categories.
+            if (
+                doubt.code != "ambiguous_type" or at not in categories
+            ):  # Each reading gives the same categories.
                 raise refusal(doubt, pointer, is_feature=at in features)
     return (*table.notes, *(note for at in used for note in table.columns[at].notes))
 
 
-def refusal(doubt: Doubt, pointer: str | None = None, *, is_feature: bool = False) -> InvalidInputError:
+def refusal(
+    doubt: Doubt, pointer: str | None = None, *, is_feature: bool = False
+) -> InvalidInputError:
     """Only a feature can be text, or be left out."""
     choices = [choice for choice in doubt.choices if is_feature or choice.meaning != CATEGORIES]
     ways = [f"Read the file with {', or with '.join(map(_in_words, choices))}."] if choices else []
     ways += [doubt.rewrite] if doubt.rewrite else []
     ways += ["A fit without this column is not affected."] if is_feature else []
     return InvalidInputError(
-        doubt.reason, doubt.pointer or pointer, code=doubt.code, remedy=" ".join(ways), choices=choices
+        doubt.reason,
+        doubt.pointer or pointer,
+        code=doubt.code,
+        remedy=" ".join(ways),
+        choices=choices,
     )
 
 
@@ -54,10 +64,17 @@ def offered(options: ReadOptions, readings: Readings) -> tuple[Choice, ...]:
     """A fix replaces a parameter, so a list repeats what the upload already had. One too long to send is left out."""
     given = options.model_dump()
     fixes = {
-        meaning: {name: given[name] + value if isinstance(value, list) else value for name, value in changes.items()}
+        meaning: {
+            name: given[name] + value if isinstance(value, list) else value
+            for name, value in changes.items()
+        }
         for meaning, changes in readings.items()
     }
-    return tuple(Choice(meaning, {"upload": fix}) for meaning, fix in fixes.items() if len(str(fix)) < _LONGEST_FIX)
+    return tuple(
+        Choice(meaning, {"upload": fix})
+        for meaning, fix in fixes.items()
+        if len(str(fix)) < _LONGEST_FIX
+    )
 
 
 def read_as(name: str, forms: Mapping[str, str]) -> dict[str, dict[str, list[str]]]:
@@ -65,12 +82,16 @@ def read_as(name: str, forms: Mapping[str, str]) -> dict[str, dict[str, list[str
     return {meaning: {"read_as": [f"{name}:{form}"]} for meaning, form in forms.items()}
 
 
-def layout_question(options: ReadOptions, code: str, reason: str, readings: Readings) -> InvalidInputError:
+def layout_question(
+    options: ReadOptions, code: str, reason: str, readings: Readings
+) -> InvalidInputError:
     """Every fit would depend on it, so the upload is refused."""
     return refusal(Doubt(code, reason, offered(options, readings)))
 
 
-def second_table(options: ReadOptions, start: int, header: int, *, repeated: bool = False) -> InvalidInputError:
+def second_table(
+    options: ReadOptions, start: int, header: int, *, repeated: bool = False
+) -> InvalidInputError:
     readings: dict[str, dict[str, Any]] = {
         "the first is meant": {"skip_rows": [f"{start}-"]},
         "the second is meant": {"header_row": header},

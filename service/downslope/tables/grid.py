@@ -64,15 +64,29 @@ class Grid:
         """The rows and lines between which all other lines follow by even steps."""
         unbroken = self.line(-1) - self.line(0) == self.rows - 1
         rows = np.flatnonzero(np.diff(self.lines[: 0 if unbroken else None], 2)) + 1
-        return tuple((int(row), self.line(row)) for row in (0, *rows, self.rows - 1)) if len(rows) < _MOST_BENDS else ()
+        return (
+            tuple((int(row), self.line(row)) for row in (0, *rows, self.rows - 1))
+            if len(rows) < _MOST_BENDS
+            else ()
+        )
 
     def spot(self, row: int, column: int) -> Spot:
-        name = f"row {row + 1} ({self.line_word} {self.line(row)})" if self.line_word else f"row {self.line(row)}"
+        name = (
+            f"row {row + 1} ({self.line_word} {self.line(row)})"
+            if self.line_word
+            else f"row {self.line(row)}"
+        )
         pointer = self.pointer(self.line(row) - 1, column) if self.pointer else None
         return Spot(name, label(self.cell(row, column))[:LONGEST_SHOWN], pointer)
 
     def doubt(
-        self, code: str, reason: str, spot: Spot | None, readings: Readings, rewrite: str, rows: Sequence[int] = ()
+        self,
+        code: str,
+        reason: str,
+        spot: Spot | None,
+        readings: Readings,
+        rewrite: str,
+        rows: Sequence[int] = (),
     ) -> Doubt:
         """A table that came in a request has no upload to repeat, so `rewrite` is its only remedy."""
         choices = () if self.pointer else offered(self.options, readings)
@@ -80,6 +94,10 @@ class Grid:
         return Doubt(code, reason, choices, rewrite, kept, spot.pointer if spot else None)
 
     def keep(self, rows: slice | NDArray[np.intp]) -> None:
-        self.numbers = self.numbers[:, rows] if isinstance(rows, slice) else self.numbers.take(rows, axis=1)
-        self.spelled = {column: Cells(cells.values, cells.codes[rows]) for column, cells in self.spelled.items()}
+        self.numbers = (
+            self.numbers[:, rows] if isinstance(rows, slice) else self.numbers.take(rows, axis=1)
+        )
+        self.spelled = {
+            column: Cells(cells.values, cells.codes[rows]) for column, cells in self.spelled.items()
+        }
         self.lines = self.lines[rows]

@@ -1,13 +1,13 @@
 """What reading may take. A table that is past a limit is refused before anything of its size is allocated."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain, islice
 from typing import TypeVar
 
+from downslope import control
 from downslope.errors import InvalidInputError, TooLargeError
 from downslope.settings import MIB, Settings
-from downslope.solvers.control import Control
 
 #: Called during long reading with the share of the file that is done. It may raise, to end the reading.
 OnProgress = Callable[[float], None]
@@ -24,7 +24,6 @@ class Meter:
     """Readers report their work and their memory here, and either report may raise to end the reading."""
 
     settings: Settings
-    control: Control = field(default_factory=Control)
     on_progress: OnProgress = lambda share: None
     #: The size of the file as it was sent.
     sent: int | None = None
@@ -32,11 +31,11 @@ class Meter:
 
     def tick(self, share: float | None = None) -> None:
         self.share = share or self.share
-        self.control.check()
+        control.check()
         self.on_progress(self.share)
 
     def reserve(self, size: int) -> None:
-        self.control.reserve(size)
+        control.reserve(size)
 
     def strides(self, items: Iterable[_Item]) -> Iterator[list[_Item]]:
         rest = iter(items)

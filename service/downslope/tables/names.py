@@ -58,12 +58,19 @@ class NameIndex:
             return matches[0]
         if matches:
             alike = quoted_list([self._names[position] for position in matches])
-            raise InvalidInputError(f"{quoted(name)} could be any of the columns {alike}. Spell it exactly.", pointer)
-        short = {key[:_LONGEST_COMPARED]: self._names[found[0]] for key, found in self._loose.items()}
-        closest = difflib.get_close_matches(folded(name)[:_LONGEST_COMPARED], short, n=3, cutoff=0.5)
+            raise InvalidInputError(
+                f"{quoted(name)} could be any of the columns {alike}. Spell it exactly.", pointer
+            )
+        short = {
+            key[:_LONGEST_COMPARED]: self._names[found[0]] for key, found in self._loose.items()
+        }
+        closest = difflib.get_close_matches(
+            folded(name)[:_LONGEST_COMPARED], short, n=3, cutoff=0.5
+        )
         advice = f" The closest: {quoted_list([short[key] for key in closest])}." if closest else ""
         if self._names[-1].startswith("column_") and self._names[0].startswith("column_"):
             advice += " No header was found in the file; if it has one, read it with header_row set to its line."
         raise InvalidInputError(
-            f"There is no column {quoted(name)}.{advice} The columns are {quoted_list(self._names)}.", pointer
+            f"There is no column {quoted(name)}.{advice} The columns are {quoted_list(self._names)}.",
+            pointer,
         )

@@ -9,9 +9,16 @@ from typing import BinaryIO
 from downslope.errors import InvalidInputError
 from downslope.schemas.tables import FileFormat, ReadOptions
 from downslope.settings import Settings
-from downslope.solvers.control import Control
 from downslope.tables.build import build_table
-from downslope.tables.formats.archives import DAMAGE, GZIP, WORKBOOKS, ZIP, only_table, open_zip, unpack
+from downslope.tables.formats.archives import (
+    DAMAGE,
+    GZIP,
+    WORKBOOKS,
+    ZIP,
+    only_table,
+    open_zip,
+    unpack,
+)
 from downslope.tables.formats.delimited import read_delimited
 from downslope.tables.formats.foreign import refuse_foreign
 from downslope.tables.formats.frames import read_frame
@@ -40,11 +47,10 @@ def read_table(
     settings: Settings,
     *,
     scratch: Callable[[], BinaryIO] = tempfile.TemporaryFile,
-    control: Control | None = None,
     progress: OnProgress = lambda share: None,
 ) -> tuple[Table, FileFormat]:
     """`file` must be seekable. `scratch` opens a temporary file, to decompress into."""
-    meter = Meter(settings, control or Control(), progress, sent=file.seek(0, 2))
+    meter = Meter(settings, progress, sent=file.seek(0, 2))
     check_unpacked(file.tell(), settings)
     with ExitStack() as stack:
         grid, found = _read_packed(file, options, meter, lambda: stack.enter_context(scratch()))
@@ -61,19 +67,19 @@ def read_table(
     )
 
 
-def table_from_frame(
-    frame: object, options: ReadOptions, settings: Settings, *, control: Control | None = None
-) -> Table:
+def table_from_frame(frame: object, options: ReadOptions, settings: Settings) -> Table:
     """`frame` is a pandas or Polars frame, an Arrow table, or anything else with `__arrow_c_stream__`.
 
     The levels of a pandas index that have a name become columns, and the others are not read.
     """
-    meter = Meter(settings, control or Control())
+    meter = Meter(settings)
     return _built(read_frame(frame, meter), "a data frame", options, meter)
 
 
 def _built(grid: Grid, kind: str, options: ReadOptions, meter: Meter) -> Table:
-    given = options.model_dump(exclude_defaults=True).keys() & set().union(*_LAYOUT_OPTIONS.values())
+    given = options.model_dump(exclude_defaults=True).keys() & set().union(
+        *_LAYOUT_OPTIONS.values()
+    )
     if idle := given - _LAYOUT_OPTIONS.get(kind, set()):
         raise InvalidInputError(
             f"{min(idle)} does not apply to this file, which is {kind}.",
@@ -110,8 +116,14 @@ def _read_packed(
             else:
                 break
     except DAMAGE as error:
-        raise damaged("compressed file", "Save it again, and with curl use --data-binary, not -d.") from error
-    grid, found = read_workbook(file, *workbook, options, meter) if workbook else _read_plain(file, options, meter)
+        raise damaged(
+            "compressed file", "Save it again, and with curl use --data-binary, not -d."
+        ) from error
+    grid, found = (
+        read_workbook(file, *workbook, options, meter)
+        if workbook
+        else _read_plain(file, options, meter)
+    )
     return grid, found.model_copy(update={"compression": layers[0] if layers else None})
 
 

@@ -15,7 +15,6 @@ import numpy as np
 from downslope.errors import InvalidInputError, pointer_token
 from downslope.schemas.tables import ReadOptions
 from downslope.settings import Settings
-from downslope.solvers.control import Control
 from downslope.tables.build import build_table
 from downslope.tables.grid import Grid
 from downslope.tables.limits import STRIDE, Meter, Paced
@@ -27,23 +26,29 @@ _FREE_CELLS, _FREE_ROWS, _FOR_A_VALUE = 10**7, 10**5, 200
 
 
 def table_from_records(
-    records: list[dict[str, Any]], pointer: str, settings: Settings | None = None, control: Control | None = None
+    records: list[dict[str, Any]], pointer: str, settings: Settings | None = None
 ) -> Table:
     """`pointer` is where the list stands in the request. A key that a record lacks is a missing value."""
-    meter = Meter(settings or Settings(), control or Control())
+    meter = Meter(settings or Settings())
     try:
         grid, keys = grid_of_records(records, meter)
         if not keys:
-            raise InvalidInputError('There are no values. Send one object for each row, such as {"x": 1, "y": 3}.')
+            raise InvalidInputError(
+                'There are no values. Send one object for each row, such as {"x": 1, "y": 3}.'
+            )
         grid.pointer = lambda row, column: cell_pointer(pointer, row, keys[column], records[row])
         return build_table(grid, ReadOptions(), meter)
     except InvalidInputError as error:
         raise InvalidInputError(error.detail, pointer, code=error.code) from None
 
 
-def grid_of_records(records: Iterable[Mapping[str, object]], meter: Meter) -> tuple[Grid, list[str]]:
+def grid_of_records(
+    records: Iterable[Mapping[str, object]], meter: Meter
+) -> tuple[Grid, list[str]]:
     """The grid, and each column's key as written. Only the values that are there are visited."""
-    columns: defaultdict[str, tuple[array[int], list[object]]] = defaultdict(lambda: (array("q"), []))
+    columns: defaultdict[str, tuple[array[int], list[object]]] = defaultdict(
+        lambda: (array("q"), [])
+    )
     rows = held = unchecked = 0
     for record in records:
         for key, value in record.items():
@@ -56,7 +61,9 @@ def grid_of_records(records: Iterable[Mapping[str, object]], meter: Meter) -> tu
             meter.reserve(56 * unchecked)
             unchecked = 0
     _check_filled(rows, len(columns), held, meter)
-    grid = grid_of([tidy(key) for key in columns], rows, [values for _, values in columns.values()], meter)
+    grid = grid_of(
+        [tidy(key) for key in columns], rows, [values for _, values in columns.values()], meter
+    )
     for at, (places, _) in enumerate(columns.values()):
         meter.tick()
         if len(places) == rows:
@@ -71,12 +78,16 @@ def grid_of_records(records: Iterable[Mapping[str, object]], meter: Meter) -> tu
     return grid, list(columns)
 
 
-def grid_of_rows(labels: list[str] | None, rows: Sequence[Sequence[object]], width: int, meter: Meter) -> Grid:
+def grid_of_rows(
+    labels: list[str] | None, rows: Sequence[Sequence[object]], width: int, meter: Meter
+) -> Grid:
     meter.check_table(len(rows), width)
     return grid_of(labels, len(rows), [map(itemgetter(at), rows) for at in range(width)], meter)
 
 
-def grid_of(labels: list[str] | None, rows: int, columns: Sequence[Iterable[object]], meter: Meter) -> Grid:
+def grid_of(
+    labels: list[str] | None, rows: int, columns: Sequence[Iterable[object]], meter: Meter
+) -> Grid:
     meter.reserve_table(rows, len(columns))
     grid = Grid(labels, np.empty((len(columns), rows)), has_nulls=True)
     for at, column in enumerate(columns):
@@ -97,7 +108,9 @@ def _fill(grid: Grid, at: int, column: Iterable[object], meter: Meter) -> None:
         meter.tick()
         with suppress(OverflowError):
             if set(map(type, stride)) <= {float, int, type(None)}:
-                grid.numbers[at, index * STRIDE :][: len(stride)] = np.array(stride, dtype=np.float64)
+                grid.numbers[at, index * STRIDE :][: len(stride)] = np.array(
+                    stride, dtype=np.float64
+                )
                 continue
         meter.reserve(8 * grid.rows)
         values = Paced(chain.from_iterable(strides), meter)
@@ -123,7 +136,10 @@ def _seconds(value: object) -> object:
 def _check_filled(rows: int, columns: int, held: int, meter: Meter) -> None:
     meter.tick()
     meter.check_table(rows, columns)
-    if rows * columns > _FREE_CELLS + _FOR_A_VALUE * held or rows > _FREE_ROWS + _FOR_A_VALUE * held:
+    if (
+        rows * columns > _FREE_CELLS + _FOR_A_VALUE * held
+        or rows > _FREE_ROWS + _FOR_A_VALUE * held
+    ):
         raise InvalidInputError(
             f"The first {rows:,} records hold {held:,} values under {columns:,} different keys, so the table would "
             'be nearly all gaps. Give every record the same keys, as in {"x": 1, "y": 3}.',

@@ -24,18 +24,27 @@ EXAMPLES = {
 }
 
 
-@router.post("/check", response_model=CheckResponse, openapi_extra=json_body(CheckRequest, EXAMPLES))
+@router.post(
+    "/check", response_model=CheckResponse, openapi_extra=json_body(CheckRequest, EXAMPLES)
+)
 async def check(request: Request, gate: TheGate) -> Response:
     """Whether a trajectory is what its optimizer would give, where it first departs, and which mistake does that."""
     return await gate.answer(request, CheckRequest, verdict.check)
 
 
-@router.post("/check/plot", response_class=Response, responses=IMAGE, openapi_extra=json_body(CheckRequest, EXAMPLES))
-async def plot_check(options: Annotated[CheckPlotOptions, Query()], request: Request, gate: TheGate) -> Response:
+@router.post(
+    "/check/plot",
+    response_class=Response,
+    responses=IMAGE,
+    openapi_extra=json_body(CheckRequest, EXAMPLES),
+)
+async def plot_check(
+    options: Annotated[CheckPlotOptions, Query()], request: Request, gate: TheGate
+) -> Response:
     """Draw the trajectory over the optimizer's own, and the error of each step."""
     spec = picture.check_spec(options)
 
     def draw(body: bytearray, context: Context) -> bytes:
-        return picture.plot_check(decode(body, CheckRequest, context.control), spec, context)
+        return picture.plot_check(decode(body, CheckRequest), spec, context)
 
     return Response(await gate.with_json(request, draw), media_type=spec.media_type)

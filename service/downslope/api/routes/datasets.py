@@ -7,12 +7,12 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from downslope.api.gate import TheGate
 from downslope.api.openapi import BODY_ERRORS
 from downslope.api.problems import documented
+from downslope.api.store.ingestion import describe, store_file
 from downslope.api.uploads import Receiver
 from downslope.context import Context
 from downslope.errors import ConflictError, NotFoundError, StorageFullError, UnavailableError
 from downslope.schemas.encoding import encode
 from downslope.schemas.tables import DatasetResponse, ReadOptions, UploadOptions
-from downslope.store.ingestion import describe, store_file
 
 router = APIRouter(prefix="/datasets", tags=["Data sets"])
 
@@ -35,8 +35,12 @@ FILE_BODY = {
         "text/csv": {
             "schema": {"type": "string"},
             "examples": {
-                "Commas": {"value": "area,district,price\n52,north,210\n75,south,340\n61,north,255\n90,south,395\n"},
-                "Semicolons and decimal commas": {"value": "area;price\n52,5;210\n75;340,25\n61;255\n"},
+                "Commas": {
+                    "value": "area,district,price\n52,north,210\n75,south,340\n61,north,255\n90,south,395\n"
+                },
+                "Semicolons and decimal commas": {
+                    "value": "area;price\n52,5;210\n75;340,25\n61;255\n"
+                },
             },
         },
         "application/octet-stream": {"schema": _FILE},
@@ -51,7 +55,9 @@ FILE_BODY = {
     responses=BODY_ERRORS | documented(StorageFullError),
     openapi_extra={"requestBody": FILE_BODY},
 )
-async def upload_dataset(request: Request, options: Annotated[UploadOptions, Query()], gate: TheGate) -> Response:
+async def upload_dataset(
+    request: Request, options: Annotated[UploadOptions, Query()], gate: TheGate
+) -> Response:
     """Store a table until it is deleted.
 
     It may be CSV, TSV, space-aligned, a workbook (xlsx, xlsb, xls, ods), Parquet, JSON or .npy: plain, gzipped or
@@ -62,7 +68,7 @@ async def upload_dataset(request: Request, options: Annotated[UploadOptions, Que
 
     def store(context: Context) -> Response:
         workspace, name = context.workspace, options.name or upload.name
-        reply = store_file(upload.file, name, reading, workspace.tables, context.owner, context.control)
+        reply = store_file(upload.file, name, reading, workspace.tables, context.owner)
         location = {"Location": request.url_for("get_dataset", id=reply.id).path}
         return Response(encode(reply), 201, location, "application/json")
 
@@ -74,7 +80,9 @@ async def upload_dataset(request: Request, options: Annotated[UploadOptions, Que
 @router.get("/{id}", response_model=DatasetResponse, responses=LOOKUP_ERRORS)
 async def get_dataset(request: Request, id: Id, gate: TheGate) -> Response:
     """What the upload answered."""
-    reply = await gate.run(request, lambda context: encode(describe(context.workspace.tables.get(id, context.owner))))
+    reply = await gate.run(
+        request, lambda context: encode(describe(context.workspace.tables.get(id, context.owner)))
+    )
     return Response(reply, media_type="application/json")
 
 

@@ -14,7 +14,12 @@ from downslope.fitting import analysis, runs, selection
 from downslope.fitting.sources import generated_data
 from downslope.schemas.datasets import Synthetic
 from downslope.schemas.decoding import decode
-from downslope.schemas.replies import AnalyzeResponse, CompareResponse, FitResponse, SyntheticResponse
+from downslope.schemas.replies import (
+    AnalyzeResponse,
+    CompareResponse,
+    FitResponse,
+    SyntheticResponse,
+)
 from downslope.schemas.requests import CompareRequest, FitOrCompareRequest, FitRequest, Subject
 from downslope.schemas.selection import SelectRequest, SelectResponse
 
@@ -34,7 +39,10 @@ MODEL: dict[int | str, dict[str, Any]] = {
 LINE = {"x": [1, 2, 3, 4], "y": [3.1, 4.9, 7.2, 8.8]}
 RAVINE = {"synthetic": {"rows": 200, "features": 2, "condition_number": 100}}
 FIT_EXAMPLES = {
-    "A textbook run": {"dataset": LINE, "optimizer": {"method": "batch", "learning_rate": 0.1, "max_steps": 20}},
+    "A textbook run": {
+        "dataset": LINE,
+        "optimizer": {"method": "batch", "learning_rate": 0.1, "max_steps": 20},
+    },
     "A data set alone": {"dataset": LINE},
     "Named columns and a prediction": {
         "dataset": {
@@ -58,12 +66,19 @@ COMPARE_EXAMPLES = {
     }
 }
 SELECT_EXAMPLES = {
-    "A line or a parabola": {"dataset": LINE, "candidates": [{"model": {"degree": n}} for n in (1, 2)], "folds": 4}
+    "A line or a parabola": {
+        "dataset": LINE,
+        "candidates": [{"model": {"degree": n}} for n in (1, 2)],
+        "folds": 4,
+    }
 }
 
 
 @router.post(
-    "/fit", response_model=FitResponse, responses=NO_TABLE | CSV, openapi_extra=json_body(FitRequest, FIT_EXAMPLES)
+    "/fit",
+    response_model=FitResponse,
+    responses=NO_TABLE | CSV,
+    openapi_extra=json_body(FitRequest, FIT_EXAMPLES),
 )
 async def fit(request: Request, gate: TheGate) -> Response:
     """Run one optimizer, and compare where it ends with the closed form. Divergence is a result, not an error."""
@@ -104,14 +119,16 @@ async def select(request: Request, gate: TheGate) -> Response:
 
 
 @router.post(
-    "/model", responses=NO_TABLE | MODEL, openapi_extra=json_body(FitOrCompareRequest, {"A line": {"dataset": LINE}})
+    "/model",
+    responses=NO_TABLE | MODEL,
+    openapi_extra=json_body(FitOrCompareRequest, {"A line": {"dataset": LINE}}),
 )
 async def fit_model(request: Request, gate: TheGate) -> Response:
     """Run a fit or a comparison, and answer with the model to keep."""
 
     def work(body: bytearray, context: Context) -> bytes:
         return msgspec.json.encode(
-            runs.solve_for_model(decode(body, FitOrCompareRequest, context.control).root, context)
+            runs.solve_for_model(decode(body, FitOrCompareRequest).root, context)
         )
 
     return Response(await gate.with_json(request, work), media_type="application/json")

@@ -10,9 +10,9 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from downslope.api.async_jobs import AsyncJobs
+from downslope.api.metrics import exposition
 from downslope.api.problems import documented
 from downslope.errors import StorageFullError, UnavailableError
-from downslope.metrics import exposition
 
 router = APIRouter(tags=["Operations"])
 
@@ -51,4 +51,6 @@ async def metrics(request: Request) -> Response:
     depth: Mapping[str, int] | None = None
     with suppress(UnavailableError, StorageFullError, TimeoutError):
         depth = await asyncio.wait_for(jobs.call(jobs.service.queue.depth), SCRAPE_SECONDS)
-    return Response(await to_thread.run_sync(exposition, depth), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(
+        await to_thread.run_sync(exposition, depth), media_type=CONTENT_TYPE_PLAIN_0_0_4
+    )

@@ -9,8 +9,8 @@ from downslope.api.openapi import BODY_ERRORS, json_body
 from downslope.api.routes.fits import LINE, NO_TABLE, SELECT_EXAMPLES
 from downslope.context import Context
 from downslope.fitting.selection import select
-from downslope.landscape.grid import cost_grid
 from downslope.plots import pictures
+from downslope.plots.landscape.grid import cost_grid
 from downslope.plots.spec import make_spec
 from downslope.schemas.decoding import decode
 from downslope.schemas.landscape import LandscapeRequest, LandscapeResponse
@@ -25,7 +25,10 @@ Picture = Annotated[Kind, Path(description="What to draw.")]
 IMAGE: dict[int | str, dict[str, Any]] = {
     200: {
         "description": "The picture.",
-        "content": {media: {"schema": {"type": "string", "format": "binary"}} for media in MEDIA_TYPES.values()},
+        "content": {
+            media: {"schema": {"type": "string", "format": "binary"}}
+            for media in MEDIA_TYPES.values()
+        },
     }
 }
 
@@ -34,16 +37,26 @@ PLOT_EXAMPLES = {
         "dataset": LINE,
         "optimizers": [{"learning_rate": rate, "max_steps": 200} for rate in (0.02, 0.2, 0.25)],
     },
-    "One row at a time": {"dataset": LINE, "optimizer": {"method": "sgd", "learning_rate": 0.03, "epochs": 20}},
+    "One row at a time": {
+        "dataset": LINE,
+        "optimizer": {"method": "sgd", "learning_rate": 0.03, "epochs": 20},
+    },
 }
 LANDSCAPE_EXAMPLES = {
     "The bowl, with the data": {"dataset": LINE, "resolution": 5, "sample": 100},
-    "The trough of one row": {"dataset": LINE, "ranges": [[-2, 4], [0, 4]], "resolution": 5, "rows": [2]},
+    "The trough of one row": {
+        "dataset": LINE,
+        "ranges": [[-2, 4], [0, 4]],
+        "resolution": 5,
+        "rows": [2],
+    },
 }
 
 
 @router.post(
-    "/landscape", response_model=LandscapeResponse, openapi_extra=json_body(LandscapeRequest, LANDSCAPE_EXAMPLES)
+    "/landscape",
+    response_model=LandscapeResponse,
+    openapi_extra=json_body(LandscapeRequest, LANDSCAPE_EXAMPLES),
 )
 async def landscape(request: Request, gate: TheGate) -> Response:
     """The cost on a grid over two parameters, with the others held at the optimum, and a sample of the data."""
@@ -61,21 +74,24 @@ async def plot(kind: Picture, options: Options, request: Request, gate: TheGate)
     spec = make_spec(kind, options)
 
     def draw(body: bytearray, context: Context) -> bytes:
-        return pictures.plot(decode(body, FitOrCompareRequest, context.control).root, spec, context)
+        return pictures.plot(decode(body, FitOrCompareRequest).root, spec, context)
 
     image = await gate.with_json(request, draw)
     return Response(image, media_type=spec.media_type)
 
 
 @router.post(
-    "/select/plot", response_class=Response, responses=IMAGE, openapi_extra=json_body(SelectRequest, SELECT_EXAMPLES)
+    "/select/plot",
+    response_class=Response,
+    responses=IMAGE,
+    openapi_extra=json_body(SelectRequest, SELECT_EXAMPLES),
 )
 async def plot_selection(options: Options, request: Request, gate: TheGate) -> Response:
     """Cross-validate the candidates, and draw the error of each. The options are those of `coefficients`."""
     spec = make_spec("coefficients", options)
 
     def draw(body: bytearray, context: Context) -> bytes:
-        reply = select(decode(body, SelectRequest, context.control), context)
+        reply = select(decode(body, SelectRequest), context)
         return pictures.plot_selection(reply, spec, context)
 
     return Response(await gate.with_json(request, draw), media_type=spec.media_type)

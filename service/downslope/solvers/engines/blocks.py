@@ -41,9 +41,13 @@ def segmenter(rows: Array, penalty: Array, rule: Stepper, batch_size: int) -> Se
     size = rows.shape[1] * (1 + rule.family.slots)
     block = NARROW_ROWS if size <= NARROW_SIZE else WIDE_ROWS
     length = max(1, block >> (batch_size - 1).bit_length())
-    cells = length * batch_size * (2 * size + (2 * block if length > 1 else 4)) + 2 * size**2 * (size <= WIDEST_MAP)
+    cells = length * batch_size * (2 * size + (2 * block if length > 1 else 4)) + 2 * size**2 * (
+        size <= WIDEST_MAP
+    )
     count = PIECE_CELLS // cells
-    return Segmenter(length, count, partial(_prepare, rows, penalty, _response(rule, length, batch_size)))
+    return Segmenter(
+        length, count, partial(_prepare, rows, penalty, _response(rule, length, batch_size))
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +68,9 @@ def _response(rule: Stepper, length: int, batch_size: int) -> _Response:
     order = 1 + rule.family.slots
     basis = np.eye(order + length)
     step = descending(rule.function, lambda impulse, _: impulse)
-    positions, states = loop.iterate(step, basis[0], tuple(basis[1:order]), 0, [1.0] * length, -basis[order:])
+    positions, states = loop.iterate(
+        step, basis[0], tuple(basis[1:order]), 0, [1.0] * length, -basis[order:]
+    )
     path = np.repeat(positions[:-1], batch_size, axis=0)
     end = np.array([positions[-1], *states[-1]])
     coupling = np.repeat(path[:, order:], batch_size if length > 1 else 0, axis=1)
@@ -86,7 +92,9 @@ class _Factors:
     """(segments, width)"""
 
 
-def _prepare(rows: Array, penalty: Array, response: _Response, batches: Indices, rates: Array) -> Advance:
+def _prepare(
+    rows: Array, penalty: Array, response: _Response, batches: Indices, rates: Array
+) -> Advance:
     segments, length, batch_size = batches.shape
     read = push = rows.take(batches.reshape(segments, -1), axis=0, mode="clip")
     pace = -rates * shares(batches, len(rows) - 1)
@@ -100,7 +108,9 @@ def _prepare(rows: Array, penalty: Array, response: _Response, batches: Indices,
         read[:, batch_size:] *= np.repeat(kept[:, :-1], batch_size, axis=1)
     push, solver, order = push[..., :-1], pace[..., None], len(response.free)
     if length > 1:
-        gram = read[..., :-1] @ push[:, :-1].mT  # No row feels the last, and unequal shapes avoid a slower routine.
+        gram = (
+            read[..., :-1] @ push[:, :-1].mT
+        )  # No row feels the last, and unequal shapes avoid a slower routine.
         if order > 1 or batch_size > 1:
             gram *= response.coupling[:, :-1]
         solver = triangular.invert(gram, np.repeat(pace, batch_size, axis=1), batch_size)
@@ -124,7 +134,9 @@ def _maps(response: _Response, factors: _Factors) -> Array:
         maps *= solver
     diagonals = np.einsum("sawbw->sabw", maps.reshape(len(maps), order, width, order, width))
     diagonals += response.free[..., None]
-    return maps if factors.shrunk is None else np.multiply(maps, factors.shrunk[..., None], out=maps)
+    return (
+        maps if factors.shrunk is None else np.multiply(maps, factors.shrunk[..., None], out=maps)
+    )
 
 
 def _apply_in_turn(response: _Response, factors: _Factors, start: Array) -> Array:
@@ -132,9 +144,13 @@ def _apply_in_turn(response: _Response, factors: _Factors, start: Array) -> Arra
     state = start.reshape(order, -1) if order > 1 else start
     bounds = np.empty((len(factors.read) + 1, *state.shape))
     bounds[0] = state
-    for index, (read, solver, push) in enumerate(zip(factors.read, factors.solver, factors.push, strict=True)):
+    for index, (read, solver, push) in enumerate(
+        zip(factors.read, factors.solver, factors.push, strict=True)
+    ):
         if order > 1:
-            move = (response.carry * np.dot(solver, np.vecdot(read.dot(state.T), response.drift))) @ push
+            move = (
+                response.carry * np.dot(solver, np.vecdot(read.dot(state.T), response.drift))
+            ) @ push
             state = response.free.dot(state, out=bounds[index + 1])
         else:
             move = np.dot(solver, read.dot(state)) @ push

@@ -51,7 +51,9 @@ def assign(
     needs = Needs("running_cost" in include, gathered, len(plans) <= STACKED_RUNS)
     alike: dict[object, list[int]] = defaultdict(list)
     for index, plan in enumerate(plans):
-        alike[plan.objective, plan.stepper, plan.batching.key if plan.stepper.stacks else index].append(index)
+        alike[
+            plan.objective, plan.stepper, plan.batching.key if plan.stepper.stacks else index
+        ].append(index)
     assigned: list[Assignment] = []
     for indices in alike.values():
         crowded = len(indices) >= max(STACKED_RUNS, STACKED_ROWS / plans[indices[0]].batching.size)
@@ -61,20 +63,28 @@ def assign(
             if extra and (engine := extra(plan, needs)):
                 assigned.append(Assignment("compiled", engine, [index]))
             elif plan.steady and plan.objective.relative_gap(plan.start) <= FARTHEST_START:
-                assigned.append(Assignment("powers", partial(powers.run, plan, needs.states), [index]))
+                assigned.append(
+                    Assignment("powers", partial(powers.run, plan, needs.states), [index])
+                )
             elif plan.affine and not crowded and (found := _segmenter(plan)):
                 engine = partial(segments.run, plan, found[1], needs.threads)
                 assigned.append(Assignment(found[0], engine, [index]))
             else:
                 stack.append(index)
         if stack:
-            assigned.append(Assignment("loop", partial(loop.run, [plans[index] for index in stack]), stack))
+            assigned.append(
+                Assignment("loop", partial(loop.run, [plans[index] for index in stack]), stack)
+            )
     return assigned
 
 
 def _segmenter(plan: Plan) -> tuple[EngineName, segments.Segmenter] | None:
     objective, rule, size = cast(Quadratic, plan.objective), plan.stepper, plan.batching.size
-    if plan.batching.full or plan.max_steps < FEWEST_STEPS or size * objective.width > STRETCH_CELLS:
+    if (
+        plan.batching.full
+        or plan.max_steps < FEWEST_STEPS
+        or size * objective.width > STRETCH_CELLS
+    ):
         return None
     penalty = objective.bowl.penalty
     in_blocks = blocks.can_run(penalty, rule, plan.learning_rate)

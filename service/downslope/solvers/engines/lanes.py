@@ -17,11 +17,15 @@ FEWEST_LANES, MOST_LANES = 128, 4096
 
 
 def segmenter(columns: Array, penalty: Array, rule: Stepper) -> Segmenter:
-    count = min(MOST_LANES, max(FEWEST_LANES, LANE_CELLS // (len(columns) ** 2 * (1 + rule.family.slots))))
+    count = min(
+        MOST_LANES, max(FEWEST_LANES, LANE_CELLS // (len(columns) ** 2 * (1 + rule.family.slots)))
+    )
     return Segmenter(LENGTH, count, partial(_prepare, columns, penalty, rule))
 
 
-def _prepare(columns: Array, penalty: Array, rule: Stepper, batches: Indices, rates: Array) -> Advance:
+def _prepare(
+    columns: Array, penalty: Array, rule: Stepper, batches: Indices, rates: Array
+) -> Advance:
     lanes, width, order = len(batches), len(columns), 1 + rule.family.slots
     last, size = width - 1, order * width
     ridge = penalty[:last, None, None] if penalty.any() else None
@@ -30,7 +34,9 @@ def _prepare(columns: Array, penalty: Array, rule: Stepper, batches: Indices, ra
         data = columns.take(rows, axis=1, mode="clip")[:, None]
         terms = data[:last] * position  # (parameters, basis vectors, lanes)
         residual = terms.sum(axis=0)
-        residual[last] += data[last, 0]  # Only this basis vector has a 1 in the last place, where the target is.
+        residual[last] += data[
+            last, 0
+        ]  # Only this basis vector has a 1 in the last place, where the target is.
         np.multiply(data[:last], residual, out=terms)
         return terms if ridge is None else terms + ridge * position
 

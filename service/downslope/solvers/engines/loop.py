@@ -36,13 +36,18 @@ def iterate(
 
 def run(plans: Sequence[Plan], resumed: Resumption) -> Iterator[list[Stretch]]:
     """Advance plans that differ only in rate, schedule, start and length together, stacked on a leading axis."""
-    objective, stepper, batching, stacked = plans[0].objective, plans[0].stepper, plans[0].batching, len(plans) > 1
+    objective, stepper, batching, stacked = (
+        plans[0].objective,
+        plans[0].stepper,
+        plans[0].batching,
+        len(plans) > 1,
+    )
     position = np.array([plan.first_state for plan in plans]) if stacked else plans[0].first_state
     carry = resumed.carry or (position, *stepper.init(objective, position))
     full = batching.full and not stepper.by_rows
     step = stepper.step(objective, full=full, stacked=stacked)
     stream = BatchStream(batching)
-    stream.skip_to(resumed.step, objective.control)
+    stream.skip_to(resumed.step)
     largest = min(4096, STRETCH_CELLS // (len(plans) * stepper.step_work(objective, batching)))
     for start, end in spans(max(plan.max_steps for plan in plans), 32, largest, since=resumed.step):
         rates = np.stack([plan.rates(np.arange(start, end)) for plan in plans], axis=1)[..., None]
@@ -62,7 +67,9 @@ def run(plans: Sequence[Plan], resumed: Resumption) -> Iterator[list[Stretch]]:
         yield [_stretch(plans[0], start, path, batches, carry, states) for path in paths]
 
 
-def _stretch(plan: Plan, start: int, path: Array, batches: Indices | None, carry: State, inner: list[State]) -> Stretch:
+def _stretch(
+    plan: Plan, start: int, path: Array, batches: Indices | None, carry: State, inner: list[State]
+) -> Stretch:
     def states(steps: Indices) -> Array:
         return path[steps - start]
 
@@ -72,5 +79,12 @@ def _stretch(plan: Plan, start: int, path: Array, batches: Indices | None, carry
 
     end = start + len(path) - 1
     return Stretch(
-        start, end, states, lambda steps: plan.objective.gap(states(steps)), path[-1], batches, carry, report
+        start,
+        end,
+        states,
+        lambda steps: plan.objective.gap(states(steps)),
+        path[-1],
+        batches,
+        carry,
+        report,
     )

@@ -17,9 +17,15 @@ def run(plan: Plan, dense: bool, resumed: Resumption) -> Iterator[list[Stretch]]
     dense = dense or plan.average or (stop is not None and stop.gradient_norm is not None)
     watched = dense or stop is not None or not plan.provably_stable
     largest = STRETCH_CELLS // (16 * width) if dense else min(2**17, 8 * STRETCH_CELLS // width)
-    ranges = spans(plan.max_steps, BASE**2, largest, BASE, since=resumed.step) if watched else [(0, plan.max_steps + 1)]
+    ranges = (
+        spans(plan.max_steps, BASE**2, largest, BASE, since=resumed.step)
+        if watched
+        else [(0, plan.max_steps + 1)]
+    )
     for start, end in ranges:
-        gaps = partial(_pick, cache(partial(modes.scan, start, end)), start) if watched else modes.gaps
+        gaps = (
+            partial(_pick, cache(partial(modes.scan, start, end)), start) if watched else modes.gaps
+        )
         yield [Stretch(start, end, modes.states, gaps, modes.states(np.array([end]))[0])]
 
 

@@ -15,8 +15,8 @@ from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.batches import BatchStream
 from downslope.solvers.engines import loop
 from downslope.solvers.plan import Plan
-from downslope.solvers.prefetch import ahead
 from downslope.solvers.stretch import Resumption, Stretch, spans
+from downslope.threads import ahead
 
 FIRST_ROWS = 8192
 
@@ -56,7 +56,9 @@ def _descend_levels(levels: list[Array], start: Array) -> Array:
     return bounds
 
 
-def run(plan: Plan, segmenter: Segmenter, threaded: bool, resumed: Resumption) -> Iterator[list[Stretch]]:
+def run(
+    plan: Plan, segmenter: Segmenter, threaded: bool, resumed: Resumption
+) -> Iterator[list[Stretch]]:
     width, length, size = plan.objective.width, segmenter.length, plan.batching.size
 
     def prepare(start: int, batches: Indices) -> tuple[int, Indices, Array, Advance]:
@@ -64,17 +66,31 @@ def run(plan: Plan, segmenter: Segmenter, threaded: bool, resumed: Resumption) -
         return start, batches, rates, segmenter.prepare(batches.reshape(-1, length, size), rates)
 
     stream = BatchStream(plan.batching)
-    stream.skip_to(resumed.step, plan.objective.control)
-    largest = length * (segmenter.piece | 1)  # Rows a power of two apart would compete for the same cache lines.
+    stream.skip_to(resumed.step)
+    largest = length * (
+        segmenter.piece | 1
+    )  # Rows a power of two apart would compete for the same cache lines.
     ranges = spans(plan.max_steps, FIRST_ROWS // size + 1, largest, length, since=resumed.step)
     tasks = (partial(prepare, start, stream.take(end - start)) for start, end in ranges)
     pieces = ahead(tasks, threads=2, in_line=3) if threaded else (task() for task in tasks)
-    (whole,) = resumed.carry or (np.append(plan.first_state, np.zeros(plan.stepper.family.slots * width)),)
+    (whole,) = resumed.carry or (
+        np.append(plan.first_state, np.zeros(plan.stepper.family.slots * width)),
+    )
     for start, batches, rates, advance in pieces:
         bounds = advance(whole)
         whole = bounds[-1]
         replay = _Replay(plan, start, bounds, batches.reshape(-1, length, size), rates)
-        yield [Stretch(start, start + len(batches), replay.states, replay.gaps, whole[:width], batches, (whole,))]
+        yield [
+            Stretch(
+                start,
+                start + len(batches),
+                replay.states,
+                replay.gaps,
+                whole[:width],
+                batches,
+                (whole,),
+            )
+        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +108,9 @@ class _Replay:
         inner = offset > 0
         if inner.any():
             wanted, lane = np.unique(segment[inner], return_inverse=True)
-            position, *state = self.bounds[wanted].reshape(len(wanted), -1, objective.width).swapaxes(0, 1)
+            position, *state = (
+                self.bounds[wanted].reshape(len(wanted), -1, objective.width).swapaxes(0, 1)
+            )
             rates = self.rates[wanted].T[: offset.max(), :, None]
             batches = objective.gather_each(self.segments[wanted].swapaxes(0, 1))
             step = self.plan.stepper.step(objective, full=False, stacked=True)

@@ -27,7 +27,10 @@ def invert(below: Array, diagonal: Array, size: int) -> Array:
         inverse.reshape(count, -1)[:, :: rows + 1] = diagonal
     while size < rows:
         # Neighbouring blocks with inverses P and Q, coupled by C, have QCP under the diagonal of their joint inverse.
-        pairs, coupling = _blocks(inverse, 2 * size, 2 * size), _blocks(below, 2 * size, size)[..., size:, :]
+        pairs, coupling = (
+            _blocks(inverse, 2 * size, 2 * size),
+            _blocks(below, 2 * size, size)[..., size:, :],
+        )
         pairs[..., size:, :size] = pairs[..., size:, size:] @ (coupling @ pairs[..., :size, :size])
         size *= 2
     return inverse
@@ -46,5 +49,9 @@ def _substitute(below: Array, diagonal: Array) -> Array:
     inverse = np.zeros((len(scales), *scales.shape))
     for row, scale in enumerate(scales):
         inverse[row, row] = scale
-        np.multiply(np.einsum("j...,jk...->k...", given[row, :row], inverse[:row, :row]), scale, out=inverse[row, :row])
+        np.multiply(
+            np.einsum("j...,jk...->k...", given[row, :row], inverse[:row, :row]),
+            scale,
+            out=inverse[row, :row],
+        )
     return inverse.transpose(2, 3, 0, 1)

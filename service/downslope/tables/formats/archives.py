@@ -13,12 +13,27 @@ from downslope.tables.limits import Meter, check_unpacked
 from downslope.wording import quoted_list
 
 GZIP, ZIP = b"\x1f\x8b", b"PK\x03\x04"
-WORKBOOKS: dict[str, FileKind] = {"xl/workbook.xml": "xlsx", "xl/workbook.bin": "xlsb", "META-INF/manifest.xml": "ods"}
-DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError, ValueError, OverflowError)
+WORKBOOKS: dict[str, FileKind] = {
+    "xl/workbook.xml": "xlsx",
+    "xl/workbook.bin": "xlsb",
+    "META-INF/manifest.xml": "ods",
+}
+DAMAGE = (
+    zipfile.BadZipFile,
+    gzip.BadGzipFile,
+    zlib.error,
+    EOFError,
+    RuntimeError,
+    ValueError,
+    OverflowError,
+)
 
 # What systems leave in a folder, and what people send along with a table.
 _LITTER = re.compile(r"(^|/)(__MACOSX/|\.[^./]|~\$|Thumbs\.db$|desktop\.ini$|$)", re.IGNORECASE)
-_PAPERS = re.compile(r"(^|/)(readme|licen[sc]e|citation)[^/]*$|\.(md|pdf|docx?|html?|png|jpe?g|names)$", re.IGNORECASE)
+_PAPERS = re.compile(
+    r"(^|/)(readme|licen[sc]e|citation)[^/]*$|\.(md|pdf|docx?|html?|png|jpe?g|names)$",
+    re.IGNORECASE,
+)
 
 
 class _ShortReads:
@@ -49,9 +64,13 @@ def only_table(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
             code="unsupported_format",
         )
     # The other methods are unpacked without a bound on the size.
-    if tables[0].compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or tables[0].flag_bits & 1:
+    if (
+        tables[0].compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+        or tables[0].flag_bits & 1
+    ):
         raise InvalidInputError(
-            "The zip archive has a password or an unusual compression. Unzip it.", code="unsupported_format"
+            "The zip archive has a password or an unusual compression. Unzip it.",
+            code="unsupported_format",
         )
     return tables[0]
 

@@ -18,7 +18,9 @@ from downslope.tables.values.cells import Cell, Cells, as_cell, tidy
 
 def cells_of(column: pa.ChunkedArray, meter: Meter) -> Cells:
     """Only the distinct values become Python objects. A null is an empty cell."""
-    encoded = (column.cast(pa.large_string()) if pa.types.is_string(column.type) else column).dictionary_encode()
+    encoded = (
+        column.cast(pa.large_string()) if pa.types.is_string(column.type) else column
+    ).dictionary_encode()
     encoded = encoded.combine_chunks()
     meter.reserve(8 * len(encoded) + 2 * encoded.dictionary.nbytes + 100 * len(encoded.dictionary))
     values: list[Cell] = []
@@ -26,7 +28,11 @@ def cells_of(column: pa.ChunkedArray, meter: Meter) -> Cells:
         meter.tick()
         words = encoded.dictionary.slice(start, STRIDE)
         are_texts = pa.types.is_large_string(words.type) and not words.null_count
-        values += map(tidy, words.to_pylist()) if are_texts else map(as_cell, map(plain, words.to_pylist()))
+        values += (
+            map(tidy, words.to_pylist())
+            if are_texts
+            else map(as_cell, map(plain, words.to_pylist()))
+        )
     return Cells([*values, ""], indices_of(encoded.indices, len(values)))
 
 
@@ -48,7 +54,9 @@ def indices_of(column: pa.Array, null: int) -> NDArray[np.intp]:
 def text_array(texts: Sequence[str]) -> pa.Array:
     encoded = [text.encode() for text in texts]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    return pa.StringArray.from_buffers(len(texts), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
+    return pa.StringArray.from_buffers(
+        len(texts), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))
+    )
 
 
 def _values(column: pa.Array, kind: type, null: float) -> NDArray[Any]:
@@ -57,4 +65,6 @@ def _values(column: pa.Array, kind: type, null: float) -> NDArray[Any]:
     values: NDArray[Any] = np.frombuffer(data or b"", kind, rows.stop)[rows]
     if not column.null_count:
         return values
-    return np.where(np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")[rows], values, null)
+    return np.where(
+        np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")[rows], values, null
+    )

@@ -69,11 +69,15 @@ class BlockReader:
             plain = plain_numbers(block.text, self.dialect.delimiter, len(block.lines), self.width)
             if plain is not None:
                 return Piece(block.lines, dict(enumerate(plain)))
-        columns = (None if skipped else self._split_regular(block)) or self._split_any(block, skipped, piece)
+        columns = (None if skipped else self._split_regular(block)) or self._split_any(
+            block, skipped, piece
+        )
         piece.texts = {at: columns[at] for at in self.text_columns}
         numeric = [at for at in range(self.width) if at not in self.text_columns]
         # One conversion of all the columns saves a call for each, which counts in a wide table.
-        together = self._numbers(pa.chunked_array([columns[at] for at in numeric], pa.string()), len(numeric))
+        together = self._numbers(
+            pa.chunked_array([columns[at] for at in numeric], pa.string()), len(numeric)
+        )
         for index, at in enumerate(numeric):
             if together is not None:
                 piece.numbers[at] = together[index]
@@ -87,14 +91,20 @@ class BlockReader:
             return None
         # Arrow does not see a quote that comes after padding.
         paddings = (f"{self.dialect.delimiter} ", "\n ", "  ")
-        if b'"' in text and (text.startswith(b" ") or any(f'{padding}"'.encode() in text for padding in paddings)):
+        if b'"' in text and (
+            text.startswith(b" ") or any(f'{padding}"'.encode() in text for padding in paddings)
+        ):
             return None
         names = [str(at) for at in range(self.fields)]
         try:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(text),
-                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
-                pyarrow.csv.ParseOptions(delimiter=self.dialect.delimiter, quote_char='"' if b'"' in text else False),
+                pyarrow.csv.ReadOptions(
+                    use_threads=False, block_size=len(text) + 1, column_names=names
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.dialect.delimiter, quote_char='"' if b'"' in text else False
+                ),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,
                     column_types=dict.fromkeys(names, pa.string()),
@@ -106,8 +116,13 @@ class BlockReader:
             return None
         if table.num_rows != len(block.lines):
             return None
-        columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
-        if any(column.null_count < len(column) for column in columns[self.width :]) or _has_empty_row(columns):
+        columns = [
+            column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+            for column in table.columns
+        ]
+        if any(
+            column.null_count < len(column) for column in columns[self.width :]
+        ) or _has_empty_row(columns):
             return None
         return columns[: self.width]
 
@@ -119,10 +134,14 @@ class BlockReader:
         for line, fields in self.dialect.records(block.text, block.first_line):
             if line in skipped:
                 continue
-            if is_comment([field.strip() for field in fields] if fields[0].lstrip()[:1] in "#/`" else ()):
+            if is_comment(
+                [field.strip() for field in fields] if fields[0].lstrip()[:1] in "#/`" else ()
+            ):
                 piece.comments += 1
                 continue
-            if "".join(fields[self.width :]).strip() or (len(fields) < self.width and self.dialect.field):
+            if "".join(fields[self.width :]).strip() or (
+                len(fields) < self.width and self.dialect.field
+            ):
                 self._check_one_table(line, fields, piece, lines[-1] if lines else line - 1)
                 piece.broken_lines[line], fields = len(fields), [""] * self.width
             if len(fields) < self.width:
@@ -133,11 +152,17 @@ class BlockReader:
         piece.lines = np.array(lines, dtype=np.int64)
         columns = zip(*rows, strict=True) if rows else [()] * self.width
         arrays = [text_array(column) for column in columns]
-        return arrays if self.options.text_columns else [_without_missing(array) for array in arrays]
+        return (
+            arrays if self.options.text_columns else [_without_missing(array) for array in arrays]
+        )
 
     def _check_one_table(self, line: int, fields: list[str], piece: Piece, previous: int) -> None:
         titled = piece.short_lines.get(previous) == 1
-        if (titled or line > previous + 1) and len(fields) > 1 and not any(is_value(tidy(field)) for field in fields):
+        if (
+            (titled or line > previous + 1)
+            and len(fields) > 1
+            and not any(is_value(tidy(field)) for field in fields)
+        ):
             raise second_table(self.options, previous if titled else line, line)
 
     def _numbers(self, cells: pa.ChunkedArray, count: int) -> list[Floats] | None:

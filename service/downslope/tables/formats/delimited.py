@@ -13,20 +13,28 @@ import pyarrow as pa
 
 from downslope.errors import InvalidInputError
 from downslope.schemas.tables import FileFormat, ReadOptions
-from downslope.solvers.prefetch import ahead
 from downslope.tables.doubts import among, layout_question
 from downslope.tables.formats.arrow import cells_of
 from downslope.tables.formats.blocks import Block, BlockReader, Piece, unclosed_quote
 from downslope.tables.formats.dialect import DIALECTS, Dialect, choose_dialect, has_sep_line
 from downslope.tables.formats.text import LONGEST_ROW_BYTES, Text
 from downslope.tables.grid import Grid
-from downslope.tables.layout.header import HEAD_ROWS, Layout, Row, find_layout, is_comment, is_value, no_rows
+from downslope.tables.layout.header import (
+    HEAD_ROWS,
+    Layout,
+    Row,
+    find_layout,
+    is_comment,
+    is_value,
+    no_rows,
+)
 from downslope.tables.limits import Meter
 from downslope.tables.names import NameIndex, unique_names
 from downslope.tables.table import Floats
 from downslope.tables.values.cells import MISSING, Cells, type_of
 from downslope.tables.values.inference import read_values
 from downslope.tables.values.numerals import first_padded, may_group_by_points
+from downslope.threads import ahead
 from downslope.wording import counted
 
 _THREADS = min(4, os.cpu_count() or 1)
@@ -49,7 +57,9 @@ def read_delimited(text: Text, options: ReadOptions, meter: Meter) -> tuple[Grid
     head = [row for row, is_skipped in zip(head, skipped, strict=True) if not is_skipped]
     if not options.separator and _is_prose(head):
         raise InvalidInputError(
-            "The file is prose, not a table.", code="unsupported_format", remedy="Send the table alone, as CSV."
+            "The file is prose, not a table.",
+            code="unsupported_format",
+            remedy="Send the table alone, as CSV.",
         )
     meter.check_table(0, max((len(row.cells) for row in head), default=0))
     layout = find_layout(head, options, spaced=dialect.field is not None)
@@ -66,14 +76,22 @@ def read_delimited(text: Text, options: ReadOptions, meter: Meter) -> tuple[Grid
     grid, failed = _gather(text, reader, layout.first_data_line, meter)
     whole = {at: cells for at, cells in _whole_numbers(body, width) if at not in spelled | failed}
     failed |= {at for at, cells in whole.items() if _may_hide_a_spelling(cells, grid.numbers[at])}
-    if failed:  # These columns began as plain numbers. The earlier cells are needed as they were written.
+    if (
+        failed
+    ):  # These columns began as plain numbers. The earlier cells are needed as they were written.
         del grid
         reader = replace(reader, text_columns=reader.text_columns | failed)
         grid, _ = _gather(text, reader, layout.first_data_line, meter)
     grid.padded = {at: cell for at, cells in whole.items() if (cell := first_padded(cells))}
-    grid.labels, grid.marks, grid.point_is_usual = labels, frozenset(marks), dialect.name != "semicolon"
+    grid.labels, grid.marks, grid.point_is_usual = (
+        labels,
+        frozenset(marks),
+        dialect.name != "semicolon",
+    )
     if labels and layout.labels and len(labels) > len(layout.labels):
-        grid.notes.insert(0, "The header is one name short, so the first column is taken for unnamed row labels.")
+        grid.notes.insert(
+            0, "The header is one name short, so the first column is taken for unnamed row labels."
+        )
     grid.notes[:0], grid.separator = layout.notes, dialect.name
     return grid, FileFormat(
         type="delimited",
@@ -92,7 +110,11 @@ def _is_prose(head: list[Row]) -> bool:
     even = max(widths.values(), default=0) > max(1, 0.7 * len(rows)) or any(
         len(row.cells) > _PROSE_ROWS for row in rows
     )
-    return not even and len(words) >= max(8, 5 * len(rows)) and sum(map(is_value, words[:500])) < len(words[:500]) / 8
+    return (
+        not even
+        and len(words) >= max(8, 5 * len(rows))
+        and sum(map(is_value, words[:500])) < len(words[:500]) / 8
+    )
 
 
 def _shape(
@@ -103,7 +125,9 @@ def _shape(
     if layout.labels is None:
         return None, fields, fields
     labels = layout.labels
-    quoted = all(start.split(b"\n", line)[-2].startswith(b'"') for line in (layout.header_line, body[0].line))
+    quoted = all(
+        start.split(b"\n", line)[-2].startswith(b'"') for line in (layout.header_line, body[0].line)
+    )
     one_short = len(body) > 1 and all(row.reach == len(labels) + 1 for row in body[:2])
     # R writes no label for its row names.
     if one_short and (quoted or dialect.delimiter == "\t") and _has_row_names(body, quoted):
@@ -117,7 +141,11 @@ def _shape(
         readings = {"that line is a title": {"skip_rows": [layout.header_line]}}
         raise layout_question(options, "ambiguous_row", reason, readings)
     width = len(labels)
-    while width > 1 and not labels[width - 1] and 2 * sum(row.reach >= width for row in body) <= len(body):
+    while (
+        width > 1
+        and not labels[width - 1]
+        and 2 * sum(row.reach >= width for row in body) <= len(body)
+    ):
         width -= 1
     return labels[:width], width, max(fields, width)
 
@@ -127,7 +155,9 @@ def _has_row_names(body: list[Row], quoted: bool) -> bool:
     names = [str(row.cells[0]) for row in body]
     if all(name.isdecimal() for name in names) and not quoted:
         return all((len(before), before) < (len(after), after) for before, after in pairwise(names))
-    return len(set(names)) == len(names) and all(name.isdecimal() or type_of(name) != "number" for name in names)
+    return len(set(names)) == len(names) and all(
+        name.isdecimal() or type_of(name) != "number" for name in names
+    )
 
 
 def _survey(body: list[Row], width: int, options: ReadOptions) -> tuple[set[int], set[str]]:
@@ -152,7 +182,10 @@ def _whole_numbers(body: list[Row], width: int) -> Iterator[tuple[int, Sequence[
     for at, cells in enumerate(islice(zip(*rows, strict=False), width)):
         if "".join(cells).isdecimal() and "" not in cells:
             yield at, cells
-        elif "." not in cells[0] and "".join(filled := [cell for cell in cells if cell not in MISSING]).isdecimal():
+        elif (
+            "." not in cells[0]
+            and "".join(filled := [cell for cell in cells if cell not in MISSING]).isdecimal()
+        ):
             yield at, filled
 
 
@@ -164,7 +197,9 @@ def _may_hide_a_spelling(first: Sequence[str], values: Floats) -> bool:
     return bool(shorter or (max(sizes) == 3 and (values > np.floor(values)).any()))
 
 
-def _gather(text: Text, reader: BlockReader, first_line: int, meter: Meter) -> tuple[Grid, set[int]]:
+def _gather(
+    text: Text, reader: BlockReader, first_line: int, meter: Meter
+) -> tuple[Grid, set[int]]:
     """The grid, and the columns that it lacks because they were wrongly expected to be plain numbers."""
     numbers, most_rows = np.empty((reader.width, 0)), meter.settings.max_cells // reader.width
     texts: dict[int, list[pa.Array]] = {at: [] for at in reader.text_columns}
@@ -176,8 +211,12 @@ def _gather(text: Text, reader: BlockReader, first_line: int, meter: Meter) -> t
         end = rows + len(piece.lines)
         if end > numbers.shape[1]:
             # Room for the rows expected in the whole file, and plenty more if that guess has already failed once.
-            expected = min(int((1.5 if rows else 1.1) * end / share), most_rows) if share < 1 else end
-            meter.reserve(8 * (reader.width + 4) * max(end, expected))  # With the lines, and room to work.
+            expected = (
+                min(int((1.5 if rows else 1.1) * end / share), most_rows) if share < 1 else end
+            )
+            meter.reserve(
+                8 * (reader.width + 4) * max(end, expected)
+            )  # With the lines, and room to work.
             numbers, full = np.empty((reader.width, max(end, expected))), numbers
             numbers[:, :rows] = full[:, :rows]
             del full
@@ -195,11 +234,17 @@ def _gather(text: Text, reader: BlockReader, first_line: int, meter: Meter) -> t
         raise no_rows()
 
     grid = Grid(
-        None, numbers[:, :rows], lines=np.concatenate(lines), short_lines=short_lines, broken_lines=broken_lines
+        None,
+        numbers[:, :rows],
+        lines=np.concatenate(lines),
+        short_lines=short_lines,
+        broken_lines=broken_lines,
     )
     if failed:
         return grid, failed
-    grid.spelled = {at: cells_of(pa.chunked_array(texts.pop(at), pa.string()), meter) for at in sorted(texts)}
+    grid.spelled = {
+        at: cells_of(pa.chunked_array(texts.pop(at), pa.string()), meter) for at in sorted(texts)
+    }
     if comments:
         grid.notes.append(f"Skipped {counted(comments, 'comment line')} among or under the rows.")
     return grid, failed
@@ -213,7 +258,9 @@ def _tasks(
     for block in _row_blocks(text, reader.dialect, first_line):
         rows += len(block.lines)
         meter.check_table(rows, reader.width)
-        yield partial(lambda block, share: (reader.read(block), share), block, text.file.tell() / text.size)
+        yield partial(
+            lambda block, share: (reader.read(block), share), block, text.file.tell() / text.size
+        )
 
 
 def _row_blocks(text: Text, dialect: Dialect, first_line: int) -> Iterator[Block]:

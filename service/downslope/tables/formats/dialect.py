@@ -10,9 +10,9 @@ from itertools import islice
 
 import numpy as np
 
+from downslope.caching import cached_property
 from downslope.errors import InvalidInputError
 from downslope.schemas.tables import SeparatorName
-from downslope.solvers.caching import cached_property
 from downslope.tables.layout.header import Row, is_comment, is_value, is_word
 from downslope.tables.values.cells import tidy
 
@@ -35,7 +35,9 @@ class Dialect:
             return block
         if b": " in block:  # Each word of a footnote would be a field, so it becomes a comment.
             block = _FOOTNOTE.sub(b"#", block)
-        split = bytes.split if self.name == "whitespace" and b'"' not in block else self.field.findall
+        split = (
+            bytes.split if self.name == "whitespace" and b'"' not in block else self.field.findall
+        )
         return b"\n".join([b"\t".join(split(line)) for line in block.split(b"\n")])
 
     def records(self, block: bytes, first_line: int) -> Iterator[tuple[int, list[str]]]:
@@ -98,7 +100,9 @@ def choose_dialect(block: bytes, count: int) -> Dialect:
     for dialect, score in scores.items():
         if score and dialect.name != "comma" and _holds_commas_in_numbers(dialect, sample):
             # "1,2 000" may be two numbers, and a header "x,y" then decides. A title "Sales, north" does not.
-            scores[DIALECTS["comma"]] -= 1 if dialect.field and re.search(rb",[^\d\s]", sample) else 2
+            scores[DIALECTS["comma"]] -= (
+                1 if dialect.field and re.search(rb",[^\d\s]", sample) else 2
+            )
             break
     best = max(scores, key=scores.__getitem__)
     return best if scores[best] else DIALECTS["comma"]
@@ -110,10 +114,17 @@ def has_sep_line(block: bytes) -> bool:
 
 def _holds_commas_in_numbers(dialect: Dialect, sample: bytes) -> bool:
     """Whether every comma in the last rows is part of a number once they are split this way, as in `a;1,5`."""
-    rows = [fields for _, fields in dialect.records(dialect.delimited(sample), 1) if not is_comment(fields)]
-    with_commas = [fields for fields in rows[len(rows) // 2 :][-_SAMPLE_ROWS:] if "," in "".join(fields)]
+    rows = [
+        fields
+        for _, fields in dialect.records(dialect.delimited(sample), 1)
+        if not is_comment(fields)
+    ]
+    with_commas = [
+        fields for fields in rows[len(rows) // 2 :][-_SAMPLE_ROWS:] if "," in "".join(fields)
+    ]
     return len({len(fields) for fields in with_commas}) == 1 and all(
-        len(fields) > 1 and all(is_value(tidy(field)) for field in fields[:_SAMPLE_COLUMNS] if "," in field)
+        len(fields) > 1
+        and all(is_value(tidy(field)) for field in fields[:_SAMPLE_COLUMNS] if "," in field)
         for fields in with_commas
     )
 
@@ -124,7 +135,11 @@ def _score(dialect: Dialect, sample: bytes) -> float:
     if dialect.delimiter.encode() not in sample if dialect.field is None else b" " not in last_half:
         return 0
     try:
-        rows = [fields for _, fields in dialect.records(dialect.delimited(sample), 1) if not is_comment(fields)]
+        rows = [
+            fields
+            for _, fields in dialect.records(dialect.delimited(sample), 1)
+            if not is_comment(fields)
+        ]
     except InvalidInputError:
         return 0
     widths = Counter(len(fields) for fields in rows if len(fields) > 1)
@@ -132,7 +147,9 @@ def _score(dialect: Dialect, sample: bytes) -> float:
         return 0
     width, agreeing = widths.most_common(1)[0]
     table = [fields[:_SAMPLE_COLUMNS] for fields in rows if len(fields) == width]
-    top, *body = ([tidy(field) for field in fields] for fields in table[:1] + table[1:][-_SAMPLE_ROWS:])
+    top, *body = (
+        [tidy(field) for field in fields] for fields in table[:1] + table[1:][-_SAMPLE_ROWS:]
+    )
     cells = [cell for fields in body or [top] for cell in fields]
     values, words = sum(map(is_value, cells)), sum(map(is_word, cells))
     if sum("\t" in cell for cell in cells) >= max(2, len(body)) and b'"' not in sample:
@@ -141,4 +158,9 @@ def _score(dialect: Dialect, sample: bytes) -> float:
     if dialect.field and any(len(fields) > width for fields in rows[rows.index(table[0]) :]):
         headed = False  # Any title has as many words as some row has.
     # Spaces occur inside the fields of every kind of file, so they must win clearly.
-    return agreeing / len(rows) + values / max(1, values + words) + headed - 0.2 * (dialect.field is not None)
+    return (
+        agreeing / len(rows)
+        + values / max(1, values + words)
+        + headed
+        - 0.2 * (dialect.field is not None)
+    )

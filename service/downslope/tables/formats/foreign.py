@@ -14,11 +14,23 @@ _KINDS = {
         "in LIBSVM format",
         _CONVERT.format("sklearn.datasets.load_svmlight_file"),
     ),
-    rb"(\xef\xbb\xbf)?(\s*+%.*)*+\s*@(?i:relation)\s": ("in ARFF format", _CONVERT.format("scipy.io.arff.loadarff")),
-    rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01\0": ("a Stata data set", _CONVERT.format("pandas.read_stata")),
+    rb"(\xef\xbb\xbf)?(\s*+%.*)*+\s*@(?i:relation)\s": (
+        "in ARFF format",
+        _CONVERT.format("scipy.io.arff.loadarff"),
+    ),
+    rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01\0": (
+        "a Stata data set",
+        _CONVERT.format("pandas.read_stata"),
+    ),
     rb"\$FL[23]@": ("an SPSS data set", _CONVERT.format("pandas.read_spss")),
-    rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}": ("a SAS data set", _CONVERT.format("pandas.read_sas")),
-    rb"X\n\0\0\0|RD[XA][23]\n": ("an R data file (RDS or RData)", _CONVERT.format("readRDS or load in R")),
+    rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}": (
+        "a SAS data set",
+        _CONVERT.format("pandas.read_sas"),
+    ),
+    rb"X\n\0\0\0|RD[XA][23]\n": (
+        "an R data file (RDS or RData)",
+        _CONVERT.format("readRDS or load in R"),
+    ),
     rb"MATLAB \d\.\d MAT": ("a MATLAB file", _CONVERT.format("scipy.io.loadmat")),
     rb"\x89HDF": ("in HDF5 format", _CONVERT.format("pandas.read_hdf")),
     rb"ARROW1|FEA1\0": ("an Arrow or Feather file", _CONVERT.format("pandas.read_feather")),

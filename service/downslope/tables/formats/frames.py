@@ -28,7 +28,9 @@ def read_frame(frame: Any, meter: Meter) -> Grid:
     try:
         table = pa.RecordBatchReader.from_stream(arrow_of(frame)).read_all()
     except (pa.ArrowException, TypeError) as error:
-        raise InvalidInputError(f"The {type(frame).__name__} cannot be read as a table: {error}") from error
+        raise InvalidInputError(
+            f"The {type(frame).__name__} cannot be read as a table: {error}"
+        ) from error
     return grid_of_arrays(table.schema, len(table), lambda at, _: table.column(at).chunks, meter)
 
 
@@ -38,10 +40,24 @@ def grid_of_arrays(
     """`arrays` gives the pieces of the column with a position and a name."""
     pandas = schema.pandas_metadata or {}
     # pandas stores an index of evenly spaced integers, such as years, as a range and not as a column.
-    ranges = [index for index in pandas.get("index_columns", ()) if isinstance(index, dict) and index["name"]]
-    ranges = [index for index in ranges if len(range(index["start"], index["stop"], index["step"])) == rows]
-    categorical = {column["name"] for column in pandas.get("columns", ()) if column["pandas_type"] == "categorical"}
-    fields = [(at, field) for at, field in enumerate(schema) if not _UNNAMED_INDEX.fullmatch(field.name)]
+    ranges = [
+        index
+        for index in pandas.get("index_columns", ())
+        if isinstance(index, dict) and index["name"]
+    ]
+    ranges = [
+        index
+        for index in ranges
+        if len(range(index["start"], index["stop"], index["step"])) == rows
+    ]
+    categorical = {
+        column["name"]
+        for column in pandas.get("columns", ())
+        if column["pandas_type"] == "categorical"
+    }
+    fields = [
+        (at, field) for at, field in enumerate(schema) if not _UNNAMED_INDEX.fullmatch(field.name)
+    ]
     names = [field.name for _, field in fields] + [str(index["name"]) for index in ranges]
     meter.reserve_table(rows, len(names))
     grid = Grid([tidy(name) for name in names], np.empty((len(names), rows)), has_nulls=True)
@@ -52,7 +68,10 @@ def grid_of_arrays(
             grid.types[at] = "text"
     for at, index in enumerate(ranges, len(fields)):
         grid.numbers[at] = np.arange(index["start"], index["stop"], index["step"])
-    if any(_UNNAMED_INDEX.fullmatch(field.name) and not pa.types.is_integer(field.type) for field in schema):
+    if any(
+        _UNNAMED_INDEX.fullmatch(field.name) and not pa.types.is_integer(field.type)
+        for field in schema
+    ):
         grid.notes.append(INDEX_NOTE)
     return grid
 
@@ -73,7 +92,9 @@ def _fill(grid: Grid, at: int, kind: pa.DataType, arrays: Iterable[pa.Array], me
         grid.spelled[at] = _cells(arrays, grid.rows, meter)
 
 
-def _pieces(arrays: Iterable[pa.Array], rows: int, meter: Meter) -> Iterator[tuple[slice, pa.Array]]:
+def _pieces(
+    arrays: Iterable[pa.Array], rows: int, meter: Meter
+) -> Iterator[tuple[slice, pa.Array]]:
     done = 0
     for array in arrays:
         for start in range(0, len(array), ROWS_AT_ONCE):
@@ -108,7 +129,9 @@ def _cells(arrays: Iterable[pa.Array], rows: int, meter: Meter) -> Cells:
         piece = piece.storage if isinstance(piece, pa.ExtensionArray) else piece
         encoded = piece if pa.types.is_dictionary(piece.type) else piece.dictionary_encode()
         used, words = encoded.indices.dictionary_encode(null_encoding="encode"), encoded.dictionary
-        words = (words.cast(_VIEWS[str(words.type)]) if str(words.type) in _VIEWS else words).take(used.dictionary)
+        words = (words.cast(_VIEWS[str(words.type)]) if str(words.type) in _VIEWS else words).take(
+            used.dictionary
+        )
         check_unpacked(letters := letters + words.nbytes, meter.settings)
         meter.reserve(2 * words.nbytes)
         codes[place] = count + indices_of(used.indices, 0)

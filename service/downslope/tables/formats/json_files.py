@@ -22,7 +22,9 @@ from downslope.tables.values.cells import as_cell, label, type_of
 from downslope.wording import counted, quoted, quoted_list
 
 # A header such as "[m],[kg]" starts with a bracket too. A fence or a comment is let in so that the error names it.
-_JSON_START = re.compile(rb'\s*(?:(?:```|//)[^\r\n]*\s+)*+(?:\{\s*["\'}]|\[\s*(?:[{\[\]]|[-\d.]+\s*,))')
+_JSON_START = re.compile(
+    rb'\s*(?:(?:```|//)[^\r\n]*\s+)*+(?:\{\s*["\'}]|\[\s*(?:[{\[\]]|[-\d.]+\s*,))'
+)
 _SECOND_OBJECT = re.compile(rb"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
 _ROW_LABEL = re.compile(r"-?\d+|\d{4}-\d\d-\d\d.*")
 # The names under which pandas reads numbers as dates.
@@ -44,7 +46,9 @@ def read_json(text: Text, meter: Meter) -> tuple[Grid, FileFormat]:
         if at not in grid.spelled and _is_epoch(name, grid.numbers[at]):
             grid.numbers[at] /= _MS_A_DAY
             grid.types[at] = "date"
-            grid.notes.append(f"Column {quoted(name)} is read as dates that were saved as milliseconds since 1970.")
+            grid.notes.append(
+                f"Column {quoted(name)} is read as dates that were saved as milliseconds since 1970."
+            )
     return grid, FileFormat(type="json_lines" if by_line else "json", encoding=text.encoding_name)
 
 
@@ -80,9 +84,15 @@ def _decoder(meter: Meter, document: bytes = b"") -> json.JSONDecoder:
             meter.tick()
         return value
 
-    number = (lambda text: paced(float(text))) if document.count(b"{") * STRIDE < len(document) else float
+    number = (
+        (lambda text: paced(float(text)))
+        if document.count(b"{") * STRIDE < len(document)
+        else float
+    )
     decoder = json.JSONDecoder(parse_int=number, parse_float=number, object_hook=paced)
-    if document.count(b"[") > 2**20:  # Only the scanner that is written in Python has a hook for lists.
+    if (
+        document.count(b"[") > 2**20
+    ):  # Only the scanner that is written in Python has a hook for lists.
         hooks: Any = decoder
         parse_array = hooks.parse_array
         hooks.parse_array = lambda *place: paced(parse_array(*place))
@@ -105,7 +115,11 @@ def _parse(decoder: json.JSONDecoder, raw: bytes, first_line: int) -> Any:
 
 def _grid(document: Any, meter: Meter) -> Grid:
     if isinstance(document, list):
-        return _rows(None, document, meter) if document and isinstance(document[0], list) else _records(document, meter)
+        return (
+            _rows(None, document, meter)
+            if document and isinstance(document[0], list)
+            else _records(document, meter)
+        )
     lists = {key: value for key, value in document.items() if isinstance(value, list) and value}
     tables = [key for key, value in lists.items() if isinstance(value[0], dict)]
     if "columns" in lists and isinstance(lists.get("data", [None])[0], list):
@@ -120,7 +134,9 @@ def _grid(document: Any, meter: Meter) -> Grid:
     if lists:
         if len(lengths := {len(value): key for key, value in lists.items()}) > 1:
             short, long = min(lengths), max(lengths)
-            raise _no_table(f"{quoted(lengths[long])} has {long:,} values, but {quoted(lengths[short])} has {short:,}")
+            raise _no_table(
+                f"{quoted(lengths[long])} has {long:,} values, but {quoted(lengths[short])} has {short:,}"
+            )
         return grid_of(_labels(lists), min(lengths), list(lists.values()), meter)
     if document and all(isinstance(value, dict) for value in document.values()):
         return _keyed(document, meter)
@@ -161,12 +177,22 @@ def _described(records: list[Any], schema: Any, meter: Meter) -> Grid:
     match schema:
         case {"pandas_version": _, "fields": list(fields)}:
             index = schema.get("primaryKey") == ["index"]
-            labels = [label(as_cell(row.pop("index", ""))) for row in records if index and isinstance(row, dict)]
+            labels = [
+                label(as_cell(row.pop("index", "")))
+                for row in records
+                if index and isinstance(row, dict)
+            ]
             grid = _with_index(_records(records, meter), labels)
             listed = set(
-                _labels(field.get("name") for field in fields if isinstance(field, dict) and "ordered" in field)
+                _labels(
+                    field.get("name")
+                    for field in fields
+                    if isinstance(field, dict) and "ordered" in field
+                )
             )
-            grid.types |= {at: "text" for at, name in enumerate(grid.labels or ()) if name in listed}
+            grid.types |= {
+                at: "text" for at, name in enumerate(grid.labels or ()) if name in listed
+            }
             return grid
     return _records(records, meter)
 
@@ -189,7 +215,11 @@ def _keyed(outer: dict[str, dict[str, Any]], meter: Meter) -> Grid:
 def _like_a_column(keys: Collection[str], values: Iterable[object]) -> tuple[bool, bool, int]:
     types = set(map(type, islice(values, 100))) - {type(None)}
     numbered = all(map(_ROW_LABEL.fullmatch, islice(keys, 100)))
-    return numbered, len(types) < 2, 0 if numbered else len(keys)  # With numbers both ways, the default holds.
+    return (
+        numbered,
+        len(types) < 2,
+        0 if numbered else len(keys),
+    )  # With numbers both ways, the default holds.
 
 
 def _with_index(grid: Grid, labels: Iterable[str]) -> Grid:
@@ -200,11 +230,15 @@ def _with_index(grid: Grid, labels: Iterable[str]) -> Grid:
 
 def _is_epoch(name: str, values: Floats) -> bool:
     """pandas writes dates as milliseconds. The name shows it, or that they all fall on a whole day, hour or minute."""
-    if not 1e11 < np.fmax.reduce(abs(values), initial=0) < 1e13:  # Some date is three to 300 years from 1970.
+    if (
+        not 1e11 < np.fmax.reduce(abs(values), initial=0) < 1e13
+    ):  # Some date is three to 300 years from 1970.
         return False
     distinct = np.unique(values[:STRIDE][~np.isnan(values[:STRIDE])])
     # A round amount is a whole number of days once in 27 times, and of minutes once in three.
-    on_the_clock = any(len(distinct) >= least and not (distinct % step).any() for step, least in _CLOCK_STEPS)
+    on_the_clock = any(
+        len(distinct) >= least and not (distinct % step).any() for step, least in _CLOCK_STEPS
+    )
     return on_the_clock or _DATE_NAME.fullmatch(name) is not None
 
 

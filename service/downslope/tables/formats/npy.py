@@ -15,7 +15,11 @@ _BLOCK = 2**20
 
 def read_npy(file: BinaryIO, meter: Meter) -> Grid:
     try:
-        read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        read_header = (
+            npy.read_array_header_1_0
+            if npy.read_magic(file) == (1, 0)
+            else npy.read_array_header_2_0
+        )
         shape, by_column, dtype = read_header(file)
         if len(shape) != 2 or dtype.kind not in "biuf":
             raise InvalidInputError(
@@ -32,7 +36,16 @@ def read_npy(file: BinaryIO, meter: Meter) -> Grid:
             meter.tick(start / len(lines))
             part = lines[start : start + step]
             with np.errstate(over="ignore", invalid="ignore"):
-                part[:] = np.frombuffer(file.read(part.size * dtype.itemsize), dtype).reshape(part.shape)
-    except (ValueError, TypeError, SyntaxError, OverflowError, RecursionError, tokenize.TokenError) as error:
+                part[:] = np.frombuffer(file.read(part.size * dtype.itemsize), dtype).reshape(
+                    part.shape
+                )
+    except (
+        ValueError,
+        TypeError,
+        SyntaxError,
+        OverflowError,
+        RecursionError,
+        tokenize.TokenError,
+    ) as error:
         raise damaged(".npy file", "Save it again with numpy.save.") from error
     return grid

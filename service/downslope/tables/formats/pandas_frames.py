@@ -16,9 +16,14 @@ def arrow_of(frame: Any) -> Any:
         return frame
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     # A column at a time, since one that Arrow refuses would fail the whole frame.
-    columns = [(name, _array(series)) for name, series in (frame.reset_index(named) if named else frame).items()]
+    columns = [
+        (name, _array(series))
+        for name, series in (frame.reset_index(named) if named else frame).items()
+    ]
     if None in frame.index.names and frame.index.dtype.kind not in "iu":
-        columns.append(("__index_level_0__", pa.nulls(len(frame))))  # As pandas marks labels that have no name.
+        columns.append(
+            ("__index_level_0__", pa.nulls(len(frame)))
+        )  # As pandas marks labels that have no name.
     return pa.table([array for _, array in columns], [str(name) for name, _ in columns])
 
 

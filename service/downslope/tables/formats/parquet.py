@@ -19,13 +19,26 @@ _BATCH_BYTES = 128 * MIB
 def read_parquet(file: BinaryIO, meter: Meter) -> Grid:
     try:
         columns = _Columns(file, meter)
-        groups = [columns.metadata.row_group(index) for index in range(columns.metadata.num_row_groups)]
-        rows, sizes = sum(group.num_rows for group in groups), [group.total_byte_size for group in groups]
+        groups = [
+            columns.metadata.row_group(index) for index in range(columns.metadata.num_row_groups)
+        ]
+        rows, sizes = (
+            sum(group.num_rows for group in groups),
+            [group.total_byte_size for group in groups],
+        )
         meter.check_table(rows, len(columns.schema))
         check_unpacked(max(sum(sizes), 8 * rows * len(columns.schema)), meter.settings)
         meter.reserve(2 * max([0, *sizes]))
         return grid_of_arrays(columns.schema, rows, columns.arrays, meter)
-    except (pa.ArrowException, OSError, ValueError, LookupError, OverflowError, TypeError, AttributeError) as error:
+    except (
+        pa.ArrowException,
+        OSError,
+        ValueError,
+        LookupError,
+        OverflowError,
+        TypeError,
+        AttributeError,
+    ) as error:
         raise damaged("Parquet file", "Export it again, without encryption.") from error
 
 
@@ -42,7 +55,11 @@ class _Columns:
         for leaf, column in enumerate(self.metadata.schema):
             self.leaves[column.path].append(leaf)
         # Nanoseconds would wrap outside the years 1677 to 2262.
-        options = {"coerce_int96_timestamp_unit": "us", "page_checksum_verification": True, "pre_buffer": False}
+        options = {
+            "coerce_int96_timestamp_unit": "us",
+            "page_checksum_verification": True,
+            "pre_buffer": False,
+        }
         opened = partial(pq.ParquetFile, file, metadata=self.metadata, **options)
         flat = [name for name in self.schema.names if name in self.leaves]
         self.plain, self.encoded = opened(), opened(read_dictionary=flat)
@@ -60,11 +77,15 @@ class _Columns:
                     raise
                 # Not before now, when Arrow has accepted it: asking for damaged metadata of a chunk ends the process.
                 chunks = [self.metadata.row_group(group).column(leaf) for leaf in self.leaves[name]]
-                for array in self._read(self.plain, at, group, sum(chunk.total_uncompressed_size for chunk in chunks)):
+                for array in self._read(
+                    self.plain, at, group, sum(chunk.total_uncompressed_size for chunk in chunks)
+                ):
                     yield array.slice(min(done, len(array)))
                     done = max(0, done - len(array))
 
-    def _read(self, parquet: pq.ParquetFile, at: int, group: int, longest: int) -> Iterator[pa.Array]:
+    def _read(
+        self, parquet: pq.ParquetFile, at: int, group: int, longest: int
+    ) -> Iterator[pa.Array]:
         name, rows = self.schema.field(at).name, self.metadata.row_group(group).num_rows
         size = max(1, min(rows, 8 * ROWS_AT_ONCE, _BATCH_BYTES // max(1, longest)))
         self.meter.reserve(more := max(0, 3 * size * longest - self.reserved))

@@ -33,7 +33,11 @@ def plain_numbers(text: bytes, delimiter: str, rows: int, width: int) -> Floats 
         return None
     buffers = [pa.py_buffer(part) for part in (_EVERY_OTHER * (len(ends) // 4 + 1), offsets, text)]
     try:
-        numbers = pa.Array.from_buffers(pa.string(), 2 * len(ends), buffers, len(ends)).cast(pa.float64())
+        numbers = pa.Array.from_buffers(pa.string(), 2 * len(ends), buffers, len(ends)).cast(
+            pa.float64()
+        )
     except pa.ArrowInvalid:
         return None
-    return np.frombuffer(numbers.buffers()[1], np.float64, 2 * len(ends))[::2].reshape(rows, width).T
+    return (
+        np.frombuffer(numbers.buffers()[1], np.float64, 2 * len(ends))[::2].reshape(rows, width).T
+    )

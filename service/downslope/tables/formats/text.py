@@ -25,7 +25,9 @@ class Text:
         #: None for as long as everything read is ASCII.
         self.encoding = encoding
         if encoding is not None and not _is_character_set(encoding):
-            raise InvalidInputError(f"There is no encoding {quoted(encoding)}. Try utf-8 or cp1252.")
+            raise InvalidInputError(
+                f"There is no encoding {quoted(encoding)}. Try utf-8 or cp1252."
+            )
 
     @property
     def encoding_name(self) -> str:
@@ -62,7 +64,8 @@ class Text:
                 yield raw
                 continue
             self.encoding = (
-                self.encoding or chardet.detect(raw, max_bytes=len(raw), include_encodings=_ENCODINGS)["encoding"]
+                self.encoding
+                or chardet.detect(raw, max_bytes=len(raw), include_encodings=_ENCODINGS)["encoding"]
             )
             first = decoder is None
             try:
@@ -82,7 +85,12 @@ def _is_character_set(encoding: str) -> bool:
         "a".encode(encoding)
     except (LookupError, ValueError):
         return False
-    return codecs.lookup(encoding).name not in ("idna", "punycode", "unicode-escape", "raw-unicode-escape")
+    return codecs.lookup(encoding).name not in (
+        "idna",
+        "punycode",
+        "unicode-escape",
+        "raw-unicode-escape",
+    )
 
 
 def _with_line_feeds(block: bytes) -> bytes:

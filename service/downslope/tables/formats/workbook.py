@@ -52,19 +52,27 @@ def read_workbook(
         visible: dict[str, bool] = ask(file.read())
         names = [name for name in visible if visible[name]] or list(visible)
         if options.sheet is not None:
-            names = [list(visible)[at] for at in NameIndex(list(visible)).matches(options.sheet)[:1]]
+            names = [
+                list(visible)[at] for at in NameIndex(list(visible)).matches(options.sheet)[:1]
+            ]
             if not names:
                 known = quoted_list(list(visible))
-                raise InvalidInputError(f"There is no sheet {quoted(options.sheet)}. The sheets are {known}.")
+                raise InvalidInputError(
+                    f"There is no sheet {quoted(options.sheet)}. The sheets are {known}."
+                )
         sheet = _first_table(_sheets(ask, names, cap, meter))
 
-    rows = list(compress(sheet.rows, ~among(np.array([line for line, _ in sheet.rows]), options.skip_rows)))
+    rows = list(
+        compress(sheet.rows, ~among(np.array([line for line, _ in sheet.rows]), options.skip_rows))
+    )
     top = rows[: HEAD_ROWS + min(options.header_row or 0, len(rows))]
     head = [Row(line, list(map(as_cell, Paced(cells, meter)))) for line, cells in top]
     layout = find_layout(head, options)
     rows = [row for row in rows if row[0] >= layout.first_data_line]
     lines, width = [line for line, _ in rows], len(rows[0][1])
-    merges = [merge for merge in sheet.merges if lines[0] <= merge[0] < merge[2] and 0 <= merge[1] < width]
+    merges = [
+        merge for merge in sheet.merges if lines[0] <= merge[0] < merge[2] and 0 <= merge[1] < width
+    ]
     for first, at, last in merges:
         meter.tick()
         covered = rows[bisect_left(lines, first) : bisect_right(lines, last)]
@@ -78,7 +86,9 @@ def read_workbook(
             f"Gave each row the value of the merged cell that covers it ({counted(len(merges), 'cell')})."
         )
     if others := [name for name in names if name != sheet.name]:
-        grid.notes.append(f"Read the sheet {quoted(sheet.name)}. Set sheet to read another: {quoted_list(others)}.")
+        grid.notes.append(
+            f"Read the sheet {quoted(sheet.name)}. Set sheet to read another: {quoted_list(others)}."
+        )
     return grid, FileFormat(type=kind, sheet=sheet.name, header_row=layout.header_line)
 
 
@@ -86,7 +96,9 @@ def read_workbook(
 def _calamine(kind: str, cap: int, meter: Meter) -> Iterator[_Ask]:
     """A function that sends its argument, unless that is None, to the reader's process and awaits the next message."""
     command = [sys.executable, "-P", workbook_process.__file__, kind, str(cap)]
-    child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    child = subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    )
 
     def exchange(question: object) -> object:
         assert child.stdin
@@ -106,7 +118,8 @@ def _calamine(kind: str, cap: int, meter: Meter) -> Iterator[_Ask]:
             if child.wait() != workbook_process.DAMAGED:
                 raise _too_scattered(cap) from None
             raise damaged(
-                "workbook", "Copy the table alone to a new workbook with no password, or save it as CSV."
+                "workbook",
+                "Copy the table alone to a new workbook with no password, or save it as CSV.",
             ) from None
 
     with suppress(BrokenPipeError), child, ThreadPoolExecutor(1) as pool:

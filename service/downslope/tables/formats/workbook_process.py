@@ -25,17 +25,31 @@ _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 def serve(kind: str) -> None:
     content = pickle.load(sys.stdin.buffer)
-    if kind != "xls" and zipfile.ZipFile(io.BytesIO(content)).testzip():  # Calamine stops short of the checksums.
+    if (
+        kind != "xls" and zipfile.ZipFile(io.BytesIO(content)).testzip()
+    ):  # Calamine stops short of the checksums.
         sys.exit(DAMAGED)
     workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
     sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     _send({sheet.name: sheet.visible == SheetVisibleEnum.Visible for sheet in sheets})
     spans = _ods_merges(content) if kind == "ods" else None
     while True:
-        sheet = workbook.get_sheet_by_name(pickle.load(sys.stdin.buffer), load_merged_cells=spans is None)
+        sheet = workbook.get_sheet_by_name(
+            pickle.load(sys.stdin.buffer), load_merged_cells=spans is None
+        )
         top, left = sheet.start or (0, 0)
-        merges = [(*a, b[0]) for a, b in sheet.merged_cell_ranges] if spans is None else spans.get(sheet.name, [])
-        _send((top + sheet.height, sheet.width, [(first + 1, at - left, last + 1) for first, at, last in merges]))
+        merges = (
+            [(*a, b[0]) for a, b in sheet.merged_cell_ranges]
+            if spans is None
+            else spans.get(sheet.name, [])
+        )
+        _send(
+            (
+                top + sheet.height,
+                sheet.width,
+                [(first + 1, at - left, last + 1) for first, at, last in merges],
+            )
+        )
         batch = []
         for line, cells in enumerate(sheet.iter_rows(empty_as_none=True) if sheet.start else (), 1):
             if cells.count(None) < len(cells):
@@ -52,7 +66,9 @@ def _ods_merges(content: bytes) -> dict[str, list[Merge]]:
     xml = zipfile.ZipFile(io.BytesIO(content)).read("content.xml")
     sheets: dict[str, list[Merge]] = {}
     merges, row, column = [], 0, 0
-    for _, element in iterparse(io.BytesIO(xml)) if re.search(rb'rows-spanned="(?!1")', xml) else ():
+    for _, element in (
+        iterparse(io.BytesIO(xml)) if re.search(rb'rows-spanned="(?!1")', xml) else ()
+    ):
         if element.tag.endswith("table-cell"):
             if span := element.get(_TABLE + "number-rows-spanned"):
                 merges.append((row, column, row + int(span) - 1))
@@ -71,7 +87,9 @@ def _send(message: object) -> None:
 
 
 if __name__ == "__main__":
-    with suppress(ImportError, ValueError):  # Windows has no such caps, and the system's own may be lower.
+    with suppress(
+        ImportError, ValueError
+    ):  # Windows has no such caps, and the system's own may be lower.
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

@@ -80,7 +80,9 @@ def find_layout(head: Sequence[Row], options: ReadOptions, *, spaced: bool = Fal
     if header_row:
         header = next((row for row in head if row.line == header_row), None)
         if header is None:
-            raise InvalidInputError(f"header_row is {header_row}, but that row is empty or past the end of the file.")
+            raise InvalidInputError(
+                f"header_row is {header_row}, but that row is empty or past the end of the file."
+            )
         start = _after(header, rows)
     elif header_row == 0:
         header, start = None, rows[0].line
@@ -95,24 +97,38 @@ def find_layout(head: Sequence[Row], options: ReadOptions, *, spaced: bool = Fal
 
     skipped = sum(row.line < start and row is not header for row in head)
     notes = (f"Skipped {counted(skipped, 'row')} of titles, comments or units above the data.",)
-    return Layout(header and _labels(header, spaced), header.line if header else 0, start, notes if skipped else ())
+    return Layout(
+        header and _labels(header, spaced),
+        header.line if header else 0,
+        start,
+        notes if skipped else (),
+    )
 
 
 def no_rows() -> InvalidInputError:
     return InvalidInputError("The file has no rows of data. Check that the export finished.")
 
 
-def _search(head: Sequence[Row], rows: list[Row], options: ReadOptions, spaced: bool) -> tuple[Row | None, int]:
+def _search(
+    head: Sequence[Row], rows: list[Row], options: ReadOptions, spaced: bool
+) -> tuple[Row | None, int]:
     """The header, if there is one, and the line where the data starts."""
     body = _Body.of(rows)
     candidates: list[Row] = []
     first_data = None
     for row in rows:
         words, values = body.tally(row)
-        misfit = spaced and len(row.cells) not in (body.width, body.width - (not any(map(is_value, row.cells))))
+        misfit = spaced and len(row.cells) not in (
+            body.width,
+            body.width - (not any(map(is_value, row.cells))),
+        )
         if (misfit and (not values or any(map(is_word, row.cells)))) or body.is_caption(row):
             continue
-        if words >= max(1, values) or not body.numeric or (not (candidates or first_data) and body.is_series(row)):
+        if (
+            words >= max(1, values)
+            or not body.numeric
+            or (not (candidates or first_data) and body.is_series(row))
+        ):
             if row.filled > 1 or body.width == 1 or (row.cells[0] == "" and body.filled <= 2):
                 candidates.append(row)
         elif values:
@@ -150,17 +166,33 @@ def _search(head: Sequence[Row], rows: list[Row], options: ReadOptions, spaced: 
 
 
 def _check_one_header(
-    header: Row, names: list[Row], first_data: Row | None, rows: list[Row], body: "_Body", options: ReadOptions
+    header: Row,
+    names: list[Row],
+    first_data: Row | None,
+    rows: list[Row],
+    body: "_Body",
+    options: ReadOptions,
 ) -> None:
     """Refuse rows of data above the header, and further full rows of names beside it."""
     above = [row for row in rows if row.line < header.line]
     if sum(sum(map(is_value, row.cells)) > 1 for row in above) > 2:
-        raise second_table(options, max(row.line for row in above if any(map(is_value, row.cells))) + 1, header.line)
-    full = [row.line for row in names if row.filled >= max(3, header.filled) and body.tally(row)[0] > 1]
+        raise second_table(
+            options,
+            max(row.line for row in above if any(map(is_value, row.cells))) + 1,
+            header.line,
+        )
+    full = [
+        row.line for row in names if row.filled >= max(3, header.filled) and body.tally(row)[0] > 1
+    ]
     if first_data and len(full) > 1 and full[0] + len(full) - 1 == full[-1] < first_data.line:
         below = {line: spans(range(line + 1, first_data.line)) for line in full[:3]}
-        readings = {f"line {line} has the names": {"header_row": line, "skip_rows": below[line]} for line in below}
-        reason = f"The file has a header of several rows, on lines {full[0]} to {first_data.line - 1}."
+        readings = {
+            f"line {line} has the names": {"header_row": line, "skip_rows": below[line]}
+            for line in below
+        }
+        reason = (
+            f"The file has a header of several rows, on lines {full[0]} to {first_data.line - 1}."
+        )
         raise layout_question(options, "several_headers", reason, readings)
 
 
@@ -187,12 +219,18 @@ class _Body:
         return sum(map(is_word, cells)), sum(map(is_value, cells))
 
     def names_in(self, row: Row) -> int:
-        return len({label(cell) for cell in row.cells[: self.width]} - {""}) - (row.reach > self.width)
+        return len({label(cell) for cell in row.cells[: self.width]} - {""}) - (
+            row.reach > self.width
+        )
 
     def has_new_level(self, row: Row) -> bool:
         """Whether the row has a text of its own in a column where the data repeats a few."""
-        for at in set(range(min(len(row.cells), self.width, _SAMPLE_COLUMNS))).difference(self.numeric):
-            others = [other.cells[at] for other in self.rows if other is not row and at < len(other.cells)]
+        for at in set(range(min(len(row.cells), self.width, _SAMPLE_COLUMNS))).difference(
+            self.numeric
+        ):
+            others = [
+                other.cells[at] for other in self.rows if other is not row and at < len(other.cells)
+            ]
             if row.cells[at] not in others and len(set(others)) < len(others):
                 return True
         return False
@@ -205,7 +243,9 @@ class _Body:
     def is_all_missing(self, row: Row) -> bool:
         """Such a row is data, to be counted when it is dropped."""
         cells = self._numeric_cells(row)
-        written = any(cell != "" for cell in cells) or (row.filled > 1 and len(row.cells) == self.width)
+        written = any(cell != "" for cell in cells) or (
+            row.filled > 1 and len(row.cells) == self.width
+        )
         return written and all(is_missing(cell, "number") for cell in cells)
 
     def is_series(self, row: Row) -> bool:
@@ -215,7 +255,9 @@ class _Body:
         evenly = len(steps) == 1 and min(steps) >= 1 and all(name.is_integer() for name in names)
         if not (evenly or are_years(names)):
             return False
-        data = [number for other in self.rows if other is not row for number in self._numbers(other)]
+        data = [
+            number for other in self.rows if other is not row for number in self._numbers(other)
+        ]
         whole = [number for number in data if number.is_integer()]
         if are_years(names):
             return sum(1800 <= number <= 2200 for number in whole) < len(data) / len(names) / 4

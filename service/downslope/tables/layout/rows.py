@@ -25,7 +25,12 @@ def drop_footnotes(grid: Grid) -> None:
         text = label(grid.cell(row, 0))
         if not is_title(grid, row):
             break
-        if is_set_off(grid, row) or ": " in text or not text[0].isalnum() or is_value(grid.cell(0, 0)):
+        if (
+            is_set_off(grid, row)
+            or ": " in text
+            or not text[0].isalnum()
+            or is_value(grid.cell(0, 0))
+        ):
             first = row
     _skip(grid, range(first, grid.rows), "notes under the table")
 
@@ -45,7 +50,9 @@ def drop_totals(grid: Grid, types: Sequence[ColumnType]) -> list[Doubt]:
             labels = totals.summary_labels(grid.spelled[at])
             labels = {row: labels[row] for row in not_kept(grid, list(labels))}
             claims = [row for row in labels if totals.CLAIM.fullmatch(labels[row])]
-            if types[at] != "text" and 0 < len(claims) < grid.rows / 2:  # No data has "Total" for a number or a date.
+            if (
+                types[at] != "text" and 0 < len(claims) < grid.rows / 2
+            ):  # No data has "Total" for a number or a date.
                 settle(claims, [])
             elif labels and (columns := _summed(grid, types)):
                 settle(*totals.subtotals(columns, labels))
@@ -55,8 +62,14 @@ def drop_totals(grid: Grid, types: Sequence[ColumnType]) -> list[Doubt]:
     if not len(rows := np.flatnonzero(np.isin(grid.lines, list(doubtful)))):
         return []
     reason = f"{counted(len(rows), 'row')} may hold totals or statistics of other rows: {_named(grid, rows.tolist())}."
-    rewrite = "Remove a record that sums up others, and relabel or move one that does not." if grid.pointer else ""
-    return [_keep_or_skip(grid, rows.tolist(), reason, "that is data", "it sums up other rows", rewrite)]
+    rewrite = (
+        "Remove a record that sums up others, and relabel or move one that does not."
+        if grid.pointer
+        else ""
+    )
+    return [
+        _keep_or_skip(grid, rows.tolist(), reason, "that is data", "it sums up other rows", rewrite)
+    ]
 
 
 def check_broken_rows(grid: Grid) -> list[Doubt]:
@@ -72,7 +85,14 @@ def check_broken_rows(grid: Grid) -> list[Doubt]:
         "or set separator or header_row if they were mistaken."
     )
     readings = {"those rows can go" if others else "the row can go": {"skip_rows": spans(lines)}}
-    doubt = grid.doubt("ambiguous_row", reason, None, readings, "", np.flatnonzero(np.isin(grid.lines, lines)).tolist())
+    doubt = grid.doubt(
+        "ambiguous_row",
+        reason,
+        None,
+        readings,
+        "",
+        np.flatnonzero(np.isin(grid.lines, lines)).tolist(),
+    )
     if 2 * len(lines) > grid.rows or not doubt.rows:
         raise refusal(doubt)
     grid.notes.append(reason)
@@ -81,20 +101,30 @@ def check_broken_rows(grid: Grid) -> list[Doubt]:
 
 def check_short_rows(grid: Grid, types: Sequence[ColumnType]) -> list[Doubt]:
     """A row that lost a field in the middle would end with a value of a later column's type."""
-    rows = np.flatnonzero(np.isin(grid.lines, list(grid.short_lines))).tolist() if grid.short_lines else []
+    rows = (
+        np.flatnonzero(np.isin(grid.lines, list(grid.short_lines))).tolist()
+        if grid.short_lines
+        else []
+    )
     if not rows:
         return []
     count = f"Too few fields in {counted(len(rows), 'row')}, first on line {grid.line(rows[0])}."
     grid.notes.append(f"{count} The last columns count as missing there.")
     fields = {row: grid.short_lines[grid.line(row)] for row in not_kept(grid, rows)}
     ends = {row: grid.cell(row, fields[row] - 1) for row in fields}
-    if not (rows := [row for row, cell in ends.items() if cell == "" or type_of(cell) in types[fields[row] :]]):
+    if not (
+        rows := [
+            row for row, cell in ends.items() if cell == "" or type_of(cell) in types[fields[row] :]
+        ]
+    ):
         return []
     reason = f"Too few fields in {_named(grid, rows)}, so values may stand in the wrong columns."
     return [_keep_or_skip(grid, rows, reason, "only the last fields are missing", "others may be")]
 
 
-def _keep_or_skip(grid: Grid, rows: list[int], reason: str, keep: str, skip: str, rewrite: str = "") -> Doubt:
+def _keep_or_skip(
+    grid: Grid, rows: list[int], reason: str, keep: str, skip: str, rewrite: str = ""
+) -> Doubt:
     lines = spans([grid.line(row) for row in rows])
     kept = lines if len(lines) <= _MOST_SPANS else [f"{grid.line(rows[0])}-{grid.line(rows[-1])}"]
     readings: Readings = {keep: {"keep_rows": kept}, skip: {"skip_rows": lines}}
@@ -103,8 +133,13 @@ def _keep_or_skip(grid: Grid, rows: list[int], reason: str, keep: str, skip: str
 
 def _summed(grid: Grid, types: Sequence[ColumnType]) -> list[Floats]:
     """The first numeric columns, but for one that counts the rows, totals included."""
-    columns = [grid.numbers[at] for at, kind in enumerate(types) if kind == "number"][:_SUMMED_COLUMNS]
-    counters = [values[-1] - values[0] == grid.rows - 1 and (np.diff(values[:50]) == 1).all() for values in columns]
+    columns = [grid.numbers[at] for at, kind in enumerate(types) if kind == "number"][
+        :_SUMMED_COLUMNS
+    ]
+    counters = [
+        values[-1] - values[0] == grid.rows - 1 and (np.diff(values[:50]) == 1).all()
+        for values in columns
+    ]
     return [values for values, counts in zip(columns, counters, strict=True) if not counts]
 
 
@@ -123,7 +158,9 @@ def not_kept(grid: Grid, rows: Sequence[int]) -> list[int]:
 def _named(grid: Grid, rows: Sequence[int]) -> str:
     def name(row: int) -> str:
         words = [quoted(label(cell)) for at in grid.spelled if is_word(cell := grid.cell(row, at))]
-        return f"{grid.line_word or 'row'} {grid.line(row)}" + (f" ({listed(words[:2])})" if words else "")
+        return f"{grid.line_word or 'row'} {grid.line(row)}" + (
+            f" ({listed(words[:2])})" if words else ""
+        )
 
     return listed([name(row) if number < _MOST_SPANS else "" for number, row in enumerate(rows)])
 

@@ -33,7 +33,9 @@ def check_one_table(grid: Grid, strays: Sequence[int]) -> None:
             readings: Readings = {
                 "the first is meant": {"skip_rows": [f"{grid.line(row)}-"]},
                 "the second is meant": {"skip_rows": [f"{grid.line(0)}-{grid.line(row)}"]},
-                "they are one table": {"skip_rows": [grid.line(at) for at in set_off if is_title(grid, at)]},
+                "they are one table": {
+                    "skip_rows": [grid.line(at) for at in set_off if is_title(grid, at)]
+                },
             }
             raise layout_question(grid.options, "several_tables", reason, readings)
 
@@ -50,10 +52,15 @@ def beside_the_table(grid: Grid, columns: Sequence[Column]) -> list[Column]:
     ends = [any(grid.cell(grid.rows - 1, at) != "" for at in side) for side in sides]
     if min(map(len, names)) < 2 or (names[0].isdisjoint(names[1]) and all(ends)):
         return list(columns)
-    reason = f"The columns from {quoted(columns[gap].name)} on may be a second table, beside the first."
+    reason = (
+        f"The columns from {quoted(columns[gap].name)} on may be a second table, beside the first."
+    )
     readings = {"each row belongs together": {"keep_rows": [grid.line(0)]}}
     doubt = grid.doubt("several_tables", reason, None, readings, "Otherwise send each table alone.")
-    return [*columns[:gap], *(replace(column, doubts=(doubt, *column.doubts)) for column in columns[gap:])]
+    return [
+        *columns[:gap],
+        *(replace(column, doubts=(doubt, *column.doubts)) for column in columns[gap:]),
+    ]
 
 
 def _is_names(grid: Grid, row: int, strays: Sequence[int]) -> bool:

@@ -18,9 +18,14 @@ _TOTAL = r"(sub-?|grand-?)?totals?|totale|totaal|sum|summe|gesamt|合计|合計|
 CLAIM = re.compile(rf"(\w+ ){{0,3}}({_TOTAL})( général| general)?:?", re.IGNORECASE)
 _HINT = re.compile(rf"(\w+ ){{0,3}}({_TOTAL}|average|median)\b.*|all|overall", re.IGNORECASE)
 _OPENER = re.compile(
-    r"(min|max)(imum)?|count|n|range|var(iance)?|s\.?[de]\.?|sem|(std|st\. ?dev|standard ).*", re.IGNORECASE
+    r"(min|max)(imum)?|count|n|range|var(iance)?|s\.?[de]\.?|sem|(std|st\. ?dev|standard ).*",
+    re.IGNORECASE,
 )
-_BARE = {case(word) for word in ("total", "subtotal", "grand total", "mean", "average") for case in _CASES}
+_BARE = {
+    case(word)
+    for word in ("total", "subtotal", "grand total", "mean", "average")
+    for case in _CASES
+}
 _MOST_LABELS = 10_000
 _MOST_WEIGHED = 200_000
 _CLOSING_ROWS = 12
@@ -32,7 +37,11 @@ _LABELLED, _UNLABELLED = 3, 4
 def summary_labels(cells: Cells) -> dict[int, str]:
     """The rows of a column that are labelled like a summary."""
     if len(cells.values) <= _MOST_LABELS:
-        codes = [code for code, cell in enumerate(cells.values) if isinstance(cell, str) and _HINT.fullmatch(cell)]
+        codes = [
+            code
+            for code, cell in enumerate(cells.values)
+            if isinstance(cell, str) and _HINT.fullmatch(cell)
+        ]
     else:  # The commonest labels alone are much quicker to rule out.
         codes = [cells.values.index(word) for word in _BARE.intersection(cells.values)]
     rows = np.flatnonzero(np.isin(cells.codes, codes)).tolist() if codes else []
@@ -60,7 +69,9 @@ def closing_statistics(columns: list[Floats], labels: list[Cells]) -> tuple[list
         if start not in words:
             if mostly.all() and start >= 4 and evidence.min() >= _UNLABELLED:
                 return [], block.tolist()
-        elif words[start].lower() != "all":  # One row that is "All" may be a group, which `subtotals` tells apart.
+        elif (
+            words[start].lower() != "all"
+        ):  # One row that is "All" may be a group, which `subtotals` tells apart.
             if evidence[mostly].sum() >= _LABELLED and evidence[mostly].mean() >= 2:
                 return block[mostly].tolist(), block[~mostly].tolist()
             if _OPENER.fullmatch(words[start]) and evidence[0] > 1:
@@ -71,7 +82,9 @@ def closing_statistics(columns: list[Floats], labels: list[Cells]) -> tuple[list
 def subtotals(columns: list[Floats], labels: dict[int, str]) -> tuple[list[int], list[int]]:
     """The proven and the doubtful among labelled rows, by the group above each, the group below, and the table."""
     rows, columns = np.array(sorted(labels)), columns[: max(2, _MOST_WEIGHED // len(labels))]
-    names, kinds, counts = np.unique([labels[row] for row in rows], return_inverse=True, return_counts=True)
+    names, kinds, counts = np.unique(
+        [labels[row] for row in rows], return_inverse=True, return_counts=True
+    )
     sums, sizes = np.empty((2, 3, len(columns), len(rows)))
     for at, values in enumerate(columns):
         parts = np.where(np.isfinite(values), values, 0)
@@ -86,10 +99,14 @@ def subtotals(columns: list[Floats], labels: dict[int, str]) -> tuple[list[int],
     # A label whose rows seldom add up, or only as small numbers often do, is a category.
     usual = (np.bincount(kinds, evidence) / counts)[kinds]
     agreeing = (
-        mostly & (2 * np.bincount(kinds, mostly) > counts)[kinds] & (claims | (usual >= 1.5) | (names == "")[kinds])
+        mostly
+        & (2 * np.bincount(kinds, mostly) > counts)[kinds]
+        & (claims | (usual >= 1.5) | (names == "")[kinds])
     )
     strong = usual >= _LABELLED
-    proven = agreeing & np.where(claims, strong | (whole & (evidence[agreeing].sum() > 1)), strong & whole)
+    proven = agreeing & np.where(
+        claims, strong | (whole & (evidence[agreeing].sum() > 1)), strong & whole
+    )
     alone = (counts == 1)[kinds] & (claims | ((rows == len(columns[0]) - 1) & (names != "")[kinds]))
     partial = np.char.startswith(np.char.lower(names), "sub")[kinds]
     # A total that also counts rows which the file omits is too large to add up, and a brand is of the usual size.
@@ -129,7 +146,12 @@ def unlabelled_subtotals(columns: list[Floats]) -> list[int]:
         if 3 * len(found) > start + 20:  # Repeated rows, or small numbers that add up by chance.
             return []
     # Among zeros and ones, every second 1 is the sum of the rows since the last.
-    return found if 1 < len(found) <= rows / 3 and not all(np.isin(values, (0, 1)).all() for values in columns) else []
+    return (
+        found
+        if 1 < len(found) <= rows / 3
+        and not all(np.isin(values, (0, 1)).all() for values in columns)
+        else []
+    )
 
 
 @dataclass(frozen=True)
@@ -145,10 +167,14 @@ class _Stated:
     @classmethod
     def of(cls, columns: list[Floats], rows: Rows) -> "_Stated":
         others = (np.append(np.delete(values, rows), np.nan) for values in columns)
-        usual = np.array([[_units(v[:1000]).min(), np.fmin.reduce(v), np.fmax.reduce(v)] for v in others])
+        usual = np.array(
+            [[_units(v[:1000]).min(), np.fmin.reduce(v), np.fmax.reduce(v)] for v in others]
+        )
         return cls(np.array([values[rows] for values in columns]), *usual.T[:, :, None])
 
-    def weigh(self, computed: Floats, parts: NDArray[np.number], sums: int) -> tuple[Mask, Floats, Mask]:
+    def weigh(
+        self, computed: Floats, parts: NDArray[np.number], sums: int
+    ) -> tuple[Mask, Floats, Mask]:
         """By the best of the explanations `computed`, each from so many `parts`, of shape (any, columns, rows).
 
         The first `sums` of them are sums, in which rounding errors add up.
@@ -168,7 +194,11 @@ class _Stated:
         agree = agree[best, :, each].T
         ordinary = agree | ~filled | ((self.least <= values) & (values <= self.greatest))
         whole = ordinary.all(axis=0)
-        return 2 * agree.sum(axis=0) + (whole & agree.any(axis=0)) > filled.sum(axis=0), evidence[best, each], whole
+        return (
+            2 * agree.sum(axis=0) + (whole & agree.any(axis=0)) > filled.sum(axis=0),
+            evidence[best, each],
+            whole,
+        )
 
 
 def _units(values: Floats) -> Floats:
@@ -181,7 +211,13 @@ def _statistics(values: Floats) -> list[float]:
     if len(values) < 2:
         return [np.nan] * 13
     quartiles, deviation = np.percentile(values, [0, 25, 50, 75, 100]), values.std(ddof=1)
-    spreads = [deviation, deviation**2, deviation / np.sqrt(len(values)), values.std(), np.ptp(values)]
+    spreads = [
+        deviation,
+        deviation**2,
+        deviation / np.sqrt(len(values)),
+        values.std(),
+        np.ptp(values),
+    ]
     return [values.sum(), values.mean(), len(values), *quartiles, *spreads]
 
 
@@ -194,7 +230,10 @@ def _by_scope(parts: NDArray[np.float64 | np.bool_], rows: Rows) -> Floats:
 def _opens(cells: Cells, row: int) -> bool:
     """A word that other rows have too is a category, even if it is "Total"."""
     word = str(cells.values[cells.codes[row]])
-    return bool(_HINT.fullmatch(word) or _OPENER.fullmatch(word)) and (cells.codes == cells.codes[row]).sum() == 1
+    return (
+        bool(_HINT.fullmatch(word) or _OPENER.fullmatch(word))
+        and (cells.codes == cells.codes[row]).sum() == 1
+    )
 
 
 def _near_the_mean(columns: list[Floats], rows: Rows) -> list[int]:

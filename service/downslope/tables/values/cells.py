@@ -13,23 +13,35 @@ from numpy.typing import NDArray
 
 from downslope.tables.table import ColumnType
 from downslope.tables.values.dates import DATE_ORDERS, days_since_epoch, read_date, write_date
-from downslope.tables.values.numerals import CLOCKS, DECIMAL_MARKS, read_clock, read_number, singular
+from downslope.tables.values.numerals import (
+    CLOCKS,
+    DECIMAL_MARKS,
+    read_clock,
+    read_number,
+    singular,
+)
 
 #: An empty cell is "".
 Cell = str | float | bool | date
 
 _SPREADSHEET_ERRORS = "#N/A #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #NV #WERT! #ZAHL! #BEZUG! #VALEUR!"
-MISSING = frozenset(["", "?", "NA", "N/A", "n/a", "NaN", "nan", "NaT", "<NA>", "NULL", "null", r"\N"]).union(
-    _SPREADSHEET_ERRORS.split()
-)
+MISSING = frozenset(
+    ["", "?", "NA", "N/A", "n/a", "NaN", "nan", "NaT", "<NA>", "NULL", "null", r"\N"]
+).union(_SPREADSHEET_ERRORS.split())
 # These stand for a missing number or date, in any case, but may be real categories: None, Na, -.
-_NO_VALUE = frozenset(["none", "n.a.", "-nan", "-", "--", "–", "—", ".", "..", ":"]).union(map(str.lower, MISSING))
+_NO_VALUE = frozenset(["none", "n.a.", "-nan", "-", "--", "–", "—", ".", "..", ":"]).union(
+    map(str.lower, MISSING)
+)
 _TRUTH = {"true": 1.0, "false": 0.0}
 _INVISIBLE = "\0\ufeff\u200b\u200e\u200f"
 _LONGEST_VALUE = 400
 
 #: The ways in which each type can be written that may give one cell different values.
-CONVENTIONS: dict[ColumnType, tuple[str, ...]] = {"number": DECIMAL_MARKS, "date": DATE_ORDERS, "boolean": ("",)}
+CONVENTIONS: dict[ColumnType, tuple[str, ...]] = {
+    "number": DECIMAL_MARKS,
+    "date": DATE_ORDERS,
+    "boolean": ("",),
+}
 
 
 class Nested(str):
@@ -93,7 +105,9 @@ def label(cell: Cell) -> str:
 
 
 def is_missing(cell: Cell, kind: ColumnType) -> bool:
-    return isinstance(cell, str) and (cell in MISSING or (kind != "text" and cell.lower() in _NO_VALUE))
+    return isinstance(cell, str) and (
+        cell in MISSING or (kind != "text" and cell.lower() in _NO_VALUE)
+    )
 
 
 def read_cell(cell: Cell, kind: ColumnType, convention: str) -> float | None:
@@ -125,7 +139,9 @@ def read_cell(cell: Cell, kind: ColumnType, convention: str) -> float | None:
 
 def type_of(cell: Cell) -> ColumnType:
     """The first type that can read the cell in some convention."""
-    if isinstance(cell, str) and cell.isascii() and cell.replace(".", "", 1).isdigit():  # Most cells are this plain.
+    if (
+        isinstance(cell, str) and cell.isascii() and cell.replace(".", "", 1).isdigit()
+    ):  # Most cells are this plain.
         return "number"
     for kind, conventions in CONVENTIONS.items():
         if any(read_cell(cell, kind, convention) is not None for convention in conventions):

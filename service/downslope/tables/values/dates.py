@@ -10,8 +10,12 @@ FIRST_YEAR = 1969
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DAY = timedelta(days=1)
-_MONTH_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {name[:size]: month for month, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 4, 9)}
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december"
+)
+_MONTHS = {
+    name[:size]: month for month, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 4, 9)
+}
 
 _TIME = (
     r"(?:(?:t|,?\s+|\s+at\s+)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?\s*(?P<half>[ap])?"
@@ -53,7 +57,11 @@ def days_since_epoch(moment: date) -> float:
 def write_date(days: float) -> str:
     """The ISO spelling, to the second."""
     try:
-        return (_EPOCH + timedelta(seconds=round(days * 86400))).isoformat()[:19].removesuffix("T00:00:00")
+        return (
+            (_EPOCH + timedelta(seconds=round(days * 86400)))
+            .isoformat()[:19]
+            .removesuffix("T00:00:00")
+        )
     except OverflowError:
         return f"{days} days after 1970-01-01"
 
@@ -63,7 +71,9 @@ def read_date(text: str, order: str, notation: str = "") -> float | None:
 
     `order` matters only to spellings like 03/04/2020. `notation` is "years_from_1930", or "days_of_2024" for Jan-01.
     """
-    if _ISO.fullmatch(text):  # The usual spelling in long files, which the library reads five times faster.
+    if _ISO.fullmatch(
+        text
+    ):  # The usual spelling in long files, which the library reads five times faster.
         with suppress(ValueError):
             return days_since_epoch(datetime.fromisoformat(text))
     text = text.lower()
@@ -93,7 +103,11 @@ def needs_order(text: str) -> bool:
 def usual_orders(text: str) -> tuple[str, ...]:
     """The orders in which people really write a date that is punctuated like this one."""
     match = _ALL_DIGITS.fullmatch(text.lower())
-    return {".": ("dmy",), "/": ("dmy", "mdy")}.get(match["gap"][0], DATE_ORDERS) if match else DATE_ORDERS
+    return (
+        {".": ("dmy",), "/": ("dmy", "mdy")}.get(match["gap"][0], DATE_ORDERS)
+        if match
+        else DATE_ORDERS
+    )
 
 
 def _days(parts: dict[str, str], first_year: int) -> float | None:
@@ -109,8 +123,12 @@ def _days(parts: dict[str, str], first_year: int) -> float | None:
         hour = hour % 12 + (12 if parts["half"] == "p" else 0)
     east = parts["east"] or "+00"
     try:
-        zone = timezone(timedelta(hours=int(east), minutes=int(east[0] + (parts["east_minutes"] or "0"))))
-        moment = datetime(year, month, int(parts.get("d", 1)), hour, int(parts["minute"] or 0), tzinfo=zone)
+        zone = timezone(
+            timedelta(hours=int(east), minutes=int(east[0] + (parts["east_minutes"] or "0")))
+        )
+        moment = datetime(
+            year, month, int(parts.get("d", 1)), hour, int(parts["minute"] or 0), tzinfo=zone
+        )
         return days_since_epoch(moment + timedelta(seconds=second))
     except (ValueError, OverflowError):
         return None

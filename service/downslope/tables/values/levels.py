@@ -18,7 +18,10 @@ def level_key(text: str) -> str:
 def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
     """For each spelling, the commonest one of its level."""
     usual: dict[str, str] = {}
-    return {text: usual.setdefault(level_key(text), text) for text in sorted(counts, key=lambda text: -counts[text])}
+    return {
+        text: usual.setdefault(level_key(text), text)
+        for text in sorted(counts, key=lambda text: -counts[text])
+    }
 
 
 def case_twins(levels: Iterable[str]) -> tuple[str, str] | None:

@@ -29,7 +29,10 @@ _PADDED = re.compile(r"\n(0\d{2,20})\n", re.ASCII)
 def _numeral(mark: str, group: str) -> re.Pattern[str]:
     western = rf"[1-9]\d{{0,2}}(?P<group>[{group} '’])\d{{3}}(?:(?P=group)\d{{3}})*"
     indian = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if group == "," else ""
-    return re.compile(rf"[+-]?(?:(?:\d++|{western}{indian})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?", re.ASCII)
+    return re.compile(
+        rf"[+-]?(?:(?:\d++|{western}{indian})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?",
+        re.ASCII,
+    )
 
 
 _NUMERALS = {".": _numeral(".", ","), ",": _numeral(",", ".")}
@@ -67,11 +70,21 @@ def read_clock(text: str, notation: str) -> float | None:
 def clock_notation(texts: list[str]) -> str:
     """The one of `CLOCKS` that the texts prove, or else "sixtieths"."""
     short = "".join(text for text in texts if text.count(":") == 1).lower()
-    return "hours_minutes" if not short or "m" in short else "minutes_seconds" if "." in short else "sixtieths"
+    return (
+        "hours_minutes"
+        if not short or "m" in short
+        else "minutes_seconds"
+        if "." in short
+        else "sixtieths"
+    )
 
 
 def singular(text: str) -> str:
-    return text[:-1] if text.endswith(("years", "months", "weeks", "days", "hours", "minutes", "seconds")) else text
+    return (
+        text[:-1]
+        if text.endswith(("years", "months", "weeks", "days", "hours", "minutes", "seconds"))
+        else text
+    )
 
 
 def unit_of(text: str) -> str | None:
@@ -99,14 +112,23 @@ def may_group_by_points(texts: list[str], unit: str = "") -> bool:
     sizes = {text: abs(read_number(text, ".") or 0) for text in texts}
     whole = max((size for text, size in sizes.items() if "." not in text), default=0)
     odd = (text.endswith("0") or sizes[text] < whole / 10 for text in texts if "." in text)
-    return _GROUPED_BY_POINTS.search(unit + "".join(texts)) is not None or (whole >= 50 and any(odd))
+    return _GROUPED_BY_POINTS.search(unit + "".join(texts)) is not None or (
+        whole >= 50 and any(odd)
+    )
 
 
 def _undecorated(text: str) -> str:
     # Compatibility forms turn full-width digits and no-break spaces into plain ones, but would also make 102 of 10².
     if not text.isascii() and not _SUPERSCRIPTS.search(text):
-        text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-").replace("∞", "inf")
-    if (sign := CURRENCY.search(text)) and not (text[: sign.start()].strip("(+- ") and text[sign.end() :].strip(")- ")):
+        text = (
+            unicodedata.normalize("NFKC", text)
+            .replace("−", "-")
+            .replace("–", "-")
+            .replace("∞", "inf")
+        )
+    if (sign := CURRENCY.search(text)) and not (
+        text[: sign.start()].strip("(+- ") and text[sign.end() :].strip(")- ")
+    ):
         text = text[: sign.start()].strip() + text[sign.end() :].strip()
     if text.startswith("(") and text.endswith(")"):
         return "-" + text[1:-1].strip()

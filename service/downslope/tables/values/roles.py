@@ -11,7 +11,9 @@ MANY_LEVELS = 20
 _PROSE_LENGTH = 60
 
 _IDENTIFIER = re.compile(r"(?i:(.*[\s_.-])?(id|uuid|guid))|(?i:id[\s_.-].*)|.*[a-z](Id|ID)")
-_WRITTEN_INDEX = re.compile(r"|unnamed:? ?\d+(\.\d+)?|__index_level_\d+__|\.\.\.1|row[\s_.]?names?", re.IGNORECASE)
+_WRITTEN_INDEX = re.compile(
+    r"|unnamed:? ?\d+(\.\d+)?|__index_level_\d+__|\.\.\.1|row[\s_.]?names?", re.IGNORECASE
+)
 _INDEX = re.compile(
     r"index|idx|level_0|#|№|no\.?|nr\.?|obs|observation|(row|record|line|case|serial|sr?|sl)[\s_./]*(n|no\.?|num|number|#)?",
     re.IGNORECASE,
@@ -31,9 +33,9 @@ def judge_numbers(label: str | None, position: int, values: Floats) -> str | Non
     if _IDENTIFIER.fullmatch(label):
         return "it is an identifier"
     # An index that a data frame wrote may have been filtered or shuffled; any other must count the rows.
-    counts_rows = len(present) > 0 and float(present.max()) - float(present.min()) + 1 == len(present) == len(
-        np.unique(present)
-    )
+    counts_rows = len(present) > 0 and float(present.max()) - float(present.min()) + 1 == len(
+        present
+    ) == len(np.unique(present))
     return "it holds row numbers" if written or counts_rows else None
 
 

@@ -12,7 +12,9 @@ from downslope.tables.values.roles import judge_text
 from downslope.wording import listed, quoted
 
 
-def text_column(grid: Grid, position: int, name: str, most_levels: int, *, as_written: bool) -> Column:
+def text_column(
+    grid: Grid, position: int, name: str, most_levels: int, *, as_written: bool
+) -> Column:
     cells = grid.spelled[position]
     counts = cells.counts().tolist()
     gaps = {""} if as_written or grid.has_nulls else MISSING
@@ -27,7 +29,9 @@ def text_column(grid: Grid, position: int, name: str, most_levels: int, *, as_wr
     usual = {} if as_written or len(written) > most_levels else usual_spellings(written)
     distinct = list(dict.fromkeys(usual.values()) if usual else written)
     levels = sorted(distinct) if len(distinct) <= most_levels else []
-    code_of: dict[str | None, float] = {None: np.nan} | {level: code for code, level in enumerate(levels)}
+    code_of: dict[str | None, float] = {None: np.nan} | {
+        level: code for code, level in enumerate(levels)
+    }
     code_of |= {text: code_of[level] for text, level in usual.items()}
     grid.numbers[position] = np.array([code_of.get(text, 0) for text in texts])[cells.codes]
     missing = int(np.isnan(grid.numbers[position]).sum())
@@ -37,17 +41,29 @@ def text_column(grid: Grid, position: int, name: str, most_levels: int, *, as_wr
     if nested := [index for index, text in enumerate(texts) if isinstance(text, Nested)]:
         spot = grid.spot(int(np.isin(cells.codes, nested).argmax()), position)
         cause = f"{named} has a list or an object in {spot.row}."
-        doubt = grid.doubt("unusable_value", cause, spot, {}, "Give each value a column of its own.")
+        doubt = grid.doubt(
+            "unusable_value", cause, spot, {}, "Give each value a column of its own."
+        )
         return replace(column, doubts=(doubt,), left_out_because="it holds lists or objects")
     if len(distinct) > most_levels:
         cause = f"{named} has {len(distinct):,} different texts, and a model may have {most_levels:,} columns."
-        column = replace(column, doubts=(grid.doubt("past_limit", cause, None, {}, "Group its values."),))
+        column = replace(
+            column, doubts=(grid.doubt("past_limit", cause, None, {}, "Group its values."),)
+        )
     elif not as_written and (twins := case_twins(levels)):
         cause = f"{named} has both {quoted(twins[0])} and {quoted(twins[1])}, which may be one level or two."
-        rewrite = "If they are one, spell them alike." + (" If two, rename one." if grid.pointer else "")
-        doubt = grid.doubt("ambiguous_value", cause, None, {"they are two": {"text_columns": [name]}}, rewrite)
+        rewrite = "If they are one, spell them alike." + (
+            " If two, rename one." if grid.pointer else ""
+        )
+        doubt = grid.doubt(
+            "ambiguous_value", cause, None, {"they are two": {"text_columns": [name]}}, rewrite
+        )
         column = replace(column, doubts=(doubt,))
-    if merged := [f"{quoted(text)} as {quoted(level)}" for text, level in usual.items() if text != level]:
-        column = replace(column, notes=(f"{named} spells a level in several ways. Read {listed(merged)}.",))
+    if merged := [
+        f"{quoted(text)} as {quoted(level)}" for text, level in usual.items() if text != level
+    ]:
+        column = replace(
+            column, notes=(f"{named} spells a level in several ways. Read {listed(merged)}.",)
+        )
     reason = judge_text(distinct, grid.rows - missing, most_levels) if len(distinct) > 1 else None
     return replace(column, left_out_because=reason)

@@ -1,0 +1,16 @@
+"""Imported by the fork server alone. What a first fit loads and builds is then there for every child."""
+
+import gc
+
+import downslope.api.jobs.child
+import downslope.api.jobs.results  # noqa: F401
+from downslope.context import Context, Workspace
+from downslope.fitting.runs import solve
+from downslope.schemas.decoding import validate
+from downslope.schemas.requests import FitOrCompareRequest
+from downslope.settings import Settings
+
+_records = [{"x": x, "y": x * x} for x in range(5)]
+_request = validate({"dataset": {"records": _records, "target": "y"}}, FitOrCompareRequest).root
+solve(_request, Context(Workspace(Settings.model_construct())))
+gc.freeze()  # A collection in a child would otherwise copy every page.

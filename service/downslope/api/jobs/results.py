@@ -1,0 +1,99 @@
+"""Making a job's result, and using it afterwards."""
+
+import time
+from typing import BinaryIO
+
+import msgspec
+
+from downslope.api.jobs.records import Ending, Record, Ticket
+from downslope.api.store.jobs import JobStore
+from downslope.context import Context
+from downslope.control import Progress
+from downslope.features.defaults import CONSTANT_IN_USE
+from downslope.fitting import scoring
+from downslope.fitting.fitted_model import FittedModel, keep_model
+from downslope.fitting.runs import bare, check, solved
+from downslope.fitting.sources import SettledModel, with_table
+from downslope.plots.pictures import plot_result
+from downslope.plots.spec import Spec
+from downslope.schemas.datasets import NewRows, StoredData, TableFields
+from downslope.schemas.decoding import decode
+from downslope.schemas.encoding import encode
+from downslope.schemas.replies import CompareResponse, FitResponse, ModelPredictions
+from downslope.schemas.requests import CompareRequest, FitOrCompareRequest, FitRequest
+
+
+def stored_request(store: JobStore, ticket: Ticket) -> FitRequest | CompareRequest:
+    request = decode(store.request(ticket.stem, ticket.checksum), FitOrCompareRequest).root
+    dataset, rows = request.dataset, request.predict
+    if rows is not None and rows.id is not None:
+        request = request.model_copy(
+            update={"predict": NewRows(table=store.table(ticket.stem, rows.id, "rows"))}
+        )
+    return (
+        with_table(request, store.table(ticket.stem, dataset.id))
+        if isinstance(dataset, StoredData)
+        else request
+    )
+
+
+def make_result(store: JobStore, ticket: Ticket, attempt: int, context: Context) -> Ending:
+    """Solve a stored request, store the result, and say where its longest run ended."""
+    request = stored_request(store, ticket)
+    with solved(check(request, context), context) as (prepared, reply):
+        model = keep_model(prepared, reply, request.inference)
+    runs = reply.runs if isinstance(reply, CompareResponse) else [reply]
+    checksums = store.add_result(ticket.stem, attempt, msgspec.json.encode(model), encode(reply))
+    index, run = max(enumerate(runs), key=lambda pair: pair[1].steps)
+    length = getattr(run.optimizer, "max_steps", None) or run.steps
+    progress = Progress(index, run.steps, length, run.cost, run.comparison.relative_cost_gap)
+    return Ending(time.time_ns(), progress, attempt=attempt, checksums=checksums)
+
+
+def picture(store: JobStore, record: Record, spec: Spec, context: Context) -> bytes:
+    request = bare(stored_request(store, record.ticket))
+    reply = (
+        FitResponse if isinstance(request, FitRequest) else CompareResponse
+    ).model_validate_json(store.reply(*record.result))
+    model, dataset = _model(store, record), request.dataset
+    if isinstance(dataset, TableFields) and dataset.formula is None:
+        names = [source.name for source in model.encoding.sources]
+        # In format 1 a column still took its gaps' rows with it after it had been left out.
+        names += [
+            out.name
+            for out in reply.data.columns_left_out
+            if model.degrees and out.reason == CONSTANT_IN_USE
+        ]
+        dataset = dataset.model_copy(update={"features": names})
+    settled = SettledModel(**dict(request.model), features=model.features)
+    return plot_result(
+        request.model_copy(update={"dataset": dataset, "model": settled}), reply, spec, context
+    )
+
+
+def _model(store: JobStore, record: Record) -> FittedModel:
+    return msgspec.json.decode(store.model(*record.result), type=FittedModel)
+
+
+def predictions(
+    store: JobStore, record: Record, given: NewRows, context: Context
+) -> ModelPredictions:
+    model = _model(store, record)
+    rows = scoring.open_rows(model.features, given, "", context)
+    scoring.check_reply_size(rows, scoring.NUMBERS_PER_ROW + len(model.runs), "", context)
+    return scoring.predictions(model, rows, "", compared=record.ticket.kind != "fit")
+
+
+def predictions_as_csv(
+    store: JobStore, record: Record, given: NewRows, context: Context, file: BinaryIO
+) -> None:
+    model = _model(store, record)
+    rows = scoring.open_rows(model.features, given, "", context)
+    scoring.write_csv(model, rows, "", file)
+
+
+def model_file(store: JobStore, record: Record) -> bytes:
+    model = _model(store, record)
+    return msgspec.json.encode(
+        msgspec.structs.replace(model, terms=model.features.terms, degrees=())
+    )

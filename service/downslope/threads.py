@@ -1,5 +1,6 @@
 """Working ahead on other threads, for tasks that spend their time in calls which release the interpreter lock."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -27,3 +28,10 @@ def ahead(tasks: Iterator[Callable[[], T]], threads: int, in_line: int = 0) -> I
             yield pending.popleft().result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def usable_cores() -> int:
+    """Return the number of cores that this process may run on, which can be fewer than exist."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

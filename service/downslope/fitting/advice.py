@@ -13,7 +13,7 @@ from downslope.schemas.replies import Cause, Notice
 from downslope.solvers.batches import Batching, even_batch_size
 from downslope.solvers.coordinates import Scaling
 from downslope.solvers.monitor import Outcome
-from downslope.solvers.plan import Plan
+from downslope.solvers.plan import ROUNDING_GAP, Plan
 from downslope.solvers.regression import Regression
 from downslope.solvers.summary import CONVERGED_GAP
 
@@ -40,6 +40,11 @@ class Case:
     @property
     def gap(self) -> float:
         return float(self.outcome.history.relative_cost_gap[-1])
+
+    @property
+    def ended_higher(self) -> bool:
+        """Whether the run ended above its first cost, and far from the optimum."""
+        return bool(self.gap > max(self.outcome.history.relative_cost_gap[0], 1.0))
 
     @property
     def limit(self) -> float:
@@ -111,17 +116,32 @@ def _notice(
 
 
 def _unstable(case: Case) -> bool:
-    plan, gaps = case.plan, case.outcome.history.relative_cost_gap
+    """Return whether the run's rate is too high for it to settle."""
+    plan = case.plan
     if case.outcome.stop_reason == "diverged":
         return True
-    if plan.learning_rate < case.limit or (case.outcome.converged and not plan.steady):
+    if plan.stepper.search or (plan.limit and plan.learning_rate < plan.limit.rate):
         return False
-    unsettled = (
-        plan.constant_rate
-        and not plan.average
-        and plan.learning_rate >= plan.theory.settling_limit(plan)
-    )
-    return plan.steady or unsettled or bool(case.gap > max(gaps[0], 1.0))
+    if plan.steady:  # The limit is exact, so even a run too short to show it is unstable.
+        return not (plan.balanced and case.gap <= ROUNDING_GAP)
+    if case.outcome.converged:
+        return False
+    unsettled = plan.learning_rate >= plan.theory.settling_limit(plan)
+    if unsettled and plan.constant_rate and not plan.average:
+        return True
+    if plan.theory.circles(plan.batching):
+        return plan.limit is not None and case.ended_higher
+    return case.ended_higher or _has_relapsed(case)
+
+
+def _has_relapsed(case: Case) -> bool:
+    """Return whether the gap rose, in the run's second half, above the least of its first half."""
+    history = case.outcome.history
+    late = history.step > case.outcome.steps // 2
+    if not late.any() or _at_rounding_floor(case):
+        return False
+    gaps = history.relative_cost_gap
+    return bool(gaps[late].max() > gaps[~late].min() * (1 + CONVERGED_GAP))
 
 
 def _at_rounding_floor(case: Case) -> bool:
@@ -134,7 +154,9 @@ def _explain_instability(case: Case) -> tuple[str, Fix]:
     plan = case.plan
     rate = f'learning_rate {plan.learning_rate:.6g} with scaling "{case.scaling}"'
     if case.limit == math.inf:
-        return f"{rate} throws the cost out of the range of a float.", _automatic(case)
+        if case.outcome.stop_reason == "diverged":
+            return f"{rate} overshoots, and makes the run blow up.", _automatic(case)
+        return f"{rate} overshoots, so the cost does not keep falling.", _automatic(case)
     with_momentum = f" at momentum {plan.momentum:.3g}" if plan.momentum else ""
     if plan.transforms.greatest_scale != 1:
         with_momentum += f" with the gradient multiplied by {plan.transforms.greatest_scale:g}"
@@ -191,6 +213,8 @@ def _explain(case: Case) -> tuple[Cause, str, Fix]:
     if noisy and not plan.theory.settles_under_noise and not plan.batching.full:
         reason = "With partial batches an adaptive rule has a noise floor that even a decaying rate lowers only slowly."
         return "noise_floor", reason, _automatic(case)
+    if case.ended_higher and plan.limit is None:
+        return "unstable_rate", *_explain_instability(case)
     if not noisy and case.condition > SLOW_CONDITION:
         return _explain_slowness(case)
     last_rate = _last_rate(case)

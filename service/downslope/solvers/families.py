@@ -1,6 +1,6 @@
 """The register of methods, each with the size of its state and its `theory`."""
 
-from math import sqrt
+from math import inf, sqrt
 
 from downslope.solvers import directions, proximal, rules
 from downslope.solvers.searching import (
@@ -18,7 +18,7 @@ def _balanced_rate(least: float, greatest: float, momentum: float) -> float:
     return 2 * (1 + momentum) / (least + greatest)
 
 
-STEEPEST = Family(directions.steepest, 0, Searching(2e3, takes_l1=True), GradientSearch)
+STEEPEST = Family(directions.steepest, 0, Searching(2e3, takes_l1=True, reach=inf), GradientSearch)
 DESCENT = Family(
     rules.descent,
     0,
@@ -97,7 +97,7 @@ LION = Family(
 )
 NEWTON = Family(directions.newton, 0, Searching(1e6), NewtonStepper)
 CONJUGATE_GRADIENT = Family(
-    directions.conjugate_gradient, 2, Searching(1e4, "exact"), DirectionStepper
+    directions.conjugate_gradient, 2, Searching(1e4, "exact", reach=inf), DirectionStepper
 )
 LBFGS = Family(directions.lbfgs, 4, Searching(1e4), DirectionStepper)
 COORDINATE_DESCENT = Family(

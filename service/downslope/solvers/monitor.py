@@ -11,6 +11,7 @@ from downslope.solvers.history import Columns, History, Recorder, Recording
 from downslope.solvers.plan import Plan, Stop
 from downslope.solvers.stretch import EngineName, Stretch
 from downslope.solvers.summary import CONVERGED_GAP
+from downslope.solvers.theory import Adaptive
 
 StopReason = Literal[
     "relative_cost_gap",
@@ -58,15 +59,18 @@ class Monitor:
         self._previous_gap = float(self.objective.gap(plan.first_state))
         self._travel = np.zeros(self.objective.width)
 
-        # Momentum can swing far out and return, and a rule with no limit takes bounded steps however far it is thrown.
-        # So only a run that may be past its limit has diverged before its cost leaves float64's range.
-        self._ceiling = self.objective.largest_gap
+        # A run has diverged once its gap is above `_blown_up`, unless it is provably stable, as
+        # momentum that swings far out can be. An adaptive rule can come back from however far,
+        # so it runs on while its cost fits in a float, and is judged by where it ends.
+        self._ceiling = self._blown_up = self.objective.largest_gap
         if not self._previous_gap <= self._ceiling:
             raise OverflowError
-        if not plan.provably_stable and plan.limit is not None:
+        if not plan.provably_stable:
             at_origin = float(self.objective.gap(self.objective.coordinates.state(None)))
             ordinary = max(self._previous_gap, self.objective.denominator, at_origin)
-            self._ceiling = min(self._ceiling, DIVERGED_GROWTH * ordinary)
+            self._blown_up = min(self._ceiling, DIVERGED_GROWTH * ordinary)
+        if not isinstance(plan.theory, Adaptive):
+            self._ceiling = self._blown_up
 
     def observe(self, iterates: Stretch, *, out_of_time: bool) -> None:
         """Take in the next stretch. Sets `outcome` if the run ends in it."""
@@ -94,6 +98,8 @@ class Monitor:
 
     def _end(self, reason: StopReason) -> None:
         history, exists = self._recorder.history(), self.objective.optimum.separating is None
+        if history.relative_cost_gap[-1] * self.objective.denominator > self._blown_up:
+            reason = "diverged"
         converged = (
             exists and reason != "diverged" and bool(history.relative_cost_gap[-1] <= CONVERGED_GAP)
         )

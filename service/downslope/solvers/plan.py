@@ -12,6 +12,8 @@ from downslope.solvers.theory import Limit, Setup, Theory
 
 KEPT_WIDTH = 32
 """A plan this narrow keeps its modes for the diagnostics and the ranking. Hundreds of wider ones would fill memory."""
+ROUNDING_GAP = 1e-20
+"""A relative cost gap that is only rounding. Exact fits of a few rows had gaps of up to 1e-25."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,16 @@ class Plan(Setup):
     @property
     def provably_stable(self) -> bool:
         return self.steady and self.limit is not None and self.learning_rate < self.limit.rate
+
+    @property
+    def balanced(self) -> bool:
+        """Whether the run starts at the optimum with a rate past its stability limit.
+
+        Such a run stays where it is if its gradients are exactly zero, and otherwise blows up.
+        """
+        if self.limit is None or self.learning_rate < self.limit.rate:
+            return False
+        return self.objective.relative_gap(self.start) <= ROUNDING_GAP
 
     @cached_property
     def first_state(self) -> Array:

@@ -287,6 +287,11 @@ class Searching(Theory):
     takes_l1: bool = False
     exact_on_squares: bool = False
     """Whether a rate of 1 needs no search on the squared loss."""
+    reach: float = 2.0
+    """The rate at which a step lands as far beyond the optimum as it began before it."""
+
+    def settling_limit(self, setup: Setup) -> float:
+        return self.reach
 
     def best_rate(self, setup: Setup) -> float:
         return 1.0

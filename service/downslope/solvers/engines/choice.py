@@ -60,7 +60,9 @@ def assign(
         stack = []
         for index in indices:
             plan = plans[index]
-            if extra and (engine := extra(plan, needs)):
+            if plan.balanced and not plan.steady:
+                stack.append(index)  # A faster engine's own rounding would tip it over.
+            elif extra and (engine := extra(plan, needs)):
                 assigned.append(Assignment("compiled", engine, [index]))
             elif plan.steady and plan.objective.relative_gap(plan.start) <= FARTHEST_START:
                 assigned.append(

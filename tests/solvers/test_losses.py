@@ -15,7 +15,7 @@ from tests.oracles import assert_close, naive_adaptive_path, naive_path
 from tests.real_data import outcome_sets, rescaled
 
 ITERATIVE = [name for name in METHODS if name != "normal_equation"]
-WITH_L1 = ["batch", "sgd", "minibatch", "coordinate_descent", "fista", "saga"]
+WITH_L1 = ["batch", "sgd", "minibatch", "newton", "coordinate_descent", "fista", "saga"]
 MODELS = {
     "logistic": {"loss": "logistic"},
     "poisson": {"loss": "poisson"},
@@ -229,7 +229,7 @@ def test_the_verdict_the_metrics_and_the_echo_are_true(fit, method, name, more):
 
 
 @pytest.mark.parametrize("name", EVERY_MODEL)
-@pytest.mark.parametrize("method", ["batch", "coordinate_descent", "fista", "saga"])
+@pytest.mark.parametrize("method", ["batch", "newton", "coordinate_descent", "fista", "saga"])
 def test_runs_reach_the_exact_zeros_of_the_optimum(fit, name, method):
     _, request = case(name, l1={"logistic": 0.06, "huber": 0.15}.get(name, 0.5))
     reply = fit(**request, optimizer={"method": method})

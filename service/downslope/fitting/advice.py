@@ -103,10 +103,10 @@ def _notice(
 ) -> Notice:
     config, plan, l1 = case.config, case.plan, case.problem.design.l1
     remedy = _remedy(case, fix)
-    if not remedy or (
-        l1 and plan.theory.circles(plan.batching)
-    ):  # Its own best settings fall short.
-        method = "batch" if plan.objective.quadratic else "coordinate_descent" if l1 else "newton"
+    # An l1 penalty rules out whitening, which is what cures a high condition number otherwise.
+    slow = plan.theory.circles(plan.batching) or case.problem.summary.condition > SLOW_CONDITION
+    if not remedy or (l1 and slow and config.method != "newton"):  # Its best settings fall short.
+        method = "batch" if plan.objective.quadratic else "newton"
         if method == config.method:
             remedy = "Raise max_steps, or take the optimum from closed_form."
             return Notice(code=code, message=f"{reason} {remedy}", cause=cause)

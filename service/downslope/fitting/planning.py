@@ -159,7 +159,7 @@ def check_l1(config: Iterative, pointer: str) -> None:
         name, reason = "method", f"{config.method} cannot take an l1 penalty."
         fix = {
             key: value
-            for key, value in to_method(config, "fista").items()
+            for key, value in to_method(config, "newton").items()
             if key in config.model_fields_set
         }
         takers = [

@@ -11,7 +11,7 @@ from downslope.solvers.history import Columns
 from downslope.solvers.monitor import Monitor
 from downslope.solvers.stretch import Resumption
 
-LAYOUT = 2
+LAYOUT = 3
 """Raise it with any change to what is saved, or to how engines cut their stretches. Runs then start again."""
 
 

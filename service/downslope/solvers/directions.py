@@ -7,7 +7,7 @@ direction and its new state.
 import numpy as np
 
 from downslope import control
-from downslope.solvers.active_set import damped_solve
+from downslope.solvers.active_set import damped_solve, minimize
 from downslope.solvers.arrays import Array
 from downslope.solvers.objective import Objective, soft_threshold
 from downslope.solvers.rules import State, Update
@@ -19,9 +19,16 @@ def steepest(objective: Objective, position: Array, gradient: Array, state: Stat
 
 
 def newton(objective: Objective, position: Array, gradient: Array, state: State) -> Update:
-    """d = -H⁻¹g. If the data leave some directions free, within the others."""
+    """d = -H⁻¹g. If the data leave some directions free, within the others.
+
+    With an l1 penalty, d leads to the exact minimum of the quadratic model plus that penalty,
+    which makes this proximal Newton (Lee, Sun and Saunders, 2014).
+    """
     hessian, slopes = objective.hessian(position), gradient[:-1]
     control.check()
+    if objective.design.l1:
+        target, _ = minimize(hessian, slopes, position[:-1], objective.l1[:-1])
+        return np.append(target - position[:-1], 0.0), state
     if len(objective.bowl.root) == len(slopes):
         return np.append(-damped_solve(hessian, slopes), 0.0), state
     axes = objective.bowl.spectrum.right

@@ -95,7 +95,7 @@ LION = Family(
     Adaptive(lambda distance, greatest: distance / 20, 100.0, retraces=True),
     state_names=("m",),
 )
-NEWTON = Family(directions.newton, 0, Searching(1e6), NewtonStepper)
+NEWTON = Family(directions.newton, 0, Searching(1e6, takes_l1=True), NewtonStepper)
 CONJUGATE_GRADIENT = Family(
     directions.conjugate_gradient, 2, Searching(1e4, "exact", reach=inf), DirectionStepper
 )

@@ -162,7 +162,7 @@ def test_every_spelling_gives_the_clean_table(name):
 
 def test_the_format_says_how_the_file_was_read():
     content = "Sales\n" + written(sep=";", decimal=",", date_format="%d/%m/%Y") + "Total;;1;2;3\n"
-    _, found = read(gzip.compress(content.encode("cp1252")))
+    _, found = read(gzip.compress(content.encode("cp1252")), encoding="cp1252")
     assert found.model_dump(exclude_none=True) == {
         "type": "delimited",
         "compression": "gzip",

@@ -68,7 +68,7 @@ def test_what_is_left_out_by_default_and_why():
         same=["a"] * 60,
         blank=[None] * 60,
         tags=[[row] for row in rows],
-        y=rows,
+        y=[row * row for row in rows],
     )
     selection = choose(table, "y")
     assert selection.feature_names == ("x", "index", "paid")

@@ -10,6 +10,7 @@ from downslope.tables.table import Floats, Table
 SURVIVING_SHARE = 2 / 3
 """Of the rows that have a target, how many the gaps in the features must leave."""
 CONSTANT_IN_USE = "it is constant in the rows used"
+_GLANCED_ROWS = 16
 
 
 def left_out_by_default(
@@ -19,6 +20,7 @@ def left_out_by_default(
     categories: Collection[int],
     intercept: bool,
     drops_rows: bool,
+    target: int | None = None,
 ) -> dict[int, str]:
     """The reason, for the position of each column that is neither a feature nor reserved as the target or weights."""
     reasons: dict[int, str] = {}
@@ -42,7 +44,33 @@ def left_out_by_default(
                 if rounded
                 else column.left_out_because
             )
+    if target is not None:
+        copies = _copies(table, target, [at for at in candidates if at not in categories])
+        reasons |= dict.fromkeys(copies, "it is a copy of the target")
+        candidates = [at for at in candidates if at not in copies]
     return reasons | (_for_gaps(table, reserved, candidates) if drops_rows else {})
+
+
+def _copies(table: Table, target: int, candidates: list[int]) -> list[int]:
+    """Return the candidates that equal the target in every row where both have a value."""
+    original = table.columns[target]
+    # A table of two columns may be the line y = x, unless their names say that they are one.
+    if len(table.columns) == 2:
+        candidates = [at for at in candidates if table.columns[at].name.startswith(original.name)]
+    first_rows = table.numbers[:_GLANCED_ROWS]
+    y = first_rows[:, [target]]
+    differs = ((first_rows < y) | (first_rows > y)).sum(axis=0)
+    copies = []
+    for at in candidates:
+        column = table.columns[at]
+        alike = (column.type, column.levels) == (original.type, original.levels)
+        if differs[at] or column.doubts or not alike:
+            continue
+        pairs = table.numbers[:, [at, target]]
+        values, targets = pairs[~np.isnan(pairs).any(axis=1)].T
+        if len(values) > 2 and np.array_equal(values, targets):
+            copies.append(at)
+    return copies
 
 
 def is_ones(table: Table, position: int) -> bool:

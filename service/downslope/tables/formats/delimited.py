@@ -92,7 +92,8 @@ def read_delimited(text: Text, options: ReadOptions, meter: Meter) -> tuple[Grid
         grid.notes.insert(
             0, "The header is one name short, so the first column is taken for unnamed row labels."
         )
-    grid.notes[:0], grid.separator = layout.notes, dialect.name
+    grid.notes[:0] = [*text.notes, *layout.notes]
+    grid.separator = dialect.name
     return grid, FileFormat(
         type="delimited",
         encoding=text.encoding_name,

@@ -146,6 +146,7 @@ def _score(dialect: Dialect, sample: bytes) -> float:
     if not widths:
         return 0
     width, agreeing = widths.most_common(1)[0]
+    start = next(row for row, fields in enumerate(rows) if len(fields) == width)
     table = [fields[:_SAMPLE_COLUMNS] for fields in rows if len(fields) == width]
     top, *body = (
         [tidy(field) for field in fields] for fields in table[:1] + table[1:][-_SAMPLE_ROWS:]
@@ -155,7 +156,7 @@ def _score(dialect: Dialect, sample: bytes) -> float:
     if sum("\t" in cell for cell in cells) >= max(2, len(body)) and b'"' not in sample:
         return 0
     headed = values > 0 and not any(map(is_value, top)) and sum(map(is_word, top)) >= len(top) / 2
-    if dialect.field and any(len(fields) > width for fields in rows[rows.index(table[0]) :]):
+    if dialect.field and any(len(fields) > width for fields in rows[start:]):
         headed = False  # Any title has as many words as some row has.
     # Spaces occur inside the fields of every kind of file, so they must win clearly.
     return (

@@ -13,7 +13,9 @@ from downslope.wording import quoted
 #: Small enough for a block and what is made from it to stay in the processor's cache.
 BLOCK_BYTES = 2**20
 LONGEST_ROW_BYTES = 8 * 2**20
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
+#: GB18030 includes GBK, and CP949 includes EUC-KR. With every encoding allowed, the detector
+#: misread 6 of 9 Western files.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "gb18030", "cp949"]
 
 
 class Text:
@@ -24,6 +26,7 @@ class Text:
         self.size = file.seek(0, 2)
         #: None for as long as everything read is ASCII.
         self.encoding = encoding
+        self._is_named = encoding is not None
         if encoding is not None and not _is_character_set(encoding):
             raise InvalidInputError(
                 f"There is no encoding {quoted(encoding)}. Try utf-8 or cp1252."
@@ -32,6 +35,16 @@ class Text:
     @property
     def encoding_name(self) -> str:
         return codecs.lookup(self.encoding or "utf-8").name.removesuffix("-sig")
+
+    @property
+    def notes(self) -> list[str]:
+        """The warning that the encoding was a guess. Nearly any bytes are valid Windows-1252."""
+        if self._is_named or self.encoding_name != "cp1252":
+            return []
+        return [
+            "The file is not UTF-8, and Windows-1252 was a guess. Read it with encoding=cp1252 if "
+            "its names and levels look right, or else with its own encoding, such as cp1251."
+        ]
 
     def blocks(self) -> Iterator[bytes]:
         rest = b""
@@ -74,7 +87,7 @@ class Text:
                 yield (text.removeprefix("\ufeff") if first else text).encode()
             except (ValueError, LookupError):
                 raise InvalidInputError(
-                    f"The file is not text in {self.encoding or 'UTF-8, UTF-16 or Windows-1252'} throughout, nor in "
+                    f"The file is not text in {self.encoding or 'a known encoding'} throughout, nor in "
                     "another format that is read. Save it as UTF-8, or name its encoding.",
                     code="unsupported_format",
                 ) from None

@@ -59,6 +59,8 @@ def drop_totals(grid: Grid, types: Sequence[ColumnType]) -> list[Doubt]:
         if columns := _summed(grid, types):
             settle([], totals.unlabelled_subtotals(columns))
             settle(*totals.unlabelled_total(columns))
+        if columns := _summed(grid, types):
+            settle([], totals.nearly_total(columns))
     if not len(rows := np.flatnonzero(np.isin(grid.lines, list(doubtful)))):
         return []
     reason = f"{counted(len(rows), 'row')} may hold totals or statistics of other rows: {_named(grid, rows.tolist())}."

@@ -30,6 +30,8 @@ _MOST_LABELS = 10_000
 _MOST_WEIGHED = 200_000
 _CLOSING_ROWS = 12
 _LONGEST_GROUP = 10_000
+#: A row that only nearly adds up is in doubt if it is this many times the largest other one.
+_DWARFS = 4
 #: The evidence that is proof, with a label and without one. Evidence of 3 is a chance of 1 in 1,000.
 _LABELLED, _UNLABELLED = 3, 4
 
@@ -120,7 +122,11 @@ def unlabelled_total(columns: list[Floats]) -> tuple[list[int], list[int]]:
     for values in columns[:3]:
         sizes = np.nan_to_num(values) if np.isnan(values.sum()) else values
         row, half = int(sizes.argmax()), sizes.sum() / 2
-        if abs(sizes[row] - half) < 0.01 * half and np.count_nonzero(sizes >= 0.48 * half) == 1:
+        if (
+            abs(sizes[row] - half) < 0.01 * half
+            and np.count_nonzero(sizes >= 0.48 * half) == 1
+            and _beyond_chance(values, [row])
+        ):
             return subtotals(columns, {row: ""})
     return [], []
 
@@ -145,12 +151,45 @@ def unlabelled_subtotals(columns: list[Floats]) -> list[int]:
         start = found[-1] + 1
         if 3 * len(found) > start + 20:  # Repeated rows, or small numbers that add up by chance.
             return []
-    # Among zeros and ones, every second 1 is the sum of the rows since the last.
-    return (
-        found
-        if 1 < len(found) <= rows / 3
-        and not all(np.isin(values, (0, 1)).all() for values in columns)
-        else []
+    if 1 < len(found) <= rows / 3 and any(_beyond_chance(values, found) for values in columns):
+        return found
+    return []
+
+
+def _beyond_chance(values: Floats, sums: list[int]) -> bool:
+    """Return whether it means anything that these rows are the sums of the rows before them.
+
+    Among a few small numbers, such as 0 and 1 or -1 and 1, a running sum soon meets the next one.
+    True sums are larger than their parts, or else the parts are too varied to meet by chance.
+    """
+    parts = abs(np.nan_to_num(np.delete(values, sums)))
+    parts = parts[parts > 0]
+    if not len(parts):
+        return False
+    if not (values < 0).any() and np.nanmedian(values[sums]) > np.median(parts):
+        return True
+    return len(np.unique(parts)) > 3 and bool(parts.max() > 20 * _units(parts[:1000]).min())
+
+
+def nearly_total(columns: list[Floats]) -> list[int]:
+    """Return the first or the last row if it dwarfs the others and is near their sum.
+
+    A total misses the sum if the file omits some rows. The first row needs two such columns, since
+    a table that is sorted by size often starts with a giant.
+    """
+    rows = len(columns[0])
+    found = []
+    for row, others, needed in ((0, slice(1, None), 2), (rows - 1, slice(-1), 1)):
+        if rows > 2 and sum(_is_near_sum(each[row], each[others]) for each in columns) >= needed:
+            found.append(row)
+    return found
+
+
+def _is_near_sum(value: float, others: Floats) -> bool:
+    return bool(
+        abs(value) > _DWARFS * abs(np.nan_to_num(others[0]))  # This spares most columns a pass.
+        and abs(value) > _DWARFS * np.fmax.reduce(abs(others))
+        and 0.75 < value / np.nansum(others) < 1.5
     )
 
 

@@ -172,7 +172,9 @@ def _survey(body: list[Row], width: int, options: ReadOptions) -> tuple[set[int]
             spelled.add(at)
         elif found.proven:
             marks.add(found.proven)
-        elif found.disputed() is not None and may_group_by_points(list(map(str, cells.values))):
+        elif found.disputed() is not None and (
+            width == 1 or may_group_by_points(list(map(str, cells.values)))
+        ):
             spelled.add(at)
     return spelled, marks
 

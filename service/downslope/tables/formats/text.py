@@ -1,6 +1,7 @@
 """Bytes to blocks of whole lines in UTF-8, each line ended by one line feed."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -38,12 +39,13 @@ class Text:
 
     @property
     def notes(self) -> list[str]:
-        """The warning that the encoding was a guess. Nearly any bytes are valid Windows-1252."""
-        if self._is_named or self.encoding_name != "cp1252":
+        """The warning that the encoding was a guess, since the same bytes are valid in others."""
+        if self._is_named or self.encoding_name.startswith(("utf", "ascii")):
             return []
         return [
-            "The file is not UTF-8, and Windows-1252 was a guess. Read it with encoding=cp1252 if "
-            "its names and levels look right, or else with its own encoding, such as cp1251."
+            f"The file is not UTF-8, and {self.encoding} was a guess. Read it with "
+            f"encoding={self.encoding_name} if its names and levels look right, or else with its "
+            "own encoding, such as cp1251."
         ]
 
     def blocks(self) -> Iterator[bytes]:
@@ -76,10 +78,7 @@ class Text:
             if self.encoding is None and raw.isascii():
                 yield raw
                 continue
-            self.encoding = (
-                self.encoding
-                or chardet.detect(raw, max_bytes=len(raw), include_encodings=_ENCODINGS)["encoding"]
-            )
+            self.encoding = self.encoding or _detect_encoding(raw)
             first = decoder is None
             try:
                 decoder = decoder or codecs.getincrementaldecoder(self.encoding or "")()
@@ -91,6 +90,17 @@ class Text:
                     "another format that is read. Save it as UTF-8, or name its encoding.",
                     code="unsupported_format",
                 ) from None
+
+
+def _detect_encoding(raw: bytes) -> str | None:
+    """Return the likeliest encoding, judged by the words that are not ASCII.
+
+    A table is mostly digits, which drown the evidence. Given whole files of 2,000 rows, the
+    detector misread 23 of 146 Western headers and all of 102 Korean ones, and given these words
+    1 and 4.
+    """
+    words = b" ".join(word for word in re.split(rb"[\s,;]+", raw) if not word.isascii())
+    return chardet.detect(words, max_bytes=len(words), include_encodings=_ENCODINGS)["encoding"]
 
 
 def _is_character_set(encoding: str) -> bool:

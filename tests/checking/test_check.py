@@ -136,8 +136,86 @@ def test_mistakes_of_recording_are_named():
     assert codes(check(train("inside"))) == ["epsilon_inside_root"]
     assert codes(check(path[1:])) == codes(check(path[[0, *range(31)]])) == ["shifted_trajectory"]
     assert codes(check(path[:, [1, 2, 0]])) == ["intercept_last"]
-    assert "shifted by one" in check(path[2:], RMSPROP | {"max_steps": 29}).message
-    assert "without a copy" in check(path[[30] * 31]).message
+    assert "shifted by one" in check(path[2:], RMSPROP | {"max_steps": 29}).explanations[0].message
+    assert codes(check(path[1:], RMSPROP | {"max_steps": 30})) == ["shifted_trajectory"]
+    assert "without a copy" in check(path[[30] * 31]).explanations[0].message
+
+
+@pytest.mark.parametrize(
+    "stated",
+    [
+        {"max_steps": 31},
+        {"epochs": 1000},
+        {"learning_rate": [0.01] * 40},
+        {"batches": [list(range(40))] * 40},
+        {"max_steps": 40, "stop": {"cost_change": 1e-9, "gradient_norm": 1e-3}},
+    ],
+)
+def test_a_loop_that_stops_early_does_not_match(stated):
+    path = train("rmsprop", 31)
+    result = check(path[:-1], RMSPROP | stated)
+    assert not result.matches
+    assert result.first_mismatch == 31
+    assert codes(result) == ["stopped_early"]
+    assert result.expected_update == pytest.approx(path[31] - path[30])
+    assert "set max_steps to 30" in " ".join(str(result).split())
+    assert check(path[:-1], RMSPROP | stated | {"max_steps": 30}).matches
+    assert codes(check(train("inside"), RMSPROP | stated))[-1] == "stopped_early"
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("rule", ["cost_change", "gradient_norm", "relative_cost_gap"])
+def test_a_stop_rule_excuses_a_short_loop_only_where_it_holds(rule, dtype):
+    optimizer = {"learning_rate": 0.01, "max_steps": 10**5, "stop": {rule: 1e-4}}
+    steps = downslope.fit(X, Y, optimizer=optimizer).steps
+    path = train("batch", steps + 1, dtype)
+    assert check(path, optimizer).matches
+    assert check(path[:-1], optimizer).matches
+    assert codes(check(path[: steps // 2], optimizer)) == ["stopped_early"]
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+def test_a_loop_may_end_where_it_has_diverged(loss):
+    request = {"model": {"loss": loss}, "optimizer": {"learning_rate": 30, "max_steps": 1000}}
+    fit = downslope.fit(X, np.abs(Y), **request)
+    assert fit.stop_reason == "diverged"
+    assert downslope.check(X, np.abs(Y), trajectory=fit.history.parameters, **request).matches
+
+
+@pytest.mark.parametrize("method", ["batch", "momentum", "adam"])
+@pytest.mark.parametrize("start", [0.0, 0.5, 0.1])
+def test_a_loop_that_never_moves_is_told_only_that(method, start):
+    result = check(np.full((10, 3), start), {"method": method, "learning_rate": 0.01})
+    assert codes(result) == ["frozen_parameters"]
+
+
+@pytest.mark.parametrize("clip_norm", [None, 0.5])
+def test_a_frozen_parameter_is_named(clip_norm):
+    matrix = Objective(X, Y).matrix
+    path = [np.full(3, 0.3)]
+    for _ in range(20):
+        gradient = (matrix @ path[-1] - Y) @ matrix / 40 * [1, 0, 1]
+        if clip_norm:
+            gradient *= min(1, clip_norm / (np.linalg.norm(gradient) + 1e-6))
+        path.append(path[-1] - 0.01 * gradient)
+    result = check(path, {"learning_rate": 0.01, "clip_norm": clip_norm})
+    assert codes(result) == ["frozen_parameters"]
+    assert "never moves x1." in result.explanations[0].message
+    assert "never moves x1." in check(path, {"learning_rate": 0.02}).message
+
+
+def test_a_loop_may_rest_at_the_optimum_or_at_a_zero_of_the_lasso():
+    optimum = downslope.fit(X, Y).closed_form.parameters
+    assert check([optimum] * 10, {"learning_rate": 0.01}).matches
+    request = {"model": {"l1": 100}, "optimizer": {"learning_rate": 0.01, "max_steps": 20}}
+    path = downslope.fit(X, Y, **request).history.parameters
+    assert not path[:, 1:].any()
+    assert check(path, **request).matches
+
+
+def test_a_loop_that_only_decays_is_not_told_of_a_tiny_scale():
+    path = 0.7 * 0.999 ** np.arange(20)[:, None] * [1, 2, 3]
+    assert codes(check(path, {"learning_rate": 0.01, "weight_decay": 0.1})) == []
 
 
 @pytest.mark.parametrize(

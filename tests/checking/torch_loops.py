@@ -66,10 +66,10 @@ CATALOGUED = {  # With the choices under which each changes the run.
         "size": [4, 16],
     },
     "coupled_decay": {"optimizer": ["AdamW", "amsgrad", "nadamw"], "decay": [0.1]},
+    "frozen_parameters": {},
 }
 UNCATALOGUED = {
     "a skipped step": {},
-    "a frozen intercept": {},
     "other rows": {"sampler": ["shuffled"], "size": [4, 16]},
     "noisy gradients": {},
     "clipping by value": {},
@@ -187,7 +187,7 @@ def draw_loop(seed, bug=None, **fixed):
             optimizer.step()
             backward(batch)
             model.weight.grad = None
-        if bug == "a frozen intercept":
+        if bug == "frozen_parameters":
             model.bias.grad = None
         if bug == "noisy gradients":
             model.weight.grad += 0.1 * torch.randn_like(model.weight)

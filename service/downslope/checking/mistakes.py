@@ -72,7 +72,9 @@ def _fitted_scale(loop: Loop) -> list[float]:
         for scale in (1.0, 2.0)
     )
     best = float(1 + one @ (one - two) / ((one - two) @ (one - two)))
-    return [float(f"{best:.3g}"), best] if 0 < best < np.inf else []
+    if not 0 < best < np.inf or loop.changed(gradient_scale=best / 1000).reproduces():
+        return []  # The loop ignores its gradient, and this scale is only rounding.
+    return [float(f"{best:.3g}"), best]
 
 
 def wrong_sign(loop: Loop) -> Suspects:
@@ -263,6 +265,29 @@ def intercept_last(loop: Loop) -> Suspects:
         )
 
 
+def frozen_parameters(loop: Loop, names: str) -> Suspects:
+    """`names` lists the parameters that should have moved and never do."""
+    still = loop.still
+
+    def gradient(loop: Loop, steps: Steps) -> Array:
+        whole = _summed(steps, _slopes(loop, steps, steps.y))
+        return np.where(np.append(still, True), 0.0, whole)
+
+    if still.all():
+        said = (
+            "No parameter ever moves. Either the update is not applied, as without backward() "
+            "or step(), or each state was recorded without a copy."
+        )
+    else:
+        said = (
+            f"The loop never moves {names}. Give every parameter a gradient and an update, "
+            "and record each with a copy."
+        )
+    yield replace(loop, ignored=still), said
+    if loop.transforms.clip_norm:  # A parameter without a gradient adds nothing to the norm.
+        yield replace(loop, ignored=still, gradient=gradient), said
+
+
 def _slopes(loop: Loop, steps: Steps, y: Array) -> Array:
     return loop.objective.design.loss.slope(np.matvec(steps.rows, steps.before), y)
 
@@ -290,9 +315,13 @@ CATALOGUE: dict[MistakeCode, Callable[[Loop], Suspects]] = {
 }
 
 
-def explain(loop: Loop) -> list[Explanation]:
+def explain(loop: Loop, frozen: str) -> list[Explanation]:
+    """Return the mistakes that reproduce the loop. `frozen` lists what wrongly never moves."""
+    catalogue = {} if loop.still.all() else dict(CATALOGUE)
+    if frozen:
+        catalogue["frozen_parameters"] = partial(frozen_parameters, names=frozen)
     explanations = []
-    for code, mistake in CATALOGUE.items():
+    for code, mistake in catalogue.items():
         if message := next(
             (message for suspect, message in mistake(loop) if suspect.reproduces()), None
         ):

@@ -14,7 +14,7 @@ import numpy as np
 from downslope import control
 from downslope.checking.precision import Rounding
 from downslope.solvers import families
-from downslope.solvers.arrays import Array, Indices
+from downslope.solvers.arrays import Array, Indices, Mask
 from downslope.solvers.batches import BatchStream
 from downslope.solvers.plan import Plan
 from downslope.solvers.pointwise import Pointwise
@@ -68,12 +68,24 @@ class Loop:
     reset_every: int | None = None
     keeps_count: bool = False
     """Whether the step number runs on when the state is reset."""
+    ignored: Mask | bool = False
+    """The parameters that `reproduces` does not compare."""
 
     def changed(self, **transforms: Any) -> "Loop":
         return replace(self, transforms=replace(self.transforms, **transforms))
 
     def reproduces(self) -> bool:
-        return all((np.abs(error) <= tolerance).all() for error, tolerance in self.errors())
+        return all(
+            ((np.abs(error) <= tolerance) | self.ignored).all()
+            for error, tolerance in self.errors()
+        )
+
+    @property
+    def still(self) -> Mask:
+        """For each parameter, whether it stays within rounding of its start."""
+        path = self.states[:, :-1]
+        still: Mask = (np.abs(path - path[0]) <= self.rounding.of(path[0])).all(axis=0)
+        return still
 
     def errors(self) -> Iterator[tuple[Array, Array]]:
         """Each state less the expected one, and its tolerance, as (steps, parameters). The first chunks are short."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from downslope import control
+from downslope.checking.ending import missing_update
 from downslope.checking.mistakes import explain
 from downslope.checking.precision import find_rounding
 from downslope.checking.replay import LANES, Loop
@@ -15,9 +16,9 @@ from downslope.errors import Fix, InvalidInputError
 from downslope.fitting.planning import check_l1, make_plan, outline
 from downslope.fitting.preparation import held_out_count, prepare
 from downslope.fitting.sources import open_source
-from downslope.schemas.checks import CheckRequest, CheckResponse
+from downslope.schemas.checks import CheckRequest, CheckResponse, Explanation
 from downslope.schemas.optimizers import METHODS, Transformed
-from downslope.solvers.arrays import Array
+from downslope.solvers.arrays import Array, Mask
 from downslope.solvers.pointwise import Pointwise
 from downslope.wording import counted, listed, printable
 
@@ -33,11 +34,28 @@ class Judged:
     errors: Array
     """(steps, parameters): each state less the expected one."""
     tolerances: Array
+    missing: Array | None
+    """The update that should have come next, if the loop stopped early."""
+
+    @property
+    def wrong(self) -> Mask:
+        """(steps, parameters): whether each error is past its tolerance."""
+        return np.abs(self.errors) > self.tolerances
 
     @property
     def first_mismatch(self) -> int | None:
-        wrong = (np.abs(self.errors) > self.tolerances).any(axis=1)
-        return int(wrong.argmax()) + 1 if wrong.any() else None
+        """The first step that is wrong or missing."""
+        if self.wrong.any():
+            return int(self.wrong.any(axis=1).argmax()) + 1
+        return None if self.missing is None else len(self.errors) + 1
+
+    @property
+    def frozen(self) -> str:
+        """The names of the parameters that should have moved and never do, or "" if none."""
+        places = np.flatnonzero(self.loop.still & self.wrong.any(axis=0))
+        if not places.size:
+            return ""
+        return printable(listed([self.names[place] for place in places]))[:500]
 
 
 @contextmanager
@@ -59,6 +77,7 @@ def judged(request: CheckRequest, context: Context) -> Iterator[Judged]:
     ):
         reason = "The trajectory does not begin with initial_parameters."
         raise InvalidInputError(reason, "/trajectory/0", code="conflicting_fields", remedy=SHIFTED)
+    stop = config.stop
     config = config.model_copy(
         update={
             "initial_parameters": trajectory[0].tolist(),
@@ -85,17 +104,20 @@ def judged(request: CheckRequest, context: Context) -> Iterator[Judged]:
             plan.rates(np.arange(steps)),
         )
         errors, tolerances = map(np.concatenate, zip(*loop.errors(), strict=True))
-        yield Judged(loop, names, np.nan_to_num(errors, nan=np.finfo(float).max), tolerances)
+        errors = np.nan_to_num(errors, nan=np.finfo(float).max)
+        yield Judged(loop, names, errors, tolerances, missing_update(loop, stop))
 
 
 def check(request: CheckRequest, context: Context) -> CheckResponse:
     with judged(request, context) as found:
         loop, step, errors = found.loop, found.first_mismatch, np.abs(found.errors)
-        ranked = errors if step is None else np.where(errors > found.tolerances, errors, 0.0)
+        ranked = np.where(found.wrong, errors, 0.0) if found.wrong.any() else errors
         worst = np.unravel_index(ranked.argmax(), errors.shape)
-        explanations, actual, expected = explain(loop) if step else [], None, None
+        explanations: list[Explanation] = []
+        actual = expected = None
         message = f"All {counted(len(errors), 'step')} match {request.optimizer.method} in {loop.rounding.precision}."
-        if step:
+        if step and step <= len(errors):
+            explanations = explain(loop, found.frozen)
             actual = (loop.states[step] - loop.states[step - 1])[:-1]
             expected = actual - found.errors[step - 1]
             place = int((errors[step - 1] - found.tolerances[step - 1]).argmax())
@@ -113,6 +135,15 @@ def check(request: CheckRequest, context: Context) -> CheckResponse:
                         *_remarks(found, step, request),
                     ]
                 )
+        elif found.missing is not None:
+            expected = found.missing
+            actual = np.zeros_like(expected)
+            message = (
+                f"The trajectory matches {request.optimizer.method} as far as it goes, but it "
+                f"ends after {len(errors):,} of {loop.plan.max_steps:,} steps."
+            )
+        if found.missing is not None:
+            explanations += _stopped_early(loop, explanations, request)
         return CheckResponse(
             matches=step is None,
             message=message,
@@ -126,6 +157,25 @@ def check(request: CheckRequest, context: Context) -> CheckResponse:
             actual_update=actual,
             explanations=explanations,
         )
+
+
+def _stopped_early(
+    loop: Loop, others: list[Explanation], request: CheckRequest
+) -> list[Explanation]:
+    """Return the explanation of a short trajectory, unless a missing start accounts for it."""
+    steps = len(loop.rates)
+    stated = loop.plan.max_steps
+    message = f"The loop took {steps:,} of the {stated:,} steps that the optimizer states"
+    if vars(request.optimizer)["stop"]:
+        message += ", and no rule in stop holds where it ended."
+    else:
+        message += ". If it has a stop rule, give that as stop."
+    message += f" Look for an early break or return, or set max_steps to {steps} if that is meant."
+    if steps == stated - 1:
+        if any(each.code == "shifted_trajectory" for each in others):
+            return []
+        message += f" {SHIFTED}"
+    return [Explanation(code="stopped_early", message=message)]
 
 
 def _remarks(found: Judged, step: int, request: CheckRequest) -> Iterator[str]:
@@ -145,10 +195,8 @@ def _remarks(found: Judged, step: int, request: CheckRequest) -> Iterator[str]:
         and len(np.unique(loop.states)) > 20
     ):
         yield "Its numbers are in half precision, which cannot be checked. Run the loop in float32."
-    if (loop.states == loop.states[0]).all():
-        yield "All its states are equal: either nothing moves, or each was recorded without a copy."
-    elif step == 1 and len(loop.states) == loop.plan.max_steps:
-        yield f"It has {len(loop.states):,} states, one too few for the optimizer's steps. {SHIFTED}"
+    if found.frozen:
+        yield f"The loop never moves {found.frozen}."
     if request.model.loss == "huber" and request.model.huber_delta is None:
         yield "model.huber_delta was chosen from the data. Give the loop's own, which in torch is 1 by default."
     if loop.plan.batching.shuffled:

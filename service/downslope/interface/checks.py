@@ -52,7 +52,8 @@ class CheckResult(CheckResponse, _Shown):
         for place in sorted((-abs(errors)).argsort()[:SHOWN_PARAMETERS]):
             updates = f"{self.expected_update[place]:.7g}", f"{self.actual_update[place]:.7g}"
             rows.append((self.parameter_names[place], *updates, f"{errors[place]:.2g}"))
-        causes = [
-            f"{each.code} reproduces every step. {each.message}" for each in self.explanations
-        ]
+        causes = []
+        for each in self.explanations:
+            claim = ":" if each.code == "stopped_early" else " reproduces every step."
+            causes.append(f"{each.code}{claim} {each.message}")
         return Report([self.message], rows, causes)

@@ -24,6 +24,8 @@ MistakeCode = Literal[
     "coupled_decay",
     "shifted_trajectory",
     "intercept_last",
+    "frozen_parameters",
+    "stopped_early",
 ]
 
 
@@ -56,13 +58,13 @@ class Explanation(Reply):
 
 class CheckResponse(Reply):
     matches: bool
-    """Whether every step is, but for rounding, what the optimizer gives from the trajectory's previous state."""
+    """Whether no step is missing, and each is what the optimizer gives, but for rounding."""
     message: str
     """The verdict in words."""
     steps: int
     """How many were judged."""
     first_mismatch: int | None
-    """The first wrong step. Step k leads to state k of the trajectory."""
+    """The first wrong or missing step. Step k leads to state k of the trajectory."""
     max_error: float
     """The greatest error of one parameter in one step. If some are past their tolerance, the greatest of those."""
     tolerance: float
@@ -74,6 +76,6 @@ class CheckResponse(Reply):
     expected_update: OptionalVector | None
     """What the optimizer adds to the parameters at `first_mismatch`."""
     actual_update: OptionalVector | None
-    """What the loop added."""
+    """What the loop added, which is zero for a missing step."""
     explanations: list[Explanation]
     """Each known mistake that reproduces the whole trajectory, and no other."""

@@ -1,7 +1,7 @@
 """How columns became features, kept so that new rows become features in the same way."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,9 +12,9 @@ from downslope.errors import InvalidInputError
 from downslope.features.expressions import Steps, evaluate
 from downslope.tables.names import NameIndex
 from downslope.tables.records import cell_pointer
-from downslope.tables.table import Column, ColumnType, Floats, Table
+from downslope.tables.table import OFFSETS, Column, ColumnType, Floats, Table
 from downslope.tables.values.cells import CONVENTIONS, Cell, as_cell, is_missing, label, read_cell
-from downslope.tables.values.dates import usual_orders
+from downslope.tables.values.dates import usual_orders, utc_offset
 from downslope.tables.values.day_numbers import DAY_NUMBERS, days_of
 from downslope.tables.values.levels import level_key
 from downslope.tables.values.numerals import clock_notation, currency_of
@@ -46,6 +46,8 @@ class Variable:
     """Numbers that stand for a missing value."""
     sign: str = ""
     """The currency sign, or "%", that the fitted values were written with."""
+    mark: str | None = None
+    """The decimal mark of the fitted file, where this column's own values did not need one."""
 
     @classmethod
     def of(cls, column: Column) -> Self:
@@ -56,6 +58,7 @@ class Variable:
             column.convention,
             gaps=column.gaps,
             sign="".join(column.signs[:1]),
+            mark=column.mark,
         )
 
     @property
@@ -132,6 +135,8 @@ class Variable:
                 return {days_of(np.array([number]), self.convention).item()}
         elif self.convention:
             return {read_cell(cell, self.type, self.convention)}
+        if self.mark and (number := read_cell(cell, "number", self.mark)) is not None:
+            return {number}
         if self.type == "number" and "," not in text:
             return {read_cell(cell, "number", ".")}
         conventions = usual_orders(text) if self.type == "date" else CONVENTIONS[self.type]
@@ -150,6 +155,12 @@ def unnamed_width(table: Table) -> int:
         if len(places) == len(table.columns) and all(map(str.isdecimal, places))
         else 0
     )
+
+
+def offsets_of(table: Table, positions: Iterable[int]) -> dict[int, Floats]:
+    """Return the UTC offsets of those of these columns that have any, by place in `positions`."""
+    keys = [(table.columns[at].name, OFFSETS) for at in positions]
+    return {place: table.extras[key] for place, key in enumerate(keys) if key in table.extras}
 
 
 def safe_widths(table: Table, sources: Iterable[int], targets: Iterable[int]) -> tuple[int, ...]:
@@ -200,31 +211,43 @@ class Encoding:
     def encode(self, records: list[dict[str, Any]], pointer: str) -> Floats:
         """Shape (records, features). Keys that the fit did not use are ignored."""
         values = np.empty((len(self.sources), len(records)))
+        offsets = {
+            position: np.zeros(len(records))
+            for position, source in enumerate(self.sources)
+            if source.type == "date"
+        }
         for row, record in enumerate(records):
             for position, (source, key) in enumerate(
                 zip(self.sources, self._keys(record), strict=True)
             ):
+                cell = as_cell(record.get(key))
+                if position in offsets:
+                    offsets[position][row] = utc_offset(cell)
                 try:
-                    values[position, row] = source.read(as_cell(record.get(key)))
+                    values[position, row] = source.read(cell)
                 except ValueError as error:
                     where = cell_pointer(pointer, row, key, record)
                     raise InvalidInputError(
                         f"Row {row + 1} to predict {error}.", where, code="unusable_value"
                     ) from None
-        return self.expand_all(list(values), pointer)
+        return self.expand_all(list(values), offsets, pointer)
 
-    def expand_all(self, columns: Sequence[Floats], pointer: str) -> Floats:
+    def expand_all(
+        self, columns: Sequence[Floats], offsets: Mapping[int, Floats], pointer: str
+    ) -> Floats:
         reasons: Reasons = {}
-        x = self.expand(columns, reasons)
+        x = self.expand(columns, offsets, reasons)
         for row, reason in sorted(reasons.items()):
             raise InvalidInputError(
                 f"Row {row + 1} to predict {reason}.", f"{pointer}/{row}", code="unusable_value"
             )
         return x
 
-    def expand(self, columns: Sequence[Floats], reasons: Reasons) -> Floats:
+    def expand(
+        self, columns: Sequence[Floats], offsets: Mapping[int, Floats], reasons: Reasons
+    ) -> Floats:
         """From the sources' values to shape (rows, features). Adds the rows for which a formula gives nothing."""
-        values = [evaluate(each.steps, columns) for each in self.derived]
+        values = [evaluate(each.steps, columns, offsets) for each in self.derived]
         for variable, column in zip(self.variables, values, strict=False):
             usable = np.isin(column, variable.values) if variable.levels else np.isfinite(column)
             fault = f"a level that the fit has not seen. Use one of {quoted_list(variable.levels)}"

@@ -47,7 +47,8 @@ class FormulaPowers:
         lower = (
             (at, each[:place] + each[place + 1 :])
             for each in self._products
-            for place, at in enumerate(each)
+            for at in set(each)
+            for place in [each.index(at)]
         )
         return [(at, rest) for at, rest in lower if rest and rest not in self._products]
 

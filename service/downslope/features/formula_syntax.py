@@ -17,7 +17,8 @@ from formulaic.parser.types import ASTNode, Token
 
 from downslope import control
 from downslope.errors import InvalidInputError
-from downslope.features.expressions import NAMED, OF_DATES, Steps
+from downslope.features.expressions import AS_WRITTEN, NAMED, OF_DATES, Steps
+from downslope.features.selection import as_numbers
 from downslope.tables.names import NameIndex
 from downslope.tables.table import Column
 from downslope.tables.values.cells import as_cell, label
@@ -28,6 +29,8 @@ MOST_PARTS = 8
 """Of one interaction."""
 MOST_STEPS = 100
 """Of one expression."""
+HIGHEST_DEGREE = 100
+"""Of poly(x, k)."""
 _SYMBOLS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
 _ALLOWED = f"A formula may use columns, numbers, + - * / ** inside I(...), and {', '.join(list(NAMED)[1:])}, poly and C."
 
@@ -41,6 +44,8 @@ class Part:
     categorical: bool = False
     reference: str | None = None
     degree: int = 1
+    boolean: bool = field(default=False, compare=False)
+    """Whether it is a bare column of booleans: a category that keeps its name while it can."""
 
 
 Terms = dict[frozenset[Part], tuple[Part, ...]]
@@ -63,7 +68,7 @@ class Reader:
     """The columns that `.` stands for, given the target."""
     most_terms: int
 
-    def read(self, text: str) -> tuple[Part, Terms]:
+    def read(self, text: str, *, target_only: bool = False) -> tuple[Part, Terms]:
         try:
             tree = _tree(text)
             if (
@@ -76,6 +81,8 @@ class Reader:
                 )
             if not isinstance(sides[0], Token) or (target := self._part(sides[0])).degree > 1:
                 raise wrong("The left of ~ must be one target.", "Put arithmetic inside I(...).")
+            if target_only:
+                return target, {}
             return target, self._sum(sides[1], target, dict(_INTERCEPT))
         except (RecursionError, MemoryError):
             raise wrong(
@@ -157,9 +164,10 @@ class Reader:
             )
 
     def _column(self, at: int) -> Part:
-        return Part(
-            (at,), self.columns[at].name, self.columns[at].type == "text" or at in self.categories
-        )
+        column = self.columns[at]
+        categorical = column.type in ("text", "boolean") or at in self.categories
+        boolean = column.type == "boolean" and at not in self.categories
+        return Part((at,), column.name, categorical, boolean=boolean)
 
     def _part(self, token: Token) -> Part:
         if token.kind is Token.Kind.NAME or (
@@ -193,16 +201,19 @@ class Reader:
                 levels = [_reference(each) for each in (*rest, *keywords)]
                 if len(levels) > 1 or (part := self._call(inner, names)).degree > 1:
                     raise ValueError
-                return replace(part, categorical=True, reference=levels[0] if levels else None)
+                reference = levels[0] if levels else None
+                return replace(part, categorical=True, reference=reference, boolean=False)
             case ast.Call(
                 func=ast.Name(id="poly"), args=[inner, ast.Constant(value=int(degree))], keywords=[]
             ):
                 if degree < 1:
                     raise ValueError
-                self._count(degree)
+                if degree > HIGHEST_DEGREE:
+                    reason = f"poly(x, k) takes a k of at most {HIGHEST_DEGREE}."
+                    raise wrong(reason, "Lower it.", "past_limit")
                 return replace(self._number(inner, names), degree=int(degree))
         part = self._number(node, names)
-        return replace(part, categorical=part.steps[-1] in OF_DATES)
+        return replace(part, categorical=part.steps[-1] == AS_WRITTEN)
 
     def _number(self, node: ast.expr, names: dict[str, str]) -> Part:
         steps = self._steps(node, names)
@@ -221,7 +232,10 @@ class Reader:
                 at = self.index.find(names.get(name, name), POINTER)
                 if self.columns[at].type == "text":
                     reason = f"Column {quoted(self.columns[at].name)} holds text, and arithmetic needs numbers."
-                    raise wrong(reason, "Use it as a term of its own.", "wrong_column_type")
+                    remedy, fix = as_numbers(self.columns[at], "Use it as a term of its own.")
+                    raise InvalidInputError(
+                        reason, POINTER, code="wrong_column_type", remedy=remedy, fix=fix
+                    )
                 return (at,)
             case ast.Constant(value=int(number) | float(number)) if abs(number) < 1e308:
                 return ((float(number),),)
@@ -235,11 +249,11 @@ class Reader:
                 )
             case ast.Call(func=ast.Name(id=name), args=[inner], keywords=[]) if name in NAMED:
                 steps = self._steps(inner, names)
-                if name in OF_DATES and not (
-                    isinstance(steps[0], int) and self.columns[steps[0]].type == "date"
-                ):
+                if name not in OF_DATES:
+                    return (*steps, name)
+                if not (isinstance(steps[0], int) and self.columns[steps[0]].type == "date"):
                     raise wrong(f"{name}(...) needs a column of dates.", code="wrong_column_type")
-                return (*steps, name)
+                return (*steps, name, AS_WRITTEN)
         raise ValueError
 
 

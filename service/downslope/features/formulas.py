@@ -9,12 +9,11 @@ import numpy as np
 from downslope import control
 from downslope.errors import InvalidInputError
 from downslope.features import selection
-from downslope.features.defaults import left_out_by_default
-from downslope.features.encoding import Derived, Encoding, Variable, safe_widths
-from downslope.features.expressions import evaluate
+from downslope.features.encoding import Derived, Encoding, Variable, offsets_of, safe_widths
+from downslope.features.expressions import AS_WRITTEN, evaluate
 from downslope.features.formula_syntax import POINTER, Part, Reader, Terms, wrong
 from downslope.features.selection import TARGET, WEIGHTS, Rows, Selection
-from downslope.features.targets import check_values
+from downslope.features.targets import POSITIVE_CLASS, encode_target, find_class
 from downslope.features.terms import Factor, Features, check_size
 from downslope.schemas.datasets import Model, TableFields
 from downslope.settings import Settings
@@ -29,8 +28,16 @@ Coding = dict[Part, bool]
 
 
 def select_by_formula(
-    table: Table, fields: TableFields, model: Model, settings: Settings, within: Mask | None = None
+    table: Table,
+    fields: TableFields,
+    model: Model,
+    settings: Settings,
+    within: Mask | None = None,
+    *,
+    cluster: str | None = None,
+    settled: Features | None = None,
 ) -> tuple[Selection, Features]:
+    """Return the arrays and the terms. `settled` has the terms of an earlier fit, to repeat."""
     if model.degree > 1:
         reason, remedy = (
             "A formula gives its own powers.",
@@ -40,17 +47,18 @@ def select_by_formula(
     index = NameIndex([column.name for column in table.columns])
     reserved = {} if fields.weights is None else {index.find(fields.weights, WEIGHTS): WEIGHTS}
     categories = selection.named(index, fields.categorical, "categorical", reserved)
-    excluded, reasons = selection.named(index, fields.exclude, "exclude", {}), dict[int, str]()
+    selection.named(index, fields.exclude, "exclude", {})
+    reasons: dict[int, str] = {}
 
     def others(target: Part) -> list[int]:
         taken = {*reserved, *_columns(target)}
-        reasons.update(
-            left_out_by_default(table, taken, excluded, categories, True, fields.missing == "drop")
-        )
+        reasons.update(selection.not_features(table, fields, taken, categories, True, cluster))
         return [at for at in range(len(table.columns)) if at not in taken and at not in reasons]
 
     reader = Reader(table.columns, index, frozenset(categories), others, settings.max_columns)
-    target, terms = reader.read(fields.formula or "")
+    target, terms = reader.read(fields.formula or "", target_only=settled is not None)
+    if settled:
+        return _repeat(table, target, model, settled.encoding, reserved), settled
     if not model.fit_intercept:
         terms.pop(frozenset(), None)
     parts = list(dict.fromkeys(replace(part, degree=1) for term in terms.values() for part in term))
@@ -73,15 +81,9 @@ def select_by_formula(
     }
     cautions = review(table, used, dict.fromkeys(read, POINTER), dict.fromkeys(as_levels, POINTER))
     rows, because = selection.complete_rows(table, list(used), within)
-    if len(target.steps) == 1:
-        y, classes = selection.target_values(table, _columns(target)[0], rows, model.loss)
-    else:
-        y, classes = _values(target, table, rows), ()
-        check_values(
-            model.loss,
-            y,
-            lambda row: (f"{_row(table, rows, row)} of {quoted(target.name)}", POINTER),
-        )
+    y, classes = _target(target, table, rows, model)
+    if target.reference is not None:
+        y, classes = _from_reference(target, y, classes, model)
 
     check_size(len(y), len(parts), settings, POINTER)
     control.reserve(
@@ -94,9 +96,11 @@ def select_by_formula(
         variables[part] = _variable(part, table, values[part], settings)
     coded = _coded(terms, variables, len(y), settings)
     whole = {part for _, coding in coded for part, keeps_first in coding.items() if keeps_first}
-    variables = {
-        part: replace(each, baselines=int(part not in whole)) for part, each in variables.items()
-    }
+    for part, variable in variables.items():
+        if part in whole:
+            variables[part] = replace(variable, baselines=0)
+        elif part.boolean:  # Its only indicator is the column itself.
+            variables[part] = Variable(part.name, "boolean")
     widths = [len(each.feature_names) for each in variables.values()]
     starts = dict(zip(parts, np.cumsum([0, *widths]).tolist(), strict=False))
 
@@ -145,6 +149,68 @@ def select_by_formula(
     return chosen, features
 
 
+def _repeat(
+    table: Table, target: Part, model: Model, encoding: Encoding, weights: dict[int, str]
+) -> Selection:
+    """Return the arrays of an earlier fit, whatever its formula would mean today."""
+    index = NameIndex([column.name for column in table.columns])
+    read = [index.find(source.name) for source in encoding.sources]
+    rows, because = selection.complete_rows(table, list({*read, *_columns(target), *weights}))
+    y, classes = _target(target, table, rows, model)
+    control.reserve(16 * len(y) * len(encoding.feature_names))
+    columns = [table.numbers[:, at][rows] for at in read]
+    offsets = {place: seconds[rows] for place, seconds in offsets_of(table, read).items()}
+    return Selection(
+        blocks=(encoding.expand(columns, offsets, {}),),
+        y=y,
+        weights=next((selection.weight_values(table, at, rows) for at in weights), None),
+        target=target.name,
+        rows_dropped=table.rows - len(y),
+        dropped_because=because,
+        left_out={},
+        encoding=encoding,
+        classes=classes,
+        kept=None if isinstance(rows, slice) else rows,
+    )
+
+
+def _target(target: Part, table: Table, rows: Rows, model: Model) -> tuple[Array, tuple[str, ...]]:
+    if len(target.steps) == 1:
+        return selection.target_values(table, _columns(target)[0], rows, model)
+
+    def place(row: int) -> tuple[str, str]:
+        return f"{_row(table, rows, row)} of {quoted(target.name)}", POINTER
+
+    return encode_target(_values(target, table, rows), model, place)
+
+
+def _from_reference(
+    target: Part, y: Array, classes: tuple[str, ...], model: Model
+) -> tuple[Array, tuple[str, ...]]:
+    """Return y and its classes such that the level in C(y, level) is the baseline, and so is 0."""
+    if not classes:
+        raise InvalidInputError(
+            f"The formula gives {quoted(target.name)} a baseline class, and the {model.loss} loss "
+            "has no classes.",
+            POINTER,
+            code="conflicting_fields",
+            remedy='Set model.loss to "logistic", or write the target without C(...).',
+            fix={"model": {"loss": "logistic"}},
+        )
+    if find_class(classes, target.reference or "", POINTER) == classes[0]:
+        return y, classes
+    if model.positive_class is not None:
+        raise InvalidInputError(
+            f"The formula makes {quoted(classes[1])} the baseline class, and positive_class makes "
+            "it the positive one.",
+            POSITIVE_CLASS,
+            code="conflicting_fields",
+            remedy="Leave positive_class out, or write the target without C(...).",
+            fix={"model": {"positive_class": None}},
+        )
+    return 1 - y, classes[::-1]
+
+
 def _columns(part: Part) -> list[int]:
     return [step for step in part.steps if isinstance(step, int)]
 
@@ -154,7 +220,12 @@ def _row(table: Table, rows: Rows, row: int) -> str:
 
 
 def _values(part: Part, table: Table, rows: Rows) -> Array:
-    values = evaluate(part.steps, list(table.numbers.T))[rows]
+    offsets = offsets_of(table, range(len(table.columns))) if AS_WRITTEN in part.steps else {}
+    for at in offsets.keys() & _columns(part):
+        if np.isnan(offsets[at]).any():
+            reason = f"The time zone of column {quoted(table.columns[at].name)} is not known here."
+            raise wrong(reason, "Convert it to a zone such as Europe/Berlin.", "unusable_value")
+    values = evaluate(part.steps, list(table.numbers.T), offsets)[rows]
     if len(part.steps) > 1 and not (finite := np.isfinite(values)).all():
         row = int(finite.argmin())
         cells = [
@@ -180,7 +251,7 @@ def _variable(part: Part, table: Table, values: Array, settings: Settings) -> Va
     )
     if not part.categorical:
         return variable
-    marks = np.unique(values)[: settings.max_columns + 2].tolist()
+    marks = [0.0, 1.0] if part.boolean else np.unique(values)[: settings.max_columns + 2].tolist()
     levels = list(selection.category(variable, marks, by_number=False).levels)
     if len(levels) < 2:
         reason = f"{quoted(part.name)} is {quoted(levels[0])} in every row used, so there is nothing to compare it with."

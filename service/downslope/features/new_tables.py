@@ -1,17 +1,17 @@
 """A second table, read as the first one was. A row that cannot be is given a reason, and fails no other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from downslope.errors import InvalidInputError
-from downslope.features.encoding import Encoding, Reasons, Variable, unnamed_width
+from downslope.features.encoding import Encoding, Reasons, Variable, offsets_of, unnamed_width
 from downslope.solvers.arrays import Array
 from downslope.tables.doubts import refusal
 from downslope.tables.names import NameIndex
-from downslope.tables.table import Column, Table
+from downslope.tables.table import Column, Doubt, Table
 from downslope.tables.values.cells import Cell
-from downslope.tables.values.dates import write_date
+from downslope.tables.values.dates import utc_offset, write_date
 from downslope.tables.values.numerals import CLOCKS
 from downslope.wording import quoted, quoted_list
 
@@ -24,6 +24,8 @@ class NewTable:
     encoding: Encoding
     positions: list[int]
     """The column for each of the encoding's sources."""
+    values: list[Array]
+    """The numbers of each of those columns."""
 
     def __len__(self) -> int:
         return self.table.rows
@@ -59,20 +61,27 @@ class NewTable:
             for row in doubt.rows:
                 if span.start <= row < span.stop and np.isnan(self.table.numbers[row, -1]):
                     reasons.setdefault(row - span.start, why)
-        for source, at in zip(self.encoding.sources, self.positions, strict=True):
-            for row in _written_otherwise(
-                source, self.table.columns[at], self.table.numbers[span, at], span.start
-            ):
+        offsets = {
+            place: seconds[span]
+            for place, seconds in offsets_of(self.table, self.positions).items()
+        }
+        columns = [self.table.columns[at] for at in self.positions]
+        given = list(zip(self.encoding.sources, columns, self.values, strict=True))
+        for place, (source, column, values) in enumerate(given):
+            for row in _written_otherwise(source, column, values[span], span.start):
                 reasons.setdefault(row, f"does not have {quoted(source.name)} {_as_fitted(source)}")
-        columns = [
-            _read(source, self.table.columns[at], self.table.numbers[span, at], reasons)
-            for source, at in zip(self.encoding.sources, self.positions, strict=True)
-        ]
-        return self.encoding.expand(columns, reasons), reasons
+            if source.type == "date" and column.levels:
+                by_level = np.array([utc_offset(level) for level in column.levels])
+                offsets[place] = by_level[np.nan_to_num(values[span]).astype(int)]
+        read = [_read(source, column, values[span], reasons) for source, column, values in given]
+        return self.encoding.expand(read, offsets, reasons), reasons
 
 
 def match_table(table: Table, encoding: Encoding, pointer: str) -> NewTable:
-    """Refuses what would put every row in doubt, such as an open order of dates."""
+    """Find the fit's columns in a table, and refuse what would put every row in doubt.
+
+    A decimal mark or an order of dates that the table leaves open is taken from the fit.
+    """
     index = NameIndex([column.name for column in table.columns])
     positions = [index.find(source.name, pointer) for source in encoding.sources]
     if encoding.widths and (width := unnamed_width(table)) not in (0, *encoding.widths):
@@ -86,9 +95,14 @@ def match_table(table: Table, encoding: Encoding, pointer: str) -> NewTable:
     for doubt in table.doubts:
         if not doubt.rows:
             raise refusal(doubt, pointer)
-    for source, column in zip(
-        encoding.sources, (table.columns[at] for at in positions), strict=True
-    ):
+    values = []
+    for source, at in zip(encoding.sources, positions, strict=True):
+        column = table.columns[at]
+        convention = (source.convention or "").partition(" ")[0] or source.mark or ""
+        values.append(table.extras.get((column.name, convention), table.numbers[:, at]))
+        if (column.name, convention) in table.extras:
+            open_doubts = (doubt for doubt in column.doubts if not _asks_convention(doubt))
+            column = replace(column, doubts=tuple(open_doubts))
         for doubt in column.doubts:
             some_cells = doubt.code == "unusable_value" and (doubt.rows or doubt.choices)
             by_spelling = doubt.code == "ambiguous_value" and column.levels
@@ -100,7 +114,11 @@ def match_table(table: Table, encoding: Encoding, pointer: str) -> NewTable:
                 raise refusal(doubt, pointer, is_feature=source.type == "text")
         if source.type == column.type == "number":
             _check_unit(source, column, pointer)
-    return NewTable(table, encoding, positions)
+    return NewTable(table, encoding, positions, values)
+
+
+def _asks_convention(doubt: Doubt) -> bool:
+    return any(choice.fix["upload"].keys() & {"decimal", "date_order"} for choice in doubt.choices)
 
 
 def _check_unit(source: Variable, column: Column, pointer: str) -> None:

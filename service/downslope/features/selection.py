@@ -1,28 +1,30 @@
 """From a table and column names to the arrays of a fit."""
 
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Container, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from downslope.errors import InvalidInputError
+from downslope.errors import Fix, InvalidInputError
 from downslope.features.defaults import is_ones, left_out_by_default
 from downslope.features.encoding import Encoding, Variable, safe_widths
-from downslope.features.targets import check_values, two_classes
-from downslope.features.terms import WHOLE_NUMBERS, check_size
-from downslope.schemas.datasets import TableFields
+from downslope.features.targets import encode_target
+from downslope.features.terms import check_size
+from downslope.schemas.datasets import Model, TableFields
 from downslope.settings import Settings
 from downslope.solvers.losses import LossName
 from downslope.tables.doubts import review
 from downslope.tables.names import NameIndex
-from downslope.tables.table import Column, Floats, Table
+from downslope.tables.table import WHOLE_NUMBERS, Column, ColumnType, Floats, Table
 from downslope.tables.values.cells import label, read_cell
 from downslope.tables.values.dates import write_date
 from downslope.wording import counted, listed, quoted
 
 TARGET, WEIGHTS = "/dataset/target", "/dataset/weights"
+CLUSTER = "/inference/covariance/cluster"
+_PLAIN = Model()
 
 #: The rows to use: all of them, which keeps views, or a mask.
 Rows = slice | NDArray[np.bool_]
@@ -42,7 +44,7 @@ class Selection:
     encoding: Encoding
     #: How values in the columns used were reinterpreted.
     cautions: tuple[str, ...] = ()
-    #: The words that a y of 0 and 1 stands for.
+    #: Under the logistic loss, the classes that a y of 0 and 1 stands for.
     classes: tuple[str, ...] = ()
     #: Which of the table's rows are used, if not all.
     kept: NDArray[np.bool_] | None = None
@@ -57,8 +59,8 @@ def select(
     fields: TableFields,
     settings: Settings,
     *,
-    intercept: bool = True,
-    loss: LossName = "squared",
+    model: Model = _PLAIN,
+    cluster: str | None = None,
     encoding: Encoding | None = None,
     within: NDArray[np.bool_] | None = None,
 ) -> Selection:
@@ -76,9 +78,7 @@ def select(
     excluded = named(index, fields.exclude, "exclude", {})
     categories = named(index, fields.categorical, "categorical", reserved)
     if fields.features is None:
-        reasons = left_out_by_default(
-            table, reserved, excluded, categories, intercept, fields.missing == "drop"
-        )
+        reasons = not_features(table, fields, reserved, categories, model.fit_intercept, cluster)
         chosen = {
             at: "/dataset"
             for at in range(len(table.columns))
@@ -104,12 +104,12 @@ def select(
 
     used = reserved | chosen
     for position, pointer in used.items():
-        check_usable(table.columns[position], pointer, fields.missing, loss)
+        check_usable(table.columns[position], pointer, fields.missing, model.loss)
     cautions = review(table, used, chosen, categories) if encoding is None else ()
     rows, because = complete_rows(table, list(used), within)
-    y, classes = target_values(table, y_at, rows, loss)
+    y, classes = target_values(table, y_at, rows, model)
     if encoding is None:
-        sources = _variables(table, chosen, rows, categories.keys(), intercept, settings)
+        sources = _variables(table, chosen, rows, categories.keys(), model.fit_intercept, settings)
     else:
         sources = {index.find(source.name): source for source in encoding.sources}
     _check_features(list(sources.values()), left_out, len(y), settings)
@@ -127,6 +127,26 @@ def select(
         classes=classes,
         kept=None if isinstance(rows, slice) else rows,
     )
+
+
+def not_features(
+    table: Table,
+    fields: TableFields,
+    reserved: Collection[int],
+    categories: Collection[int],
+    intercept: bool,
+    cluster: str | None,
+) -> dict[int, str]:
+    """Return why each column that is not `reserved` is no default feature, by its position."""
+    index = NameIndex([column.name for column in table.columns])
+    excluded = named(index, fields.exclude, "exclude", {})
+    clusters = set() if cluster is None else {index.find(cluster, CLUSTER)}
+    clusters -= {*reserved, *categories, *excluded}
+    drops_rows = fields.missing == "drop"
+    reasons = left_out_by_default(
+        table, reserved, {*excluded, *clusters}, categories, intercept, drops_rows
+    )
+    return reasons | dict.fromkeys(clusters, "it names the clusters")
 
 
 def named(
@@ -152,6 +172,14 @@ def named(
     return chosen
 
 
+def as_numbers(column: Column, otherwise: str) -> tuple[str, Fix | None]:
+    """Return the remedy and the fix for a column of text that stands where numbers are needed."""
+    if any(read_cell(level, "number", ".") is None for level in column.levels):
+        return otherwise, None
+    form = f"{column.name}:number"
+    return f"If they are amounts, read it with read_as={form}.", {"upload": {"read_as": [form]}}
+
+
 def check_usable(column: Column, pointer: str, missing: str, loss: LossName) -> None:
     name = quoted(column.name)
     allowed = {TARGET: ("number", "boolean", "date"), WEIGHTS: ("number", "boolean")}.get(pointer)
@@ -160,16 +188,17 @@ def check_usable(column: Column, pointer: str, missing: str, loss: LossName) -> 
         and column.type not in allowed
         and not (pointer == TARGET and loss == "logistic" and column.levels)
     ):
-        two = pointer == TARGET and len(column.levels) == 2
         example = f", such as {quoted(column.levels[0])}" if column.levels else ""
+        remedy, fix = as_numbers(column, "Name a numeric column.")
+        if pointer == TARGET and len(column.levels) == 2:
+            remedy += ' For two classes, set model.loss to "logistic".'
+            fix = {"model": {"loss": "logistic"}}
         raise InvalidInputError(
             f"Column {name} holds {column.type} values{example}.",
             pointer,
             code="wrong_column_type",
-            remedy='Name a numeric column, or set model.loss to "logistic".'
-            if two
-            else "Name a numeric column.",
-            fix={"model": {"loss": "logistic"}} if two else None,
+            remedy=remedy,
+            fix=fix,
         )
     if missing == "error" and column.missing and (spot := column.first_missing):
         raise InvalidInputError(
@@ -188,7 +217,7 @@ def check_usable(column: Column, pointer: str, missing: str, loss: LossName) -> 
 
 
 def target_values(
-    table: Table, position: int, rows: Rows, loss: LossName
+    table: Table, position: int, rows: Rows, model: Model
 ) -> tuple[Floats, tuple[str, ...]]:
     column, y = table.columns[position], table.numbers[:, position][rows]
 
@@ -198,10 +227,16 @@ def target_values(
             TARGET,
         )
 
-    if column.levels:
-        return two_classes(y, column.levels, place)
-    check_values(loss, y, place)
-    return y, ()
+    def name_of(value: float) -> str:
+        return column.levels[int(value)] if column.levels else _level(value, column.type)
+
+    return encode_target(y, model, place, name_of, ordered=column.ordered or not column.levels)
+
+
+def _level(value: float, kind: ColumnType) -> str:
+    if kind == "date":
+        return write_date(value)
+    return label(bool(value) if kind == "boolean" else value + 0.0)  # -0 is 0.
 
 
 def complete_rows(
@@ -256,7 +291,9 @@ def _variables(
             values = np.unique(table.numbers[:, position][rows])[
                 : settings.max_columns + 2
             ].tolist()
-            source = category(source, values, by_number=position in categories)
+            source = category(
+                source, values, by_number=position in categories and not column.ordered
+            )
         if source.levels and not constant:
             source, constant = replace(source, baselines=0), True
         if not source.feature_names:
@@ -280,10 +317,7 @@ def category(source: Variable, values: list[float], *, by_number: bool) -> Varia
                 remedy="Send them as text, or read the file with this column in text_columns.",
                 fix={"upload": {"text_columns": [source.name]}},
             )
-        cells = [
-            bool(value) if source.type == "boolean" else value + 0.0 for value in values
-        ]  # -0 is 0.
-        levels = [write_date(cell) if source.type == "date" else label(cell) for cell in cells]
+        levels = [_level(value, source.type) for value in values]
         return replace(source, levels=tuple(levels), values=tuple(values))
     levels = [source.levels[int(code)] for code in values]
     if by_number:

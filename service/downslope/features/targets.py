@@ -1,53 +1,102 @@
 """What each loss takes as its target."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from downslope.errors import InvalidInputError
+from downslope.schemas.datasets import Model
 from downslope.solvers.arrays import Array
 from downslope.solvers.design import Design
-from downslope.solvers.losses import LossName
-from downslope.wording import quoted
+from downslope.tables.values.cells import as_cell, label, read_cell
+from downslope.wording import quoted, quoted_list
 
 Place = Callable[[int], tuple[str, str]]
 """For one of the rows given: where its target is, in words and as a pointer."""
 
+POSITIVE_CLASS = "/model/positive_class"
 
-def two_classes(codes: Array, levels: Sequence[str], place: Place) -> tuple[Array, tuple[str, ...]]:
-    """0 and 1 for indices into sorted `levels`, and the words that they stand for."""
-    used, first_rows, counts = np.unique(codes, return_index=True, return_counts=True)
-    classes = tuple(levels[int(code)] for code in used)
-    if len(used) > 2:
-        *_, third, one, other = np.argsort(counts, kind="stable")
-        where, pointer = place(int(first_rows[third]))
+
+def encode_target(
+    values: Array,
+    model: Model,
+    place: Place,
+    name_of: Callable[[float], str] = label,
+    *,
+    ordered: bool = True,
+) -> tuple[Array, tuple[str, ...]]:
+    """Return the y that the model's loss takes and, if that is 0 and 1, the classes they stand for.
+
+    `name_of` names the class that a value stands for. `ordered` says that the later class has the
+    greater value, which holds for numbers and for the codes of levels in a declared order.
+    """
+    if model.loss == "poisson" and (negative := values < 0).any():
+        row = int(negative.argmax())
+        where, pointer = place(row)
         raise InvalidInputError(
-            f"The logistic loss takes two classes, and beside {quoted(classes[other])} and {quoted(classes[one])}, "
-            f"{where} has {quoted(classes[third])}.",
+            f"The poisson loss takes counts of zero or more, and {where} has {values[row]:g}.",
             pointer,
             code="unusable_target",
-            remedy="Merge the classes into two, or leave the rows of the others out.",
+            remedy="Correct it, mark it as missing, or use another loss.",
         )
-    return 1.0 * (codes == used[-1]), classes
+    if model.loss != "logistic":
+        return values, ()
+    low = float(values.min()) + 0.0  # Adding zero turns -0 into 0.
+    high = float(values.max()) + 0.0
+    if ((values != low) & (values != high)).any():
+        raise _third_class(values, place, name_of)
+    value_of = {name_of(low): low, name_of(high): high}
+    names = list(value_of) if ordered else sorted(value_of, key=_natural_order)
+    classes = positive_last(names, model)
+    if (value_of[classes[0]], value_of[classes[-1]]) == (0, 1):
+        return values, classes  # A stored column stays a view.
+    return 1.0 * (values == value_of[classes[-1]]), classes
 
 
-def check_values(loss: LossName, y: Array, place: Place) -> None:
-    if loss == "logistic" and (wrong := (y != 0) & (y != 1)).any():
-        needs, remedy = (
-            "0 and 1, booleans, or two words",
-            "Write the two classes so, or use another loss.",
-        )
-    elif loss == "poisson" and (wrong := y < 0).any():
-        needs, remedy = (
-            "counts of zero or more",
-            "Correct it, mark it as missing, or use another loss.",
-        )
-    else:
-        return
-    row = int(wrong.argmax())
-    where, pointer = place(row)
-    reason = f"The {loss} loss takes {needs}, and {where} has {y[row]:g}."
-    raise InvalidInputError(reason, pointer, code="unusable_target", remedy=remedy)
+def positive_last(classes: Sequence[str], model: Model) -> tuple[str, ...]:
+    """Return the classes in their order, but with the model's `positive_class` last."""
+    if model.positive_class is None:
+        return tuple(classes)
+    positive = find_class(classes, model.positive_class, POSITIVE_CLASS)
+    return (*(name for name in classes if name != positive), positive)
+
+
+def find_class(classes: Sequence[str], given: str | float | bool, pointer: str) -> str:
+    """Return the class that `given` spells, or else the only one with its value, as 1 for true."""
+    text = label(as_cell(given))
+    if text in classes:
+        return text
+    alike = [name for name in classes if _natural_order(name)[:2] == _natural_order(text)[:2]]
+    if len(alike) == 1:
+        return alike[0]
+    raise InvalidInputError(
+        f"The target has no class {quoted(text)} in the rows used.",
+        pointer,
+        code="unknown_class",
+        remedy=f"Use one of {quoted_list(classes)}.",
+    )
+
+
+def _natural_order(name: str) -> tuple[float, str, str]:
+    """Return a key that sorts numbers and booleans by value, and then words, ignoring case."""
+    for kind in ("number", "boolean"):
+        if (value := read_cell(name, kind, ".")) is not None:
+            return value, "", name
+    return math.inf, name.casefold(), name
+
+
+def _third_class(values: Array, place: Place, name_of: Callable[[float], str]) -> InvalidInputError:
+    distinct, first_rows, counts = np.unique(values, return_index=True, return_counts=True)
+    rarest_first = np.argsort(counts, kind="stable")[-3:]
+    third, second, first = (quoted(name_of(value)) for value in distinct[rarest_first].tolist())
+    where, pointer = place(int(first_rows[rarest_first[0]]))
+    return InvalidInputError(
+        f"The logistic loss takes two classes, and beside {first} and {second}, {where} has {third}.",
+        pointer,
+        code="unusable_target",
+        remedy="Merge the classes into two, leave the rows of the others out, or use another loss.",
+    )
 
 
 def check_outcomes(design: Design) -> None:

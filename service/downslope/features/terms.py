@@ -15,9 +15,7 @@ from downslope.schemas.datasets import NewRows
 from downslope.settings import Settings
 from downslope.solvers.arrays import Array
 from downslope.solvers.design import Design
-
-WHOLE_NUMBERS = 2.0**53
-"""Below this size a float holds every whole number."""
+from downslope.tables.table import WHOLE_NUMBERS as WHOLE_NUMBERS
 
 
 class Factor(NamedTuple):
@@ -97,7 +95,7 @@ class Features:
                 f"Give a list of rows with {count} numbers each, or give records.",
                 f"{pointer}/x",
             )
-        return encoding.expand_all(list(x.T), f"{pointer}/x") if encoding.derived else x
+        return encoding.expand_all(list(x.T), {}, f"{pointer}/x") if encoding.derived else x
 
 
 def check_size(rows: int, columns: int, settings: Settings, pointer: str, cause: str = "") -> None:
@@ -126,12 +124,13 @@ def design_of(
     matrix = np.empty((len(terms), len(y)))
     made: dict[Term, Array] = {}
 
-    def product(term: Term, out: Array | None = None) -> Array:
-        if out is None and term in made:
-            return made[term]
-        if len(term) == 1:
-            return np.subtract(columns[term[0].feature], term[0].centre, out=out)
-        return np.multiply(product(term[:-1]), product(term[-1:]), out=out)
+    def product(term: Term, out: Array) -> Array:
+        """Multiply the longest start of the term that has been made by the other factors."""
+        known = next((size for size in range(len(term), 0, -1) if term[:size] in made), 0)
+        out[:] = made[term[:known]] if known else 1.0
+        for feature, centre in term[known:]:
+            out *= columns[feature] - centre if centre else columns[feature]
+        return out
 
     for term, row in zip(terms, matrix, strict=True):
         control.check()

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from typing import TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from pydantic import InstanceOf
@@ -25,7 +25,7 @@ from downslope.features.powers import (
     powers_about,
 )
 from downslope.features.selection import select
-from downslope.features.targets import check_values, two_classes
+from downslope.features.targets import POSITIVE_CLASS, encode_target, positive_last
 from downslope.features.terms import Factor, Features, check_size, raw_powers
 from downslope.fitting.given_bowl import bowl_rows, check_model
 from downslope.fitting.synthetic import default_names, generate
@@ -41,11 +41,11 @@ from downslope.schemas.datasets import (
     TableData,
     TableFields,
 )
+from downslope.schemas.inference import Cluster
 from downslope.schemas.optimizers import Iterative
 from downslope.schemas.replies import LeftOut, Notice, SyntheticResponse
-from downslope.schemas.requests import CompareRequest, FitRequest, Subject
+from downslope.schemas.requests import CompareRequest, FitRequest, RunOptions, Subject
 from downslope.solvers.arrays import Array, Mask
-from downslope.solvers.losses import LossName
 from downslope.tables.records import table_from_records
 from downslope.tables.table import Table
 from downslope.tables.values.cells import label
@@ -62,6 +62,13 @@ class SettledModel(Model):
 
     features: InstanceOf[Features]
 
+    @classmethod
+    def of(cls, model: Model, features: Features, classes: tuple[str, ...]) -> Self:
+        """Return the model of a stored request, held to the features and classes of its result."""
+        fields: dict[str, Any] = dict(model)
+        fields["positive_class"] = classes[-1] if classes else None
+        return cls(**fields, features=features)
+
 
 @dataclass(frozen=True, eq=False)
 class Source:
@@ -70,7 +77,7 @@ class Source:
     arrays: Callable[[], Arrays]
     target: str = "y"
     classes: tuple[str, ...] = ()
-    """The words that a y of 0 and 1 stands for."""
+    """Under the logistic loss, the negative and the positive class, which y has as 0 and 1."""
     key: Hashable | None = None
     """Equal for equal data, where that can be known without reading them."""
     mapped: bool = False
@@ -95,7 +102,15 @@ def with_table(subject: S, table: Table) -> S:
 
 def open_source(subject: Subject, context: Context, within: Mask | None = None) -> Source:
     """`within` holds a table to these rows, which must have no gap in the columns used."""
-    dataset = subject.dataset
+    dataset, model = subject.dataset, subject.model
+    if model.positive_class is not None and model.loss != "logistic":
+        raise InvalidInputError(
+            f"The {model.loss} loss has no classes.",
+            POSITIVE_CLASS,
+            code="conflicting_fields",
+            remedy='Set model.loss to "logistic", or leave positive_class out.',
+            fix={"model": {"loss": "logistic"}},
+        )
     if isinstance(dataset, ArrayData):
         source = _from_arrays(subject, dataset, context)
     elif isinstance(dataset, GeneratedData):
@@ -244,30 +259,30 @@ def _from_arrays(subject: Subject, dataset: ArrayData, context: Context) -> Sour
     features = (
         _plain(Encoding.of_numbers(names), intercept) if names else _unnamed(count, intercept)
     )
-    y, classes = _target(dataset.y, subject.model.loss)
+    y, classes = _target(dataset.y, subject.model)
     arrays = (x,), y, None if dataset.weights is None else dataset.weights.ravel()
     return _with_powers(
         Source(rows, features, lambda: arrays, classes=classes), arrays, subject, context
     )
 
 
-def _target(given: Array | list[str | bool], loss: LossName) -> tuple[Array, tuple[str, ...]]:
+def _target(given: Array | list[str | bool], model: Model) -> tuple[Array, tuple[str, ...]]:
     def place(row: int) -> tuple[str, str]:
         return f"row {row + 1:,} of y", f"/dataset/y/{row}"
 
     if isinstance(given, np.ndarray):
-        check_values(loss, given.ravel(), place)
-        return given.ravel(), ()
-    if loss != "logistic":
+        return encode_target(given.ravel(), model, place)
+    if model.loss != "logistic":
         raise InvalidInputError(
-            f"y starts with {quoted(label(given[0]))}, and the {loss} loss needs a number.",
+            f"y starts with {quoted(label(given[0]))}, and the {model.loss} loss needs a number.",
             "/dataset/y/0",
             remedy='Give numbers, or set model.loss to "logistic" for two classes.',
         )
-    levels = {word: code for code, word in enumerate(sorted(set(given), key=label))}
-    return two_classes(
-        np.array([levels[word] for word in given], float), list(map(label, levels)), place
-    )
+    words = list(map(label, given))
+    levels = sorted(set(words))
+    code_of = {level: code for code, level in enumerate(levels)}
+    codes = np.array([code_of[word] for word in words], float)
+    return encode_target(codes, model, place, lambda code: levels[int(code)], ordered=False)
 
 
 def _from_synthetic(subject: Subject, spec: Synthetic, context: Context) -> Source:
@@ -284,15 +299,18 @@ def _from_synthetic(subject: Subject, spec: Synthetic, context: Context) -> Sour
             fix=fix,
         )
     spec = spec.model_copy(update={"outcome": spec.outcome or outcome})
+    classes = positive_last(("0", "1"), subject.model) if loss == "logistic" else ()
 
     def arrays(rows: int) -> Arrays:
         data = generate(spec.model_copy(update={"rows": rows}), "/dataset/synthetic")
-        return (data.x,), data.y, None
+        return (data.x,), 1 - data.y if classes == ("1", "0") else data.y, None
 
     count = spec.feature_count
     _check_work(spec.rows, count, context, "/dataset/synthetic")
     features = _unnamed(count, subject.model.fit_intercept)
-    source = Source(spec.rows, features, partial(arrays, spec.rows), key=spec.model_dump_json())
+    source = Source(
+        spec.rows, features, partial(arrays, spec.rows), classes=classes, key=spec.model_dump_json()
+    )
     if subject.model.degree == 1 and spec.x_range is None:
         return source
     # The rows are alike, so a few of them choose the terms, and the others wait for their memory.
@@ -315,25 +333,26 @@ def _from_table(
     context: Context,
     within: Mask | None,
 ) -> Source:
-    key, model = None, subject.model
+    key: Hashable | None = None
+    model = subject.model
+    settled = model.features if isinstance(model, SettledModel) else None
+    covariance = subject.inference.covariance if isinstance(subject, RunOptions) else None
+    cluster = covariance.cluster if isinstance(covariance, Cluster) else None
     if isinstance(dataset, RecordData):
         table = table_from_records(dataset.records, "/dataset/records", context.settings)
     elif isinstance(dataset, TableData):
         table = dataset.table
     else:
-        table, key = (
-            context.workspace.tables.open(dataset.id, context.owner),
-            dataset.model_dump_json(),
-        )
+        table = context.workspace.tables.open(dataset.id, context.owner)
+        key = dataset.model_dump_json(), cluster  # The cluster column is no default feature.
     if dataset.formula is None:
-        settled = model.features.encoding if isinstance(model, SettledModel) else None
         chosen = select(
             table,
             dataset,
             context.settings,
-            intercept=model.fit_intercept,
-            loss=model.loss,
-            encoding=settled,
+            model=model,
+            cluster=cluster,
+            encoding=settled.encoding if settled else None,
             within=within,
         )
         features = _plain(chosen.encoding, model.fit_intercept)
@@ -344,7 +363,9 @@ def _from_table(
         )
 
         control.extend(time.monotonic() - began)
-        chosen, features = select_by_formula(table, dataset, model, context.settings, within)
+        chosen, features = select_by_formula(
+            table, dataset, model, context.settings, within, cluster=cluster, settled=settled
+        )
     notices = (
         [Notice(code="rows_dropped", message=chosen.dropped_because)] if chosen.rows_dropped else []
     )

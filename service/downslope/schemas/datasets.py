@@ -27,7 +27,19 @@ from downslope.solvers.losses import LOSSES, Huber, Loss, LossName
 Outcome = Literal["normal", "binary", "count"]
 Formula = Annotated[str, Field(max_length=20_000)]
 Names = Annotated[list[Name], Field(min_length=1, fail_fast=True)]
+
+
+def _kind_of_class(value: Any) -> str:
+    if isinstance(value, bool):
+        return "truth"
+    return "number" if isinstance(value, int | float) else "word"
+
+
 _word_or_truth = chosen_by(lambda value: "truth" if isinstance(value, bool) else "word")
+Class = Annotated[
+    Annotated[Name, tag("word")] | Annotated[bool, tag("truth")] | Annotated[float, tag("number")],
+    chosen_by(_kind_of_class),
+]
 Classes = Annotated[
     list[Annotated[Annotated[Name, tag("word")] | Annotated[bool, tag("truth")], _word_or_truth]],
     Field(fail_fast=True),
@@ -47,7 +59,7 @@ class ArrayData(Request):
         Annotated[Numbers, tag("numbers")] | Annotated[Classes, tag("classes")],
         chosen_by(_kind_of_y),
     ]
-    """One number for each row. For the logistic loss, 0 and 1, booleans, or two words."""
+    """One number for each row. For the logistic loss, any two numbers, two words, or booleans."""
     feature_names: Names | None = None
     """By default `x1`, `x2`, …"""
     weights: Numbers | None = None
@@ -244,6 +256,9 @@ class Model(Request):
     """`logistic` is for two classes, `poisson` for counts, and `huber` for a target with outliers."""
     huber_delta: Positive | None = None
     """The residual, in the target's units, past which `huber` grows linearly. By default from the residuals' spread."""
+    positive_class: Class | None = None
+    """The class that counts as 1 under `logistic`. By default the last in a declared order, the
+    greater of two numbers, or the later of two words, ignoring case."""
 
     @property
     def row_loss(self) -> Loss:

@@ -1,6 +1,7 @@
 """Turn a grid into a table: give each column its type and its numbers, and record what a fit will need to know."""
 
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from downslope.errors import InvalidInputError
 from downslope.schemas.tables import ReadOptions
 from downslope.tables.doubts import among
+from downslope.tables.extras import find_extras
 from downslope.tables.grid import LONGEST_SHOWN, Grid
 from downslope.tables.layout.header import no_rows
 from downslope.tables.layout.rows import (
@@ -19,11 +21,12 @@ from downslope.tables.layout.rows import (
 from downslope.tables.layout.second_tables import beside_the_table, check_one_table
 from downslope.tables.limits import Meter, Paced
 from downslope.tables.names import NameIndex, unique_names
-from downslope.tables.table import Column, Shown, Table
+from downslope.tables.table import WHOLE_NUMBERS, Column, Shown, Table
 from downslope.tables.values.cells import Cells, is_missing, label, read_cell, tidy
 from downslope.tables.values.dates import write_date
-from downslope.tables.values.day_numbers import with_dates
+from downslope.tables.values.day_numbers import day_convention, with_dates
 from downslope.tables.values.inference import Values, read_values
+from downslope.tables.values.numerals import DECIMAL_MARKS
 from downslope.tables.values.roles import judge_numbers
 from downslope.tables.values.text_columns import text_column
 from downslope.tables.values.value_columns import (
@@ -37,6 +40,7 @@ from downslope.wording import LONGEST_LIST, quoted, quoted_list
 
 _PREVIEW_ROWS = 5
 _MOST_STRAYS = 100
+_WHOLE_NUMBER = re.compile(r"[+-]?\d{1,300}", re.ASCII)
 
 
 def build_table(grid: Grid, options: ReadOptions, meter: Meter) -> Table:
@@ -57,15 +61,26 @@ def build_table(grid: Grid, options: ReadOptions, meter: Meter) -> Table:
     as_text = typed | {index.find(name) for name in options.text_columns}
     _apply(grid, options)
     for at in as_text - grid.spelled.keys():
-        grid.spelled[at] = Cells.of(
-            ["" if math.isnan(value) else value for value in grid.numbers[at].tolist()]
-        )
+        grid.spelled[at] = _numbers_as_cells(grid, at)
+    for at in grid.texts - as_text - forms.keys():
+        cells = grid.spelled[at]
+        if _are_codes(names[at], cells):
+            as_text.add(at)
+            values = ["" if is_missing(cell, "number") else cell for cell in cells.values]
+            grid.spelled[at] = Cells(values, cells.codes)
 
     unread = {at: cells for at, cells in grid.spelled.items() if at not in as_text}
     readings = {
         at: found for at in unread if (found := read_values(unread[at], options, forms.get(at)))
     }
     proven = {*grid.marks, *(found.proven for found in readings.values())}
+    unproven = {
+        at: found
+        for at, found in readings.items()
+        if found.disputed() is not None and len(proven & found.by_convention.keys()) != 1
+    }
+    marks = proven & set(DECIMAL_MARKS)
+    mark = options.decimal_mark or (marks.pop() if len(marks) == 1 else None)
     types = [
         "text" if at in grid.spelled else grid.types.get(at, "number") for at in range(len(names))
     ]
@@ -103,8 +118,8 @@ def build_table(grid: Grid, options: ReadOptions, meter: Meter) -> Table:
             column = Column(name, types[at])
         if at in grid.units and column.type == "number":
             column = replace(column, notes=(f"Column {quoted(name)} is read as {grid.units[at]}.",))
-        if gaps and column.type == "number":
-            column = replace(column, gaps=tuple(filter(math.isfinite, gaps)))
+        if (gaps or mark) and column.type == "number":
+            column = replace(column, gaps=tuple(filter(math.isfinite, gaps)), mark=mark)
         columns.append(_surveyed(grid, at, column, forms.get(at)))
     columns = beside_the_table(grid, columns)
     grid.notes += [
@@ -118,8 +133,36 @@ def build_table(grid: Grid, options: ReadOptions, meter: Meter) -> Table:
         raise InvalidInputError(
             "The table has no values. Send at least a column to predict and one to predict from."
         )
+    extras = {}
+    for at in kept:
+        for kind, extra in find_extras(grid, at, columns[at], unproven.get(at)).items():
+            meter.reserve(extra.nbytes)
+            extras[names[at], kind] = extra
     numbers = grid.numbers[: len(kept)] if kept[-1] == len(kept) - 1 else grid.numbers[kept]
-    return Table(tuple(columns[at] for at in kept), numbers.T, doubts, notes, grid.bends())
+    return Table(tuple(columns[at] for at in kept), numbers.T, doubts, notes, grid.bends(), extras)
+
+
+def _numbers_as_cells(grid: Grid, at: int) -> Cells:
+    """Return a numeric column as cells, in which long whole numbers have all their digits."""
+    cells = ["" if math.isnan(value) else value for value in grid.numbers[at].tolist()]
+    if at in grid.remainders:
+        for row in np.flatnonzero(np.abs(grid.numbers[at]) >= WHOLE_NUMBERS).tolist():
+            cells[row] = int(cells[row]) + int(grid.remainders[at][row])
+    return Cells.of(cells)
+
+
+def _are_codes(name: str, cells: Cells) -> bool:
+    """Return whether texts are all whole numbers, and no dates such as 20200131."""
+    numbers = []
+    for cell in cells.values:
+        if _WHOLE_NUMBER.fullmatch(text := label(cell)):
+            numbers.append(float(text))
+        elif not is_missing(cell, "number"):
+            return False
+    if not numbers:
+        return False
+    _, are_dates = day_convention(name, np.array(numbers), min(numbers), max(numbers))
+    return not are_dates
 
 
 def _apply(grid: Grid, options: ReadOptions) -> None:

@@ -44,6 +44,14 @@ class Grid:
     broken_lines: dict[int, int] = field(default_factory=dict)
     #: For columns of `numbers` that were written with leading zeros, one such cell.
     padded: dict[int, str] = field(default_factory=dict)
+    #: The columns that a typed format calls text, though they may hold dates or amounts.
+    texts: set[int] = field(default_factory=set)
+    #: For categories, the order of the levels that the data declare.
+    orders: dict[int, list[str]] = field(default_factory=dict)
+    #: For times in `numbers` that have a zone, how many seconds each row is ahead of UTC.
+    offsets: dict[int, Floats] = field(default_factory=dict)
+    #: For whole numbers in `numbers` that are too long for floats, what rounding took off each.
+    remainders: dict[int, Floats] = field(default_factory=dict)
     options: ReadOptions = field(default_factory=ReadOptions)
     notes: list[str] = field(default_factory=list)
 
@@ -100,4 +108,6 @@ class Grid:
         self.spelled = {
             column: Cells(cells.values, cells.codes[rows]) for column, cells in self.spelled.items()
         }
+        self.offsets = {column: values[rows] for column, values in self.offsets.items()}
+        self.remainders = {column: values[rows] for column, values in self.remainders.items()}
         self.lines = self.lines[rows]

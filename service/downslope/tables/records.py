@@ -18,7 +18,7 @@ from downslope.settings import Settings
 from downslope.tables.build import build_table
 from downslope.tables.grid import Grid
 from downslope.tables.limits import STRIDE, Meter, Paced
-from downslope.tables.table import Table
+from downslope.tables.table import WHOLE_NUMBERS, Table
 from downslope.tables.values.cells import Cells, tidy
 
 #: Records may make a table of this many cells, or this many empty rows, and 200 more for each value that they hold.
@@ -107,11 +107,12 @@ def _fill(grid: Grid, at: int, column: Iterable[object], meter: Meter) -> None:
     for index, stride in enumerate(strides):
         meter.tick()
         with suppress(OverflowError):
-            if set(map(type, stride)) <= {float, int, type(None)}:
-                grid.numbers[at, index * STRIDE :][: len(stride)] = np.array(
-                    stride, dtype=np.float64
-                )
-                continue
+            kinds = set(map(type, stride))
+            if kinds <= {float, int, type(None)}:
+                numbers = np.array(stride, dtype=np.float64)
+                if int not in kinds or not (np.abs(numbers) >= WHOLE_NUMBERS).any():
+                    grid.numbers[at, index * STRIDE :][: len(stride)] = numbers
+                    continue
         meter.reserve(8 * grid.rows)
         values = Paced(chain.from_iterable(strides), meter)
         grid.spelled[at] = Cells.of(

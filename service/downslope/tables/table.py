@@ -1,6 +1,6 @@
 """A table of numbers, with all that is known about each column, so that choosing columns needs no pass over them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -11,6 +11,13 @@ from downslope.errors import Choice
 Floats = NDArray[np.float64]
 Shown = str | float | bool | None
 ColumnType = Literal["number", "boolean", "date", "text"]
+
+WHOLE_NUMBERS = 2.0**53
+"""Below this size a float holds every whole number."""
+OFFSETS = "offsets"
+"""The extra of a column of times: how many seconds ahead of UTC each was written."""
+IDS = "ids"
+"""The extra of a column whose numbers merge different cells: a code for each, or NaN if missing."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,7 @@ class Column:
     name: str
     type: ColumnType
     missing: int = 0
-    #: A text column's distinct values, sorted. Empty if there are too many to encode.
+    #: A text column's distinct values, sorted unless `ordered`. Empty if there are too many.
     levels: tuple[str, ...] = ()
     #: The decimal mark, date order or kind of day number that the cells were read with, where it made a difference.
     convention: str | None = None
@@ -62,6 +69,10 @@ class Column:
     gaps: tuple[float, ...] = ()
     #: The currency signs, or "%" and "" for a plain number, the commonest first. The rows of any others are in doubt.
     signs: tuple[str, ...] = ()
+    #: Whether the data declare the order of `levels`.
+    ordered: bool = False
+    #: The decimal mark of a numeric column's file, if the file proves one or was read with one.
+    mark: str | None = None
 
     def doubting(self, doubt: Doubt) -> Self:
         return replace(self, doubts=(*self.doubts, doubt))
@@ -81,6 +92,9 @@ class Table:
     notes: tuple[str, ...] = ()
     #: (row, line of the file) wherever the spacing of the rows changes. Empty if that is too often to keep.
     lines: tuple[tuple[int, int], ...] = ()
+    #: Further arrays of shape (rows,) for the few columns that need them, by column name and kind.
+    #: A kind is `OFFSETS`, `IDS`, or a decimal mark or date order that the file leaves possible.
+    extras: dict[tuple[str, str], Floats] = field(default_factory=dict)
 
     @property
     def rows(self) -> int:

@@ -65,7 +65,7 @@ def picture(store: JobStore, record: Record, spec: Spec, context: Context) -> by
             if model.degrees and out.reason == CONSTANT_IN_USE
         ]
         dataset = dataset.model_copy(update={"features": names})
-    settled = SettledModel(**dict(request.model), features=model.features)
+    settled = SettledModel.of(request.model, model.features, model.classes)
     return plot_result(
         request.model_copy(update={"dataset": dataset, "model": settled}), reply, spec, context
     )

@@ -1,8 +1,9 @@
 """Uploaded tables, one immutable file each.
 
-A file is a fixed prefix (magic, format version, size of the metadata), two checksums (of the id with the metadata,
-and of the numbers), the metadata as JSON padded to a whole page, and then each column as little-endian float64. The
-numbers are memory-mapped, never read in. Format 1 has no checksums.
+A file is a fixed prefix (magic, format version, size of the metadata), two checksums (of the id
+with the metadata, and of the numbers), the metadata as JSON padded to a whole page, and then each
+column and each of the table's extras as little-endian float64. The numbers are memory-mapped, never
+read in. Format 1 has no checksums.
 """
 
 import mmap
@@ -48,6 +49,8 @@ class Metadata:
     doubts: tuple[Doubt, ...] = ()
     notes: tuple[str, ...] = ()
     lines: tuple[tuple[int, int], ...] = ()
+    #: The keys of `Table.extras`, in the order in which their arrays follow the columns.
+    extras: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -91,10 +94,12 @@ class TableStore:
             table.doubts,
             table.notes,
             table.lines,
+            tuple(table.extras),
         )
         text = msgspec.json.encode(metadata)
         text += b" " * (-(_PREFIX.size + _CHECKSUMS.size + len(text)) % _PAGE)
-        columns = [np.ascontiguousarray(column, _NUMBER).data for column in table.numbers.T]
+        arrays = (*table.numbers.T, *table.extras.values())
+        columns = [np.ascontiguousarray(array, _NUMBER).data for array in arrays]
         prefix = _PREFIX.pack(_MAGIC, FORMAT_VERSION, len(text))
         checksums = _CHECKSUMS.pack(checksum(id.encode(), text), checksum(*columns))
         self.disk.write(
@@ -191,15 +196,25 @@ class TableStore:
     def _table(self, file: _File) -> Table:
         """Reads all the numbers, but only if the file has changed. One of format 1 must stay as it was first seen."""
         metadata = file.metadata
-        if len(file.numbers) != len(metadata.columns) * metadata.rows * _NUMBER.itemsize:
+        width = len(metadata.columns)
+        shape = (width + len(metadata.extras), metadata.rows)
+        if len(file.numbers) != shape[0] * metadata.rows * _NUMBER.itemsize:
             raise _damaged(file.id)
         _, stamp, first = self._sound.get(file.id, (None, None, None))
         found = first if first is not None and stamp == file.stamp else checksum(file.numbers)
         if (first if file.checksum is None else file.checksum) not in (found, None):
             raise _damaged(file.id)
         self._sound[file.id] = file.path, file.stamp, found
-        numbers = np.frombuffer(file.numbers, _NUMBER).reshape(len(metadata.columns), metadata.rows)
-        return Table(metadata.columns, numbers.T, metadata.doubts, metadata.notes, metadata.lines)
+        arrays = np.frombuffer(file.numbers, _NUMBER).reshape(shape)
+        extras = dict(zip(metadata.extras, arrays[width:], strict=True))
+        return Table(
+            metadata.columns,
+            arrays[:width].T,
+            metadata.doubts,
+            metadata.notes,
+            metadata.lines,
+            extras,
+        )
 
 
 def _stamp(status: os.stat_result) -> object:

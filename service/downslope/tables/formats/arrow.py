@@ -15,6 +15,16 @@ from downslope.tables.limits import STRIDE, Meter
 from downslope.tables.table import Floats
 from downslope.tables.values.cells import Cell, Cells, as_cell, tidy
 
+_VIEWS = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
+
+
+def without_views(array: pa.Array) -> pa.Array:
+    """Return the same values in a layout that Arrow can take from, and write as a dictionary."""
+    if pa.types.is_dictionary(array.type):
+        words = without_views(array.dictionary)
+        return pa.DictionaryArray.from_arrays(array.indices, words, ordered=array.type.ordered)
+    return array.cast(_VIEWS[str(array.type)]) if str(array.type) in _VIEWS else array
+
 
 def cells_of(column: pa.ChunkedArray, meter: Meter) -> Cells:
     """Only the distinct values become Python objects. A null is an empty cell."""

@@ -2,24 +2,32 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from downslope.errors import InvalidInputError
-from downslope.tables.formats.arrow import cells_of, floats_of, indices_of, text_array
+from downslope.tables.formats.arrow import (
+    cells_of,
+    floats_of,
+    indices_of,
+    plain,
+    text_array,
+    without_views,
+)
 from downslope.tables.formats.pandas_frames import arrow_of
 from downslope.tables.grid import Grid
 from downslope.tables.limits import STRIDE, Meter, check_unpacked
-from downslope.tables.values.cells import Cells, as_cell, tidy
+from downslope.tables.table import WHOLE_NUMBERS, Floats
+from downslope.tables.values.cells import Cells, as_cell, label, tidy
 
 ROWS_AT_ONCE = 2 * STRIDE
 INDEX_NOTE = "The rows' labels are not read, since the index has no name. To fit on them, call reset_index first."
 
 _TICKS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
-# Arrow cannot take from these.
-_VIEWS = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 
 
@@ -50,11 +58,7 @@ def grid_of_arrays(
         for index in ranges
         if len(range(index["start"], index["stop"], index["step"])) == rows
     ]
-    categorical = {
-        column["name"]
-        for column in pandas.get("columns", ())
-        if column["pandas_type"] == "categorical"
-    }
+    pandas_types = {column["name"]: column["pandas_type"] for column in pandas.get("columns", ())}
     fields = [
         (at, field) for at, field in enumerate(schema) if not _UNNAMED_INDEX.fullmatch(field.name)
     ]
@@ -63,9 +67,14 @@ def grid_of_arrays(
     grid = Grid([tidy(name) for name in names], np.empty((len(names), rows)), has_nulls=True)
     for at, (source, field) in enumerate(fields):
         meter.tick(at / len(fields))
-        _fill(grid, at, field.type, arrays(source, field.name), meter)
-        if field.name in categorical or pa.types.is_dictionary(field.type):
-            grid.types[at] = "text"
+        pieces = arrays(source, field.name)
+        pandas_type = pandas_types.get(field.name)
+        if pa.types.is_dictionary(field.type) or pandas_type == "categorical":
+            _fill_category(grid, at, field.type, pieces, pandas_type == "categorical", meter)
+        else:
+            _fill(grid, at, field.type, pieces, meter)
+            if at in grid.spelled and pandas_type != "mixed":
+                grid.texts.add(at)
     for at, index in enumerate(ranges, len(fields)):
         grid.numbers[at] = np.arange(index["start"], index["stop"], index["step"])
     if any(
@@ -76,6 +85,40 @@ def grid_of_arrays(
     return grid
 
 
+def _fill_category(
+    grid: Grid,
+    at: int,
+    kind: pa.DataType,
+    arrays: Iterable[pa.Array],
+    from_pandas: bool,
+    meter: Meter,
+) -> None:
+    """Fill in a category, with the order of its levels if somebody chose that order.
+
+    pandas keeps an order even for a category that is not `ordered`, but sorts the levels if it is
+    given none. Other dictionaries are in order of appearance unless they are `ordered`.
+    """
+    ordered = pa.types.is_dictionary(kind) and kind.ordered
+    levels: dict[str, None] = {}
+
+    def noting_levels() -> Iterator[pa.Array]:
+        last = None
+        for array in arrays:
+            words = getattr(array, "dictionary", None)
+            # A category with more levels than a model has columns may still use only a few.
+            if words is not None and len(words) <= STRIDE and not (last and last.equals(words)):
+                levels.update((label(as_cell(plain(word))), None) for word in words.to_pylist())
+                last = words
+            yield array
+
+    _fill(grid, at, kind, noting_levels() if ordered or from_pandas else arrays, meter)
+    grid.types[at] = "text"
+    if from_pandas and at not in grid.spelled:  # Parquet has kept only the numbers.
+        levels = dict.fromkeys(map(label, np.unique(grid.numbers[at])[:STRIDE].tolist()))
+    if ordered or list(levels) != sorted(levels):
+        grid.orders[at] = list(levels)
+
+
 def _fill(grid: Grid, at: int, kind: pa.DataType, arrays: Iterable[pa.Array], meter: Meter) -> None:
     types = pa.types
     stored = kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind
@@ -83,13 +126,35 @@ def _fill(grid: Grid, at: int, kind: pa.DataType, arrays: Iterable[pa.Array], me
         grid.spelled[at] = Cells([as_cell([])], np.broadcast_to(np.intp(0), grid.rows))
     elif types.is_decimal(stored) or (types.is_primitive(stored) and not types.is_interval(stored)):
         for rows, piece in _pieces(arrays, grid.rows, meter):
-            grid.numbers[at, rows] = _numbers(piece)
+            numbers = grid.numbers[at, rows] = _numbers(piece)
+            if types.is_timestamp(kind) and kind.tz not in (None, "UTC"):
+                _extra(grid.offsets, at, grid.rows)[rows] = _offsets(piece)
+            is_exact = types.is_integer(kind) or types.is_decimal(kind)
+            if is_exact and (np.abs(numbers) >= WHOLE_NUMBERS).any():
+                _extra(grid.remainders, at, grid.rows)[rows] = [
+                    0 if value is None else int(value) - int(rounded)
+                    for value, rounded in zip(piece.to_pylist(), numbers.tolist(), strict=True)
+                ]
         if types.is_duration(kind) or types.is_time(kind):
             grid.units[at] = "seconds"
         elif types.is_temporal(kind) or types.is_boolean(kind):
             grid.types[at] = "date" if types.is_temporal(kind) else "boolean"
     else:
         grid.spelled[at] = _cells(arrays, grid.rows, meter)
+
+
+def _extra(extras: dict[int, Floats], at: int, rows: int) -> Floats:
+    if at not in extras:
+        extras[at] = np.zeros(rows)
+    return extras[at]
+
+
+def _offsets(piece: pa.Array) -> Floats:
+    """Return how many seconds each time's zone is ahead of UTC, or NaN if the zone is unknown."""
+    with suppress(pa.ArrowInvalid):
+        days = _numbers(pc.local_timestamp(piece)) - _numbers(piece)
+        return np.asarray(np.nan_to_num(np.round(86_400 * days)))
+    return np.full(len(piece), np.nan)
 
 
 def _pieces(
@@ -129,9 +194,7 @@ def _cells(arrays: Iterable[pa.Array], rows: int, meter: Meter) -> Cells:
         piece = piece.storage if isinstance(piece, pa.ExtensionArray) else piece
         encoded = piece if pa.types.is_dictionary(piece.type) else piece.dictionary_encode()
         used, words = encoded.indices.dictionary_encode(null_encoding="encode"), encoded.dictionary
-        words = (words.cast(_VIEWS[str(words.type)]) if str(words.type) in _VIEWS else words).take(
-            used.dictionary
-        )
+        words = without_views(words).take(used.dictionary)
         check_unpacked(letters := letters + words.nbytes, meter.settings)
         meter.reserve(2 * words.nbytes)
         codes[place] = count + indices_of(used.indices, 0)

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from downslope.tables.table import ColumnType
+from downslope.tables.table import WHOLE_NUMBERS, ColumnType
 from downslope.tables.values.dates import DATE_ORDERS, days_since_epoch, read_date, write_date
 from downslope.tables.values.numerals import (
     CLOCKS,
@@ -76,8 +76,10 @@ def as_cell(raw: object) -> Cell:
             return ""
         case float():
             return "NaN" if math.isnan(raw) else raw
-        case int():
-            return float(raw) if raw.bit_length() < 1024 else math.inf
+        case int() if abs(raw) < WHOLE_NUMBERS:
+            return float(raw)
+        case int():  # As text it keeps all its digits, and is still read as a number.
+            return str(raw) if raw.bit_length() < 1024 else math.inf
         case list() | dict():
             return Nested("[…]" if isinstance(raw, list) else "{…}")
         case _:

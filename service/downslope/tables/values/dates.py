@@ -46,6 +46,21 @@ _ALL_DIGITS = re.compile(
     rf"(?P<first>\d\d?)(?P<gap>[-/]|\. ?)(?P<middle>\d\d?)(?P=gap)(?P<last>\d{{4}}|\d\d){_TIME}",
     re.ASCII,
 )
+_OFFSET = re.compile(
+    r"(?::\d\d|\d{8}[t _]\d\d)[\d.,]*+\s*+(?:[ap]\.?m\.?)?\s*+(?:z|utc|gmt)?"
+    r"([+-])(\d\d):?(\d\d)?:?(\d\d)?$",
+    re.ASCII | re.IGNORECASE,
+)
+
+
+def utc_offset(cell: object) -> float:
+    """Return how many seconds ahead of UTC a time is written, which is 0 if it has no zone."""
+    if isinstance(cell, datetime):
+        return (cell.utcoffset() or timedelta()).total_seconds()
+    if not isinstance(cell, str) or not (match := _OFFSET.search(cell)):
+        return 0.0
+    sign, hours, minutes, seconds = match.groups("0")
+    return int(sign + "1") * (3600.0 * int(hours) + 60 * int(minutes) + int(seconds))
 
 
 def days_since_epoch(moment: date) -> float:

@@ -42,7 +42,7 @@ def with_dates(
     """The column as dates, converted in place, or with the doubt that it may be. None if it holds plain numbers."""
     values, name = grid.numbers[at], quoted(column.name)
     convention, proven = (
-        (form, True) if form else _day_convention(column.name, values, least, greatest)
+        (form, True) if form else day_convention(column.name, values, least, greatest)
     )
     if convention is None:
         return None
@@ -65,7 +65,7 @@ def with_dates(
     return column.doubting(grid.doubt("ambiguous_type", reason, None, readings, rewrite))
 
 
-def _day_convention(
+def day_convention(
     name: str, values: Floats, least: float, greatest: float
 ) -> tuple[str | None, bool]:
     """How the numbers may be dates, and whether that is proven. Only a name can tell serial numbers from amounts."""

@@ -29,13 +29,17 @@ def text_column(
     usual = {} if as_written or len(written) > most_levels else usual_spellings(written)
     distinct = list(dict.fromkeys(usual.values()) if usual else written)
     levels = sorted(distinct) if len(distinct) <= most_levels else []
+    if order := grid.orders.get(position):
+        rank = {level: place for place, level in enumerate(order)}
+        levels.sort(key=lambda level: rank.get(level, len(rank)))
     code_of: dict[str | None, float] = {None: np.nan} | {
         level: code for code, level in enumerate(levels)
     }
     code_of |= {text: code_of[level] for text, level in usual.items()}
     grid.numbers[position] = np.array([code_of.get(text, 0) for text in texts])[cells.codes]
     missing = int(np.isnan(grid.numbers[position]).sum())
-    column = Column(name, "text", missing, tuple(map(str, levels)))  # A `Nested` cannot be stored.
+    # A `Nested` cannot be stored.
+    column = Column(name, "text", missing, tuple(map(str, levels)), ordered=bool(order))
 
     named = f"Column {quoted(name)}"
     if nested := [index for index, text in enumerate(texts) if isinstance(text, Nested)]:

@@ -149,7 +149,11 @@ def _ties(summary: Summary, flat: Array, l1: Array, subgradient: Array) -> Array
 
 
 def robust_delta(design: Design) -> float:
-    """Huber's δ, in three digits: set from the residuals, and from those of the fit that it gives, until it settles."""
+    """Return Huber's δ in three digits. It is set from the residuals of its own fit, in turns.
+
+    A lasso with many parameters shrinks its own residuals, which would shrink δ to far below the
+    noise. They are therefore enlarged to about what they would be with each row left out.
+    """
     most = max(DELTA_ROWS, 10 * design.parameters)
     if design.rows > most:
         counted = (
@@ -168,12 +172,20 @@ def robust_delta(design: Design) -> float:
     summary, deviations = summarize(design), np.abs(design.y - median(design.y))
     delta = HUBER_SPREADS * (median(deviations) or design.mean(deviations)) or 1.0
     least = LEAST_DELTA * delta
+    rows = design.rows if design.weights is None else int(np.count_nonzero(design.weights))
+    last_change = 0.0
     for _ in range(DELTA_ROUNDS):
         parameters = find(replace(design, loss=Huber(delta)), summary)[1].parameters
-        delta, last = (
-            max(least, HUBER_SPREADS * median(np.abs(design.predict(parameters) - design.y))),
-            delta,
-        )
-        if abs(delta - last) < 1e-3 * last:
+        spread = median(np.abs(design.predict(parameters) - design.y))
+        if design.l1:
+            spread *= rows / max(1, rows - int(np.count_nonzero(parameters)))
+        change = max(least, HUBER_SPREADS * spread) - delta
+        delta += change
+        # As parameters join and leave a lasso, δ may swing about its goal and never reach it.
+        if change * last_change < 0 and abs(change) > abs(last_change) / 2:
+            delta -= change / 2
             break
+        if abs(change) < 1e-3 * (delta - change):
+            break
+        last_change = change
     return float(f"{delta:.3g}")

@@ -30,12 +30,18 @@ class Findings:
     bowls: dict[Scaling, Bowl] = field(default_factory=dict)
 
 
+def settle_loss(design: Design) -> Design:
+    """Return the design with any setting of its loss that is left to the data chosen."""
+    if isinstance(design.loss, Huber) and np.isnan(design.loss.delta):
+        return replace(design, loss=Huber(optimum.robust_delta(design)))
+    return design
+
+
 def examine(design: Design, summary: Summary | None = None) -> Findings:
     """Raises OverflowError if the answer is outside float64's range."""
     with np.errstate(all="ignore"):
         summary = summary or summarize(design)
-        if isinstance(design.loss, Huber) and np.isnan(design.loss.delta):
-            design = replace(design, loss=Huber(optimum.robust_delta(design)))
+        design = settle_loss(design)
         if design.least_squares:
             closed_form, optimal_cost = solve(design, summary)
             summary = replace(summary, optimal_cost=optimal_cost)

@@ -61,7 +61,7 @@ def options(covariance, frame):
         return {} if covariance == "classical" else {"cov_type": covariance}
     if "hac" in covariance:
         return {"cov_type": "HAC", "cov_kwds": {"maxlags": covariance["hac"]}}
-    return {"cov_type": "cluster", "cov_kwds": {"groups": frame.firm}}
+    return {"cov_type": "cluster", "cov_kwds": {"groups": frame.firm}, "use_t": True}
 
 
 def peer(formula, frame, loss, weighted, covariance):
@@ -103,7 +103,17 @@ def test_random_formulas(seed):
         predict=new,
     )
     theirs, exact = peer(formula, frame, loss, weighted, covariance), ours.closed_form
-    predicted = theirs.get_prediction(new)
+    if loss == "squared":
+        predicted = theirs.get_prediction(new, weights=frame.w.mean() if weighted else 1.0)
+    else:
+        predicted = theirs.get_prediction(new)
+    if isinstance(covariance, dict) and "cluster" in covariance:
+        # Its predictions do not follow its tests, which have the clusters less one.
+        predicted.dist = stats.t
+        predicted.dist_args = (frame.firm.nunique() - 1,)
+        if loss != "squared":
+            predicted.linpred.dist = predicted.dist
+            predicted.linpred.dist_args = predicted.dist_args
     assert len(ours.parameter_names) == len(theirs.params), formula
     close(ours.residuals.fitted, theirs.fittedvalues)
     close(ours.predictions.closed_form, predicted.predicted_mean)
@@ -133,7 +143,12 @@ def test_random_formulas(seed):
 def test_influence_with_weights(loss):
     frame = table(np.random.default_rng(0), loss)
     ours = downslope.fit(
-        frame, formula="y ~ x * g", weights="w", model={"loss": loss}, residuals=True
+        frame,
+        formula="y ~ x * g",
+        weights="w",
+        model={"loss": loss},
+        inference={"covariance": "classical"},
+        residuals=True,
     ).residuals
     theirs = peer("y ~ x * g", frame, loss, True, "classical")
     if loss == "squared":

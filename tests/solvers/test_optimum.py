@@ -97,7 +97,8 @@ def test_the_optimum_meets_its_conditions_or_there_is_none(fit, problem):
     separable = (
         model["loss"] in FAMILIES and not (model["l1"] or model["l2"]) and objective.is_separable()
     )
-    assert ("separable" in codes(reply), found["parameters"] is None) == (separable, separable)
+    unbounded = found["parameters"] is None or None in found["parameters"]
+    assert ("separable" in codes(reply), unbounded) == (separable, separable)
     if not separable:
         theta = np.array(found["parameters"])
         assert objective.violation(theta) < 1e-9
@@ -176,7 +177,7 @@ def test_real_separable_data_are_named_and_the_remedy_works(fit, name):
     warning = reply["warnings"][-1]
     assert LossObjective(x, y, loss=loss).is_separable()
     assert (warning["code"], reply["steps"], reply["converged"]) == ("separable", 5, False)
-    assert reply["closed_form"]["parameters"] is reply["predictions"]["closed_form"] is None
+    assert None in (reply["closed_form"]["parameters"] or [None])
     mended = fit(
         dataset={"x": x, "y": y},
         model=reply["model"] | warning["model_fix"],
@@ -196,7 +197,7 @@ def test_one_level_with_one_outcome_is_named(fit, loss):
     ]
     reply = fit(dataset={"records": records, "target": "y"}, model={"loss": loss})
     (warning,) = reply["warnings"]
-    assert warning["message"].startswith('"g=c" picks out rows')
+    assert warning["message"].startswith('There is no finite optimum for "g=c", because 26 rows')
     rest = glm(loss, np.column_stack([x, group == "b"])[group != "c"], y[group != "c"])
     assert reply["closed_form"]["cost"] == pytest.approx(rest.deviance / 2 / 80, rel=1e-9)
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from downslope.errors import InvalidInputError
 from downslope.features.powers import carried_degree
+from downslope.fitting.inference import statistics
 from downslope.fitting.preparation import PreparedData
 from downslope.fitting.separation import separation_notice
-from downslope.inference.covariance import Covariance
-from downslope.inference.goodness import goodness, held_out_errors
+from downslope.inference.goodness import Goodness, goodness, held_out_errors
+from downslope.inference.separation import FiniteFit
 from downslope.inference.student import both_tails, critical_value
 from downslope.schemas.inference import Inference
 from downslope.schemas.replies import Baseline, ClosedForm, DataReport, Notice
@@ -18,68 +19,21 @@ from downslope.solvers.design import Design
 from downslope.solvers.summary import CONVERGED_GAP, summarize
 from downslope.wording import counted, quoted, quoted_list
 
-USUAL = Inference()
 NOISE_OVER_ROUNDING = 1e3
+VANISHED_LOSS = 1e-6
 
 
 def defined(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def report_baseline(
-    prepared: PreparedData,
-    inference: Inference = USUAL,
-    robust: Covariance | None = None,
-    clusters: int = 0,
-) -> Baseline:
+def report_baseline(prepared: PreparedData, *_: object) -> Baseline:
     _check_digits(prepared)
     _check_powers(prepared)
-    source, exact, rank = (
-        prepared.source,
-        prepared.problem.closed_form,
-        prepared.problem.summary.rank,
-    )
-    errors, freedom = exact.standard_errors, exact.degrees_of_freedom
-    if robust is not None:
-        errors, freedom = robust.reported(prepared.problem), robust.freedom
-    margin, t_values = (
-        critical_value(1 - inference.level, freedom) * errors,
-        exact.parameters / errors,
-    )
-    figures = goodness(prepared.problem, robust, clusters)
+    source = prepared.source
+    exact = prepared.problem.closed_form
     exists = exact.separating is None
-    closed_form = ClosedForm(
-        parameters=exact.parameters if exists else None,
-        cost=exact.cost,
-        found_by=exact.found_by,
-        certified_gap=defined(exact.certified_gap),
-        rank=rank,
-        unique=exists and not len(exact.null),
-        r_squared=defined(exact.r_squared),
-        residual_sd=defined(exact.residual_sd),
-        standard_errors=errors,
-        t_values=t_values,
-        p_values=both_tails(t_values, freedom),
-        confidence_intervals=exact.parameters[:, None] + margin[:, None] * (-1.0, 1.0),
-        degrees_of_freedom=figures.degrees_of_freedom,
-        adjusted_r_squared=defined(figures.adjusted_r_squared),
-        f_statistic=defined(figures.f_statistic),
-        f_p_value=defined(figures.f_p_value),
-        aic=defined(figures.aic),
-        bic=defined(figures.bic),
-    )
-    if prepared.validation_cost is not None:
-        closed_form.validation_cost = (
-            defined(float(prepared.validation_cost(exact.parameters))) if exists else None
-        )
-    if prepared.held_out is not None:
-        rmse, r_squared = (
-            held_out_errors(prepared.held_out, exact.parameters) if exists else (math.nan, math.nan)
-        )
-        closed_form.validation_rmse, closed_form.validation_r_squared = (
-            defined(rmse),
-            defined(r_squared),
-        )
+    found = statistics(prepared)
     rows = prepared.problem.design.rows
     data = DataReport(
         target=source.target,
@@ -95,10 +49,11 @@ def report_baseline(
     )
     if source.classes:
         data.classes = list(source.classes)
-    warnings = list(source.notices)
+    warnings = [*source.notices, *found.notices]
     if not exists:
         warnings.append(separation_notice(prepared))
-    elif len(exact.null) and rank < len(exact.parameters):
+    rank = prepared.problem.summary.rank
+    if prepared.finite_fit is not None and len(exact.null) and rank < len(exact.parameters):
         warnings.append(_rank_notice(prepared))
     if exists and exact.found_by != "least_squares" and not exact.certified_gap <= CONVERGED_GAP:
         message = (
@@ -109,10 +64,82 @@ def report_baseline(
     return Baseline(
         parameter_names=source.features.parameter_names,
         model=prepared.model,
-        closed_form=closed_form,
+        closed_form=_closed_form(prepared),
+        inference=Inference(covariance=found.kind, level=prepared.inference.level),
         data=data,
         warnings=warnings,
     )
+
+
+def _closed_form(prepared: PreparedData) -> ClosedForm:
+    """Return the optimum and its statistics.
+
+    The cost and R² are those of all rows, as a run's are. The rest leaves out the rows that are
+    predicted perfectly.
+    """
+    whole = prepared.problem
+    exact = whole.closed_form
+    fit = prepared.finite_fit
+    found = statistics(prepared)
+    parameters = np.full(len(exact.parameters), np.nan)
+    errors = parameters
+    freedom = math.inf
+    figures = Goodness()
+    if fit is not None:
+        parameters = fit.parameters
+        figures = goodness(fit.problem, found.covariance)
+        if found.covariance is not None:
+            errors = found.covariance.reported(fit.problem)
+            freedom = found.covariance.freedom
+    margins = critical_value(1 - prepared.inference.level, freedom) * errors
+    t_values = parameters / errors
+    closed_form = ClosedForm(
+        parameters=None if fit is None else parameters,
+        cost=exact.cost,
+        found_by=exact.found_by,
+        certified_gap=defined(exact.certified_gap),
+        rank=(whole if fit is None else fit.problem).summary.rank,
+        unique=exact.separating is None and not len(exact.null),
+        r_squared=defined(exact.r_squared),
+        residual_sd=defined(exact.residual_sd),
+        standard_errors=errors,
+        t_values=t_values,
+        p_values=both_tails(t_values, freedom),
+        confidence_intervals=parameters[:, None] + margins[:, None] * (-1.0, 1.0),
+        degrees_of_freedom=figures.degrees_of_freedom,
+        adjusted_r_squared=defined(figures.adjusted_r_squared),
+        f_statistic=defined(figures.f_statistic),
+        f_p_value=defined(figures.f_p_value),
+        aic=defined(figures.aic),
+        bic=defined(figures.bic),
+    )
+    if found.covariance is not None:
+        closed_form.dispersion = defined(found.dispersion)
+    if found.clusters:
+        closed_form.clusters = found.clusters
+    if fit is not None and fit.problem is not whole:
+        closed_form.rows_set_aside = whole.design.rows - fit.problem.design.rows
+    if prepared.held_out is not None:
+        cost, rmse, r_squared = _held_out_figures(prepared, fit)
+        closed_form.validation_cost = defined(cost)
+        closed_form.validation_rmse = defined(rmse)
+        closed_form.validation_r_squared = defined(r_squared)
+    return closed_form
+
+
+def _held_out_figures(prepared: PreparedData, fit: FiniteFit | None) -> tuple[float, float, float]:
+    """Return the mean loss, the RMSE and R² of the rows that were held out."""
+    rows = prepared.held_out
+    if fit is None or rows is None or prepared.validation_cost is None:
+        return math.nan, math.nan, math.nan
+    # Under separation these are where the search stopped, and predict as the limit does.
+    parameters = prepared.problem.closed_form.parameters
+    rmse, r_squared = held_out_errors(rows, parameters)
+    if fit.problem is not prepared.problem:
+        losses = rows.loss.value(rows.predict(parameters), rows.y)
+        if rows.mean(losses * fit.diverges(rows)) > VANISHED_LOSS:  # It grows without a limit.
+            return math.nan, rmse, math.nan
+    return float(prepared.validation_cost(parameters)), rmse, r_squared
 
 
 def _check_digits(prepared: PreparedData) -> None:

@@ -10,12 +10,9 @@ from downslope.errors import InvalidInputError
 from downslope.features.encoding import Encoding
 from downslope.features.expressions import FUNCTIONS, OPERATORS
 from downslope.features.terms import Features, Term, columns_of, raw_powers
-from downslope.fitting.inference import robust_covariance
+from downslope.fitting.inference import statistics
 from downslope.fitting.preparation import PreparedData
-from downslope.inference.covariance import Covariance, classical
-from downslope.inference.influence import dispersion, has_errors
 from downslope.inference.student import critical_value
-from downslope.schemas.inference import Inference
 from downslope.schemas.replies import CompareResponse, FitResponse
 from downslope.solvers.losses import LossName
 from downslope.solvers.summary import Summary
@@ -26,7 +23,7 @@ class Uncertainty(msgspec.Struct, frozen=True):
     root: list[list[float]]
     """The standard error of x·θ is ‖(x - centre) @ root‖."""
     noise: float | None
-    """The standard deviation of a new row about its mean, for least squares."""
+    """The standard deviation of a new row of mean weight about its mean, for least squares."""
     critical_value: float
     """The standard errors from the middle of an interval to its end."""
 
@@ -50,7 +47,9 @@ class FittedModel(msgspec.Struct, frozen=True):
     uncertainty: Uncertainty | None = None
     flat: tuple[list[float], list[float]] | None = None
     """If the optimum is not unique, a centre and a direction. The data fix x·θ only if (x - centre)·direction is 0."""
-    version: Literal[1] = 1
+    separable: bool = False
+    """Whether rows were set aside. A new row that `flat` does not fix then gets no prediction."""
+    version: Literal[1, 2] = 1
     """Of this layout. Raise it if an older release would predict wrongly by ignoring a new field."""
 
     @property
@@ -65,20 +64,23 @@ class FittedModel(msgspec.Struct, frozen=True):
 
 
 def keep_model(
-    prepared: PreparedData,
-    reply: FitResponse | CompareResponse,
-    inference: Inference,
-    robust: Covariance | None = None,
+    prepared: PreparedData, reply: FitResponse | CompareResponse, *_: object
 ) -> FittedModel:
-    """`robust` spares the pass over the data, if it has been made."""
-    source, problem, exact = prepared.source, prepared.problem, reply.closed_form.parameters
-    features, uncertainty = source.features, None
-    if has_errors(problem):
-        found = robust or robust_covariance(prepared, inference)[0] or classical(problem)
-        noise = None if problem.design.loss.linked else dispersion(problem) ** 0.5
-        if np.isfinite(found.root).all():
-            factor = critical_value(1 - inference.level, found.freedom)
-            uncertainty = Uncertainty(found.centre.tolist(), found.root.tolist(), noise, factor)
+    """Return all that predictions need. Its only pass over the data finds each column's range."""
+    source = prepared.source
+    problem = prepared.problem
+    features = source.features
+    fit = prepared.finite_fit
+    separable = fit is not None and fit.problem is not problem
+    covariance = statistics(prepared).covariance
+    uncertainty = None
+    if covariance is not None and np.isfinite(covariance.root).all():
+        uncertainty = Uncertainty(
+            covariance.centre.tolist(),
+            covariance.root.tolist(),
+            None if problem.design.loss.linked else problem.closed_form.residual_sd,
+            critical_value(1 - prepared.inference.level, covariance.freedom),
+        )
     columns, ranges = (
         columns_of(problem.design.blocks if features.plain else source.arrays()[0]),
         {},
@@ -89,7 +91,7 @@ def keep_model(
     return FittedModel(
         features.encoding,
         features.intercept,
-        None if exact is None else exact.tolist(),
+        None if fit is None else fit.problem.closed_form.parameters.tolist(),
         [
             (run.label, run.parameters.tolist())
             for run in (reply.runs if isinstance(reply, CompareResponse) else [reply])
@@ -100,7 +102,9 @@ def keep_model(
         classes=source.classes,
         ranges=ranges,
         uncertainty=uncertainty,
-        flat=None if exact is None else _flat(problem.summary),
+        flat=None if fit is None else _flat(fit.problem.summary),
+        separable=separable,
+        version=2 if separable else 1,
     )
 
 

@@ -8,11 +8,17 @@ from functools import partial
 import numpy as np
 
 from downslope import control
+from downslope.caching import cached_property
 from downslope.context import Context
 from downslope.errors import InvalidInputError
 from downslope.features.targets import check_outcomes
 from downslope.fitting.sources import Source
+from downslope.fitting.unknown_levels import Levels
+from downslope.inference.covariance import Covariance
+from downslope.inference.separation import FiniteFit, finite_fit
 from downslope.schemas.datasets import Model
+from downslope.schemas.inference import CovarianceKind, Inference
+from downslope.schemas.replies import Notice
 from downslope.schemas.requests import SplitSubject, Subject
 from downslope.solvers.arrays import Array, Mask
 from downslope.solvers.coordinates import Coordinates
@@ -23,9 +29,23 @@ from downslope.solvers.samples import Samples
 
 CHOICE_SECONDS = 5e-8
 """For each row that is held out."""
+DEFAULT_INFERENCE = Inference()
 
 
 @dataclass(frozen=True, eq=False)
+class Statistics:
+    """The covariance of the optimum, and what a reply says about how it was estimated."""
+
+    kind: CovarianceKind
+    """The kind that was used, so never "auto"."""
+    covariance: Covariance | None = None
+    """None if the fit has no standard errors."""
+    dispersion: float = np.nan
+    clusters: int | None = None
+    notices: tuple[Notice, ...] = ()
+
+
+@dataclass(eq=False)
 class PreparedData:
     source: Source
     model: Model
@@ -36,6 +56,18 @@ class PreparedData:
     """The mean loss of the rows held out, for parameters (..., parameters)."""
     held_out: Design | None = None
     is_held_out: Mask | None = None
+    inference: Inference = DEFAULT_INFERENCE
+    """As the request asked for it."""
+    statistics: Statistics | None = None
+    """Filled in by `fitting.inference.statistics`, when it is first called."""
+
+    @cached_property
+    def finite_fit(self) -> FiniteFit | None:
+        """The fit of the rows that are not predicted perfectly. It is None if they all are."""
+        design = self.problem.design
+        if self.problem.closed_form.separating is not None:
+            control.reserve(8 * design.rows * (design.parameters + 8))
+        return finite_fit(self.problem)
 
 
 def held_out_count(subject: Subject, rows: int) -> int:
@@ -68,7 +100,9 @@ def prepare(subject: Subject, source: Source, context: Context) -> Iterator[Prep
             )
             chosen = None
             if held_out:
+                levels = Levels(source, design)
                 design, others, chosen = _split(design, held_out, seed)
+                others = levels.held_out(others, chosen)
             examined = [] if context.examined is None else context.examined
             examined[:] = examined or [workspace.findings(key, partial(_examine, design))]
             problem = Regression(design, examined[0])
@@ -83,6 +117,7 @@ def prepare(subject: Subject, source: Source, context: Context) -> Iterator[Prep
                 validation,
                 others,
                 chosen,
+                getattr(subject, "inference", DEFAULT_INFERENCE),
             )
         except (ArithmeticError, np.linalg.LinAlgError):
             raise InvalidInputError(

@@ -70,6 +70,14 @@ def report_run(
     exact, summary = problem.closed_form, problem.summary
     error = exact.error(history.parameters[-1])
     exists = exact.separating is None
+    fit = prepared.finite_fit
+    standard_errors = exact.standard_errors
+    if fit is None:
+        error = np.full_like(error, np.nan)
+    elif not exists:
+        error = fit.problem.closed_form.error(history.parameters[-1])
+        error[fit.unbounded] = np.nan
+        standard_errors = fit.problem.closed_form.standard_errors
     exact_fit = (
         not problem.design.loss.linked
         and summary.optimal_cost**0.5 <= 10 * summary.rounding(exact.parameters).sum()
@@ -95,10 +103,10 @@ def report_run(
         stop_reason=outcome.stop_reason,
         warnings=warnings,
         comparison=replies.Comparison(
-            parameter_error=error if exists else np.full_like(error, np.nan),
+            parameter_error=error,
             parameter_error_in_standard_errors=error
             / (np.nan if exact_fit else 1)
-            / exact.standard_errors,
+            / standard_errors,
             parameter_distance=float(np.hypot.reduce(error, initial=0.0)) if exists else None,
             cost_gap=float(history.cost_gap[-1]),
             relative_cost_gap=float(history.relative_cost_gap[-1]),

@@ -15,6 +15,7 @@ from downslope.features.terms import Features, columns_of, design_of
 from downslope.fitting.fitted_model import FittedModel
 from downslope.inference.covariance import Covariance
 from downslope.inference.influence import centred
+from downslope.inference.separation import UNDETERMINED
 from downslope.schemas.datasets import NewRows
 from downslope.schemas.inference import Unscored
 from downslope.schemas.replies import ModelPredictions, Notice, RunPredictions
@@ -28,6 +29,8 @@ NUMBERS_PER_ROW = 5
 """Of a reply, besides one for each run: the closed form's prediction, and the ends of two intervals."""
 
 _UNDETERMINED = "a combination of values for which the fitted rows determine no prediction"
+_SEPARATED = "is like rows that the fit predicts perfectly, so its prediction has no finite optimum"
+_NO_OPTIMUM = "The model has no optimum, so this is from a run that did not converge."
 _CHECK_UNITS = ". Check its units: the data say nothing about such values."
 
 Rows = Array | NewTable
@@ -87,9 +90,8 @@ def _score(model: FittedModel, rows: Rows, pointer: str) -> Iterator[_Scored]:
                 numbers[1:3] = loss.mean(p[0] + sides * errors)
                 if spread.noise is not None:
                     numbers[3:5] = p[0] + sides * np.hypot(errors, spread.noise)
-            for row in np.flatnonzero(
-                ~np.isfinite(numbers[0 if model.closed_form else 5])
-            ).tolist():
+            overflows = ~np.isfinite(numbers[0 if model.closed_form else 5])
+            for row in np.flatnonzero(overflows).tolist():
                 if not isinstance(rows, NewTable):
                     reason = (
                         f"The prediction for row {start + row + 1} overflows. Check its values."
@@ -98,6 +100,11 @@ def _score(model: FittedModel, rows: Rows, pointer: str) -> Iterator[_Scored]:
                 reasons.setdefault(row, "has values so large that its prediction overflows")
             numbers[:, list(reasons)] = np.nan
             numbers[np.isinf(numbers)] = np.nan
+            if model.separable:
+                # The runs still have their numbers for these rows.
+                for row in np.flatnonzero(_is_undetermined(model, design)).tolist():
+                    numbers[:NUMBERS_PER_ROW, row] = np.nan
+                    reasons.setdefault(row, _SEPARATED)
             far = {
                 words: found
                 for words, outside in _outside(model, x, design)
@@ -108,10 +115,15 @@ def _score(model: FittedModel, rows: Rows, pointer: str) -> Iterator[_Scored]:
         yield _Scored(start, numbers, reasons, far)
 
 
+def _is_undetermined(model: FittedModel, design: Design) -> Mask:
+    if model.flat is None:
+        return np.zeros(design.rows, dtype=bool)
+    centre, direction = map(np.array, model.flat)
+    return np.asarray(abs(direction @ centred(design, centre)) > UNDETERMINED)
+
+
 def _outside(model: FittedModel, x: Array, design: Design) -> Iterator[tuple[str, Mask]]:
-    if model.flat:
-        centre, direction = map(np.array, model.flat)
-        yield _UNDETERMINED, abs(direction @ centred(design, centre)) > 1e-6
+    yield _UNDETERMINED, _is_undetermined(model, design)
     for at, (low, high) in model.ranges.items():
         if (far := _is_far(x[:, at], low, high)).any():
             yield _fitted_range(model, at), far
@@ -218,9 +230,9 @@ def write_csv(model: FittedModel, rows: Rows, pointer: str, file: BinaryIO) -> l
     units = units if units[:1].isalnum() or not units else f"'{units}"
     for part in _score(model, rows, pointer):
         count = part.numbers.shape[1]
-        notes: list[Any] = [None] * count
+        notes: list[Any] = [None if model.closed_form else _NO_OPTIMUM] * count
         for words, found in part.far.items():
-            note = f"It has {words}."
+            note = f"It has {words}." if model.closed_form else f"It has {words}. {_NO_OPTIMUM}"
             for row in found:
                 notes[row] = note
         for row, why in part.reasons.items():

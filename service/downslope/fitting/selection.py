@@ -11,6 +11,7 @@ from downslope.errors import InvalidInputError
 from downslope.fitting.baseline import defined, report_baseline
 from downslope.fitting.preparation import prepare
 from downslope.fitting.sources import Source, open_source, with_table
+from downslope.fitting.unknown_levels import Levels
 from downslope.inference.folds import fold_errors, make_folds
 from downslope.schemas.datasets import Model
 from downslope.schemas.decoding import validate
@@ -18,6 +19,8 @@ from downslope.schemas.replies import Notice
 from downslope.schemas.requests import Subject
 from downslope.schemas.selection import Candidate, Score, SelectRequest, SelectResponse
 from downslope.solvers.arrays import Array, Mask
+from downslope.solvers.design import Design
+from downslope.solvers.regression import settle_loss
 from downslope.wording import quoted_list
 
 
@@ -64,10 +67,9 @@ def select(request: SelectRequest, context: Context) -> SelectResponse:
                 )
             for notice in report_baseline(prepared).warnings:
                 warnings.setdefault(notice.message, notice)
-            designs = [
-                replace(design, l1=subjects[at].model.l1, l2=subjects[at].model.l2) for at in group
-            ]
-            for at, errors in zip(group, fold_errors(designs, folds), strict=True):
+            designs = [design, *(_own_design(design, subjects[at].model) for at in group[1:])]
+            predict = Levels(prepared.source, design).predict
+            for at, errors in zip(group, fold_errors(designs, folds, predict), strict=True):
                 scores[at] = _score(
                     _label(request.candidates[at]), design.parameters, errors, weights
                 )
@@ -80,6 +82,11 @@ def select(request: SelectRequest, context: Context) -> SelectResponse:
         folds=request.folds,
         warnings=list(warnings.values()),
     )
+
+
+def _own_design(shared: Design, model: Model) -> Design:
+    """Return the design with this model's penalties, and the settings of the loss that they give."""
+    return settle_loss(replace(shared, l1=model.l1, l2=model.l2, loss=model.row_loss))
 
 
 @contextmanager

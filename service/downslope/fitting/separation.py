@@ -7,20 +7,51 @@ from downslope.fitting.preparation import PreparedData
 from downslope.schemas.replies import Notice
 from downslope.solvers.arrays import Array
 from downslope.solvers.design import Design
-from downslope.wording import quoted_list
+from downslope.wording import counted, quoted_list
 
 SHARE_NAMED = 0.01
 
 
 def separation_notice(prepared: PreparedData) -> Notice:
-    problem, first = prepared.problem, int(prepared.problem.design.intercept)
-    design, exact, names = (
-        problem.design,
-        problem.closed_form,
-        prepared.source.features.parameter_names[first:],
+    problem = prepared.problem
+    design = problem.design
+    names = prepared.source.features.parameter_names
+    fit = prepared.finite_fit
+    parts = problem.closed_form.separating
+    assert parts is not None
+    first = int(design.intercept)
+    involved = parts >= SHARE_NAMED * parts[first:].max()
+    if fit is None:
+        reason = (
+            f"{_cause(prepared, parts[first:])}, so the cost keeps falling as the parameters grow, "
+            "and there is no finite optimum."
+        )
+        remedy = "leave that out of the features"
+    else:
+        unbounded = [name for name, flag in zip(names, fit.unbounded, strict=True) if flag]
+        count = design.rows - fit.problem.design.rows
+        reason = (
+            f"There is no finite optimum for {quoted_list(unbounded)}, because "
+            f"{counted(count, 'row')} can be predicted perfectly. The closed form is the fit of "
+            f"the other {fit.problem.design.rows:,}."
+        )
+        remedy = "merge a rare level with another"
+    # Worth about one row, on the scale of the narrowest column involved.
+    scale = problem.summary.standardization.scale[first:][involved[first:]].min()
+    l2 = float(f"{scale**2 / design.rows:.1g}")
+    return Notice(
+        code="separable",
+        message=f"{reason} Set model.l2 to {l2:g} or so, or {remedy}.",
+        reason=reason,
+        model_fix={"l2": l2},
     )
-    assert exact.separating is not None
-    parts, complete = exact.separating[first:], design.loss.name == "logistic" and not exact.cost
+
+
+def _cause(prepared: PreparedData, parts: Array) -> str:
+    """Return a clause that names the features which leave no row to fit."""
+    design = prepared.problem.design
+    names = prepared.source.features.parameter_names[design.intercept :]
+    complete = not prepared.problem.closed_form.cost
     alone = [
         name
         for name, column in zip(names, columns_of(design.blocks), strict=True)
@@ -30,22 +61,9 @@ def separation_notice(prepared: PreparedData) -> Notice:
     cause = quoted_list(alone or together)
     if len(alone or together) > 1:
         cause = f"Each of {cause}" if alone else f"A combination of {cause}"
-    if complete:
-        effect = "separates the two classes perfectly"
-    else:
-        effect = "picks out rows that " + (
-            "are all in one class" if design.loss.name == "logistic" else "all count 0"
-        )
-    # Worth about one row, on the scale of the narrowest column involved.
-    scale = problem.summary.standardization.scale[first:][parts >= SHARE_NAMED * parts.max()].min()
-    l2 = float(f"{scale**2 / design.rows:.1g}")
-    reason = f"{cause} {effect}, so the cost keeps falling as the parameters grow, and there is no finite optimum."
-    return Notice(
-        code="separable",
-        message=f"{reason} Set model.l2 to {l2:g} or so, or leave that out of the features.",
-        reason=reason,
-        model_fix={"l2": l2},
-    )
+    if complete and design.y.any() and design.loss.escape(design.y).all():
+        return f"{cause} separates the two classes perfectly"
+    return f"{cause} predicts some rows perfectly"
 
 
 def _splits(design: Design, column: Array) -> bool:

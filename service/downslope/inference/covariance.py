@@ -8,9 +8,10 @@ import numpy as np
 from downslope import control
 from downslope.inference.influence import (
     FULL_LEVERAGE,
+    assumed_dispersion,
     centred,
-    dispersion,
     observations,
+    residual_freedom,
     whitened_rows,
     whitener,
 )
@@ -31,7 +32,8 @@ class Covariance:
     root: Array
     """(parameters, rank)."""
     freedom: float = math.inf
-    """Of the t tests. Those with robust errors are z tests."""
+    """The degrees of freedom of the t tests, which are infinite for z tests."""
+    robust: bool = False
 
     @property
     def standard_errors(self) -> Array:
@@ -40,7 +42,10 @@ class Covariance:
 
     def reported(self, problem: Regression) -> Array:
         """NaN for an error that is only rounding, as where a parameter is the mean of a cluster."""
-        exact, errors = problem.closed_form, self.standard_errors
+        exact = problem.closed_form
+        if not self.robust and self.freedom == exact.degrees_of_freedom:
+            return exact.standard_errors
+        errors = self.standard_errors
         return np.where(exact.free | (errors < VANISHED * exact.standard_errors), np.nan, errors)
 
     def of_predictions(self, rows: Design) -> Array:
@@ -48,10 +53,16 @@ class Covariance:
         return np.asarray(np.sqrt(np.einsum("ij,ij->j", parts, parts)))
 
 
-def classical(problem: Regression) -> Covariance:
-    design, summary = problem.design, problem.summary
-    spread = math.sqrt(dispersion(problem) / design.mean_weight / design.rows)
+def classical(problem: Regression, quasi: float | None = None) -> Covariance:
+    """Return the inverse Hessian times a dispersion. `quasi` is one that was estimated."""
+    design = problem.design
+    summary = problem.summary
+    scale = assumed_dispersion(problem)
     freedom = problem.closed_form.degrees_of_freedom
+    if quasi is not None:
+        scale = quasi
+        freedom = residual_freedom(problem)
+    spread = math.sqrt(scale / design.mean_weight / design.rows)
     return Covariance(summary.standardization.centre, whitener(summary) * spread, freedom)
 
 
@@ -77,21 +88,24 @@ def clustered(problem: Regression, cluster: Indices, clusters: int) -> Covarianc
     for span, z, score, _ in whitened_rows(problem):
         for total, part in zip(sums, z * (score / _unit(problem)), strict=True):
             np.add.at(total, cluster[span], part)
-    return _sandwich(
-        problem, sums @ sums.T * np.divide(clusters * (count - 1), (clusters - 1) * (count - rank))
-    )
+    correction = np.divide(clusters * (count - 1), (clusters - 1) * (count - rank))
+    return _sandwich(problem, sums @ sums.T * correction, clusters - 1)
 
 
-def newey_west(problem: Regression, lags: int) -> Covariance:
-    """Two rows k apart share lags + 1 - k windows of lags + 1 rows, which is Bartlett's weight. So the sums over all
-    such windows give the estimate in one pass, however many lags there are."""
+def newey_west(problem: Regression, lags: int, order: Indices | slice) -> Covariance:
+    """Return the estimate of Newey and West, for rows that `order` puts in order of time.
+
+    Two rows k apart share lags + 1 - k windows of lags + 1 rows, which is Bartlett's weight. So the
+    sums over all such windows give the estimate in one pass, however many lags there are.
+    """
     rank, count = problem.summary.rank, problem.design.rows
     control.reserve(8 * rank * count)
     totals, meat = np.zeros((rank, count + 1)), np.zeros((rank, rank))
     for span, z, score, _ in whitened_rows(problem):
-        totals[:, 1:][:, span] = totals[:, span.start, None] + np.cumsum(
-            z * (score / _unit(problem)), axis=1
-        )
+        totals[:, 1:][:, span] = z * (score / _unit(problem))
+    for series in totals[:, 1:]:
+        control.check()
+        series[:] = np.cumsum(series[order])
     for start in range(1, count + lags + 1, problem.design.chunk_rows):
         control.check()
         ends = np.arange(start, min(start + problem.design.chunk_rows, count + lags + 1))
@@ -105,9 +119,10 @@ def _unit(problem: Regression) -> float:
     return problem.summary.standardization.y_scale
 
 
-def _sandwich(problem: Regression, meat: Array) -> Covariance:
+def _sandwich(problem: Regression, meat: Array, freedom: float = math.inf) -> Covariance:
     root = np.full_like(meat, np.nan)
     if np.isfinite(meat).all():
         variances, axes = np.linalg.eigh(meat)
         root = axes * np.sqrt(np.maximum(variances, 0.0)) * (_unit(problem) / problem.design.rows)
-    return Covariance(problem.summary.standardization.centre, whitener(problem.summary) @ root)
+    centre = problem.summary.standardization.centre
+    return Covariance(centre, whitener(problem.summary) @ root, freedom, robust=True)

@@ -21,6 +21,15 @@ def upper_tail(f: float, above: float, below: float) -> float:
     return 1 - front * _fraction(b, a, odds / (1 + odds)) / b
 
 
+def chi_squared_tail(statistic: float, freedom: float) -> float:
+    """Return P(χ² > statistic), to about five digits, as the limit of F with a vast denominator.
+
+    >>> round(chi_squared_tail(6.6349, 1), 5)
+    0.01
+    """
+    return upper_tail(statistic / freedom, freedom, max(1e8, 1e3 * freedom))
+
+
 def _fraction(a: float, b: float, x: float) -> float:
     """By Lentz's method."""
     c, d = 1.0, 1 / (1 - (a + b) * x / (a + 1))

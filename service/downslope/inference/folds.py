@@ -1,6 +1,6 @@
 """Cross-validation: the weighted squared error of each fold, when it is predicted from all the others."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -8,13 +8,17 @@ import numpy as np
 
 from downslope import control
 from downslope.inference.influence import centred, whitener
+from downslope.inference.separation import FiniteFit, finite_fit
 from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.design import Design
-from downslope.solvers.regression import examine
+from downslope.solvers.regression import Regression, examine
 from downslope.solvers.summary import summarize
 
 LEAST_SHARE = 1e-6
 """A fold that leaves less than this share of the data's spread in some direction is fitted afresh."""
+
+Predictor = Callable[[Indices, Indices, FiniteFit], Array]
+"""A function that takes a fold's rows, the other rows and their fit, and returns the fold's x·θ."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +45,9 @@ def make_folds(rows: int, count: int, seed: int | None) -> Folds:
     return Folds(order, folds * (rows // count) + np.minimum(folds, rows % count))
 
 
-def fold_errors(designs: Sequence[Design], folds: Folds) -> Array:
-    """(designs, folds), for designs that differ only in their penalties. NaN from a fold without an optimum on."""
+def fold_errors(designs: Sequence[Design], folds: Folds, predict: Predictor) -> Array:
+    """Return the errors, (designs, folds), of designs that differ in no more than their penalties
+    and the settings of their loss. They are NaN from the first fold that leaves nothing to fit."""
     control.reserve(8 * len(designs) * len(folds))
     errors = np.full((len(designs), len(folds)), np.nan)
     if quick := [at for at, design in enumerate(designs) if design.least_squares]:
@@ -54,30 +59,29 @@ def fold_errors(designs: Sequence[Design], folds: Folds) -> Array:
         if wanted := [
             at for at in np.flatnonzero(np.isnan(errors[:, fold])).tolist() if at not in hopeless
         ]:
-            errors[wanted, fold] = list(_refitted([designs[at] for at in wanted], folds.rows(fold)))
+            refitted = _refitted([designs[at] for at in wanted], folds.rows(fold), predict)
+            errors[wanted, fold] = list(refitted)
             hopeless.update(np.flatnonzero(np.isnan(errors[:, fold])).tolist())
     return errors
 
 
-def _refitted(designs: list[Design], rows: Indices) -> Iterator[float]:
+def _refitted(designs: list[Design], rows: Indices, predict: Predictor) -> Iterator[float]:
     """A summary does not depend on l1, so a path of lassos takes one pass."""
     whole, loss = designs[0], designs[0].loss
-    training, tested = (
-        whole.take(np.delete(np.arange(whole.rows), rows)),
-        replace(whole, weights=None).take(rows),
-    )
+    others = np.delete(np.arange(whole.rows), rows)
+    training = whole.take(others)
     one_outcome = loss.linked and not np.isfinite(loss.link(np.asarray(training.mean(training.y))))
     weights = 1.0 if whole.weights is None else whole.weights[rows]
     summary = lru_cache(1)(lambda l2: summarize(replace(training, l2=l2)))
     for design in designs:
-        own = replace(training, l1=design.l1, l2=design.l2)
-        if (
-            one_outcome
-            or (exact := examine(own, summary(design.l2)).closed_form).separating is not None
-        ):
+        own = replace(training, l1=design.l1, l2=design.l2, loss=design.loss)
+        fit = None
+        if not one_outcome:
+            fit = finite_fit(Regression(own, examine(own, summary(design.l2))))
+        if fit is None:
             yield np.nan
         else:
-            errors = loss.mean(tested.predict(exact.parameters)) - tested.y
+            errors = loss.mean(predict(rows, others, fit)) - whole.y[rows]
             yield float(errors @ (weights * errors))
 
 
@@ -107,6 +111,8 @@ def _ridge_errors(design: Design, l2: Array, folds: Folds) -> Array:
     if len(folds) == n:  # Leaving one row out divides its residual by 1 - leverage.
         for span in design.spans():
             z, squares = rows[span, :-1], rows[span, :-1] ** 2
+            # A row with a parameter to itself may be the only one of its level, and is refitted.
+            shared = 1 - squares.sum(axis=1) / n > LEAST_SHARE
             # A penalty counts once for each unit of weight that is left, which without weights is alike for all rows.
             left = n - (np.ones(1) if design.weights is None else weights[span])
             for at, value in enumerate(l2):
@@ -114,7 +120,7 @@ def _ridge_errors(design: Design, l2: Array, folds: Folds) -> Array:
                 inverse = 1 / (n + np.outer(value * left, penalty))
                 rest = 1 - np.vecdot(squares, inverse)
                 residual = rows[span, -1] + value * left * np.vecdot(z, inverse * (penalty * beta))
-                errors[at, span] = np.where(rest > LEAST_SHARE, residual / rest, np.nan) ** 2
+                errors[at, span] = np.where(shared, residual / rest, np.nan) ** 2
         return errors[:, folds.order]
     whole = rows.T @ rows
     for fold, weight in enumerate(folds.sums(weights)):

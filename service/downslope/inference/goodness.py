@@ -7,7 +7,7 @@ import numpy as np
 
 from downslope.inference.covariance import Covariance
 from downslope.inference.fisher import upper_tail
-from downslope.inference.influence import has_errors, observations
+from downslope.inference.influence import observations
 from downslope.solvers.arrays import Array
 from downslope.solvers.design import Design
 from downslope.solvers.losses import TINY, Loss
@@ -25,8 +25,8 @@ class Goodness(NamedTuple):
     bic: float = math.nan
 
 
-def goodness(problem: Regression, robust: Covariance | None = None, clusters: int = 0) -> Goodness:
-    if not has_errors(problem):
+def goodness(problem: Regression, covariance: Covariance | None) -> Goodness:
+    if covariance is None:
         return Goodness()
     summary, count = problem.summary, observations(problem.design)
     rank, freedom, misfit = summary.rank, count - summary.rank, -2 * _log_likelihood(problem, count)
@@ -36,9 +36,9 @@ def goodness(problem: Regression, robust: Covariance | None = None, clusters: in
     constant = summary.y_total == summary.y_variance
     unexplained, tested = 2 * summary.optimal_cost / summary.y_total, rank - constant
     f = (1 - unexplained) / unexplained * freedom / tested if tested and unexplained else math.nan
-    if robust is not None:
-        f = _wald(problem, robust, tested)
-    p = upper_tail(f, tested, clusters - 1 if clusters else freedom)
+    if covariance.robust:
+        f = _wald(problem, covariance, tested)
+    p = upper_tail(f, tested, covariance.freedom if covariance.freedom < math.inf else freedom)
     return Goodness(freedom, 1 - unexplained * (count - constant) / freedom, f, p, aic, bic)
 
 

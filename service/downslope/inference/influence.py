@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from downslope.inference.fisher import chi_squared_tail
 from downslope.solvers.arrays import Array
 from downslope.solvers.design import Design
 from downslope.solvers.regression import Regression
@@ -12,6 +13,7 @@ from downslope.solvers.summary import Summary
 
 FULL_LEVERAGE = 1 - 1e-10
 """From here on a row has a parameter to itself, and its residual is rounding."""
+OVERDISPERSION_LEVEL = 0.01
 
 
 class Rows(NamedTuple):
@@ -69,20 +71,52 @@ def whitened_rows(problem: Regression) -> Iterator[Rows]:
 
 
 def dispersion(problem: Regression) -> float:
-    """The variance of a row whose given weight is 1, over that which the loss's curvature implies."""
+    """Return Pearson's χ² over the degrees of freedom, with the weights as they were given."""
     design = problem.design
-    if design.loss.linked:
-        return 1.0
-    return (
-        problem.closed_form.residual_sd**2 * design.mean_weight * design.rows / observations(design)
-    )
+    total_weight = design.mean_weight * design.rows
+    if not design.loss.linked:
+        return problem.closed_form.residual_sd**2 * total_weight / observations(design)
+    chi_squared = 0.0
+    for span in design.spans():
+        p = design.predict(problem.closed_form.parameters, span)
+        y = design.y[span]
+        slope = design.loss.slope(p, y)
+        terms = slope * (slope / design.loss.curvature(p, y))
+        if design.weights is not None:
+            terms *= design.weights[span]
+        # An extreme row that fits gives 0 / 0, and one of weight 0 may give 0 · ∞.
+        chi_squared += float(np.nansum(terms))
+    return chi_squared * design.mean_weight / residual_freedom(problem)
+
+
+def is_overdispersed(problem: Regression, pearson: float) -> bool:
+    """Return whether the target varies significantly more than its loss implies.
+
+    Least squares implies no variance, and that of a binary target follows from its mean.
+    """
+    design = problem.design
+    if not (design.loss.linked and 1 < pearson < np.inf) or design.loss.escape(design.y).all():
+        return False
+    freedom = residual_freedom(problem)
+    return chi_squared_tail(pearson * freedom, freedom) < OVERDISPERSION_LEVEL
+
+
+def assumed_dispersion(problem: Regression) -> float:
+    """Return the dispersion of classical errors: 1 if the loss implies the variance of a row."""
+    return 1.0 if problem.design.loss.linked else dispersion(problem)
+
+
+def residual_freedom(problem: Regression) -> float:
+    """Return the rows less the rank, or NaN if that leaves none."""
+    return observations(problem.design) - problem.summary.rank or np.nan
 
 
 def observations(design: Design) -> int:
     return design.rows if design.weights is None else int(np.count_nonzero(design.weights))
 
 
-def influence(problem: Regression) -> Influence:
+def influence(problem: Regression, quasi: float | None = None) -> Influence:
+    """Return the figures of each row. `quasi` is a dispersion to use for the classical one."""
     design = problem.design
     p = design.predict(problem.closed_form.parameters)
     fitted, leverage = design.loss.mean(p), np.full(design.rows, np.nan)
@@ -90,7 +124,8 @@ def influence(problem: Regression) -> Influence:
         leverage[rows.span] = rows.leverage
     weights = design.mean_weight * (1.0 if design.weights is None else design.weights)
     rest = np.where(leverage < FULL_LEVERAGE, 1 - leverage, np.nan)
-    variance = dispersion(problem) * design.loss.curvature(p, design.y) * rest / weights
+    scale = assumed_dispersion(problem) if quasi is None else quasi
+    variance = scale * design.loss.curvature(p, design.y) * rest / weights
     standardized = (design.y - fitted) / np.sqrt(variance)
     cooks_distance = standardized**2 * leverage / rest / problem.summary.rank
     return Influence(fitted, design.y - fitted, standardized, leverage, cooks_distance)

@@ -101,7 +101,10 @@ def _with_tests(rows: list[tuple[str, ...]], reply: FitResponse) -> list[tuple[s
     exact, inference = reply.closed_form, reply.inference or Inference()
     if exact.t_values is None or exact.degrees_of_freedom is None:
         return rows
-    is_t = inference.covariance == "classical" and exact.residual_sd is not None
+    kind = inference.covariance
+    is_t = kind == "quasi" or exact.clusters is not None
+    if kind in ("auto", "classical"):
+        is_t = exact.residual_sd is not None
     tests = [
         (
             "t" if is_t else "z",
@@ -118,7 +121,8 @@ def _with_tests(rows: list[tuple[str, ...]], reply: FitResponse) -> list[tuple[s
 
 
 def _figures(reply: FitResponse) -> list[str]:
-    exact, kind, lines = reply.closed_form, (reply.inference or Inference()).covariance, []
+    exact = reply.closed_form
+    lines = []
     if exact.degrees_of_freedom is not None:
         test = f"F {_number(exact.f_statistic, 4)} (p {_number(exact.f_p_value, 2)})"
         figures = (
@@ -130,12 +134,7 @@ def _figures(reply: FitResponse) -> list[str]:
         lines.append(
             f"{', '.join(figures)}; {counted(exact.degrees_of_freedom, 'degree')} of freedom."
         )
-    if isinstance(kind, Cluster):
-        lines.append(f"Standard errors: clustered by {quoted(kind.cluster)}.")
-    elif kind != "classical":
-        lines.append(
-            f"Standard errors: {f'Newey-West, {kind.hac} lags' if isinstance(kind, Hac) else kind}."
-        )
+        lines += _kind_of_errors(reply)
     if exact.validation_rmse is not None:
         fitted = (
             reply.metrics.rmse if reply.converged else None
@@ -145,6 +144,26 @@ def _figures(reply: FitResponse) -> list[str]:
             f"Fitted: RMSE {_number(fitted, 4)}, R² {_number(exact.r_squared, 4)}."
         )
     return lines
+
+
+def _kind_of_errors(reply: FitResponse) -> list[str]:
+    """Return a line that names the standard errors, unless they are those of plain least squares."""
+    exact = reply.closed_form
+    kind = (reply.inference or Inference(covariance="classical")).covariance
+    if isinstance(kind, Cluster):
+        words = f"clustered by {quoted(kind.cluster)}"
+        if exact.clusters:
+            freedom = counted(exact.clusters - 1, "degree")
+            words += f", in {exact.clusters:,} clusters, so tests have {freedom} of freedom"
+    elif isinstance(kind, Hac):
+        words = f"Newey-West, {kind.hac} lags"
+    elif kind == "quasi":
+        words = f"quasi, for a dispersion of {_number(exact.dispersion, 3)}"
+    elif kind == "classical" and exact.residual_sd is not None:
+        return []
+    else:
+        words = kind
+    return [f"Standard errors: {words}."]
 
 
 def describe_selection(reply: SelectResponse) -> Report:
@@ -257,7 +276,7 @@ def _verdict(run: Run) -> str:
         return (
             "Solved exactly, with no descent."
             if run.converged
-            else "There is no optimum to solve for."
+            else "Not every parameter has an optimum to solve for."
         )
     rate = vars(run.optimizer)["learning_rate"]
     if isinstance(rate, list):

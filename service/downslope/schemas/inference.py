@@ -19,12 +19,14 @@ from downslope.schemas.base import (
 
 class Cluster(Request):
     cluster: Name
-    """The column whose values group the rows. Errors may be correlated within a group."""
+    """The column whose values group the rows. Errors may be correlated within a group. Tests use t
+    with one degree of freedom less than there are groups."""
 
 
 class Hac(Request):
     hac: Index
-    """Newey and West's estimate, for errors that are correlated up to this many rows apart."""
+    """Newey and West's estimate, for errors that are correlated up to this many rows apart.
+    Rows that are out of date order are sorted, or refused if their dates do not settle an order."""
 
 
 def _kind(value: Any) -> str | None:
@@ -32,14 +34,22 @@ def _kind(value: Any) -> str | None:
     return "name" if isinstance(value, str) else next(keys, None)
 
 
+CovarianceKind = Annotated[
+    Annotated[Literal["auto", "classical", "quasi", "HC0", "HC1", "HC2", "HC3"], tag("name")]
+    | Annotated[Cluster, tag("cluster")]
+    | Annotated[Hac, tag("hac")],
+    chosen_by(
+        _kind,
+        'Give "auto", "classical", "quasi", "HC0" to "HC3", {"cluster": column} or {"hac": lags}',
+    ),
+]
+
+
 class Inference(Request):
-    covariance: Annotated[
-        Annotated[Literal["classical", "HC0", "HC1", "HC2", "HC3"], tag("name")]
-        | Annotated[Cluster, tag("cluster")]
-        | Annotated[Hac, tag("hac")],
-        chosen_by(_kind, 'Give "classical", "HC0" to "HC3", {"cluster": column} or {"hac": lags}'),
-    ] = "classical"
-    """`HC0` to `HC3` allow for noise that differs between rows. All but `classical` come with z tests."""
+    covariance: CovarianceKind = "auto"
+    """`quasi` is `classical` times the dispersion. `auto` takes it for counts whose Pearson χ² is
+    too large at the 1% level, and otherwise takes `classical`. `HC0` to `HC3` allow for noise that
+    differs between rows."""
     level: Annotated[float, Field(ge=0.01, le=0.999999)] = 0.95
     """Of every interval."""
 

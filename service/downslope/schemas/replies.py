@@ -51,6 +51,7 @@ class Notice(Reply):
         "missing_value_code",
         "extrapolation",
         "rows_not_predicted",
+        "rows_sorted",
     ]
     """What kind of warning this is. It stays the same between releases, while the wording may change."""
     message: str
@@ -99,8 +100,12 @@ class History(Reply):
 
 
 class ClosedForm(Reply):
-    parameters: Vector | None
-    """If not unique, the optimum of least norm in standardised coordinates. Null if no finite optimum exists."""
+    parameters: OptionalVector | None
+    """If not unique, the optimum of least norm in standardised coordinates. If some rows are
+    predicted perfectly, the optimum of the others, with null for each parameter that has no finite
+    one. Null as a whole if no rows are left."""
+    rows_set_aside: int | None = None
+    """How many rows are predicted perfectly, if some are. The errors and tests leave them out."""
     cost: float
     """The least that any parameters can reach or approach."""
     found_by: FoundBy | None = None
@@ -120,7 +125,8 @@ class ClosedForm(Reply):
     t_values: OptionalVector | None = None
     """Each parameter over its standard error. Results stored by earlier releases lack it."""
     p_values: OptionalVector
-    """Two-sided, that each is zero: by t, or by z for `logistic`, `poisson` and robust errors. Null with no error."""
+    """Two-sided, that each is zero. Null with no error. The test is z for `HC0` to `HC3`, for `hac`,
+    and for classical errors of `logistic` and `poisson`. Otherwise it is t."""
     confidence_intervals: OptionalMatrix
     """At `inference.level`, as [low, high]."""
     degrees_of_freedom: int | None = None
@@ -135,6 +141,11 @@ class ClosedForm(Reply):
     """Akaike's criterion: -2 log-likelihood + 2 rank."""
     bic: float | None = None
     """Schwarz's criterion: -2 log-likelihood + log(rows) rank."""
+    dispersion: float | None = None
+    """Pearson's χ² over the degrees of freedom. It is near 1 for counts that are Poisson, and for
+    least squares it is the variance of a row of weight 1. Absent without standard errors."""
+    clusters: int | None = None
+    """With clustered errors: how many clusters have rows in the fit."""
     validation_rmse: float | None = None
     """With `validation_fraction`: the root mean squared error on the rows held out."""
     validation_r_squared: float | None = None
@@ -147,7 +158,7 @@ class Comparison(Reply):
     """The end of the run against the nearest optimum."""
 
     parameter_error: OptionalVector
-    """The run's parameters less the optimum's. Null if there is no optimum."""
+    """The run's parameters less the optimum's. Null for each that has no finite optimum."""
     parameter_error_in_standard_errors: OptionalVector
     """Each error over its standard error. Null where there is none, or the fit is exact."""
     parameter_distance: float | None
@@ -221,20 +232,22 @@ class DataReport(Reply):
     baseline_levels: dict[str, str] = Field(default={})
     """For each category, the level that has no parameter, and that its other levels are measured from."""
     classes: list[str] | None = None
-    """For a target of two words: the one that is 0, and the one whose probability is predicted."""
+    """Under the logistic loss: the negative class, and then the positive one, whose probability is
+    predicted."""
 
 
 class _Predicted(Reply):
     closed_form: OptionalVector | None
-    """For each new row, from the closed form. Null if there is no optimum."""
+    """For each new row, from the closed form. Null if there is no optimum, and for a row like those
+    that the fit predicts perfectly."""
     confidence_intervals: OptionalMatrix | None = None
     """For the mean of such rows, as [low, high]. Null where there are no standard errors."""
     prediction_intervals: OptionalMatrix | None = None
-    """For least squares: where one new row, of weight 1, will lie."""
+    """For least squares: where one new row, of mean weight, will lie."""
     units: str | None = None
     """What is predicted, such as `log(wage)`. A transformed target is not transformed back."""
     unscored: list[Unscored] = Field(default=[])
-    """The rows of a table whose predictions are null, and why."""
+    """The rows whose predictions are null, and why."""
 
 
 class Predictions(_Predicted):
@@ -305,7 +318,7 @@ class Baseline(Reply):
     warnings: list[Notice]
     """About the data."""
     inference: Inference | None = None
-    """As it was asked for. Absent if it was not."""
+    """With the covariance that was used. Results stored by earlier releases may lack it."""
     residuals: Residuals | None = None
     """If they were asked for. Null if there is no optimum."""
 

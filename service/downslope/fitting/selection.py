@@ -21,7 +21,10 @@ from downslope.schemas.selection import Candidate, Score, SelectRequest, SelectR
 from downslope.solvers.arrays import Array, Mask
 from downslope.solvers.design import Design
 from downslope.solvers.regression import settle_loss
-from downslope.wording import quoted_list
+from downslope.wording import quoted, quoted_list
+
+_AS_NUMBERS = ((), ("0", "1"), ("false", "true"))
+"""The classes of a target whose own values are those that the logistic loss predicts."""
 
 
 def select(request: SelectRequest, context: Context) -> SelectResponse:
@@ -43,7 +46,8 @@ def select(request: SelectRequest, context: Context) -> SelectResponse:
         )
         groups.setdefault((candidate.formula, str(candidate.features), shape), []).append(at)
 
-    target, within, rows = _common_rows(subjects, [group[0] for group in groups.values()], context)
+    firsts = [group[0] for group in groups.values()]
+    target, classes, within, rows = _common_rows(subjects, firsts, context)
     if request.folds > rows:
         reason, remedy = (
             f"There are only {rows:,} rows for {request.folds:,} folds.",
@@ -74,7 +78,7 @@ def select(request: SelectRequest, context: Context) -> SelectResponse:
                     _label(request.candidates[at]), design.parameters, errors, weights
                 )
     found = {at: score.cv_rmse for at, score in sorted(scores.items()) if score.cv_rmse is not None}
-    return SelectResponse(
+    reply = SelectResponse(
         candidates=[scores[at] for at in range(count)],
         best=min(found, key=found.__getitem__, default=None),
         target=target,
@@ -82,6 +86,9 @@ def select(request: SelectRequest, context: Context) -> SelectResponse:
         folds=request.folds,
         warnings=list(warnings.values()),
     )
+    if classes:
+        reply.classes = list(classes)
+    return reply
 
 
 def _own_design(shared: Design, model: Model) -> Design:
@@ -122,13 +129,19 @@ def _open(subject: Subject, context: Context, within: Mask | None = None) -> Sou
 
 def _common_rows(
     subjects: list[Subject], firsts: list[int], context: Context
-) -> tuple[str, Mask | None, int]:
-    """The target, the rows that every candidate can use, and their number. Records are made a table only once."""
-    targets, within = {}, None
+) -> tuple[str, tuple[str, ...], Mask | None, int]:
+    """Return the target, its classes, the rows that every candidate can use, and their number.
+
+    Records are made a table only once, and `subjects` is changed to use it.
+    """
+    targets = {}
+    within = None
+    codings: list[tuple[str, ...]] = []
     for at in firsts:
         with _about(at):
             source = _open(subjects[at], context)
         targets[source.target] = at
+        codings.append(source.classes)
         if source.kept is not None:
             within = source.kept if within is None else within & source.kept
         if source.table is not None and at == 0:
@@ -138,7 +151,16 @@ def _common_rows(
         raise InvalidInputError(
             reason, "/candidates", code="conflicting_fields", remedy="Give them one target."
         )
-    return source.target, within, source.rows if within is None else int(within.sum())
+    classes = max(codings)
+    if not all(codings) and classes not in _AS_NUMBERS:
+        reason = (
+            f"Some candidates predict the probability of {quoted(classes[1])}, and others the "
+            "target's own values, whose errors are in different units."
+        )
+        remedy = "Give them all the logistic loss, or write the classes as 0 and 1."
+        raise InvalidInputError(reason, "/candidates", code="conflicting_fields", remedy=remedy)
+    rows = source.rows if within is None else int(within.sum())
+    return source.target, classes, within, rows
 
 
 def _score(label: str, parameters: int, errors: Array, weights: Array) -> Score:

@@ -175,7 +175,8 @@ def describe_selection(reply: SelectResponse) -> Report:
         )
     return Report(
         [
-            f"Target: {quoted(reply.target)}, in {counted(reply.rows_used, 'row')} and {counted(reply.folds, 'fold')}."
+            f"Target: {quoted(reply.target)}, in {counted(reply.rows_used, 'row')} and {counted(reply.folds, 'fold')}.",
+            *_classes(reply.classes),
         ],
         rows,
         [f"{each.label}: {each.reason}" for each in reply.candidates if each.reason]
@@ -238,19 +239,19 @@ def _data(data: DataReport) -> list[str]:
     aside = f" ({', '.join(others)})" if others else ""
     return [
         f"Target: {quoted(data.target)}, in {counted(data.rows_used, 'row')}{aside}.",
-        *(
-            [
-                f"The fit is the probability of {quoted(data.classes[1])}, against {quoted(data.classes[0])}."
-            ]
-            if data.classes
-            else []
-        ),
+        *_classes(data.classes),
         *(f"Left out {quoted(column.name)}: {column.reason}." for column in data.columns_left_out),
         *(
             f"The levels of {quoted(name)} are measured from {quoted(level)}."
             for name, level in data.baseline_levels.items()
         ),
     ]
+
+
+def _classes(classes: list[str] | None) -> list[str]:
+    if not classes:
+        return []
+    return [f"The fit is the probability of {quoted(classes[1])}, against {quoted(classes[0])}."]
 
 
 def _model(model: Model | None) -> list[str]:

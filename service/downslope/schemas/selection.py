@@ -79,6 +79,8 @@ class SelectResponse(Reply):
     """The index of the least `cv_rmse`. Null if no candidate has one."""
     target: str
     """What is predicted, and so the units of `cv_rmse`."""
+    classes: list[str] | None = None
+    """Under the logistic loss: the negative class, and the one whose probability is predicted."""
     rows_used: int
     """The rows that every candidate can use."""
     folds: int

@@ -134,7 +134,7 @@ def test_a_target_named_like_a_spreadsheet_formula_stays_text(files):
 
 
 @pytest.mark.parametrize(
-    "change", [{"version": 2}, {"closed_form": [1.0]}, {"terms": [[[99, 0.0]]]}, "eval"]
+    "change", [{"version": 3}, {"closed_form": [1.0]}, {"terms": [[[99, 0.0]]]}, "eval"]
 )
 def test_a_damaged_model_is_refused(files, change):
     downslope.fit("train.csv", formula=FORMULA).save(path := files / "model.json")

@@ -4,6 +4,7 @@ from sklearn.linear_model import Lasso, LogisticRegression, Ridge
 from sklearn.model_selection import KFold
 
 import downslope
+from downslope.errors import InvalidInputError
 
 
 def naive(make, x, y, weights, folds, method="predict"):
@@ -66,6 +67,16 @@ RECORDS = [
     }
     for i in range(30)
 ]
+
+
+def test_classes_are_named_and_not_compared_with_their_own_values():
+    x = np.arange(20.0)
+    y = 1 + np.arange(20) % 2
+    logistic = {"model": {"loss": "logistic"}}
+    assert 'probability of "2"' in str(downslope.select(x, y, candidates=[logistic]))
+    with pytest.raises(InvalidInputError, match="different units"):
+        downslope.select(x, y, candidates=[logistic, {}])
+    assert downslope.select(x, y - 1, candidates=[logistic, {}]).classes == ["0", "1"]
 
 
 def test_candidates_share_their_rows(client):

@@ -13,6 +13,7 @@ from sklearn.linear_model import ElasticNet
 from tests.loss_oracles import LossObjective, outcomes
 from tests.real_data import outcome_sets, rescaled
 
+CLASSICAL = {"covariance": "classical"}
 EXACT = {"method": "normal_equation"}
 FAMILIES = {"logistic": sm.families.Binomial(), "poisson": sm.families.Poisson()}
 SETS = outcome_sets()
@@ -33,7 +34,9 @@ def codes(reply):
 def test_real_data_agree_with_statsmodels_in_any_units(fit, name, units):
     loss, raw, y = SETS[name]
     x, peer = raw if units == "raw" else rescaled(raw, y)[0], glm(loss, raw, y)
-    found = fit(dataset={"x": x, "y": y}, model={"loss": loss}, optimizer=EXACT)["closed_form"]
+    found = fit(
+        dataset={"x": x, "y": y}, model={"loss": loss}, optimizer=EXACT, inference=CLASSICAL
+    )["closed_form"]
     factors = np.append(1, np.abs(x).max(axis=0) / np.abs(raw).max(axis=0))
     assert found["parameters"] * factors == pytest.approx(peer.params, rel=1e-8)
     assert found["standard_errors"] * factors == pytest.approx(peer.bse, rel=1e-8)
@@ -51,7 +54,9 @@ def test_real_data_agree_with_statsmodels_in_any_units(fit, name, units):
 def test_weights_count_as_repeated_rows(fit, loss):
     (x, y), weights = outcomes(loss, 60, 2), np.arange(60) % 4
     x[0] = 1e6  # Its weight is 0.
-    found = fit(dataset={"x": x, "y": y, "weights": weights}, model={"loss": loss})["closed_form"]
+    found = fit(
+        dataset={"x": x, "y": y, "weights": weights}, model={"loss": loss}, inference=CLASSICAL
+    )["closed_form"]
     peer = glm(loss, x.repeat(weights, axis=0), y.repeat(weights))
     assert found["parameters"] == pytest.approx(peer.params, rel=1e-9)
     assert found["standard_errors"] == pytest.approx(peer.bse, rel=1e-8)

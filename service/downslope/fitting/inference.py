@@ -22,7 +22,7 @@ from downslope.schemas.replies import Notice
 from downslope.solvers.arrays import Array, Indices
 from downslope.solvers.design import Design
 from downslope.tables.doubts import review
-from downslope.tables.names import NameIndex
+from downslope.tables.extras import exact_ids
 from downslope.wording import quoted, quoted_list
 
 _POINTER = "/inference/covariance"
@@ -106,10 +106,8 @@ def _clusters(prepared: PreparedData, fit: FiniteFit, name: str) -> tuple[Indice
         raise InvalidInputError(
             "Clusters are a column. Give the data as records or as a table.", pointer
         )
-    at = NameIndex([column.name for column in table.columns]).find(name, pointer)
-    review(table, {at: pointer}, {at: pointer}, {at: pointer})
     rows = row_numbers(prepared)[fit.rows]
-    values = table.numbers[rows - 1, at]
+    values = exact_ids(table, name, pointer)[rows - 1]
     if (gaps := np.isnan(values)).any():
         reason = (
             f"Row {rows[gaps.argmax()]:,} has no value for {quoted(name)}, and so is in no cluster."

@@ -111,7 +111,7 @@ def prepare(subject: Subject, source: Source, context: Context) -> Iterator[Prep
                 validation = _mean_loss(others, key and (key, "held out"), context)
             yield PreparedData(
                 source,
-                _resolved(model, problem.design),
+                _resolved(model, problem.design, source.classes),
                 problem,
                 context,
                 validation,
@@ -128,10 +128,14 @@ def prepare(subject: Subject, source: Source, context: Context) -> Iterator[Prep
             ) from None
 
 
-def _resolved(model: Model, design: Design) -> Model:
+def _resolved(model: Model, design: Design, classes: tuple[str, ...]) -> Model:
     fields = {name: getattr(model, name) for name in ("degree", "l2", "l1", "loss")}
-    fields["fit_intercept"], loss = design.intercept, design.loss
-    return Model(**fields, huber_delta=loss.delta) if isinstance(loss, Huber) else Model(**fields)
+    fields["fit_intercept"] = design.intercept
+    if classes:
+        fields["positive_class"] = classes[1]
+    if isinstance(design.loss, Huber):
+        fields["huber_delta"] = design.loss.delta
+    return Model(**fields)
 
 
 def _examine(design: Design) -> Findings:

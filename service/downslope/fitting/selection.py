@@ -151,7 +151,7 @@ def _common_rows(
         raise InvalidInputError(
             reason, "/candidates", code="conflicting_fields", remedy="Give them one target."
         )
-    classes = max(codings)
+    classes = next(filter(None, codings), ())
     if not all(codings) and classes not in _AS_NUMBERS:
         reason = (
             f"Some candidates predict the probability of {quoted(classes[1])}, and others the "

@@ -122,6 +122,7 @@ def test_analysis_offers_what_the_model_can_take(client):
         "batch",
         "sgd",
         "minibatch",
+        "newton",
         "coordinate_descent",
         "fista",
         "saga",

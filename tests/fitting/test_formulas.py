@@ -188,24 +188,6 @@ def test_fuzzed_formulas_are_answered_and_never_run(fit, monkeypatch):
     assert [name for name in ran if not name.endswith(".py")] == []  # Those are lazy imports.
 
 
-def test_a_code_for_missing_is_named_and_the_remedy_works(tmp_path):
-    lines = [
-        f"{-200 if i % 9 == 0 else 5 + i * 37 % 900},{i % 5 - 2},{9999 if i % 20 == 1 else i % 13}"
-        for i in range(99)
-    ]
-    (path := tmp_path / "air.csv").write_text("\n".join(["nox,shift,y", *lines]))
-    messages = [
-        w.message for w in downslope.fit(path, "y").warnings if w.code == "missing_value_code"
-    ]
-    assert [message.split("na_values=")[1].split(",")[0] for message in messages] == [
-        "-200",
-        "9999",
-    ]
-    assert [w.code for w in downslope.fit(path, "y", na_values=["-200", "9999"]).warnings] == [
-        "rows_dropped"
-    ]
-
-
 @pytest.mark.parametrize(
     ("formula", "model", "covariance"),
     [

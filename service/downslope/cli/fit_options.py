@@ -5,6 +5,7 @@ from typing import Any
 
 _MANY = {"nargs": "+", "action": "extend"}
 _COLUMNS = _MANY | {"metavar": "COLUMN"}
+_NUMBERS = _MANY | {"metavar": "COLUMN:NUMBER"}
 
 #: For each part of a request, its options by field name. The flag is the name with hyphens.
 OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
@@ -20,6 +21,8 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
             "choices": ["drop", "error"],
             "help": "what to do with a row that lacks a value (default: drop)",
         },
+        "missing_codes": _NUMBERS | {"help": "numbers that mark a missing value, as in age:-9999"},
+        "real_values": _NUMBERS | {"help": "numbers that only look like such codes"},
     },
     "model": {
         "degree": {
@@ -121,7 +124,7 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
             "metavar": "NAME",
             "help": "a workbook's sheet (default: the first with a table)",
         },
-        "encoding": {"metavar": "NAME", "help": "if not UTF-8, UTF-16 or Windows-1252"},
+        "encoding": {"metavar": "NAME", "help": "if not UTF-8, UTF-16, Windows-1252, GBK or CP949"},
     },
 }
 

@@ -20,7 +20,7 @@ def left_out_by_default(
     categories: Collection[int],
     intercept: bool,
     drops_rows: bool,
-    target: int | None = None,
+    target: int,
 ) -> dict[int, str]:
     """The reason, for the position of each column that is neither a feature nor reserved as the target or weights."""
     reasons: dict[int, str] = {}
@@ -44,10 +44,9 @@ def left_out_by_default(
                 if rounded
                 else column.left_out_because
             )
-    if target is not None:
-        copies = _copies(table, target, [at for at in candidates if at not in categories])
-        reasons |= dict.fromkeys(copies, "it is a copy of the target")
-        candidates = [at for at in candidates if at not in copies]
+    copies = _copies(table, target, [at for at in candidates if at not in categories])
+    reasons |= dict.fromkeys(copies, "it is a copy of the target")
+    candidates = [at for at in candidates if at not in copies]
     return reasons | (_for_gaps(table, reserved, candidates) if drops_rows else {})
 
 

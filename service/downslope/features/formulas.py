@@ -12,6 +12,7 @@ from downslope.features import selection
 from downslope.features.encoding import Derived, Encoding, Variable, offsets_of, safe_widths
 from downslope.features.expressions import AS_WRITTEN, evaluate
 from downslope.features.formula_syntax import POINTER, Part, Reader, Terms, wrong
+from downslope.features.missing_codes import ask_about_codes
 from downslope.features.selection import TARGET, WEIGHTS, Rows, Selection
 from downslope.features.targets import POSITIVE_CLASS, encode_target, find_class
 from downslope.features.terms import Factor, Features, check_size
@@ -20,6 +21,7 @@ from downslope.settings import Settings
 from downslope.solvers.arrays import Array, Mask
 from downslope.tables.doubts import review
 from downslope.tables.names import NameIndex
+from downslope.tables.spellings import as_text
 from downslope.tables.table import Table
 from downslope.wording import quoted, quoted_list
 
@@ -52,7 +54,11 @@ def select_by_formula(
 
     def others(target: Part) -> list[int]:
         taken = {*reserved, *_columns(target)}
-        reasons.update(selection.not_features(table, fields, taken, categories, True, cluster))
+        reasons.update(
+            selection.not_features(
+                table, fields, _columns(target)[0], taken, categories, True, cluster
+            )
+        )
         return [at for at in range(len(table.columns)) if at not in taken and at not in reasons]
 
     reader = Reader(table.columns, index, frozenset(categories), others, settings.max_columns)
@@ -74,13 +80,19 @@ def select_by_formula(
         )
     read = list(dict.fromkeys(at for part in parts for at in _columns(part)))
     used = dict.fromkeys(read, POINTER) | dict.fromkeys(_columns(target), TARGET) | reserved
-    for at, pointer in used.items():
-        selection.check_usable(table.columns[at], pointer, fields.missing, model.loss)
     as_levels = {
         at for part in parts if part.categorical and len(part.steps) == 1 for at in _columns(part)
     }
-    cautions = review(table, used, dict.fromkeys(read, POINTER), dict.fromkeys(as_levels, POINTER))
+    computed = {
+        at for part in parts if len(part.steps) > 1 or not part.categorical for at in _columns(part)
+    }
+    amounts = {at: used[at] for at in used if at in computed or at not in as_levels}
+    table = as_text(table, used.keys() - amounts.keys())
+    for at, pointer in used.items():
+        selection.check_usable(table.columns[at], pointer, fields.missing, model.loss)
+    cautions = review(table, used, read, as_levels)
     rows, because = selection.complete_rows(table, list(used), within)
+    ask_about_codes(table, fields, amounts, rows)
     y, classes = _target(target, table, rows, model)
     if target.reference is not None:
         y, classes = _from_reference(target, y, classes, model)
@@ -155,6 +167,9 @@ def _repeat(
     """Return the arrays of an earlier fit, whatever its formula would mean today."""
     index = NameIndex([column.name for column in table.columns])
     read = [index.find(source.name) for source in encoding.sources]
+    table = as_text(
+        table, [index.find(each.name) for each in encoding.sources if each.type == "text"]
+    )
     rows, because = selection.complete_rows(table, list({*read, *_columns(target), *weights}))
     y, classes = _target(target, table, rows, model)
     control.reserve(16 * len(y) * len(encoding.feature_names))

@@ -9,6 +9,7 @@ from downslope.features.encoding import Encoding, Reasons, Variable, offsets_of,
 from downslope.solvers.arrays import Array
 from downslope.tables.doubts import refusal
 from downslope.tables.names import NameIndex
+from downslope.tables.spellings import as_text
 from downslope.tables.table import Column, Doubt, Table
 from downslope.tables.values.cells import Cell
 from downslope.tables.values.dates import utc_offset, write_date
@@ -84,6 +85,8 @@ def match_table(table: Table, encoding: Encoding, pointer: str) -> NewTable:
     """
     index = NameIndex([column.name for column in table.columns])
     positions = [index.find(source.name, pointer) for source in encoding.sources]
+    pairs = zip(encoding.sources, positions, strict=True)
+    table = as_text(table, [at for source, at in pairs if source.type == "text"])
     if encoding.widths and (width := unnamed_width(table)) not in (0, *encoding.widths):
         raise InvalidInputError(
             f"Without a header, columns are found by their place. This table has {width:,}, and the "

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from downslope.errors import Fix, InvalidInputError
 from downslope.features.defaults import is_ones, left_out_by_default
 from downslope.features.encoding import Encoding, Variable, safe_widths
+from downslope.features.missing_codes import ask_about_codes
 from downslope.features.targets import encode_target
 from downslope.features.terms import check_size
 from downslope.schemas.datasets import Model, TableFields
@@ -17,6 +18,7 @@ from downslope.settings import Settings
 from downslope.solvers.losses import LossName
 from downslope.tables.doubts import review
 from downslope.tables.names import NameIndex
+from downslope.tables.spellings import as_text
 from downslope.tables.table import WHOLE_NUMBERS, Column, ColumnType, Floats, Table
 from downslope.tables.values.cells import label, read_cell
 from downslope.tables.values.dates import write_date
@@ -77,8 +79,11 @@ def select(
     reserved = {y_at: TARGET} | ({} if weights_at is None else {weights_at: WEIGHTS})
     excluded = named(index, fields.exclude, "exclude", {})
     categories = named(index, fields.categorical, "categorical", reserved)
+    table = as_text(table, categories)
     if fields.features is None:
-        reasons = not_features(table, fields, reserved, categories, model.fit_intercept, cluster)
+        reasons = not_features(
+            table, fields, y_at, reserved, categories, model.fit_intercept, cluster
+        )
         chosen = {
             at: "/dataset"
             for at in range(len(table.columns))
@@ -107,6 +112,8 @@ def select(
         check_usable(table.columns[position], pointer, fields.missing, model.loss)
     cautions = review(table, used, chosen, categories) if encoding is None else ()
     rows, because = complete_rows(table, list(used), within)
+    if encoding is None:
+        ask_about_codes(table, fields, {at: used[at] for at in used if at not in categories}, rows)
     y, classes = target_values(table, y_at, rows, model)
     if encoding is None:
         sources = _variables(table, chosen, rows, categories.keys(), model.fit_intercept, settings)
@@ -132,6 +139,7 @@ def select(
 def not_features(
     table: Table,
     fields: TableFields,
+    target: int,
     reserved: Collection[int],
     categories: Collection[int],
     intercept: bool,
@@ -144,7 +152,7 @@ def not_features(
     clusters -= {*reserved, *categories, *excluded}
     drops_rows = fields.missing == "drop"
     reasons = left_out_by_default(
-        table, reserved, {*excluded, *clusters}, categories, intercept, drops_rows
+        table, reserved, {*excluded, *clusters}, categories, intercept, drops_rows, target
     )
     return reasons | dict.fromkeys(clusters, "it names the clusters")
 

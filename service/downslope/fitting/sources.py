@@ -15,7 +15,7 @@ from downslope.context import Context
 from downslope.errors import InvalidInputError
 from downslope.features.encoding import Encoding
 from downslope.features.formula_powers import FormulaPowers
-from downslope.features.gap_codes import gap_codes
+from downslope.features.missing_codes import without_codes
 from downslope.features.powers import (
     TRIAL_ROWS,
     Columns,
@@ -165,8 +165,6 @@ def _with_powers(source: Source, arrays: Arrays, subject: Subject, context: Cont
             source = replace(
                 source, coarse=(*source.coarse, (source.target if at < 0 else names[at], steps))
             )
-    if source.table is not None:
-        source = replace(source, notices=(*source.notices, *_code_notices(source, columns)))
     if formula := FormulaPowers(source.features) if encoding.derived else None:
         degrees = formula.degrees
     elif model.degree > 1:
@@ -224,20 +222,6 @@ def _with_powers(source: Source, arrays: Arrays, subject: Subject, context: Cont
         ),
         uncentred=uncentred,
     )
-
-
-def _code_notices(source: Source, columns: Columns) -> list[Notice]:
-    encoding = source.features.encoding
-    numbers = [at for at, kind in encoding.quantities.items() if kind == "number"]
-    return [
-        Notice(
-            code="missing_value_code",
-            message=f"{quoted(source.target if at < 0 else encoding.feature_names[at])} is {label(code)} in {count:,} "
-            "rows, far from all its other values, which looks like a code for a missing value. If it is one, read the "
-            f"file with na_values={label(code)}, or send null in its place.",
-        )
-        for at, code, count in gap_codes(columns, [*numbers, -1])
-    ]
 
 
 def _sets_coordinates(subject: Subject) -> bool:
@@ -345,6 +329,7 @@ def _from_table(
     else:
         table = context.workspace.tables.open(dataset.id, context.owner)
         key = dataset.model_dump_json(), cluster  # The cluster column is no default feature.
+    table = without_codes(table, dataset)
     if dataset.formula is None:
         chosen = select(
             table,

@@ -27,6 +27,7 @@ from downslope.solvers.losses import LOSSES, Huber, Loss, LossName
 Outcome = Literal["normal", "binary", "count"]
 Formula = Annotated[str, Field(max_length=20_000)]
 Names = Annotated[list[Name], Field(min_length=1, fail_fast=True)]
+NumberInColumn = Annotated[Name, Field(pattern=r"^(.+:)?-?[0-9]+(\.[0-9]+)?(e[+-]?[0-9]{1,2})?$")]
 
 
 def _kind_of_class(value: Any) -> str:
@@ -186,6 +187,10 @@ class TableFields(Request):
     """A column of row weights, zero or more."""
     missing: Literal["drop", "error"] = "drop"
     """What to do with a row that lacks a value in a column that is used."""
+    missing_codes: list[NumberInColumn] = Field(default=[], fail_fast=True)
+    """Numbers that mark a missing value: `age:-9999` in one column, or `-9999` in all."""
+    real_values: list[NumberInColumn] = Field(default=[], fail_fast=True)
+    """Numbers that look like such codes and are real values. Written like `missing_codes`."""
 
     @model_validator(mode="after")
     def _check_formula(self) -> Self:

@@ -68,7 +68,7 @@ class ReadOptions(BaseModel):
     sheet: str | None = None
     """The name of a workbook's sheet. By default the first that holds a table."""
     encoding: str | None = None
-    """For text that is not UTF-8, UTF-16 or Windows-1252, such as `cp1251`."""
+    """For text that is not UTF-8, UTF-16, Windows-1252, GBK or CP949, such as `cp1251`."""
 
     @property
     def decimal_mark(self) -> str | None:

@@ -21,13 +21,14 @@ from downslope.tables.layout.rows import (
 from downslope.tables.layout.second_tables import beside_the_table, check_one_table
 from downslope.tables.limits import Meter, Paced
 from downslope.tables.names import NameIndex, unique_names
+from downslope.tables.spellings import find_spellings
 from downslope.tables.table import WHOLE_NUMBERS, Column, Shown, Table
 from downslope.tables.values.cells import Cells, is_missing, label, read_cell, tidy
 from downslope.tables.values.dates import write_date
 from downslope.tables.values.day_numbers import day_convention, with_dates
 from downslope.tables.values.inference import Values, read_values
 from downslope.tables.values.numerals import DECIMAL_MARKS
-from downslope.tables.values.roles import judge_numbers
+from downslope.tables.values.roles import judge_numbers, may_be_code
 from downslope.tables.values.text_columns import text_column
 from downslope.tables.values.value_columns import (
     doubt_codes,
@@ -120,7 +121,10 @@ def build_table(grid: Grid, options: ReadOptions, meter: Meter) -> Table:
             column = replace(column, notes=(f"Column {quoted(name)} is read as {grid.units[at]}.",))
         if (gaps or mark) and column.type == "number":
             column = replace(column, gaps=tuple(filter(math.isfinite, gaps)), mark=mark)
-        columns.append(_surveyed(grid, at, column, forms.get(at)))
+        column = _surveyed(grid, at, column, forms.get(at))
+        if spellings := find_spellings(grid, at, column, meter.settings.max_columns):
+            column = replace(column, spellings=spellings)
+        columns.append(column)
     columns = beside_the_table(grid, columns)
     grid.notes += [
         note for column in columns for note in column.notes if not column.left_out_because
@@ -216,7 +220,8 @@ def _surveyed(grid: Grid, at: int, column: Column, form: str | None) -> Column:
         reason = "it is constant"
     elif column.type == "number":
         reason = reason or judge_numbers(text, at, values)
-    column = replace(column, left_out_because=reason)
+    may_hold_code = may_be_code(float(least)) or may_be_code(float(greatest))
+    column = replace(column, left_out_because=reason, may_hold_code=may_hold_code)
     if column.type == "number" and form != "number" and not column.notes and (form or not reason):
         column = with_dates(grid, at, column, form, least, greatest) or doubt_codes(
             grid, at, column

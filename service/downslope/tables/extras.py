@@ -6,7 +6,8 @@ from downslope.errors import InvalidInputError
 from downslope.tables.doubts import review
 from downslope.tables.grid import Grid
 from downslope.tables.names import NameIndex
-from downslope.tables.table import IDS, OFFSETS, WHOLE_NUMBERS, Column, Floats, Table
+from downslope.tables.spellings import spelling_codes
+from downslope.tables.table import IDS, OFFSETS, SPELLINGS, WHOLE_NUMBERS, Column, Floats, Table
 from downslope.tables.values.cells import Nested, is_missing, label
 from downslope.tables.values.dates import utc_offset
 from downslope.tables.values.inference import Values
@@ -23,6 +24,8 @@ def find_extras(grid: Grid, at: int, column: Column, unproven: Values | None) ->
     if unproven is not None and cells is not None:
         for convention, values in unproven.by_convention.items():
             extras[convention] = values[cells.codes]
+    if column.spellings:
+        extras[SPELLINGS] = spelling_codes(grid, at, column)
     if column.type == "date":
         offsets = grid.offsets.get(at)
         if cells is not None:

@@ -16,6 +16,8 @@ WHOLE_NUMBERS = 2.0**53
 """Below this size a float holds every whole number."""
 OFFSETS = "offsets"
 """The extra of a column of times: how many seconds ahead of UTC each was written."""
+SPELLINGS = "spellings"
+"""The extra of a column with words among its values: each row's place in `Column.spellings`."""
 IDS = "ids"
 """The extra of a column whose numbers merge different cells: a code for each, or NaN if missing."""
 
@@ -73,6 +75,10 @@ class Column:
     ordered: bool = False
     #: The decimal mark of a numeric column's file, if the file proves one or was read with one.
     mark: str | None = None
+    #: False if neither its least nor its greatest value is like a code for a missing value.
+    may_hold_code: bool = True
+    #: If it has words among its values, its distinct cells as they were written, sorted.
+    spellings: tuple[str, ...] = ()
 
     def doubting(self, doubt: Doubt) -> Self:
         return replace(self, doubts=(*self.doubts, doubt))
@@ -93,7 +99,8 @@ class Table:
     #: (row, line of the file) wherever the spacing of the rows changes. Empty if that is too often to keep.
     lines: tuple[tuple[int, int], ...] = ()
     #: Further arrays of shape (rows,) for the few columns that need them, by column name and kind.
-    #: A kind is `OFFSETS`, `IDS`, or a decimal mark or date order that the file leaves possible.
+    #: A kind is `OFFSETS`, `SPELLINGS`, `IDS`, or a decimal mark or date order that the file
+    #: leaves possible.
     extras: dict[tuple[str, str], Floats] = field(default_factory=dict)
 
     @property

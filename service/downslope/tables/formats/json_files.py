@@ -49,6 +49,7 @@ def read_json(text: Text, meter: Meter) -> tuple[Grid, FileFormat]:
             grid.notes.append(
                 f"Column {quoted(name)} is read as dates that were saved as milliseconds since 1970."
             )
+    grid.notes += text.notes
     return grid, FileFormat(type="json_lines" if by_line else "json", encoding=text.encoding_name)
 
 

@@ -170,6 +170,8 @@ def test_a_column_named_as_categorical_may_mix_numbers_and_words(client, fields)
         ("cp1252", ["année", "ville"], ["Orléans", "Besançon"]),
         ("cp1252", ["preço", "região"], ["São Paulo", "Goiânia"]),
         ("cp1252", ["µg/m³", "g"], ["a", "b"]),
+        ("cp1252", ["Größe", "g"], ["north", "south"]),
+        ("cp949", ["매출액", "날짜"], ["north", "south"]),
         ("cp1252", ["°C", "år"], ["a", "b"]),
     ],
 )
@@ -178,7 +180,8 @@ def test_encodings_are_detected_and_a_guess_is_named(encoding, names, levels):
     content = frame.to_csv(index=False).encode(encoding)
     table, _ = read(content)
     assert contents(table) == frame.to_dict("list")
-    assert any("guess" in note for note in choose(table, "y").cautions) == (encoding == "cp1252")
+    assert ["was a guess" in note for note in choose(table, "y").cautions] == [True]
+    assert not read(frame.to_csv(index=False))[0].notes
     assert not read(content, encoding=encoding)[0].notes
 
 

@@ -6,6 +6,7 @@ from functools import partial
 from downslope.checking.verdict import judged
 from downslope.context import Context
 from downslope.plots.pictures import easel
+from downslope.plots.scene import modelled_class
 from downslope.plots.spec import Spec, make_spec
 from downslope.schemas.checks import CheckPlotOptions, CheckRequest
 from downslope.schemas.plots import PlotOptions
@@ -25,4 +26,5 @@ def plot_check(request: CheckRequest, spec: Spec, context: Context) -> bytes:
         from downslope.checking.drawing import lay_out_check
         from downslope.plots.rendering import render_still
 
-        return render_still(partial(lay_out_check, judged=found, reference=reference.history), spec)
+        lay_out = partial(lay_out_check, judged=found, reference=reference.history)
+        return render_still(lay_out, spec, modelled_class(found.source.target, found.source.classes))

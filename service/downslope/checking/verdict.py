@@ -15,7 +15,7 @@ from downslope.context import Context
 from downslope.errors import Fix, InvalidInputError
 from downslope.fitting.planning import check_l1, make_plan, outline
 from downslope.fitting.preparation import held_out_count, prepare
-from downslope.fitting.sources import open_source
+from downslope.fitting.sources import Source, open_source
 from downslope.schemas.checks import CheckRequest, CheckResponse, Explanation
 from downslope.schemas.optimizers import METHODS, Transformed
 from downslope.solvers.arrays import Array, Mask
@@ -30,12 +30,16 @@ SHIFTED = (
 @dataclass(frozen=True, eq=False)
 class Judged:
     loop: Loop
-    names: list[str]
+    source: Source
     errors: Array
     """(steps, parameters): each state less the expected one."""
     tolerances: Array
     missing: Array | None
     """The update that should have come next, if the loop stopped early."""
+
+    @property
+    def names(self) -> list[str]:
+        return self.source.features.parameter_names
 
     @property
     def wrong(self) -> Mask:
@@ -105,7 +109,7 @@ def judged(request: CheckRequest, context: Context) -> Iterator[Judged]:
         )
         errors, tolerances = map(np.concatenate, zip(*loop.errors(), strict=True))
         errors = np.nan_to_num(errors, nan=np.finfo(float).max)
-        yield Judged(loop, names, errors, tolerances, missing_update(loop, stop))
+        yield Judged(loop, source, errors, tolerances, missing_update(loop, stop))
 
 
 def check(request: CheckRequest, context: Context) -> CheckResponse:

@@ -331,7 +331,7 @@ def _data(prepared: PreparedData) -> Data:
         held_out=cloud(sample.held_out) if sample.held_out else None,
         rows=prepared.source.rows,
         target=sample.target,
-        classes=prepared.source.classes or ("0", "1"),
+        classes=prepared.source.classes,
         loss=prepared.problem.design.loss,
         features=sample.feature_names,
         dated=all(source.type == "date" for source in features.encoding.sources),

@@ -61,7 +61,8 @@ def lay_out_film(figure: Figure, scene: Scene, spec: Spec) -> Film:
             parts.append(f"batch of {counted(batches[step], 'row')}")
         if len(scene.traces) == 1:
             parts.append(f"cost {scene.traces[0].cost[scene.traces[0].position(step)]:.4g}")
-        caption.set_text("   ·   ".join(parts))
+        lines = [plain(scene.data.modelled, int(9 * figure.get_figwidth())), "   ·   ".join(parts)]
+        caption.set_text("\n".join(filter(None, lines)))
         return [*move(step), caption]
 
     return Film(list(batches) or frame_steps(scene.watched_steps, spec.frames).tolist(), show)

@@ -16,7 +16,7 @@ from downslope.fitting.inference import robust_covariance
 from downslope.fitting.preparation import prepare
 from downslope.fitting.sources import open_source
 from downslope.plots.build_scene import SceneBuilder
-from downslope.plots.scene import Scene
+from downslope.plots.scene import Scene, modelled_class
 from downslope.plots.spec import CHECKS, Spec
 from downslope.schemas.optimizers import Batched, Iterative, Optimizer, Ordered
 from downslope.schemas.replies import CompareResponse, FitResponse
@@ -80,7 +80,8 @@ def _plot_check(request: FitRequest | CompareRequest, spec: Spec, context: Conte
         )
         lay_out = check_of(spec.kind, prepared, baseline, request.inference.level)
     with easel(context):
-        return render_still(lay_out, spec)
+        source = prepared.source
+        return render_still(lay_out, spec, modelled_class(source.target, source.classes))
 
 
 def plot_selection(reply: SelectResponse, spec: Spec, context: Context) -> bytes:

@@ -49,7 +49,7 @@ def page(spec: Spec) -> Iterator[Figure]:
 
 def render(scene: Scene, spec: Spec) -> bytes:
     if spec.format != "gif":
-        return render_still(lambda figure: lay_out_still(figure, scene, spec), spec)
+        return render_still(lambda figure: lay_out_still(figure, scene, spec), spec, scene.data.modelled)
     with _checked_page(spec) as figure:
         return _film(figure, lay_out_film(figure, scene, spec))
 
@@ -69,13 +69,17 @@ def _checked_page(spec: Spec) -> Iterator[Figure]:
         yield figure
 
 
-def render_still(lay_out: Callable[[Figure], None], spec: Spec) -> bytes:
+def render_still(lay_out: Callable[[Figure], None], spec: Spec, modelled: str = "") -> bytes:
+    """Return the image. `modelled` is the line from `modelled_class`, which goes under any title."""
     with _checked_page(spec) as figure:
         lay_out(figure)
         if spec.options.title:
             figure.suptitle(
                 plain(spec.options.title, int(7.5 * figure.get_figwidth())), fontsize=14
             )
+        if modelled:
+            lines = [figure.get_suptitle(), plain(modelled, int(9 * figure.get_figwidth()))]
+            figure.suptitle("\n".join(filter(None, lines)), fontsize=12)
         _check_while_drawing(figure)
         image = io.BytesIO()
         figure.savefig(image, format=spec.format, metadata=_NO_METADATA[spec.format])

@@ -1,5 +1,6 @@
 """Everything that a picture shows, as arrays in the user's units."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,11 @@ from downslope.solvers.plan import Plan
 
 WIDEST_SWING = 1e3
 """A run whose cost gap peaks this many times higher than every other's is framed like one that runs away."""
+
+
+def modelled_class(target: str, classes: Sequence[str]) -> str:
+    """Return the line with which a picture names a logistic model's class, or "" if it has none."""
+    return f"Models {target} = {classes[1]}, against {classes[0]}" if classes else ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +86,10 @@ class Data:
     """Whether every feature is days since 1970."""
     terms: list[Term]
     """Each parameter multiplies the product of its factors, of which the intercept has none."""
+
+    @property
+    def modelled(self) -> str:
+        return modelled_class(self.target, self.classes)
 
 
 @dataclass(frozen=True, eq=False)

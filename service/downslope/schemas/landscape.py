@@ -57,6 +57,8 @@ class Points(Reply):
 class Sample(Points):
     target: str
     """The name of what is predicted."""
+    classes: list[str] | None = None
+    """Under the logistic loss, the classes that a `y` of 0 and of 1 stands for."""
     feature_names: list[str]
     """Before any powers are taken. With one of them, the fit is a curve over the first column of `x`."""
     powers: list[int]

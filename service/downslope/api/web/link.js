@@ -72,6 +72,7 @@ const cleanState = object({
     loss: orElse(keyOf(LOSSES), BLANK.model.loss),
     l1: orElse(number, BLANK.model.l1),
     huber_delta: optional(number),
+    positive_class: optional(text),
   }),
   validation_fraction: number,
   steps: number,

@@ -11,6 +11,9 @@ export const largest = (values) => values.reduce((most, value) => Math.max(most,
 export const smallest = (values) => values.reduce((least, value) => Math.min(least, value), Infinity);
 export const sum = (values) => values.reduce((total, value) => total + value, 0);
 
+/** The optimum's parameters, or null unless every one of them has a finite optimum. */
+export const wholeOptimum = ({ parameters }) => (parameters?.includes(null) ? null : parameters);
+
 /** Whether two runs keep so close together that one would hide the other. */
 function coincide({ history: { cost_gap: first } }, { history: { cost_gap: second } }) {
   const close = first.filter((gap, index) => Math.abs(gap - second[index]) <= 0.1 * gap + 1e-12 * first[0]);

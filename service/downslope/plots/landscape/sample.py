@@ -29,6 +29,8 @@ def take_sample(prepared: PreparedData, count: int) -> Sample:
         powers=[len(term) for term in source.features.terms],
         centres=[[factor.centre for factor in term] for term in source.features.terms],
     )
+    if source.classes:
+        sample.classes = list(source.classes)
     if prepared.held_out is not None and held_out:
         sample.held_out = _points(prepared.held_out, held_out, exact)
     return sample

@@ -2,7 +2,7 @@
 // against actual.
 
 import { count } from "../format.js";
-import { stateAt } from "../scene.js";
+import { stateAt, wholeOptimum } from "../scene.js";
 import { pointHandles } from "./handles.js";
 import { axis, evenly, GREY, plain, Plot, rangeOf } from "./plot.js";
 
@@ -19,6 +19,10 @@ function linear(parameters, row) {
   const offset = parameters.length - row.length;
   return row.reduce((sum, value, j) => sum + value * parameters[j + offset], offset ? parameters[0] : 0);
 }
+
+/** The name of a prediction, which for two classes says whose probability it is. */
+const predicted = ({ target, classes }, otherwise) =>
+  classes ? `probability that ${plain(target)} = ${plain(classes[1])}` : otherwise;
 
 function scatter(points, { across, up, titles, marker }, heldOut) {
   const size = marker.sizes[points.y.length > CROWD ? 1 : 0];
@@ -45,7 +49,7 @@ function curveView(sample, predict, exactName) {
   const across = (points) => points.x.map(([x]) => x + sample.centres[0][0]);
   const terms = (x) => sample.centres.map((centres) => centres.reduce((product, centre) => product * (x - centre), 1));
   return {
-    titles: [plain(sample.feature_names[0]), plain(sample.target)],
+    titles: [plain(sample.feature_names[0]), predicted(sample, plain(sample.target))],
     across,
     up: (points) => points.y,
     marker: { sizes: [8, 5], color: () => GREY },
@@ -68,7 +72,9 @@ function boundaryView(sample, predict, exactName) {
     up,
     marker: { sizes: [10, 6], color: byClass("#9aa6b2", "#1c2733"), symbol: byClass("circle", "triangle-up") },
     ranges: (sets) => [across, up].map((read) => rangeOf(sets.flatMap(read), 0.1)),
-    hint: `Lines: even odds of ▲ and ●.${exactName ? ` Dashed: ${exactName}.` : ""}`,
+    hint:
+      `Lines: even odds of ▲ (${sample.target} = ${sample.classes[1]}) and ● (${sample.classes[0]}).` +
+      (exactName ? ` Dashed: ${exactName}.` : ""),
     editable: true,
     marks: (area, ranges, fits, exact) =>
       lines(area, fits, exact, (parameters) => {
@@ -85,7 +91,7 @@ function boundaryView(sample, predict, exactName) {
 function predictionView(sample, predict, exactName) {
   const up = (points) => (exactName ? points.prediction : []);
   return {
-    titles: [`actual ${plain(sample.target)}`, "predicted"],
+    titles: [`actual ${plain(sample.target)}`, predicted(sample, "predicted")],
     across: (points) => points.y,
     up,
     marker: { sizes: [15, 8], color: () => "#c3cbd4" },
@@ -126,8 +132,10 @@ export function fitChart(container, redraw) {
     const predict = (parameters, row) => (MEANS[model.loss] ?? Number)(linear(parameters, row));
     const isPlane = model.loss === "logistic" && sample.feature_names.length === 2 && sample.powers.length === 2;
     const makeView = sample.feature_names.length === 1 ? curveView : isPlane ? boundaryView : predictionView;
-    view = makeView(sample, predict, exact.parameters && scene.exactName);
-    const editable = view.editable && "x" in scene.state.dataset;
+    view = makeView(sample, predict, wholeOptimum(exact) && scene.exactName);
+    // A point that is moved or added gets a y of 0 or 1, which would be a third class beside any others.
+    const isAsGiven = !sample.classes || sample.classes.join() === "0,1";
+    const editable = view.editable && isAsGiven && "x" in scene.state.dataset;
     const sets = [sample, sample.held_out].filter(Boolean);
     const frozen = handles.isDragging();
     if (!frozen) ranges = view.ranges(sets);
@@ -152,7 +160,7 @@ export function fitChart(container, redraw) {
     if (!view) return;
     const area = plot.area();
     const fits = scene.layers.map((run) => ({ ...run, parameters: run.history.parameters[stateAt(run, step)] }));
-    plot.layer.replaceChildren(area.holding(view.marks(area, ranges, fits, scene.result.closed_form.parameters)));
+    plot.layer.replaceChildren(area.holding(view.marks(area, ranges, fits, wholeOptimum(scene.result.closed_form))));
   }
 
   return { draw, showStep };

@@ -1,5 +1,6 @@
 // The cost over two parameters, as contours or as a surface: what the two share.
 
+import { wholeOptimum } from "../scene.js";
 import { Bowl } from "./bowl.js";
 import { contourChart } from "./contour.js";
 import { extentOf, fitsOneScale, frame, suits, toScale } from "./frame.js";
@@ -35,7 +36,7 @@ export function landscapeChart(containers, redraw) {
     const { parameter_names: names, closed_form: exact } = scene.result;
     const equal = fitsOneScale(framed.ranges);
     chart.plot.hint.textContent = [
-      names.length > 2 && `A slice${exact.parameters ? " through the optimum" : ""}, with the paths projected onto it.`,
+      names.length > 2 && `A slice${wholeOptimum(exact) ? " through the optimum" : ""}, with the paths projected onto it.`,
       !equal && "The axes have unequal scales, which distorts it.",
       chart.caption(exact),
     ]
@@ -51,7 +52,7 @@ export function landscapeChart(containers, redraw) {
       scene,
       /** Either has the `least` cost, the `gap` above it at a point, and the `highestGap` in view. */
       terrain: bowl || grid,
-      optimum: exact.parameters && framed.centre,
+      optimum: wholeOptimum(exact) && framed.centre,
       inputs: [framed, String(ranges), grid],
       ranges,
       equal,

@@ -36,7 +36,7 @@ export function parametersChart(container) {
       const traces = scene.pair.flatMap((j, row) => {
         const framed = scene.runs.flatMap((run) => run.framed.map((values) => values[j]));
         const domain = stacked ? (row ? [0, 0.43] : [0.5, 0.93]) : [0, 0.93];
-        const best = exact.parameters?.slice(j, j + 1) ?? [];
+        const best = exact.parameters?.slice(j, j + 1).filter((value) => value !== null) ?? [];
         const range = rangeOf([...best, ...framed], 0.1);
         layout[`yaxis${suffix(row)}`] = axis("", range, { domain, nticks: 4 });
         layout.annotations.push(heading(plain(names[j]), domain[1]));

@@ -1,6 +1,6 @@
 // Everything that the charts need for a state: its comparison, direct or as a job, and its landscape.
 
-import { sum } from "../scene.js";
+import { sum, wholeOptimum } from "../scene.js";
 import { call, patiently, WHILE_BUSY } from "./http.js";
 import { runJob } from "./jobs.js";
 import { compareRequest, isLong, landscapeRequest } from "./requests.js";
@@ -77,6 +77,6 @@ export async function solve(state, options) {
   await Promise.allSettled(calls);
   const [result, landscape] = [await calls[0], await calls[1]];
   if (!(state.dataset.id && !state.view.pair && landscape?.sample?.powers.length > 2)) return { result, landscape };
-  const parameters = strongestPair(landscape, result.closed_form.parameters ?? result.runs[0].parameters);
+  const parameters = strongestPair(landscape, wholeOptimum(result.closed_form) ?? result.runs[0].parameters);
   return { result, landscape: await resurvey({ ...landscapeRequest(state), parameters }, options) };
 }

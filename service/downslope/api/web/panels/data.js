@@ -49,7 +49,18 @@ const hessian = typed({
 const syncBowl = mount(byId("bowl"), [field("Hessian", hessian, { pointer: "/dataset/quadratic", width: "full" })]);
 
 const heldOut = { get: () => state.validation_fraction, set: (value) => update({ validation_fraction: value }) };
-const setLoss = (loss) => reshape({ model: { ...state.model, loss, huber_delta: null } });
+function setLoss(loss) {
+  const { positive_class, ...model } = state.model;
+  reshape({ model: { ...model, loss, huber_delta: null } });
+}
+/** The classes of the last fit. The empty choice leaves the positive one to the service. */
+let classes = [];
+const classInput = select({
+  choices: () => [["", "auto"], ...classes.toSorted().map((name) => [name, name])],
+  get: () => state.model.positive_class,
+  set: (name) => reshape({ model: { ...state.model, positive_class: name || null } }),
+});
+const positiveClass = field("Positive class", classInput, { pointer: "/model/positive_class", width: "half" });
 const deltaInput = numberInput({ ...modelSetting("huber_delta", update), placeholder: "auto" });
 const delta = field("Huber δ", deltaInput, { pointer: "/model/huber_delta", width: "half" });
 const loss = select({ choices: LOSSES, get: () => state.model.loss, set: setLoss });
@@ -58,6 +69,7 @@ const syncModel = mount(byId("model"), [
   field("Ridge (l2)", numberInput(modelSetting("l2", update)), { pointer: "/model/l2" }),
   field("Lasso (l1)", numberInput(modelSetting("l1", update)), { pointer: "/model/l1" }),
   delta,
+  positiveClass,
   field("Degree", numberInput(modelSetting("degree", reshape)), { pointer: "/model/degree", width: "half" }),
   field("Share held out", numberInput(heldOut), { pointer: "/validation_fraction", width: "half" }),
   field("Fit an intercept", checkbox(modelSetting("fit_intercept", reshape)), { width: "half" }),
@@ -85,6 +97,8 @@ export function syncData(scene) {
   );
   byId("data-summary").textContent = isOfTheseData ? summarize(scene.result) : "Not fitted.";
   delta.element.hidden = state.model.loss !== "huber";
+  positiveClass.element.hidden = state.model.loss !== "logistic";
+  classes = scene?.result.data.classes ?? [];
   deltaInput.element.placeholder = `auto${isOfTheseData ? `: ${number(scene.result.model.huber_delta, 3)}` : ""}`;
   byId("generator").hidden = !state.dataset.synthetic;
   if (state.dataset.synthetic) syncGenerator();

@@ -3,7 +3,7 @@
 import { byId, html, swatch } from "../dom.js";
 import { capitalized, count, counted, number } from "../format.js";
 import { advice } from "../remedies.js";
-import { largest } from "../scene.js";
+import { largest, wholeOptimum } from "../scene.js";
 import { buttons, clearErrors, showAt } from "./errors.js";
 
 const MAX_ROWS = 100;
@@ -28,14 +28,15 @@ function raiseAlarms({ result, runs }) {
 }
 
 function describeOptimum({ closed_form: exact, model }) {
-  if (!exact.parameters) return ` does not exist. The cost only approaches ${number(exact.cost)}.`;
+  if (!wholeOptimum(exact)) return ` does not exist. The cost only approaches ${number(exact.cost)}.`;
   const fit = `${model.loss === "squared" ? "" : "pseudo-"}R²`;
   const explains = exact.r_squared == null ? "" : `, with ${fit} = ${number(exact.r_squared, 4)}`;
   return ` reaches the least possible cost, ${number(exact.cost)}${explains}.`;
 }
 
-function describeColumns({ baseline_levels: baselines = {}, columns_left_out: leftOut }) {
+function describeColumns({ target, classes, baseline_levels: baselines = {}, columns_left_out: leftOut }) {
   const sentences = [
+    ...(classes ? [`The fit is the probability that “${target}” is “${classes[1]}”, against “${classes[0]}”.`] : []),
     ...Object.entries(baselines).map(([name, level]) => `The levels of “${name}” are measured from “${level}”.`),
     ...leftOut.map(({ name, reason }) => `Left out “${name}”: ${reason}.`),
   ];
@@ -52,7 +53,7 @@ function settlingStep({ history, comparison }, first) {
 function describeRun(run, placing, { result: { closed_form: exact }, exactName }) {
   const after = `after ${counted(run.steps, "step")}`;
   if (run.unstable) return ` diverges: ${after} its cost is ${number(run.cost, 3)}.`;
-  if (!exact.parameters) return ` has the cost ${number(run.cost, 3)} ${after}, and nowhere to arrive.`;
+  if (!wholeOptimum(exact)) return ` has the cost ${number(run.cost, 3)} ${after}, and nowhere to arrive.`;
   if (run.converged) {
     const step = settlingStep(run, placing.steps_to_converge ?? run.steps) ?? run.steps;
     const when = step < run.steps ? `from step ${count(step)} on` : `at its last step, ${count(step)}`;

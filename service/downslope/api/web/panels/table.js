@@ -50,7 +50,8 @@ function chosenFeatures() {
 
 function setTarget(target) {
   const features = state.dataset.features?.filter((name) => name !== target);
-  reshape({ dataset: { id: table.id, target, ...(features?.length && { features }) } });
+  const { positive_class, ...model } = state.model; // It was a class of the old target.
+  reshape({ dataset: { id: table.id, target, ...(features?.length && { features }) }, model });
 }
 
 function featureBox(column) {

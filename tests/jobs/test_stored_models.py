@@ -45,3 +45,23 @@ def test_a_job_predicts_and_draws_with_its_centres_and_categories(serve):
     ).json()
     np.testing.assert_allclose(predictions["closed_form"], [1007])
     assert client.get(f"{location}/plots/fit").headers["content-type"] == "image/png"
+
+
+def test_results_keep_the_classes_and_codings_that_they_were_fitted_with(
+    serve, tmp_path, monkeypatch
+):
+    """The jobs model "no" against "Yes", and have x:m, a UTC month and a cluster column in `.`."""
+    with tarfile.open(ARCHIVES / "format-2-codings.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    then = json.loads((tmp_path / "answers.json").read_text())
+    client = serve()
+    scenes = []
+    monkeypatch.setattr(pictures, "_draw", lambda scene, *_: scenes.append(scene) or b"")
+    for job in then["jobs"]:
+        result = client.get(job["location"]).json()["result"]
+        predictions = client.post(f"{job['location']}/predict", json={"records": then["rows"]})
+        assert predictions.json()["closed_form"] == pytest.approx(job["predictions"])
+        client.get(f"{job['location']}/plots/fit").raise_for_status()
+        assert scenes[-1].names == result["parameter_names"]
+        assert scenes[-1].exact == pytest.approx(result["closed_form"]["parameters"])
+    assert scenes[0].data.classes == scenes[1].data.classes == ("Yes", "no")

@@ -109,3 +109,18 @@ def test_on_large_data_the_cost_is_estimated_and_a_rare_feature_counts(stage, la
         assert scene.cost_slice.excess(*(scene.exact + move)[1:]) == pytest.approx(gap, rel=0.1)
     with laid_out(request, "contour") as (figure, _):
         assert "estimated from" in figure.axes[0].get_title("right")
+
+
+CASES_OF_FRAUD = [
+    {"x": float(x), "g": "z" if x in (0, 3) else "ab"[x % 2], "y": ["ok", "fraud"][int(digit)]}
+    for x, digit in enumerate("00100101101100111011")
+]
+
+
+@pytest.mark.parametrize("kind", ["cost", "fit", "contour", "coefficients", "residuals"])
+def test_every_picture_names_the_modelled_class_even_if_a_level_separates(client, kind):
+    model = {"loss": "logistic", "positive_class": "fraud"}
+    body = {"dataset": {"records": CASES_OF_FRAUD, "target": "y"}, "model": model}
+    picture = client.post(f"/v1/plots/{kind}?format=svg&title=Claims", json=body).text
+    assert "Models y = fraud, against ok" in picture
+    assert "Claims" in picture

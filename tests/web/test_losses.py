@@ -154,3 +154,12 @@ def test_a_fix_that_changes_the_method_is_applied(tab):
     (run,) = tab.enter("Steps", 5).settle().press("Apply fix").result()["runs"]
     assert (run["optimizer"]["method"], run["converged"]) == ("newton", True)
     expect(tab.card(0).locator(".status")).to_have_text("converged")
+
+
+def test_the_modelled_class_is_named_and_can_be_chosen(tab):
+    tab.open(link({"loss": "logistic"}, [1, 1, 2, 1, 2, 2]))
+    slope = tab.result()["closed_form"]["parameters"][1]
+    expect(tab.page.locator("#fit")).to_contain_text("probability that y = 2")
+    tab.control("Positive class").select_option("1")
+    assert tab.settle().result()["closed_form"]["parameters"][1] == pytest.approx(-slope)
+    expect(tab.page.locator("#verdicts")).to_contain_text("probability that “y” is “1”")

@@ -27,4 +27,6 @@ def plot_check(request: CheckRequest, spec: Spec, context: Context) -> bytes:
         from downslope.plots.rendering import render_still
 
         lay_out = partial(lay_out_check, judged=found, reference=reference.history)
-        return render_still(lay_out, spec, modelled_class(found.source.target, found.source.classes))
+        return render_still(
+            lay_out, spec, modelled_class(found.source.target, found.source.classes)
+        )

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from downslope import control
 from downslope.errors import InvalidInputError
-from downslope.fitting.inference import row_numbers
+from downslope.fitting.inference import row_influence, row_numbers
 from downslope.fitting.preparation import PreparedData
-from downslope.inference.influence import influence
+from downslope.inference.influence import Influence
 from downslope.plots.checks import MOST_LABELS, Estimates, ResidualPanels
 from downslope.schemas.replies import Baseline
 from downslope.schemas.selection import SelectResponse
@@ -17,14 +16,15 @@ SAMPLE_ROWS, EXTREME_ROWS = 1500, 30
 def check_of(
     kind: str, prepared: PreparedData, reply: Baseline, level: float
 ) -> ResidualPanels | Estimates:
-    if (parameters := reply.closed_form.parameters) is None:
+    parameters = reply.closed_form.parameters
+    if parameters is None or prepared.finite_fit is None:
         raise InvalidInputError(
             f"There is no optimum, and so there are no {kind}.",
             code="undefined_statistic",
             remedy="Set model.l2.",
         )
     if kind == "residuals":
-        return _residuals(prepared)
+        return _residuals(prepared, row_influence(prepared, prepared.finite_fit))
     # The intercept is in other units than the rest, and would dwarf them.
     first, names = int(prepared.source.features.intercept), reply.parameter_names
     shown = slice(first, first + MOST_LABELS)
@@ -43,11 +43,10 @@ def check_of(
     )
 
 
-def _residuals(prepared: PreparedData) -> ResidualPanels:
+def _residuals(prepared: PreparedData, found: Influence) -> ResidualPanels:
     """A sample of the rows that have any weight, and all those that stand out."""
     design = prepared.problem.design
-    control.reserve(8 * 12 * design.rows)
-    found, rows = influence(prepared.problem), np.arange(design.rows)
+    rows = np.arange(design.rows)
     rows = rows if design.weights is None else rows[design.weights > 0]
     chosen = [np.random.default_rng(0).choice(rows, min(SAMPLE_ROWS, len(rows)), replace=False)]
     if len(rows) > SAMPLE_ROWS:

@@ -99,6 +99,9 @@ class Estimates:
             markersize=6 if len(places) <= MOST_LABELS else 3.5,
         )
         axes.axvline(self.mark, **EXACT)
+        for place in np.flatnonzero(np.isnan(self.values)).tolist():
+            beside = axes.get_yaxis_transform()
+            axes.text(0.01, place, "no finite value", transform=beside, va="center", color=MUTED)
         step = -(-len(places) // MOST_LABELS)
         named = places[(self.best or 0) % step :: step]
         axes.set_yticks(

@@ -12,14 +12,13 @@ from downslope.context import Context
 from downslope.errors import InvalidInputError
 from downslope.fitting import runs
 from downslope.fitting.baseline import report_baseline
-from downslope.fitting.inference import robust_covariance
 from downslope.fitting.preparation import prepare
 from downslope.fitting.sources import open_source
 from downslope.plots.build_scene import SceneBuilder
 from downslope.plots.scene import Scene, modelled_class
 from downslope.plots.spec import CHECKS, Spec
 from downslope.schemas.optimizers import Batched, Iterative, Optimizer, Ordered
-from downslope.schemas.replies import CompareResponse, FitResponse
+from downslope.schemas.replies import Baseline, CompareResponse, FitResponse
 from downslope.schemas.requests import CompareRequest, FitRequest, RunOptions
 from downslope.schemas.selection import SelectResponse
 
@@ -61,7 +60,9 @@ def plot_result(
 ) -> bytes:
     """Draw the reply that this request already got. The data are read again, but only `seeds` makes new runs."""
     context = replace(context, direct=False)  # Data of this size have been accepted once.
-    if spec.options.seeds or spec.kind in CHECKS:
+    if spec.kind in CHECKS:
+        return _plot_check(request, spec, context, result)
+    if spec.options.seeds:
         return plot(request, spec, context)
     checked = runs.check(request, context)
     builder = SceneBuilder(checked, spec)
@@ -70,14 +71,18 @@ def plot_result(
     return _draw(scene, spec, context)
 
 
-def _plot_check(request: FitRequest | CompareRequest, spec: Spec, context: Context) -> bytes:
+def _plot_check(
+    request: FitRequest | CompareRequest,
+    spec: Spec,
+    context: Context,
+    result: Baseline | None = None,
+) -> bytes:
+    """Draw the optimum. An earlier `result` keeps the intervals that it was fitted with."""
     with easel(context):
         from downslope.plots.build_checks import check_of
         from downslope.plots.rendering import render_still
     with prepare(request, open_source(request, context), context) as prepared:
-        baseline = report_baseline(
-            prepared, request.inference, *robust_covariance(prepared, request.inference)
-        )
+        baseline = result or report_baseline(prepared)
         lay_out = check_of(spec.kind, prepared, baseline, request.inference.level)
     with easel(context):
         source = prepared.source
@@ -89,7 +94,8 @@ def plot_selection(reply: SelectResponse, spec: Spec, context: Context) -> bytes
         from downslope.plots.build_checks import check_of_selection
         from downslope.plots.rendering import render_still
 
-        return render_still(check_of_selection(reply), spec)
+        modelled = modelled_class(reply.target, reply.classes or ())
+        return render_still(check_of_selection(reply), spec, modelled)
 
 
 def _with_seeds(request: FitRequest | CompareRequest, count: int) -> CompareRequest:

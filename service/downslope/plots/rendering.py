@@ -49,7 +49,9 @@ def page(spec: Spec) -> Iterator[Figure]:
 
 def render(scene: Scene, spec: Spec) -> bytes:
     if spec.format != "gif":
-        return render_still(lambda figure: lay_out_still(figure, scene, spec), spec, scene.data.modelled)
+        return render_still(
+            lambda figure: lay_out_still(figure, scene, spec), spec, scene.data.modelled
+        )
     with _checked_page(spec) as figure:
         return _film(figure, lay_out_film(figure, scene, spec))
 

@@ -163,6 +163,7 @@ def test_a_column_named_as_categorical_may_mix_numbers_and_words(client, fields)
     ("encoding", "names", "levels"),
     [
         ("gbk", ["面积", "城市"], ["北京", "上海"]),
+        ("gbk", ["价格", "数量"], ["a", "b"]),
         ("gbk", ["温度", "g"], ["a", "b"]),
         ("euc-kr", ["면적", "도시"], ["서울", "부산"]),
         ("cp949", ["가격", "g"], ["a", "b"]),

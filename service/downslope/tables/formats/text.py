@@ -95,11 +95,11 @@ class Text:
 def _detect_encoding(raw: bytes) -> str | None:
     """Return the likeliest encoding, judged by the words that are not ASCII.
 
-    A table is mostly digits, which drown the evidence. Given whole files of 2,000 rows, the
-    detector misread 23 of 146 Western headers and all of 102 Korean ones, and given these words
-    1 and 4.
+    A table is mostly digits, which drown the evidence. Given whole files of 200 rows, the
+    detector misread 30 of 206 Western headers and all of 180 Korean ones, and given these words
+    3 and 16. Spaces between the words would make Chinese look Korean.
     """
-    words = b" ".join(word for word in re.split(rb"[\s,;]+", raw) if not word.isascii())
+    words = b"\n".join(word for word in re.split(rb"[\s,;]+", raw) if not word.isascii())
     return chardet.detect(words, max_bytes=len(words), include_encodings=_ENCODINGS)["encoding"]
 
 

@@ -152,7 +152,7 @@ def robust_delta(design: Design) -> float:
     """Return Huber's δ in three digits. It is set from the residuals of its own fit, in turns.
 
     A lasso with many parameters shrinks its own residuals, which would shrink δ to far below the
-    noise. They are therefore enlarged to about what they would be with each row left out.
+    noise. They are therefore corrected for one degree of freedom per nonzero parameter.
     """
     most = max(DELTA_ROWS, 10 * design.parameters)
     if design.rows > most:
@@ -178,7 +178,7 @@ def robust_delta(design: Design) -> float:
         parameters = find(replace(design, loss=Huber(delta)), summary)[1].parameters
         spread = median(np.abs(design.predict(parameters) - design.y))
         if design.l1:
-            spread *= rows / max(1, rows - int(np.count_nonzero(parameters)))
+            spread *= (rows / max(1, rows - int(np.count_nonzero(parameters)))) ** 0.5
         change = max(least, HUBER_SPREADS * spread) - delta
         delta += change
         # As parameters join and leave a lasso, δ may swing about its goal and never reach it.

@@ -138,6 +138,17 @@ def test_rows_held_out_are_scored():
     assert ours.closed_form.validation_rmse == pytest.approx(rmse)
 
 
+def test_a_separated_level_gets_its_limit_in_cross_validation():
+    frame = with_rare_level("poisson", "z")[:30]
+    errors = np.zeros(30)
+    for row in range(3, 30):
+        peer = smf.glm("y ~ x + g", frame[3:].drop(row), family=sm.families.Poisson()).fit()
+        errors[row] = peer.predict(frame.loc[[row]])[row] - frame.y[row]
+    candidates = [{"formula": "y ~ x + g", "model": {"loss": "poisson"}}]
+    (ours,) = downslope.select(frame, candidates=candidates, folds=30).candidates
+    assert ours.cv_rmse == pytest.approx(np.mean(errors**2) ** 0.5)
+
+
 def scored(frame, formula, folder):
     fitted = downslope.fit(frame, formula=formula, model={"loss": "logistic"})
     fitted.save(folder / "model.json")

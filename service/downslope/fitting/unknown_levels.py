@@ -71,9 +71,9 @@ class Levels:
             parameters = self._levels_most_alike(tested, rows, training, fit)
         predictions = tested.predict(parameters)
         if fit.problem is not whole:
-            # Rows in the separated direction get their limit, which the search had all but reached.
-            separated = fit.diverges(tested)
-            predictions[separated] = tested.predict(whole.closed_form.parameters)[separated]
+            # A row in the separated direction gets the limit that the search was heading for.
+            heading = tested.predict(whole.closed_form.parameters) - predictions
+            predictions = np.where(fit.diverges(tested), np.copysign(np.inf, heading), predictions)
         return predictions
 
     def _shares(self, category: _Category, rows: Indices) -> Array:

@@ -82,7 +82,7 @@ def _refitted(designs: list[Design], rows: Indices, predict: Predictor) -> Itera
             yield np.nan
         else:
             errors = loss.mean(predict(rows, others, fit)) - whole.y[rows]
-            yield float(errors @ (weights * errors))
+            yield float(np.sum(weights * errors**2, where=weights > 0))
 
 
 def _ridge_errors(design: Design, l2: Array, folds: Folds) -> Array:

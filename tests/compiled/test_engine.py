@@ -7,7 +7,7 @@ import pytest
 
 import downslope
 from downslope.compiled import engine
-from downslope.interface.local import Local
+from downslope.interface.calls import workspace
 from downslope.schemas.optimizers import METHODS, Batched
 from tests.loss_oracles import outcomes
 from tests.oracles import assert_close
@@ -137,7 +137,10 @@ def test_it_can_be_switched_off(monkeypatch):
     optimizer = {"method": "sgd", "epochs": 100}
     assert downslope.fit(x, y, optimizer=optimizer).diagnostics.engine == "compiled"
     monkeypatch.setenv("DOWNSLOPE_COMPILED", "false")
-    assert Local().fit(x, y, optimizer=optimizer).diagnostics.engine == "lanes"
+    workspace.cache_clear()
+    engine_used = downslope.fit(x, y, optimizer=optimizer).diagnostics.engine
+    workspace.cache_clear()
+    assert engine_used == "lanes"
 
 
 @pytest.mark.parametrize("method", ["sgd", "saga"])

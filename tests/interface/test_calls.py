@@ -22,15 +22,6 @@ X, Y = noisy_plane(30, 2)
 FRAME = pd.DataFrame({"a": X[:, 0], "id": np.arange(30) % 7, "g": list("uvw") * 10, "price": Y})
 
 
-@pytest.fixture(params=["local", "client"])
-def door(request, client):
-    if request.param == "local":
-        yield downslope
-    else:
-        with downslope.Client(str(client.base_url), trust_env=False) as remote:
-            yield remote
-
-
 def refusal(call, *data, **fields):
     with pytest.raises(downslope.DownslopeError) as caught:
         call(*data, **fields)

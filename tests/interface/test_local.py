@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import downslope
-from downslope.interface.local import Local
+from downslope.interface.calls import workspace
 from tests.servers import environment
 
 
@@ -31,8 +31,15 @@ print(result.steps, heavy & set(sys.modules))
     assert not (tmp_path / "data").exists()
 
 
-def test_a_limit_that_was_met_can_be_raised(monkeypatch):
-    fit = Local().fit
+@pytest.fixture
+def settings_read_anew():
+    workspace.cache_clear()
+    yield
+    workspace.cache_clear()
+
+
+def test_a_limit_that_was_met_can_be_raised(monkeypatch, settings_read_anew):
+    fit = downslope.fit
     monkeypatch.setenv("DOWNSLOPE_MAX_CELLS", "2")
     with pytest.raises(downslope.DownslopeError, match="2 cells"):
         fit([1, 2, 3], [3, 5, 7])

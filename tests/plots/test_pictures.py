@@ -167,7 +167,7 @@ def test_waiting_for_a_turn_ends_with_the_limit(serve):
 
 def test_the_service_starts_without_matplotlib():
     code = (
-        "import sys, downslope.api.app, downslope.cli.fit_file; print('matplotlib' in sys.modules)"
+        "import sys, downslope.api.app, downslope.cli.commands; print('matplotlib' in sys.modules)"
     )
     assert (
         subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout

@@ -9,7 +9,7 @@ from tests.loss_oracles import LossObjective
 
 def assert_optimal(fit, x, y, model):
     """Check the run's own parameters against the optimality conditions of a naive cost."""
-    reply = fit(dataset={"x": x, "y": y}, model=model, optimizer={"method": "newton"})
+    reply = fit(dataset={"x": x, "y": y}, model=model)
     objective = LossObjective(x, y, **model)
     parameters = np.array(reply["parameters"])
     exact = np.array(reply["closed_form"]["parameters"])

@@ -1,83 +1,76 @@
-"""Errors and warnings, with their places and their fixes as flags."""
+"""Errors and warnings in the command line's terms: their places and their fixes become flags."""
 
 import shlex
 from typing import Any
 
-from downslope.cli.fit_options import OPTIONS, flag
+from downslope.cli.flags import KEYWORDS, flag
 from downslope.errors import DownslopeError, Fix
+from downslope.interface.keywords import OptimizerKeywords
 from downslope.schemas.replies import FitResponse, Notice
-
-_PARTS = OPTIONS | {"upload": OPTIONS["reading"]}
 
 
 def error_in_flags(error: DownslopeError) -> str:
-    fixes = (
-        [(error.fix, "")]
-        if error.fix
-        else [(choice.fix, f" if {choice.meaning}") for choice in error.choices]
-    )
-    ways = [f"{words}{condition}" for fix, condition in fixes if (words := _fix_in_flags(fix))]
-    text = f"{error.reason} Run it {', or '.join(ways)}." if ways else error.detail
+    """Return an error's message, led by the flag at fault and with the flags that settle it."""
+    fixes = [(choice.fix, f" if {choice.meaning}") for choice in error.choices]
+    if error.fix:
+        fixes = [(error.fix, "")]
+    ways = [_fix_in_flags(fix) + condition for fix, condition in fixes if _fix_in_flags(fix)]
+    text = error.detail
+    if ways:
+        text = f"{error.reason} Run it {', or '.join(ways)}."
     if error.faults:
         pointer = error.faults[0].pointer
-        field = next(
-            (
-                step
-                for step in pointer.split("/")
-                for options in OPTIONS.values()
-                if step in options
-            ),
-            None,
-        )
-        if field is not None:
-            return f"{flag(field)}: {text.removeprefix(f'At {pointer}: ')}"
+        for step in pointer.split("/"):
+            if step in KEYWORDS:
+                return f"{flag(step)}: {text.removeprefix(f'At {pointer}: ')}"
     return text
 
 
 def warning_in_flags(reply: FitResponse, given: dict[str, Any], notice: Notice) -> str:
-    """A warning's fix is laid over the reply's optimizer, so the advice is a whole set of optimizer options."""
+    """Return a warning's message, with its fix as flags. `given` holds the command's keywords."""
     if notice.model_fix:
         return f"{notice.reason} Run it {_fix_in_flags({'model': notice.model_fix})}."
     if not (notice.reason and notice.fix):
         return notice.message
-    fixed = dict(reply.optimizer) | notice.fix
-    # There is no flag for a stop rule, but a run with no length stops by itself once it has converged.
-    left_out = {"max_steps", "epochs"} | ({"seed"} if given["seed"] is None else set())
-    options = [
-        _option(name, fixed[name])
-        for name in OPTIONS["optimizer"]
-        if name not in left_out and fixed.get(name) is not None
+    # The fix is laid over the reply's optimizer, so the advice is a whole set of its flags.
+    # There is no flag for a stop rule, but a run with no length stops once it has converged.
+    fixed = dict(reply.optimizer) | notice.fix | {"max_steps": None, "epochs": None}
+    if "seed" not in given:
+        fixed["seed"] = None
+    flags = [
+        _with_value(name, fixed[name])
+        for name in OptimizerKeywords.__annotations__
+        if fixed.get(name) is not None
     ]
-    return f"{notice.reason} To converge, replace the optimizer's options with: {' '.join(options)}"
+    return f"{notice.reason} To converge, replace the optimizer's options with: {' '.join(flags)}"
 
 
-def _fix_in_flags(fix: Fix) -> str | None:
-    """None if some of it has no flag."""
-    if not fix.keys() <= _PARTS.keys():
-        return None
-    flagged = {name for part in fix for name in _PARTS[part]}
-    changes = {
-        name: value
-        for change in fix.values()
-        for name, value in change.items()
-        if value is not None or name in flagged
-    }
-    if not changes.keys() <= flagged:
-        return None
-    added = [_option(name, value) for name, value in changes.items() if value not in (None, [])]
-    removed = [flag(name) for name, value in changes.items() if value in (None, [])]
-    return " and ".join(
-        f"{word} {' '.join(flags)}"
-        for word, flags in (("with", added), ("without", removed))
-        if flags
-    )
+def _fix_in_flags(fix: Fix) -> str:
+    """Return words such as "with --a=1 and without --b", or none if a change has no flag."""
+    flags: dict[str, list[str]] = {"with": [], "without": []}
+    for changes in fix.values():
+        if not isinstance(changes, dict):
+            return ""
+        for name, value in changes.items():
+            if name not in KEYWORDS:
+                if value is not None:
+                    return ""
+            elif value in (None, []):
+                flags["without"].append(flag(name))
+            else:
+                flags["with"].append(_with_value(name, value))
+    return " and ".join(" ".join([word, *listed]) for word, listed in flags.items() if listed)
 
 
-def _option(name: str, value: object) -> str:
-    if isinstance(value, bool):
-        return flag(name if value else f"no_{name}")
-    # With "=", even a value that starts with a hyphen is a value.
-    return " ".join(
-        f"{flag(name)}={shlex.quote(str(item))}"
-        for item in (value if isinstance(value, list) else [value])
-    )
+def _with_value(name: str, value: object) -> str:
+    """Return the flags that give a keyword this value, ready for a shell."""
+    if value is True:
+        return flag(name)
+    if value is False:
+        return flag(f"no_{name}")
+    if isinstance(value, dict):
+        value = [f"{kind}:{detail}" for kind, detail in value.items()]
+    if not isinstance(value, list):
+        value = [value]
+    # After "=", even a value that starts with a hyphen is taken as a value.
+    return " ".join(f"{flag(name)}={shlex.quote(str(item))}" for item in value)

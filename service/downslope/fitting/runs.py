@@ -14,7 +14,7 @@ from downslope.errors import InvalidInputError
 from downslope.fitting import scoring
 from downslope.fitting.baseline import report_baseline
 from downslope.fitting.fitted_model import FittedModel, keep_model
-from downslope.fitting.inference import report_residuals, robust_covariance
+from downslope.fitting.inference import report_residuals
 from downslope.fitting.metrics import measure_errors
 from downslope.fitting.planning import Outline, check_l1, make_plan, outline
 from downslope.fitting.preparation import PreparedData, held_out_count, prepare
@@ -23,7 +23,7 @@ from downslope.fitting.recording import plan_recording, too_many_states
 from downslope.fitting.report import Finished, closed_form_outcome, report_run
 from downslope.fitting.sources import Source, open_source
 from downslope.schemas.datasets import StoredData
-from downslope.schemas.inference import Inference, Residuals
+from downslope.schemas.inference import Residuals
 from downslope.schemas.optimizers import Iterative
 from downslope.schemas.replies import CompareResponse, FitResponse, Predictions, Run
 from downslope.schemas.requests import CompareRequest, FitRequest
@@ -104,13 +104,12 @@ def check(request: FitRequest | CompareRequest, context: Context) -> Checked:
 def solved(
     checked: Checked, context: Context
 ) -> Iterator[tuple[PreparedData, FitResponse | CompareResponse]]:
-    """The reply, together with the data behind it for those who draw them."""
+    """Yield the prepared data, and the reply without its predictions for new rows."""
     began = time.perf_counter()
     with prepare(checked.request, checked.source, context) as prepared:
         finished = _run(checked, prepared)
         request = checked.request
-        robust, clusters = robust_covariance(prepared, request.inference)
-        baseline = report_baseline(prepared, request.inference, robust, clusters)
+        baseline = report_baseline(prepared)
         runs = _report(checked, prepared, finished)
         if isinstance(checked.request.dataset, StoredData):
             context.workspace.tables.confirm(checked.request.dataset.id)
@@ -125,36 +124,29 @@ def solved(
             reply = FitResponse(
                 **fields | shared | {"warnings": baseline.warnings + runs[0].warnings}
             )
-        if "inference" in request.model_fields_set:
-            reply.inference = Inference(**dict(request.inference))
         if request.residuals:
             reply.residuals = report_residuals(prepared)
-        if checked.new_rows is not None:
-            _add_predictions(
-                reply,
-                keep_model(prepared, reply, request.inference, robust),
-                checked.new_rows,
-                context,
-            )
         yield prepared, reply
 
 
 def solve(request: FitRequest | CompareRequest, context: Context) -> FitResponse | CompareResponse:
+    """Return the reply to a request. The fitted model is built only if there are rows to predict."""
+    if request.predict is not None:
+        return solve_with_model(request, context)[0]
     with solved(check(request, context), context) as (_, reply):
         return reply
 
 
-def solve_for_model(request: FitRequest | CompareRequest, context: Context) -> FittedModel:
-    with solved(check(bare(request), context), context) as (prepared, reply):
-        return keep_model(prepared, reply, request.inference)
-
-
-def model_of(
-    request: FitRequest | CompareRequest, reply: FitResponse | CompareResponse, context: Context
-) -> FittedModel:
-    """For the reply that this request already got. The data are read again, but no optimizer runs."""
-    with prepare(request, open_source(request, context), context) as prepared:
-        return keep_model(prepared, reply, request.inference)
+def solve_with_model(
+    request: FitRequest | CompareRequest, context: Context
+) -> tuple[FitResponse | CompareResponse, FittedModel]:
+    """Return the reply to a request, and the fitted model, which shares no memory with either."""
+    checked = check(request, context)
+    with solved(checked, context) as (prepared, reply):
+        model = keep_model(prepared, reply)
+    if checked.new_rows is not None:
+        _add_predictions(reply, model, checked.new_rows)
+    return reply, model
 
 
 def solve_as_csv(request: FitRequest | CompareRequest, context: Context, file: BinaryIO) -> None:
@@ -164,7 +156,7 @@ def solve_as_csv(request: FitRequest | CompareRequest, context: Context, file: B
     checked = check(bare(request), context)
     rows = scoring.open_rows(checked.source.features, request.predict, "/predict", context)
     with solved(checked, context) as (prepared, reply):
-        model = keep_model(prepared, reply, request.inference)
+        model = keep_model(prepared, reply)
     scoring.write_csv(model, rows, "/predict", file)
 
 
@@ -174,7 +166,7 @@ def bare(request: FitRequest | CompareRequest) -> FitRequest | CompareRequest:
 
 
 def _add_predictions(
-    reply: FitResponse | CompareResponse, model: FittedModel, rows: scoring.Rows, context: Context
+    reply: FitResponse | CompareResponse, model: FittedModel, rows: scoring.Rows
 ) -> None:
     found = scoring.predictions(model, rows, "/predict", compared=True)
     shared = {name: getattr(found, name) for name in Predictions.model_fields}

@@ -1,183 +1,282 @@
 """From the arguments of a Python call to a request, whether it is answered here or by a service."""
 
 import os
-import shutil
-import tempfile
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cache, partial
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, Generic, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
+from isal.isal_zlib import crc32
 
-from downslope.errors import InvalidInputError
-from downslope.fitting.sources import S
+from downslope.context import Context, Workspace
+from downslope.errors import DownslopeError, InvalidInputError
 from downslope.interface import frames
-from downslope.interface.results import AnalyzeResult, CompareResult, FitResult, SelectResult
+from downslope.schemas import datasets
 from downslope.schemas.base import Reply, Request
-from downslope.schemas.datasets import ArrayData, GeneratedData, RecordData, StoredData
+from downslope.schemas.corrections import correct
 from downslope.schemas.decoding import validate
-from downslope.schemas.requests import CompareRequest, FitRequest, Subject
-from downslope.schemas.selection import SelectRequest
+from downslope.schemas.inference import Inference
+from downslope.schemas.optimizers import METHODS
 from downslope.schemas.tables import DatasetResponse, ReadOptions
+from downslope.settings import load_settings
 from downslope.tables.table import Table
-from downslope.wording import printable
 
-if TYPE_CHECKING:
-    from downslope.interface.checks import CheckResult
+AnyRequest = TypeVar("AnyRequest", bound=Request)
+Read = Callable[[Any, ReadOptions], Table | DatasetResponse]
+"""A function that makes a table of a file or a frame, in memory or on a service."""
 
-R = TypeVar("R", FitResult, CompareResult, AnalyzeResult, SelectResult)
+CELL_OPTIONS = {"decimal", "date_order", "na_values"}
+"""The reading options that say how cells are written, and so hold for a second file too."""
 
-_DATASET_FIELDS = {
-    name
-    for form in (ArrayData, GeneratedData, RecordData, StoredData)
-    for name in form.model_fields
+_PARTS: dict[str, Iterable[type[Request]]] = {
+    "dataset": [
+        datasets.ArrayData,
+        datasets.GeneratedData,
+        datasets.QuadraticData,
+        datasets.RecordData,
+        datasets.StoredData,
+    ],
+    "model": [datasets.Model],
+    "inference": [Inference],
+    "optimizer": METHODS.values(),
+    "optimizers": METHODS.values(),
 }
-_UNREAD = Table((), np.empty((0, 0)))
+"""The parts of a request whose fields can be given as keywords, and the schemas of each."""
 
 
-@dataclass(frozen=True)
-class Call(Generic[S]):
-    request: S
-    source: Any = None
-    """A frame, a path or an open file. Until it has been read, the request holds an empty table."""
-    reading: ReadOptions | None = None
-    new_source: Any = None
-    """A frame, a path or an open file of rows to predict, which the request lacks until it has been read."""
-
-    @property
-    def new_reading(self) -> dict[str, Any]:
-        """The options that tell how cells are written, and so hold for a second file too."""
-        if self.reading is None:
-            return {}
-        texts = [
-            name
-            for name in self.reading.text_columns
-            if name != getattr(self.request.dataset, "target", None)
-        ]
-        return self.reading.model_dump(include={"decimal", "date_order", "na_values"}) | {
-            "text_columns": texts
-        }
-
-
-class Fitter(ABC):
-    def fit(self, x: Any = None, y: Any = None, **fields: Any) -> FitResult:
-        """Run one optimizer, and compare where it ends with the closed form.
-
-        `x` is rows of numbers, a data frame, a list of records, a path or an open file. `y` is one number for each row,
-        or give `target`, the name of a column. Further keywords are the fields of the request (`model`, `optimizer`,
-        `predict`…), of its data set (`features`, `weights`…) and the options for reading a file (`decimal`, `sheet`…).
-        """
-        return self.answer("fit", make_call(FitRequest, x, y, fields), FitResult)
-
-    def compare(self, x: Any = None, y: Any = None, **fields: Any) -> CompareResult:
-        """Run each of `optimizers` over one pass of the data, and rank them. The arguments are those of `fit`."""
-        return self.answer("compare", make_call(CompareRequest, x, y, fields), CompareResult)
-
-    def analyze(self, x: Any = None, y: Any = None, **fields: Any) -> AnalyzeResult:
-        """The stable and the best settings of each method, with no run. The data and `model` are given as to `fit`."""
-        return self.answer("analyze", make_call(Subject, x, y, fields), AnalyzeResult)
-
-    def check(self, x: Any = None, y: Any = None, **fields: Any) -> "CheckResult":
-        """Whether `trajectory`, a loop's own parameters from its start on, is what `optimizer` gives on these data."""
-        from downslope.schemas.checks import CheckRequest
-
-        return self.answer_check(make_call(CheckRequest, x, y, fields))
-
-    @abstractmethod
-    def answer_check(self, call: Call[Any]) -> "CheckResult": ...
-
-    def select(self, x: Any = None, y: Any = None, **fields: Any) -> SelectResult:
-        """Cross-validate `candidates` on the same rows and `folds`. The data are given as to `fit`."""
-        return self.answer("select", make_call(SelectRequest, x, y, fields), SelectResult)
-
-    @abstractmethod
-    def answer(self, endpoint: str, call: Call[Any], result: type[R]) -> R: ...
-
-
-def make_call(model: type[S], x: Any, y: Any, fields: dict[str, Any]) -> Call[S]:
-    """All is validated before any file is read, so that a mistyped option does not wait for it."""
-    dataset = {
-        name: value
-        for name, value in fields.items()
-        if name in _DATASET_FIELDS and value is not None
-    }
-    rest = {
-        name: value
-        for name, value in fields.items()
-        if name not in _DATASET_FIELDS and value is not None
-    }
-    source = reading = None
-    if isinstance(y, str):
-        y, dataset["target"] = None, y
-    if isinstance(x, np.ndarray):
-        dataset["x"] = x
-    elif isinstance(x, DatasetResponse):
-        dataset["id"] = x.id
-    elif is_file(x):
-        source = x
-    elif (frame := frames.as_frame(x)) is not None:
-        source, dataset = frames.with_outside_columns(frame, y, dataset)
-        y = None
-    elif x is not None:
-        dataset["records" if _are_records(x) else "x"] = x
-    if y is not None:
-        dataset["y"] = y
-    if "x" in dataset and ("target" in dataset or "formula" in dataset):
-        raise InvalidInputError(
-            f"A {type(x).__name__} has no named columns. Give y, or give a data frame, records or a file with target.",
-            "/dataset/target",
-            code="conflicting_fields",
-        )
-    if source is not None:
-        if extra := dataset.keys() - StoredData.model_fields.keys() | dataset.keys() & {"id"}:
-            raise InvalidInputError(
-                f"{min(extra)} does not go with a file or a frame. Name its columns in target and features.",
-                f"/dataset/{min(extra)}",
-                code="unknown_field",
-            )
-        reading = validate(
-            {key: plain(rest.pop(key)) for key in ReadOptions.model_fields & rest.keys()},
-            ReadOptions,
-        )
-        dataset["table"] = _UNREAD
-
-    predict, given = rest.pop("predict", None), rest.pop("dataset", {})
-    body = {
-        "dataset": _with_arrays({**given, **dataset}) if isinstance(given, Mapping) else given,
-        **plain(rest),
-    }
-    given, new_source = (None, None) if predict is None else new_rows(predict)
-    return Call(
-        validate(body | ({"predict": given} if given else {}), model), source, reading, new_source
+def refuse_id(id: str) -> NoReturn:
+    """Raise the error for the id of an uploaded table in a call that has no service."""
+    raise InvalidInputError(
+        f'The id "{id}" names a table that a service holds. '
+        "Use a downslope.Client, or give the file."
     )
 
 
-def new_rows(rows: Any) -> tuple[dict[str, Any] | None, Any]:
-    """Either `predict` as the request has it, or the file or the frame that is still to be read."""
+def make_request(
+    schema: type[AnyRequest],
+    x: Any,
+    y: Any,
+    keywords: Mapping[str, Any],
+    read: Read,
+    look_up: Callable[[str], DatasetResponse] = refuse_id,
+) -> AnyRequest:
+    """Return the validated request for a call's arguments.
+
+    Files and frames are handed to `read`. `look_up` describes a table that is given by its id.
+    """
+    body = _nested(schema, keywords)
+    if not isinstance(body.setdefault("dataset", {}), Mapping):
+        return validate(body, schema)
+    source = _add_data(body, x, y)
+    dataset = body["dataset"] = _with_arrays(body["dataset"])
+    rows = body.pop("predict", None)
+
+    table = None
+    reading = {}
+    if source is not None:
+        reading = {name: body.pop(name) for name in ReadOptions.model_fields if name in body}
+        options = validate(reading, ReadOptions)
+        # The other keywords are checked first, so that a mistake does not wait for a large file.
+        validate(body | {"dataset": dataset | {"id": ""}}, schema)
+        table = read(source, options)
+        dataset |= _reference(table)
+
+    if rows is not None:
+        request = validate(body, schema)
+        options = ReadOptions(
+            **{name: reading[name] for name in CELL_OPTIONS & reading.keys()},
+            text_columns=[
+                name for name in reading.get("text_columns", ()) if name != dataset.get("target")
+            ],
+        )
+        columns = _possible_features(dict(request)["dataset"], table, look_up)
+        body["predict"] = new_rows(rows, columns, options, read)
+    return validate(body, schema)
+
+
+@cache
+def _places(schema: type[Request]) -> dict[str, str | None]:
+    """Return the part of the request that each keyword belongs in, or None for its top level."""
+    places = {
+        name: part
+        for part, models in _PARTS.items()
+        if part in schema.model_fields
+        for model in models
+        for name in model.model_fields
+    }
+    return places | dict.fromkeys([*schema.model_fields, *ReadOptions.model_fields])
+
+
+def _nested(schema: type[Request], keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the keywords as the body of a request. A keyword that is None keeps its default."""
+    places = _places(schema)
+    body: dict[str, Any] = {}
+    parts: dict[str, dict[str, Any]] = {}
+    for name, value in keywords.items():
+        if name not in places:
+            nearest = correct(name, dict(keywords), list(places))
+            raise InvalidInputError(
+                nearest.reason,
+                f"/{name}",
+                code=nearest.code,
+                remedy=nearest.remedy,
+                fix=nearest.change,
+            )
+        if value is None:
+            continue
+        part = places[name]
+        holds_data = part == "dataset" or name in ("dataset", "predict")
+        if not holds_data or isinstance(value, Request):
+            value = plain(value)
+        if part is None:
+            body[name] = value
+        else:
+            parts.setdefault(part, {})[name] = value
+
+    for part, fields in parts.items():
+        given = body.get(part, {})
+        if isinstance(given, list):
+            body[part] = [_merged(part, item, fields) for item in given]
+        else:
+            body[part] = _merged(part, given, fields)
+    return body
+
+
+def _merged(part: str, given: Any, fields: dict[str, Any]) -> Any:
+    """Return a part of the request with more fields. What is no mapping is left for validation."""
+    if not isinstance(given, Mapping):
+        return given
+    for name in fields:
+        if name in given:
+            raise InvalidInputError(
+                f"{name} is given twice, as an argument and in {part}. Give it once.",
+                f"/{part}/{name}",
+                code="conflicting_fields",
+            )
+    return {**given, **fields}
+
+
+def _add_data(body: dict[str, Any], x: Any, y: Any) -> Any:
+    """Put x and y into the body's data set. Return the file or the frame to read, if x is one."""
+    given = {}
+    if isinstance(y, str):
+        given["target"] = y
+    elif y is not None:
+        given["y"] = y
+
+    source = _as_source(x)
+    if isinstance(x, DatasetResponse):
+        given["id"] = x.id
+    elif _are_records(x):
+        given["records"] = x
+    elif source is None and x is not None:
+        given["x"] = x
+    dataset = _merged("dataset", body["dataset"], given)
+
+    if "x" in dataset and dataset.keys() & {"target", "formula"}:
+        raise InvalidInputError(
+            f"A {type(x).__name__} has no named columns. "
+            "Give y, or give a data frame, records or a file with target.",
+            "/dataset/target",
+            code="conflicting_fields",
+        )
+    if source is None and not isinstance(y, np.ndarray | list | None):
+        body.update(frames.with_declared_class(body, y))
+    if source is not None:
+        if not is_file(source):
+            y = dataset.pop("y", None)
+            source, dataset = frames.with_outside_columns(source, y, dataset, body.get("inference"))
+        for name in sorted(dataset.keys() - datasets.TableFields.model_fields):
+            raise InvalidInputError(
+                f"{name} does not go with a file or a frame. "
+                "Name its columns in target and features.",
+                f"/dataset/{name}",
+                code="unknown_field",
+            )
+    body["dataset"] = dataset
+    return source
+
+
+def _as_source(data: Any) -> Any:
+    """Return the data as a file or a frame to be read, or None if they are neither."""
+    if isinstance(data, np.ndarray | list | tuple | None):
+        return None
+    if is_file(data):
+        return data
+    return frames.as_frame(data)
+
+
+def _reference(table: Table | DatasetResponse) -> dict[str, Any]:
+    """Return the field by which a request refers to a table."""
+    if isinstance(table, Table):
+        return {"table": table}
+    return {"id": table.id}
+
+
+def _possible_features(
+    dataset: Any, table: Table | DatasetResponse | None, look_up: Callable[[str], DatasetResponse]
+) -> Iterator[str]:
+    """Yield the names of the columns that a fit of this data set may use as features."""
+    if not isinstance(dataset, datasets.TableFields):
+        yield from getattr(dataset, "feature_names", None) or ()
+    elif dataset.formula is not None:
+        yield from re.findall(r"\w+", dataset.formula.partition("~")[2])
+    elif dataset.features is not None:
+        yield from dataset.features
+    else:
+        if isinstance(dataset, datasets.RecordData):
+            names = set().union(*dataset.records)
+        else:
+            names = {column.name for column in (table or look_up(dict(dataset)["id"])).columns}
+        # A column with the name "id" is no feature by default.
+        left_out = {"id", dataset.target, *dataset.exclude}
+        yield from (name for name in names if left_out.isdisjoint([name, name.lower()]))
+        yield from dataset.categorical
+
+
+def new_rows(rows: Any, columns: Iterable[str], options: ReadOptions, read: Read) -> dict[str, Any]:
+    """Return rows to predict as the fields of a request's `predict`.
+
+    `columns` names the fitted columns, and is read only if a mapping could be meant in two ways.
+    """
     if isinstance(rows, DatasetResponse):
-        return {"id": rows.id}, None
-    if (
-        isinstance(rows, Mapping)
-        and all(np.ndim(value) == 0 for value in rows.values())
-        and rows.keys() != {"id"}
-    ):
-        rows = [rows]
-    if (
-        isinstance(rows, Mapping)
-        and rows
-        and (rows.keys() <= {"x", "records"} or rows.keys() == {"id"})
-    ):
-        return _with_arrays(rows), None
-    if (source := rows if is_file(rows) else frames.as_frame(rows)) is not None:
-        return None, source
-    return _with_arrays({"records" if _are_records(rows) else "x": rows}), None
+        return _reference(rows)
+    if isinstance(rows, Mapping):
+        if _is_request_form(rows, columns):
+            return _with_arrays(rows)
+        if all(map(_is_cell, rows.values())):
+            rows = [rows]
+    if _are_records(rows):
+        return _with_arrays({"records": rows})
+    source = _as_source(rows)
+    if source is None:
+        return _with_arrays({"x": rows})
+    return _reference(read(source, options))
+
+
+def _is_request_form(rows: Mapping[str, Any], columns: Iterable[str]) -> bool:
+    """Return whether a mapping is `predict` as the JSON has it, and not a column of that name."""
+    if list(rows) not in (["x"], ["records"], ["id"]):
+        return False
+    ((name, value),) = rows.items()
+    if _is_cell(value):
+        if name != "id":
+            return False
+    elif not all(map(_is_cell, islice(value, 1))):
+        return True
+    return name not in (column.strip().lower() for column in columns)
+
+
+def _is_cell(value: object) -> bool:
+    return isinstance(value, str) or not np.iterable(value)
 
 
 def plain(value: Any) -> Any:
-    """Options as JSON would give them: numpy's numbers, tuples and the models of an earlier reply are all welcome."""
+    """Return a value as JSON would give it, from numpy's types, tuples or a part of a result."""
     if isinstance(value, str | int | float | None):
         return value
     if isinstance(value, Mapping):
@@ -186,27 +285,33 @@ def plain(value: Any) -> Any:
         return {name: plain(item) for name, item in value if name in value.model_fields_set}
     if isinstance(value, list | tuple | range):
         return [plain(item) for item in value]
-    return np.asarray(value).tolist() if hasattr(value, "__array__") else value
+    if hasattr(value, "__array__"):
+        return np.asarray(value).tolist()
+    return value
 
 
 def _with_arrays(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the fields of a data set with their numbers as arrays, and all else as `plain` does."""
     converted = {}
     for name, value in fields.items():
         if name == "records" and _are_records(value):
             converted[name] = [
                 {str(key): frames.cell(item) for key, item in row.items()} for row in value
             ]
+        elif name in ("x", "y", "weights"):
+            converted[name] = _numbers(value)
         else:
-            converted[name] = _numbers(value) if name in ("x", "y", "weights") else plain(value)
+            converted[name] = plain(value)
     return converted
 
 
 def _numbers(value: Any) -> Any:
-    """What does not make an array of numbers is left for validation, which names the place that is wrong."""
+    """Return an array of numbers. Anything else is left for validation, which names the fault."""
     if isinstance(value, np.ndarray | str | None):
         return value
     with suppress(ValueError, TypeError, OverflowError):
-        if (array := np.asarray(value)).dtype.kind in "biuf":
+        array = np.asarray(value)
+        if array.dtype.kind in "biuf":
             return array
     return plain(value)
 
@@ -220,28 +325,80 @@ def _are_records(value: Any) -> bool:
 
 
 def is_file(value: object) -> bool:
+    """Return whether the value is a path or an open file."""
     return isinstance(value, str | os.PathLike) or (
         hasattr(type(value), "read") and hasattr(value, "seekable")
     )
 
 
+def input_paths(*arguments: Any) -> tuple[Path, ...]:
+    """Return the absolute paths of those arguments that are files, which no output may replace."""
+    paths = []
+    for file in filter(is_file, arguments):
+        if not isinstance(file, os.PathLike):
+            file = getattr(file, "name", file)
+        if isinstance(file, str | os.PathLike):
+            paths.append(Path(file).expanduser().absolute())
+    return tuple(paths)
+
+
+def checksum(data: Any) -> int:
+    """Return the CRC-32 of an open file, or of the arrays that a data set shares with the caller.
+
+    Other data sets hold copies, which cannot change, and their checksum is 0.
+    """
+    parts: list[Iterable[Any]] = []
+    if isinstance(data, datasets.ArrayData):
+        # The iterator copies an array, a chunk at a time, only if it is not contiguous.
+        contiguous: Any = ["readonly", "contig"]
+        parts = [
+            np.nditer(array, ["external_loop", "buffered", "grow_inner"], contiguous)
+            for array in (data.x, data.y, data.weights)
+            if isinstance(array, np.ndarray)
+        ]
+    elif not isinstance(data, Request):
+        data.seek(0)
+        parts = [iter(partial(data.read, 2**20), b"")]
+    total = 0
+    for chunks in parts:
+        for chunk in chunks:
+            total = crc32(chunk, total)
+    return total
+
+
+def require_unchanged(data: Any, fitted_checksum: int) -> None:
+    """Refuse to draw data that are no longer those that were fitted."""
+    if checksum(data) != fitted_checksum:
+        raise InvalidInputError(
+            "The data have changed since the fit, so a picture would not show what was fitted.",
+            code="data_changed",
+            remedy="Fit again, or draw the result before you change them.",
+        )
+
+
+@cache
+def workspace() -> Workspace:
+    """Return what the calls in this process share. Reading the settings outlasts a small fit."""
+    return Workspace(load_settings())
+
+
 @contextmanager
-def opened(source: Any) -> Iterator[BinaryIO]:
-    """A path or an open file as bytes that can be read more than once."""
-    named = isinstance(source, str | os.PathLike)
-    with ExitStack() as stack:
-        try:
-            file = stack.enter_context(Path(source).expanduser().open("rb")) if named else source
-            if isinstance(file.read(0), str):
-                raise InvalidInputError(
-                    'The file is open as text. Open it with "rb", or give its path.'
-                )
-            if not file.seekable():
-                pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
-                shutil.copyfileobj(pipe, file)
-            yield file
-        except OSError as error:
-            name = f'"{printable(str(source)[:500])}"' if named else "the file"
-            raise InvalidInputError(
-                f"Cannot read {name}: {error.strerror}.", code="unreadable_file"
-            ) from None
+def local_context() -> Iterator[Context]:
+    """Yield the context of a call in this process."""
+    try:
+        yield Context(workspace())
+    except DownslopeError:
+        workspace.cache_clear()  # Whoever met a limit may now raise it.
+        raise
+
+
+def read_here(source: Any, options: ReadOptions) -> Table:
+    """Read a file or a frame into memory."""
+    from downslope.interface.files import opened
+    from downslope.tables.read import read_table, table_from_frame
+
+    with local_context() as context:
+        if not is_file(source):
+            return table_from_frame(source, options, context.settings)
+        with opened(source) as file:
+            return read_table(file, options, context.settings)[0]

@@ -1,42 +1,27 @@
 """The reply to a check as Python gets it."""
 
-import os
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-from downslope.errors import InvalidInputError
+from downslope.interface.files import FilePath
 from downslope.interface.report import Report
-from downslope.interface.results import Picture, _Shown
+from downslope.interface.results import Picture, Result, picture_spec
 from downslope.schemas.checks import CheckPlotOptions, CheckResponse
 from downslope.schemas.decoding import validate
-from downslope.schemas.plots import MEDIA_TYPES
 
 SHOWN_PARAMETERS = 10
 
 
-class CheckResult(CheckResponse, _Shown):
+class CheckResult(CheckResponse, Result):
     """What `POST /v1/check` answers."""
 
-    __slots__ = ("_draw",)
+    def plot(self, path: FilePath | None = None, **options: Any) -> Picture:
+        """Draw the two paths, and save the picture if a path is given.
 
-    def drawn_by(self, draw: Callable[[CheckPlotOptions], bytes]) -> Self:
-        object.__setattr__(self, "_draw", draw)
-        return self
-
-    def plot(self, path: str | os.PathLike[str] | None = None, **options: Any) -> Picture:
-        """Draw the two paths, and save them if a `path` is given. `options` are `format`, `width` and `height`."""
-        chosen = validate(
-            options | ({"format": Path(path).suffix[1:].lower()} if path else {}), CheckPlotOptions
-        )
-        if (draw := getattr(self, "_draw", None)) is None:
-            raise InvalidInputError(
-                "A copy of a result has no data to draw. Plot the original, or check again."
-            )
-        picture = Picture(draw(chosen), MEDIA_TYPES[chosen.format])
-        if path is not None:
-            picture.save(path)
-        return picture
+        The options are `format`, `width` and `height`.
+        """
+        spec = picture_spec("cost", path, options)  # That page also has two panels.
+        validate(options | {"format": spec.format}, CheckPlotOptions)
+        return self._picture(spec, path)
 
     def _report(self) -> Report:
         if self.expected_update is None or self.actual_update is None:

@@ -5,58 +5,74 @@ import tempfile
 import time
 import uuid
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from email.utils import parsedate_to_datetime
-from functools import partial
 from itertools import count
-from typing import Any, BinaryIO, Self, TypeVar
+from typing import Any, BinaryIO, Self, TypeVar, Unpack
 from urllib.parse import quote
 
 import httpx
+import msgspec
 import numpy as np
 import orjson
 from pydantic import BaseModel, ValidationError
 
-from downslope.errors import (
-    ConflictError,
-    DownslopeError,
-    Fault,
-    InvalidInputError,
-    NotFoundError,
-    UnavailableError,
-    error_class,
-)
-from downslope.fitting.fitted_model import FittedModel, read_model
+from downslope import errors
+from downslope.errors import DownslopeError
+from downslope.fitting.fitted_model import FittedModel
 from downslope.fitting.synthetic import default_names
-from downslope.interface import frames
-from downslope.interface.calls import Call, Fitter, R, is_file, make_call, new_rows, opened, plain
+from downslope.interface import calls, frames
 from downslope.interface.checks import CheckResult
+from downslope.interface.files import opened
+from downslope.interface.keywords import (
+    CheckKeywords,
+    CompareKeywords,
+    DataKeywords,
+    FitKeywords,
+    JobKeywords,
+    ReadingKeywords,
+    SelectKeywords,
+    spelled_out,
+)
+from downslope.interface.models import column_names
 from downslope.interface.progress import ProgressBar
-from downslope.interface.results import AnalyzeResult, CompareResult, FitResult, SelectResult
+from downslope.interface.results import (
+    AnalyzeResult,
+    CompareResult,
+    FitResult,
+    Result,
+    SelectResult,
+)
 from downslope.plots.spec import Spec
 from downslope.schemas import jobs
-from downslope.schemas.datasets import ArrayData, NewRows, StoredData, TableFields
+from downslope.schemas.checks import CheckRequest
+from downslope.schemas.datasets import ArrayData, NewRows, StoredData
 from downslope.schemas.decoding import validate
 from downslope.schemas.encoding import encode
 from downslope.schemas.problems import Problem
 from downslope.schemas.replies import ModelPredictions
-from downslope.schemas.requests import CompareRequest, FitRequest
-from downslope.schemas.tables import DatasetResponse, UploadOptions
+from downslope.schemas.requests import CompareRequest, FitRequest, Subject
+from downslope.schemas.selection import SelectRequest
+from downslope.schemas.tables import DatasetResponse, ReadOptions, UploadOptions
 from downslope.wording import quoted
 
-M = TypeVar("M", bound=BaseModel)
+AnyReply = TypeVar("AnyReply", bound=BaseModel)
+AnyResult = TypeVar("AnyResult", bound=Result)
 
 BINARY_NUMBERS = 200_000
-"""From about here, an upload and its deletion take less time than the same numbers as JSON."""
+"""From about this many numbers, an upload and its deletion were measured to be faster than JSON."""
 POLL_SECONDS = 0.5
 FIRST_PAUSE_SECONDS = 0.1
 LONGEST_PAUSE_SECONDS = 300.0
-"""A service that asks for more patience than this is reported as unavailable."""
+"""A service that asks the client to wait longer than this is reported as unavailable."""
 
 
-class Client(Fitter):
-    """A Downslope service. `retries` counts further tries of a request; other keywords go to `httpx.Client`."""
+class Client:
+    """A connection to a Downslope service.
+
+    `retries` counts the further tries of a request. Other keywords go to `httpx.Client`.
+    """
 
     def __init__(
         self,
@@ -81,151 +97,191 @@ class Client(Fitter):
     def close(self) -> None:
         self._http.close()
 
-    def upload(self, data: Any, **options: Any) -> DatasetResponse:
-        """Store a path, an open file or a frame until it is deleted. Give the reply to `fit` in the place of `x`."""
-        query = validate(plain(options), UploadOptions).model_dump(exclude_defaults=True)
-        with ExitStack() as stack:
-            if is_file(data):
-                file = stack.enter_context(opened(data))
-            elif (frame := frames.as_frame(data)) is not None:
-                frames.write_parquet(frame, file := stack.enter_context(tempfile.TemporaryFile()))
-            else:
-                raise InvalidInputError(
-                    f"Upload a path, an open file or a data frame, not a {type(data).__name__}."
-                )
-            return _parsed(self._send("POST", "/datasets", file, params=query), DatasetResponse)
+    @spelled_out
+    def fit(self, x: Any = None, y: Any = None, **keywords: Unpack[FitKeywords]) -> FitResult:
+        """Do what `downslope.fit` does, on the service."""
+        return self._call("/fit", FitRequest, FitResult, x, y, keywords)
 
-    def dataset(self, id: str) -> DatasetResponse:
-        """What the upload answered."""
-        return _parsed(self._send("GET", _path("datasets", id)), DatasetResponse)
+    @spelled_out
+    def compare(
+        self, x: Any = None, y: Any = None, **keywords: Unpack[CompareKeywords]
+    ) -> CompareResult:
+        """Do what `downslope.compare` does, on the service."""
+        return self._call("/compare", CompareRequest, CompareResult, x, y, keywords)
 
-    def delete(self, dataset: DatasetResponse | str) -> None:
-        self._send("DELETE", _path("datasets", dataset if isinstance(dataset, str) else dataset.id))
+    @spelled_out
+    def analyze(
+        self, x: Any = None, y: Any = None, **keywords: Unpack[DataKeywords]
+    ) -> AnalyzeResult:
+        """Do what `downslope.analyze` does, on the service."""
+        return self._call("/analyze", Subject, AnalyzeResult, x, y, keywords)
 
-    def submit(self, x: Any = None, y: Any = None, **fields: Any) -> "Job":
-        """Queue a fit or, with `optimizers`, a comparison. However often the request is tried, it makes one job."""
-        call = make_call(CompareRequest if "optimizers" in fields else FitRequest, x, y, fields)
-        with self._body(call) as body:
-            response = self._send(
-                "POST", "/jobs", body, headers={"Idempotency-Key": str(uuid.uuid4())}
-            )
+    @spelled_out
+    def select(
+        self, x: Any = None, y: Any = None, **keywords: Unpack[SelectKeywords]
+    ) -> SelectResult:
+        """Do what `downslope.select` does, on the service."""
+        return self._call("/select", SelectRequest, SelectResult, x, y, keywords)
+
+    @spelled_out
+    def check(self, x: Any = None, y: Any = None, **keywords: Unpack[CheckKeywords]) -> CheckResult:
+        """Do what `downslope.check` does, on the service."""
+        return self._call("/check", CheckRequest, CheckResult, x, y, keywords)
+
+    @spelled_out
+    def submit(self, x: Any = None, y: Any = None, **keywords: Unpack[JobKeywords]) -> "Job":
+        """Queue a fit or, with `optimizers`, a comparison. Retries make no second job."""
+        schema = CompareRequest if "optimizers" in keywords else FitRequest
+        with _Uploads(self) as uploads:
+            request = calls.make_request(schema, x, y, keywords, uploads.lend, self.dataset)
+            headers = {"Idempotency-Key": str(uuid.uuid4())}
+            response = self._send("POST", "/jobs", uploads.encode(request), headers=headers)
         return Job(self, _parsed(response, jobs.Job).root.id)
 
     def job(self, id: str) -> "Job":
+        """Return the job with this id."""
         return Job(self, id)
 
-    def answer(self, endpoint: str, call: Call[Any], result: type[R]) -> R:
-        with self._body(call) as body:
-            reply = _parsed(self._send("POST", f"/{endpoint}", body), result)
-        if isinstance(reply, AnalyzeResult | SelectResult):
-            return reply
+    def upload(self, data: Any, **options: Any) -> DatasetResponse:
+        """Store a path, an open file or a frame. Give the reply to `fit` in the place of `x`."""
+        query = validate(calls.plain(options), UploadOptions).model_dump(exclude_defaults=True)
+        with _as_file(data) as file:
+            return _parsed(self._send("POST", "/datasets", file, params=query), DatasetResponse)
+
+    def dataset(self, id: str) -> DatasetResponse:
+        """Return what the upload of a table answered."""
+        return _parsed(self._send("GET", _path("datasets", id)), DatasetResponse)
+
+    def delete(self, dataset: DatasetResponse | str) -> None:
+        """Delete an uploaded table."""
+        if isinstance(dataset, DatasetResponse):
+            dataset = dataset.id
+        self._send("DELETE", _path("datasets", dataset))
+
+    def _call(
+        self,
+        path: str,
+        schema: type[Subject],
+        result: type[AnyResult],
+        x: Any,
+        y: Any,
+        keywords: Mapping[str, Any],
+    ) -> AnyResult:
+        """Post the request for a call's arguments, and return the result."""
+        with _Uploads(self) as uploads:
+            request = calls.make_request(schema, x, y, keywords, uploads.lend, self.dataset)
+            checksum = calls.checksum(request.dataset)
+            body = uploads.encode(request)
+            response = self._send("POST", path, body, headers={"Prefer": "fitted-model"})
 
         def draw(spec: Spec) -> bytes:
-            with self._body(
-                call
-            ) as body:  # The service kept nothing, and the same request gives the same runs.
-                return self._send("POST", f"/plots/{spec.kind}", body, params=_query(spec)).content
+            # The service kept nothing, but the same request gives the same runs.
+            calls.require_unchanged(request.dataset, checksum)
+            plot_path = "/check/plot" if schema is CheckRequest else f"/plots/{spec.kind}"
+            with uploads:
+                dataset = uploads.lend_again(request.dataset)
+                again = request.model_copy(update={"dataset": dataset, "predict": None})
+                body = uploads.encode(again)
+                return self._send("POST", plot_path, body, params=_query(spec)).content
 
-        def keep() -> FittedModel:
-            with self._body(call) as body:
-                return read_model(self._send("POST", "/model", body).content)
-
-        return reply.backed_by(draw, keep)
-
-    def answer_check(self, call: Call[Any]) -> CheckResult:
-        def post(path: str, **options: Any) -> httpx.Response:
-            with self._body(call) as body:
-                return self._send("POST", path, body, **options)
-
-        result = _parsed(post("/check"), CheckResult)
-        return result.drawn_by(
-            lambda options: (
-                post("/check/plot", params=options.model_dump(exclude_none=True)).content
-            )
-        )
-
-    @contextmanager
-    def _body(self, call: Call[Any]) -> Iterator[bytes]:
-        """The request as JSON. A file, a frame or large arrays are uploaded first, and deleted afterwards."""
-        request, dataset = call.request, call.request.dataset
-        with ExitStack() as stack:
-            stored = partial(self._lend, stack)
-            if call.new_source is not None:
-                request = request.model_copy(
-                    update={"predict": NewRows(id=stored(call.new_source, **call.new_reading).id)}
-                )
-            if call.source is not None:
-                fields = dataset.model_dump(
-                    include=set(TableFields.model_fields), exclude_unset=True
-                )
-                dataset = StoredData(
-                    id=stored(call.source, **plain(dict(call.reading or ()))).id, **fields
-                )
-            elif (
-                isinstance(dataset, ArrayData)
-                and dataset.x.size >= BINARY_NUMBERS
-                and (columns := _columns(dataset))
-            ):
-                table = stored(columns)
-                # A table's names are tidied, and its numbers may be taken for dates. Arrays must mean what they say.
-                if [(c.name, c.type, c.problem) for c in table.columns] == [
-                    (name, "number", None) for name in columns
-                ]:
-                    weights = None if dataset.weights is None else "weights"
-                    features = [name for name in columns if name not in ("y", weights)]
-                    dataset = StoredData(
-                        id=table.id, target="y", features=features, weights=weights
-                    )
-            yield encode(request.model_copy(update={"dataset": dataset}))
-
-    def _lend(self, stack: ExitStack, data: Any, **options: Any) -> DatasetResponse:
-        """Upload it for as long as the stack is open."""
-        table = self.upload(data, **options)
-        stack.callback(self._discard, table)
-        return table
-
-    def _discard(self, table: DatasetResponse) -> None:
-        """A failure to tidy up must not cost the result, nor hide the error that came before it."""
-        try:
-            self.delete(table)
-        except DownslopeError as error:
-            warnings.warn(
-                f"The service still holds the data set {table.id}: {error.detail}", stacklevel=2
-            )
+        with _expecting_downslope(response):
+            document = orjson.loads(response.content)
+            reply = result.model_validate(document)
+            model = msgspec.convert(document.get("fitted_model"), FittedModel | None, str_keys=True)
+        return result.of(reply, calls.input_paths(x, keywords.get("predict")), draw, model)
 
     def _send(
         self, method: str, path: str, body: bytes | BinaryIO | None = None, **options: Any
     ) -> httpx.Response:
-        headers = options.pop("headers", {}) | (
-            {"Content-Type": "application/json"} if isinstance(body, bytes) else {}
-        )
+        """Send a request, with JSON bytes or a file, and try again where that is safe."""
+        headers = options.pop("headers", {})
+        is_upload = False
         for tried in count():
-            error: DownslopeError
-            if is_upload := body is not None and not isinstance(body, bytes):
+            if isinstance(body, bytes):
+                headers["Content-Type"] = "application/json"
+            elif body is not None:
+                is_upload = True
                 headers["Content-Length"] = str(body.seek(0, 2))
                 body.seek(0)
+            error: DownslopeError
             try:
                 response = self._http.request(
                     method, f"/v1{path}", content=body, headers=headers, **options
                 )
             except httpx.RequestError as cause:
                 place = self._http.base_url.copy_with(username=None, password=None)
-                error = UnavailableError(
-                    f"No answer from {place}: {cause or type(cause).__name__}.", code="unreachable"
-                )
-                # An upload that may have arrived is not sent again, since nobody could delete the first copy.
-                again = isinstance(cause, httpx.ConnectError) or not (
-                    is_upload or isinstance(cause, httpx.ReadTimeout)
-                )
-                pause = FIRST_PAUSE_SECONDS * 2**tried if again else math.inf
+                reason = f"No answer from {place}: {cause or type(cause).__name__}."
+                error = errors.UnavailableError(reason, code="unreachable")
+                pause = FIRST_PAUSE_SECONDS * 2**tried
+                # An upload that may have arrived is not repeated: nobody could delete the first.
+                may_be_stored = is_upload and not isinstance(cause, httpx.ConnectError)
+                if may_be_stored or isinstance(cause, httpx.ReadTimeout):
+                    break
             else:
                 if response.is_success:
                     return response
-                error, pause = _error(response), _retry_after(response)
-            if tried >= self._retries or not pause <= LONGEST_PAUSE_SECONDS:
+                error = _error(response)
+                pause = _retry_after(response)
+            if tried >= self._retries or pause > LONGEST_PAUSE_SECONDS:
                 break
             time.sleep(pause)
         raise error
+
+
+class _Uploads(ExitStack):
+    """The tables that are uploaded for one call, and deleted when the `with` block ends."""
+
+    def __init__(self, client: Client) -> None:
+        super().__init__()
+        self._client = client
+        self._sources: dict[str, tuple[Any, ReadOptions, int]] = {}
+
+    def lend(self, source: Any, options: ReadOptions) -> DatasetResponse:
+        """Upload a file or a frame, and remember its checksum."""
+        with _as_file(source) as file:
+            checksum = calls.checksum(file)
+            table = self._client.upload(file, **dict(options))
+        self._sources[table.id] = (source, options, checksum)
+        self.callback(self._discard, table)
+        return table
+
+    def lend_again(self, dataset: Any) -> Any:
+        """Return the data set with a new id if it was lent before, unless it has changed since."""
+        if getattr(dataset, "id", None) not in self._sources:
+            return dataset
+        source, options, checksum = self._sources[dataset.id]
+        with _as_file(source) as file:
+            calls.require_unchanged(file, checksum)
+            return dataset.model_copy(update={"id": self.lend(file, options).id})
+
+    def encode(self, request: Subject) -> bytes:
+        """Return the request as JSON. Large arrays are uploaded, if a table means the same."""
+        arrays = request.dataset
+        if not isinstance(arrays, ArrayData) or arrays.x.size < BINARY_NUMBERS:
+            return encode(request)
+        x = arrays.x.reshape(len(arrays.x), -1)
+        features = arrays.feature_names or default_names(x.shape[1])
+        columns = [*zip(features, x.T, strict=True), ("y", np.ravel(arrays.y))]
+        weights = None
+        if arrays.weights is not None:
+            weights = "weights"
+            columns.append((weights, arrays.weights.ravel()))
+        if len(dict(columns)) == len(columns):
+            table = self.lend(dict(columns), ReadOptions())
+            # Reading a table tidies its names, and may take its numbers for dates.
+            found = [(column.name, column.type, column.problem) for column in table.columns]
+            if found == [(name, "number", None) for name, _ in columns]:
+                stored = StoredData(id=table.id, target="y", features=[*features], weights=weights)
+                request = request.model_copy(update={"dataset": stored})
+        return encode(request)
+
+    def _discard(self, table: DatasetResponse) -> None:
+        """Delete a table. A failure only warns, so that it hides no result and no other error."""
+        try:
+            self._client.delete(table)
+        except DownslopeError as error:
+            message = f"The service still holds the data set {table.id}: {error.detail}"
+            warnings.warn(message, stacklevel=2)
 
 
 class Job:
@@ -235,53 +291,41 @@ class Job:
         self.id = id
         self._client = client
 
-    def _send(
-        self, method: str, path: str = "", body: bytes | None = None, **options: Any
-    ) -> httpx.Response:
-        return self._client._send(method, _path("jobs", self.id) + path, body, **options)
-
     def __repr__(self) -> str:
         return f"Job({self.id!r})"
 
     def status(self, wait: float = 0) -> jobs.FitJob | jobs.CompareJob:
-        """The job as it is now, or as soon as it ends if that is within `wait` seconds."""
+        """Return the job as it is now, or as soon as it ends if that is within `wait` seconds."""
         return _parsed(self._send("GET", headers={"Prefer": f"wait={wait:.3f}"}), jobs.Job).root
 
     def result(self, timeout: float = math.inf) -> FitResult | CompareResult:
-        """Wait for the end, with a progress bar. After a timeout or an interrupt the job goes on."""
+        """Wait for the result, with a progress bar. The job outlasts a timeout or an interrupt."""
         deadline = time.monotonic() + timeout
         with ProgressBar() as bar:
-            while not (
-                job := self.status(max(0, min(POLL_SECONDS, deadline - time.monotonic())))
-            ).finished_at:
+            while True:
+                job = self.status(max(0, min(POLL_SECONDS, deadline - time.monotonic())))
+                if job.finished_at:
+                    break
                 if time.monotonic() >= deadline:
-                    raise UnavailableError(
-                        f"Job {self.id} is still {job.status} after {timeout:g} s.",
-                        code="timed_out",
-                    )
-                bar.show(
-                    job.status.title(),
-                    job.progress.step / max(1, job.progress.max_steps) if job.progress else 0,
-                )
+                    reason = f"Job {self.id} is still {job.status} after {timeout:g} s."
+                    raise errors.UnavailableError(reason, code="timed_out")
+                share = 0.0
+                if job.progress:
+                    share = job.progress.step / max(1, job.progress.max_steps)
+                bar.show(job.status.title(), share)
+        if job.error:
+            raise _of_problem(job.error)
         if job.result is None:
-            raise (
-                _of_problem(job.error)
-                if job.error
-                else ConflictError(f"Job {self.id} was cancelled.", code="cancelled")
-            )
-        result = FitResult.of(job.result) if job.kind == "fit" else CompareResult.of(job.result)
-        return result.backed_by(
-            lambda spec: self._send("GET", f"/plots/{spec.kind}", params=_query(spec)).content,
-            lambda: read_model(self._send("GET", "/model").content),
-        )
+            raise errors.ConflictError(f"Job {self.id} was cancelled.", code="cancelled")
+        result = FitResult if job.kind == "fit" else CompareResult
+        return result.of(job.result, draw=self._draw, model=self._model())
 
-    def predict(self, rows: Any, **reading: Any) -> ModelPredictions:
-        """For numbers, records, a frame, an upload, or a file with the options for reading it."""
-        fields, source = new_rows(rows)
-        with ExitStack() as stack:
-            body = encode(
-                validate(fields or {"id": self._client._lend(stack, source, **reading).id}, NewRows)
-            )
+    def predict(self, rows: Any, **reading: Unpack[ReadingKeywords]) -> ModelPredictions:
+        """Predict numbers, records, a frame, an upload, or a file with the options to read it."""
+        options = validate(calls.plain(reading), ReadOptions)
+        with _Uploads(self._client) as uploads:
+            fields = calls.new_rows(rows, self._column_names(), options, uploads.lend)
+            body = encode(validate(fields, NewRows))
             return _parsed(self._send("POST", "/predict", body), ModelPredictions)
 
     def cancel(self) -> None:
@@ -291,10 +335,40 @@ class Job:
         """Stop the job, and remove its request, its data and its result."""
         self._send("DELETE")
 
+    def _model(self) -> FittedModel:
+        return msgspec.json.decode(self._send("GET", "/model").content, type=FittedModel)
+
+    def _column_names(self) -> Iterator[str]:
+        """Yield the fitted columns. The service is asked only if the names are needed."""
+        yield from column_names(self._model())
+
+    def _draw(self, spec: Spec) -> bytes:
+        return self._send("GET", f"/plots/{spec.kind}", params=_query(spec)).content
+
+    def _send(self, method: str, path: str = "", *body: bytes, **options: Any) -> httpx.Response:
+        return self._client._send(method, _path("jobs", self.id) + path, *body, **options)
+
+
+@contextmanager
+def _as_file(data: Any) -> Iterator[BinaryIO]:
+    """Yield a path or an open file as it is, and a frame as a Parquet file."""
+    if calls.is_file(data):
+        with opened(data) as file:
+            yield file
+        return
+    frame = frames.as_frame(data)
+    if frame is None:
+        raise errors.InvalidInputError(
+            f"Upload a path, an open file or a data frame, not a {type(data).__name__}."
+        )
+    with tempfile.TemporaryFile() as file:
+        frames.write_parquet(frame, file)
+        yield file
+
 
 def _path(collection: str, id: str) -> str:
     if not id.isalnum():
-        raise NotFoundError(f"{quoted(id)} is not an id.")
+        raise errors.NotFoundError(f"{quoted(id)} is not an id.")
     return f"/{collection}/{quote(id)}"
 
 
@@ -302,58 +376,54 @@ def _query(spec: Spec) -> dict[str, Any]:
     return spec.options.model_dump(exclude_defaults=True)
 
 
-def _columns(arrays: ArrayData) -> dict[str, Any] | None:
-    """The arrays as named columns, unless two would have one name."""
-    x = arrays.x.reshape(len(arrays.x), -1)
-    columns = [
-        *zip(arrays.feature_names or default_names(x.shape[1]), x.T, strict=True),
-        ("y", np.ravel(arrays.y)),
-    ]
-    columns += [] if arrays.weights is None else [("weights", arrays.weights.ravel())]
-    return dict(columns) if len(dict(columns)) == len(columns) else None
-
-
-def _parsed(response: httpx.Response, model: type[M]) -> M:
+@contextmanager
+def _expecting_downslope(response: httpx.Response) -> Iterator[None]:
+    """Report a failure to parse the response as the answer of some other server."""
     try:
-        return model.model_validate(orjson.loads(response.content))
+        yield
     except ValueError as error:
-        reason = f"The answer to {response.request.url.path} is not that of this version of Downslope. Check the URL."
-        raise DownslopeError(reason, code="unexpected_reply") from error
+        raise DownslopeError(
+            f"The answer to {response.request.url.path} is not that of this version of Downslope. "
+            "Check the URL.",
+            code="unexpected_reply",
+        ) from error
+
+
+def _parsed(response: httpx.Response, schema: type[AnyReply]) -> AnyReply:
+    with _expecting_downslope(response):
+        return schema.model_validate(orjson.loads(response.content))
 
 
 def _error(response: httpx.Response) -> DownslopeError:
+    """Return the error that a failed response stands for."""
     with suppress(ValidationError):
         return _of_problem(Problem.model_validate_json(response.content))
-    reason = (
-        f"The answer was {response.status_code}, and not from Downslope: {quoted(response.text)}."
-    )
-    return error_class(response.status_code)(reason, code="unexpected_reply")
+    status = response.status_code
+    reason = f"The answer was {status}, and not from Downslope: {quoted(response.text)}."
+    return errors.error_class(status)(reason, code="unexpected_reply")
 
 
 def _of_problem(problem: Problem) -> DownslopeError:
-    reason = (
-        problem.reason
-        if problem.reason and problem.detail.startswith(problem.reason)
-        else problem.detail
-    )
-    return error_class(problem.status)(
+    """Return the error that the service raised, from the problem that it sent."""
+    reason = problem.detail
+    if problem.reason and problem.detail.startswith(problem.reason):
+        reason = problem.reason
+    return errors.error_class(problem.status)(
         reason,
         code=problem.code,
         remedy=problem.detail.removeprefix(reason).strip(),
         fix=problem.fix,
         choices=problem.choices or (),
-        faults=[Fault(each.pointer, each.detail) for each in problem.errors or ()],
+        faults=[errors.Fault(fault.pointer, fault.detail) for fault in problem.errors or ()],
     )
 
 
 def _retry_after(response: httpx.Response) -> float:
-    """The seconds that the answer asks for, as a number or as a date. Infinite if it invites no other try."""
-    value = response.headers.get("Retry-After", "") if response.status_code in (429, 503) else ""
-    with suppress(ValueError):
-        return max(
-            0.0,
-            float(value)
-            if value.isdigit()
-            else parsedate_to_datetime(value).timestamp() - time.time(),
-        )
+    """Return the seconds to wait before another try, or infinity if the response invites none."""
+    if response.status_code in (429, 503):
+        value = response.headers.get("Retry-After", "")
+        with suppress(ValueError):
+            if value.isdigit():
+                return float(value)
+            return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
     return math.inf

@@ -1,96 +1,124 @@
 """Calls that are answered in this process, with no time limit and nothing stored."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
-from downslope.caching import cached_property
-from downslope.context import Context, Workspace
-from downslope.control import Control, using
-from downslope.errors import DownslopeError
 from downslope.fitting import analysis, runs, selection
-from downslope.fitting.sources import S, with_table
-from downslope.interface.calls import Call, Fitter, R, is_file, opened
-from downslope.interface.models import read_rows, refuse_id
-from downslope.interface.results import AnalyzeResult, SelectResult
+from downslope.interface import calls
+from downslope.interface.keywords import (
+    CheckKeywords,
+    CompareKeywords,
+    DataKeywords,
+    FitKeywords,
+    SelectKeywords,
+    spelled_out,
+)
+from downslope.interface.results import AnalyzeResult, CompareResult, FitResult, SelectResult
 from downslope.plots.spec import Spec
-from downslope.schemas.tables import FileFormat, ReadOptions
-from downslope.settings import load_settings
+from downslope.schemas.requests import CompareRequest, FitRequest, Subject
+from downslope.schemas.selection import SelectRequest
 
 if TYPE_CHECKING:
     from downslope.interface.checks import CheckResult
 
-
-class Local(Fitter):
-    def __init__(self, show: Callable[[str, float], None] = lambda stage, share: None) -> None:
-        self._show = show
-
-    @cached_property
-    def _workspace(self) -> Workspace:
-        """Reading the settings takes longer than a small fit."""
-        return Workspace(load_settings())
-
-    def context(self) -> Context:
-        return Context(self._workspace)
-
-    def load(self, call: Call[S]) -> tuple[S, FileFormat | None]:
-        """The request with its table, and how a file was read."""
-        request = call.request
-        refuse_id(request.dataset, "/dataset/id")
-        refuse_id(vars(request).get("predict"), "/predict/id")
-        if call.new_source is not None:
-            rows = read_rows(
-                call.new_source, ReadOptions(**call.new_reading), self.context().settings
-            )
-            request = request.model_copy(update={"predict": rows})
-        if call.source is None:
-            return request, None
-        from downslope.tables.read import read_table, table_from_frame
-
-        settings, reading = self.context().settings, call.reading or ReadOptions()
-        if not is_file(call.source):
-            return with_table(request, table_from_frame(call.source, reading, settings)), None
-        with opened(call.source) as file:
-            table, found = read_table(
-                file, reading, settings, progress=partial(self._show, "Reading")
-            )
-        return with_table(request, table), found
-
-    def answer(self, endpoint: str, call: Call[Any], result: type[R]) -> R:
-        try:
-            request, context = self.load(call)[0], self.context()
-            if issubclass(result, AnalyzeResult):
-                return result.of(analysis.analyze(request, context))
-            if issubclass(result, SelectResult):
-                return result.of(selection.select(request, context))
-            with using(
-                Control(
-                    on_progress=lambda at: self._show("Fitting", at.step / max(1, at.max_steps))
-                )
-            ):
-                reply = runs.solve(request, context := replace(context, examined=[]))
-        except DownslopeError:
-            vars(self).pop("_workspace", None)  # Whoever met a limit may now raise it.
-            raise
-
-        def draw(spec: Spec) -> bytes:
-            from downslope.plots.pictures import plot_result
-
-            return plot_result(request, reply, spec, context)
-
-        return result.of(reply).backed_by(draw, lambda: runs.model_of(request, reply, context))
-
-    def answer_check(self, call: Call[Any]) -> "CheckResult":
-        from downslope.checking import picture, verdict
-        from downslope.interface.checks import CheckResult
-
-        request = self.load(call)[0]
-        result = CheckResult.of(verdict.check(request, self.context()))
-        return result.drawn_by(
-            lambda options: picture.plot_check(request, picture.check_spec(options), self.context())
-        )
+RunResult = TypeVar("RunResult", FitResult, CompareResult)
 
 
-HERE = Local()
-fit, compare, analyze, check, select = HERE.fit, HERE.compare, HERE.analyze, HERE.check, HERE.select
+@spelled_out
+def fit(x: Any = None, y: Any = None, **keywords: Unpack[FitKeywords]) -> FitResult:
+    """Run one optimizer, and compare where it ends with the exact optimum.
+
+    `x` is rows of numbers, a data frame, a list of records, a path or an open file. `y` is one
+    number for each row, or the name of a column.
+
+    The keywords are the fields of the request and the options for reading a file. Any field of
+    `dataset`, `model`, `optimizer` or `inference` can also be given directly:
+
+        fit(x, y, loss="logistic", l2=0.01, method="adam", learning_rate=0.1)
+    """
+    request = _request(FitRequest, x, y, keywords)
+    return run(request, FitResult, calls.input_paths(x, keywords.get("predict")))
+
+
+@spelled_out
+def compare(x: Any = None, y: Any = None, **keywords: Unpack[CompareKeywords]) -> CompareResult:
+    """Run each of `optimizers` on the same data, and rank them.
+
+    The other arguments are those of `fit`. An optimizer's field, given directly, holds for each.
+    """
+    request = _request(CompareRequest, x, y, keywords)
+    return run(request, CompareResult, calls.input_paths(x, keywords.get("predict")))
+
+
+def run(
+    request: FitRequest | CompareRequest, result: type[RunResult], inputs: tuple[Path, ...] = ()
+) -> RunResult:
+    """Solve a request, and return the result, which holds the fitted model and can draw itself."""
+    checksum = calls.checksum(request.dataset)
+    with calls.local_context() as context:
+        context = replace(context, examined=[])  # A picture reuses the pass over the data.
+        reply, model = runs.solve_with_model(request, context)
+
+    def draw(spec: Spec) -> bytes:
+        from downslope.plots.pictures import plot_result
+
+        calls.require_unchanged(request.dataset, checksum)
+        return plot_result(request, reply, spec, context)
+
+    return result.of(reply, inputs, draw, model)
+
+
+@spelled_out
+def analyze(x: Any = None, y: Any = None, **keywords: Unpack[DataKeywords]) -> AnalyzeResult:
+    """Return the stable and the best settings of each method, without running any.
+
+    The data and the model are given as to `fit`.
+    """
+    request = _request(Subject, x, y, keywords)
+    with calls.local_context() as context:
+        return AnalyzeResult.of(analysis.analyze(request, context))
+
+
+@spelled_out
+def select(x: Any = None, y: Any = None, **keywords: Unpack[SelectKeywords]) -> SelectResult:
+    """Cross-validate `candidates` on the same rows and `folds`. The data are given as to `fit`."""
+    request = _request(SelectRequest, x, y, keywords)
+    with calls.local_context() as context:
+        return SelectResult.of(selection.select(request, context), calls.input_paths(x))
+
+
+@spelled_out
+def check(x: Any = None, y: Any = None, **keywords: Unpack[CheckKeywords]) -> "CheckResult":
+    """Tell whether a training loop does what `optimizer` does on these data.
+
+    `trajectory` holds the loop's parameters before its first step and after each step. The other
+    arguments are those of `fit`.
+    """
+    from downslope.checking import picture, verdict
+    from downslope.interface.checks import CheckResult
+    from downslope.schemas.checks import CheckRequest
+
+    request = _request(CheckRequest, x, y, keywords)
+    checksum = calls.checksum(request.dataset)
+    with calls.local_context() as context:
+        reply = verdict.check(request, context)
+
+    def draw(spec: Spec) -> bytes:
+        calls.require_unchanged(request.dataset, checksum)
+        return picture.plot_check(request, spec, context)
+
+    return CheckResult.of(reply, calls.input_paths(x), draw)
+
+
+def _request(
+    schema: type[calls.AnyRequest], x: Any, y: Any, keywords: Mapping[str, Any]
+) -> calls.AnyRequest:
+    """Return the request for a call, with its files and frames read into memory."""
+    request = calls.make_request(schema, x, y, keywords, calls.read_here)
+    for name in ("dataset", "predict"):
+        id = getattr(getattr(request, name, None), "id", None)
+        if id is not None:
+            calls.refuse_id(id)
+    return request

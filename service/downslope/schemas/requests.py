@@ -7,7 +7,7 @@ from pydantic import Field, RootModel, model_validator
 from downslope.schemas.base import Count, Index, Request, chosen_by, invalid, member, tag
 from downslope.schemas.datasets import Dataset, Model, NewRows, TableFields
 from downslope.schemas.inference import Inference
-from downslope.schemas.optimizers import Batch, Optimizer
+from downslope.schemas.optimizers import Batch, Newton, Optimizer
 
 Extra = Literal[
     "gradient",
@@ -72,15 +72,29 @@ class RunOptions(SplitSubject):
     residuals: bool = False
     """Also report each row's residual, leverage and influence."""
 
+    def _with_method(self, config: Optimizer) -> Optimizer:
+        """Return Newton's method for a lasso whose optimizer leaves the method and the rate open.
+
+        An l1 penalty rules out whitening, and without that descent crawls on correlated columns.
+        """
+        if not (self.model.l1 and isinstance(config, Batch)):
+            return config
+        given = {name: value for name, value in config if name in config.model_fields_set}
+        if "method" in given or config.learning_rate != "auto" or config.scheduled:
+            return config
+        if any(given[name] is not None for name in given.keys() - Newton.model_fields.keys()):
+            return config
+        return Newton.model_validate(given | {"method": "newton"})
+
 
 class FitRequest(RunOptions):
     optimizer: Optimizer = Batch()
-    """The method and its settings. By default `batch`, with a rate and a scaling that converge."""
+    """The method and its settings. By default `batch`, or `newton` with `l1`, set to converge."""
 
     @property
     def configs(self) -> dict[str, Optimizer]:
         """Each optimizer by its JSON pointer."""
-        return {"/optimizer": self.optimizer}
+        return {"/optimizer": self._with_method(self.optimizer)}
 
 
 class CompareRequest(RunOptions):
@@ -89,7 +103,8 @@ class CompareRequest(RunOptions):
 
     @property
     def configs(self) -> dict[str, Optimizer]:
-        return {f"/optimizers/{index}": config for index, config in enumerate(self.optimizers)}
+        configs = map(self._with_method, self.optimizers)
+        return {f"/optimizers/{index}": config for index, config in enumerate(configs)}
 
 
 class FitOrCompareRequest(RootModel[FitRequest | CompareRequest]):

@@ -11,14 +11,15 @@ from downslope.context import Context
 from downslope.control import Progress
 from downslope.features.defaults import CONSTANT_IN_USE
 from downslope.fitting import scoring
-from downslope.fitting.fitted_model import FittedModel, keep_model
-from downslope.fitting.runs import bare, check, solved
+from downslope.fitting.fitted_model import FittedModel
+from downslope.fitting.runs import bare, solve_with_model
 from downslope.fitting.sources import SettledModel, with_table
 from downslope.plots.pictures import plot_result
 from downslope.plots.spec import Spec
 from downslope.schemas.datasets import NewRows, StoredData, TableFields
 from downslope.schemas.decoding import decode
 from downslope.schemas.encoding import encode
+from downslope.schemas.inference import Inference
 from downslope.schemas.replies import CompareResponse, FitResponse, ModelPredictions
 from downslope.schemas.requests import CompareRequest, FitOrCompareRequest, FitRequest
 
@@ -40,8 +41,7 @@ def stored_request(store: JobStore, ticket: Ticket) -> FitRequest | CompareReque
 def make_result(store: JobStore, ticket: Ticket, attempt: int, context: Context) -> Ending:
     """Solve a stored request, store the result, and say where its longest run ended."""
     request = stored_request(store, ticket)
-    with solved(check(request, context), context) as (prepared, reply):
-        model = keep_model(prepared, reply, request.inference)
+    reply, model = solve_with_model(request, context)
     runs = reply.runs if isinstance(reply, CompareResponse) else [reply]
     checksums = store.add_result(ticket.stem, attempt, msgspec.json.encode(model), encode(reply))
     index, run = max(enumerate(runs), key=lambda pair: pair[1].steps)
@@ -65,10 +65,13 @@ def picture(store: JobStore, record: Record, spec: Spec, context: Context) -> by
             if model.degrees and out.reason == CONSTANT_IN_USE
         ]
         dataset = dataset.model_copy(update={"features": names})
+    # The defaults for Huber's δ and for the covariance may have changed since the job ran.
     settled = SettledModel.of(request.model, model.features, model.classes)
-    return plot_result(
-        request.model_copy(update={"dataset": dataset, "model": settled}), reply, spec, context
-    )
+    if reply.model is not None:
+        settled = settled.model_copy(update={"huber_delta": reply.model.huber_delta})
+    inference = reply.inference or Inference(covariance="classical")
+    as_fitted = {"dataset": dataset, "model": settled, "inference": inference}
+    return plot_result(request.model_copy(update=as_fitted), reply, spec, context)
 
 
 def _model(store: JobStore, record: Record) -> FittedModel:

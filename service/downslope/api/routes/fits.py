@@ -1,9 +1,13 @@
 """Fitting, comparing, analysing and generating data."""
 
-from typing import Any
+import re
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import msgspec
-from fastapi import APIRouter, Request, Response
+import orjson
+from fastapi import APIRouter, Depends, Header, Request, Response
+from pydantic import WithJsonSchema
 
 from downslope.api.gate import TheGate
 from downslope.api.openapi import BODY_ERRORS, json_body
@@ -74,15 +78,41 @@ SELECT_EXAMPLES = {
 }
 
 
+Solve = Callable[[FitRequest | CompareRequest, Context], FitResponse | CompareResponse]
+
+
+async def _solver(
+    prefer: Annotated[
+        list[str] | None,  # The header may be repeated.
+        WithJsonSchema({"type": "string"}),
+        Header(description="`fitted-model` adds what `/v1/model` answers, as `fitted_model`."),
+    ] = None,
+) -> Solve:
+    """Return the function that makes the reply which the client prefers."""
+    if "fitted-model" in re.split(r"[\s,;]+", ",".join(prefer or ()).lower()):
+        return _solve_with_model
+    return runs.solve
+
+
+def _solve_with_model(
+    request: FitRequest | CompareRequest, context: Context
+) -> FitResponse | CompareResponse:
+    reply, model = runs.solve_with_model(request, context)
+    return reply.model_copy(update={"fitted_model": orjson.Fragment(msgspec.json.encode(model))})
+
+
+Solver = Annotated[Solve, Depends(_solver)]
+
+
 @router.post(
     "/fit",
     response_model=FitResponse,
     responses=NO_TABLE | CSV,
     openapi_extra=json_body(FitRequest, FIT_EXAMPLES),
 )
-async def fit(request: Request, gate: TheGate) -> Response:
+async def fit(request: Request, gate: TheGate, solve: Solver) -> Response:
     """Run one optimizer, and compare where it ends with the closed form. Divergence is a result, not an error."""
-    return await gate.answer_or_csv(request, FitRequest, runs.solve, runs.solve_as_csv)
+    return await gate.answer_or_csv(request, FitRequest, solve, runs.solve_as_csv)
 
 
 @router.post(
@@ -91,9 +121,9 @@ async def fit(request: Request, gate: TheGate) -> Response:
     responses=NO_TABLE,
     openapi_extra=json_body(CompareRequest, COMPARE_EXAMPLES),
 )
-async def compare(request: Request, gate: TheGate) -> Response:
+async def compare(request: Request, gate: TheGate, solve: Solver) -> Response:
     """Run several optimizers over one pass of the data, and rank them by the work that they needed."""
-    return await gate.answer(request, CompareRequest, runs.solve)
+    return await gate.answer(request, CompareRequest, solve)
 
 
 @router.post(
@@ -127,9 +157,9 @@ async def fit_model(request: Request, gate: TheGate) -> Response:
     """Run a fit or a comparison, and answer with the model to keep."""
 
     def work(body: bytearray, context: Context) -> bytes:
-        return msgspec.json.encode(
-            runs.solve_for_model(decode(body, FitOrCompareRequest).root, context)
-        )
+        fit = runs.bare(decode(body, FitOrCompareRequest).root)
+        _, model = runs.solve_with_model(fit, context)
+        return msgspec.json.encode(model)
 
     return Response(await gate.with_json(request, work), media_type="application/json")
 

@@ -94,3 +94,13 @@ def test_the_cluster_column_is_no_default_feature(fields):
     result = downslope.fit(rows, **fields, inference={"covariance": {"cluster": "firm"}})
     assert result.parameter_names == ["intercept", "x"]
     assert [column.name for column in result.data.columns_left_out] == ["firm"]
+
+
+def test_a_stored_table_is_examined_again_without_its_cluster_column(client):
+    rows = "".join(f"{x},{x * x % 7},{at % 5}\n" for at, x in enumerate(X))
+    table = client.post("/v1/datasets", content="x,y,firm\n" + rows).json()
+    body = {"dataset": {"id": table["id"], "target": "y"}}
+    assert "firm" in client.post("/v1/fit", json=body).json()["parameter_names"]
+    body["inference"] = {"covariance": {"cluster": "firm"}}
+    found = client.post("/v1/fit", json=body).json()["closed_form"]["parameters"]
+    assert found == pytest.approx(np.polyfit(X, X * X % 7, 1)[::-1])

@@ -283,3 +283,11 @@ def test_a_second_file_takes_what_it_leaves_open_from_the_fit(first, second, exp
 def test_a_second_file_is_asked_what_the_fit_did_not_settle():
     with pytest.raises(InvalidInputError, match="ambiguous"):
         downslope.fit(csv("x,y\n1,2\n2,4\n4,9"), target="y", predict=csv('x\n"5,500"\n"6,500"'))
+
+
+def test_too_many_whole_numbers_as_text_may_be_read_as_amounts():
+    frame = pd.DataFrame({"x": map(str, range(3000)), "y": 2.0 * np.arange(3000)})
+    with pytest.raises(InvalidInputError) as refusal:
+        downslope.fit(frame, target="y", features=["x"])
+    result = downslope.fit(frame, target="y", **refusal.value.choices[0].fix["upload"])
+    assert coefficients(result)["x"] == pytest.approx(2)

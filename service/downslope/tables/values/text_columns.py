@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from downslope.tables.doubts import read_as
 from downslope.tables.grid import Grid
 from downslope.tables.table import Column
 from downslope.tables.values.cells import MISSING, Nested, label
@@ -51,9 +52,16 @@ def text_column(
         return replace(column, doubts=(doubt,), left_out_because="it holds lists or objects")
     if len(distinct) > most_levels:
         cause = f"{named} has {len(distinct):,} different texts, and a model may have {most_levels:,} columns."
-        column = replace(
-            column, doubts=(grid.doubt("past_limit", cause, None, {}, "Group its values."),)
+        numeric = position in grid.texts and all(text.lstrip("+-").isdecimal() for text in distinct)
+        readings = read_as(name, {"they are amounts": "number"}) if numeric else {}
+        doubt = grid.doubt(
+            "past_limit",
+            cause,
+            None,
+            readings,
+            "Otherwise group its values." if numeric else "Group its values.",
         )
+        column = replace(column, doubts=(doubt,))
     elif not as_written and (twins := case_twins(levels)):
         cause = f"{named} has both {quoted(twins[0])} and {quoted(twins[1])}, which may be one level or two."
         rewrite = "If they are one, spell them alike." + (

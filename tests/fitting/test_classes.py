@@ -104,3 +104,14 @@ def test_a_stored_table_is_examined_again_without_its_cluster_column(client):
     body["inference"] = {"covariance": {"cluster": "firm"}}
     found = client.post("/v1/fit", json=body).json()["closed_form"]["parameters"]
     assert found == pytest.approx(np.polyfit(X, X * X % 7, 1)[::-1])
+
+
+def test_a_y_beside_arrays_declares_its_positive_class():
+    y = pd.Categorical([["stayed", "left"][event] for event in EVENT], ["stayed", "left"])
+    assert downslope.fit(X, y, model=LOGISTIC).data.classes == ["stayed", "left"]
+
+
+def test_the_cluster_column_is_no_feature_beside_an_outside_y():
+    frame = pd.DataFrame({"x": X, "firm": X % 5})
+    result = downslope.fit(frame, EVENT, inference={"covariance": {"cluster": "firm"}})
+    assert result.parameter_names == ["intercept", "x"]

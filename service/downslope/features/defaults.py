@@ -4,8 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from downslope.features.terms import WHOLE_NUMBERS
-from downslope.tables.table import Floats, Table
+from downslope.tables.table import WHOLE_NUMBERS, Floats, Table
 
 SURVIVING_SHARE = 2 / 3
 """Of the rows that have a target, how many the gaps in the features must leave."""

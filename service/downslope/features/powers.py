@@ -8,10 +8,11 @@ import numpy as np
 
 from downslope import control
 from downslope.caching import cached_property
-from downslope.features.terms import WHOLE_NUMBERS, Factor, Term, columns_of, design_of, is_exact
+from downslope.features.terms import Factor, Term, columns_of, design_of, is_exact
 from downslope.solvers.arrays import EPSILON, Array, Indices
 from downslope.solvers.design import CHUNK_CELLS, Design
 from downslope.solvers.summary import Summary, summarize
+from downslope.tables.table import WHOLE_NUMBERS
 
 GLANCE_ROWS = 16
 TRIAL_ROWS = 1024

@@ -92,7 +92,8 @@ def _third_class(values: Array, place: Place, name_of: Callable[[float], str]) -
     third, second, first = (quoted(name_of(value)) for value in distinct[rarest_first].tolist())
     where, pointer = place(int(first_rows[rarest_first[0]]))
     return InvalidInputError(
-        f"The logistic loss takes two classes, and beside {first} and {second}, {where} has {third}.",
+        f"The logistic loss takes two classes, and beside {first} and {second}, "
+        f"{where} has {third}.",
         pointer,
         code="unusable_target",
         remedy="Merge the classes into two, leave the rows of the others out, or use another loss.",

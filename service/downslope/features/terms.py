@@ -15,7 +15,7 @@ from downslope.schemas.datasets import NewRows
 from downslope.settings import Settings
 from downslope.solvers.arrays import Array
 from downslope.solvers.design import Design
-from downslope.tables.table import WHOLE_NUMBERS as WHOLE_NUMBERS
+from downslope.tables.table import WHOLE_NUMBERS
 
 
 class Factor(NamedTuple):

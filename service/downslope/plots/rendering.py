@@ -72,7 +72,7 @@ def _checked_page(spec: Spec) -> Iterator[Figure]:
 
 
 def render_still(lay_out: Callable[[Figure], None], spec: Spec, modelled: str = "") -> bytes:
-    """Return the image. `modelled` is the line from `modelled_class`, which goes under any title."""
+    """Return the image. `modelled` names a logistic model's class, under any title."""
     with _checked_page(spec) as figure:
         lay_out(figure)
         if spec.options.title:

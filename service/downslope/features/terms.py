@@ -181,16 +181,3 @@ def _name(term: Term, names: Sequence[str]) -> str:
         base = f"({names[feature]}{shift})" if centre else names[feature]
         parts.setdefault(feature, []).append(base if power == 1 else f"{base}^{power}")
     return ":".join(map("*".join, parts.values()))
-
-
-@np.errstate(all="ignore")
-def predict(rows: Design, parameters: Array, pointer: str) -> Array:
-    values = rows.loss.mean(rows.predict(parameters))
-    if not np.isfinite(values).all():
-        row = int(np.isfinite(values).argmin())
-        raise InvalidInputError(
-            f"The prediction for row {row + 1} overflows. Check its values.",
-            pointer,
-            code="overflow",
-        )
-    return values

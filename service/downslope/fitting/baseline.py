@@ -27,7 +27,7 @@ def defined(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def report_baseline(prepared: PreparedData, *_: object) -> Baseline:
+def report_baseline(prepared: PreparedData) -> Baseline:
     _check_digits(prepared)
     _check_powers(prepared)
     source = prepared.source

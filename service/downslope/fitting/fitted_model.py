@@ -63,9 +63,7 @@ class FittedModel(msgspec.Struct, frozen=True):
         return self.target
 
 
-def keep_model(
-    prepared: PreparedData, reply: FitResponse | CompareResponse, *_: object
-) -> FittedModel:
+def keep_model(prepared: PreparedData, reply: FitResponse | CompareResponse) -> FittedModel:
     """Return all that predictions need. Its only pass over the data finds each column's range."""
     source = prepared.source
     problem = prepared.problem

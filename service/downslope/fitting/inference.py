@@ -35,10 +35,6 @@ def statistics(prepared: PreparedData) -> Statistics:
     return prepared.statistics
 
 
-def robust_covariance(prepared: PreparedData, inference: Inference) -> tuple[None, int]:
-    return None, 0
-
-
 def _compute(prepared: PreparedData) -> Statistics:
     fit = prepared.finite_fit
     kind = prepared.inference.covariance

@@ -92,7 +92,7 @@ def select(request: SelectRequest, context: Context) -> SelectResponse:
 
 
 def _own_design(shared: Design, model: Model) -> Design:
-    """Return the design with this model's penalties, and the settings of the loss that they give."""
+    """Return the design with this model's penalties, and the loss settings that they give."""
     return settle_loss(replace(shared, l1=model.l1, l2=model.l2, loss=model.row_loss))
 
 

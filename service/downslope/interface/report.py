@@ -147,7 +147,7 @@ def _figures(reply: FitResponse) -> list[str]:
 
 
 def _kind_of_errors(reply: FitResponse) -> list[str]:
-    """Return a line that names the standard errors, unless they are those of plain least squares."""
+    """Return a line that names the standard errors, except for plain least squares."""
     exact = reply.closed_form
     kind = (reply.inference or Inference(covariance="classical")).covariance
     if isinstance(kind, Cluster):
@@ -175,7 +175,8 @@ def describe_selection(reply: SelectResponse) -> Report:
         )
     return Report(
         [
-            f"Target: {quoted(reply.target)}, in {counted(reply.rows_used, 'row')} and {counted(reply.folds, 'fold')}.",
+            f"Target: {quoted(reply.target)}, in {counted(reply.rows_used, 'row')} "
+            f"and {counted(reply.folds, 'fold')}.",
             *_classes(reply.classes),
         ],
         rows,

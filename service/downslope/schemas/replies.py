@@ -125,8 +125,8 @@ class ClosedForm(Reply):
     t_values: OptionalVector | None = None
     """Each parameter over its standard error. Results stored by earlier releases lack it."""
     p_values: OptionalVector
-    """Two-sided, that each is zero. Null with no error. The test is z for `HC0` to `HC3`, for `hac`,
-    and for classical errors of `logistic` and `poisson`. Otherwise it is t."""
+    """Two-sided, that each is zero. Null with no error. The test is z for `HC0` to `HC3`, for
+    `hac`, and for classical errors of `logistic` and `poisson`. Otherwise it is t."""
     confidence_intervals: OptionalMatrix
     """At `inference.level`, as [low, high]."""
     degrees_of_freedom: int | None = None

@@ -25,15 +25,13 @@ from downslope.errors import InvalidInputError
 MIB = 2**20
 GIB = 2**30
 PATH_PREFIX = r"(/[A-Za-z0-9_.~@+-]+)*/?"
-"""It is written into links and pages, so it holds nothing that would need escaping."""
+"""The form of a proxy's sub-path. It goes into links and pages, so nothing in it needs escaping."""
 
 
 def _split(value: object) -> object:
-    return (
-        [item.strip() for item in value.split(",") if item.strip()]
-        if isinstance(value, str)
-        else value
-    )
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return value
 
 
 def _split_keys(value: object) -> object:
@@ -56,18 +54,20 @@ Period = Annotated[float, Field(ge=0, le=1e9)]
 
 
 class Settings(BaseModel):
+    """The settings that docs/deployment.md lists. A keyword overrides the environment."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
     @model_validator(mode="before")
     @classmethod
     def _with_environment(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """As pydantic-settings would, whose import takes a fifth of the time of a script that makes one fit."""
-        found = {name.upper(): value for name, value in os.environ.items() if value}
-        return {
-            name: found[key]
-            for name in cls.model_fields
-            if (key := f"DOWNSLOPE_{name.upper()}") in found
-        } | given
+        """Add the environment's values to the given ones.
+
+        pydantic-settings would do this, but importing it takes a fifth of a one-fit script's time.
+        """
+        variables = {name.upper(): value for name, value in os.environ.items()}
+        found = {name: variables.get(f"DOWNSLOPE_{name.upper()}") for name in cls.model_fields}
+        return {name: value for name, value in found.items() if value} | given
 
     # What one request may ask for.
     max_body_bytes: PositiveInt = 64 * MIB
@@ -111,7 +111,7 @@ class Settings(BaseModel):
 
 
 def load_settings() -> Settings:
-    """The settings of the environment. A wrong one is named without its value, which may be a secret."""
+    """Return the environment's settings. An error leaves the value out, as it may be a secret."""
     try:
         return Settings()
     except ValidationError as error:

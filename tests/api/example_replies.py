@@ -1,4 +1,4 @@
-"""Records the example replies of the OpenAPI document, by sending each endpoint's first example to a live service."""
+"""Records the OpenAPI document's example replies, by sending each endpoint its first example."""
 
 import json
 import math
@@ -96,7 +96,7 @@ def read(response):
 
 
 def differences(old, new, path=""):
-    """The places where two replies differ by more than ids, times and the rounding of another machine."""
+    """Find where two replies differ by more than ids, times and another machine's rounding."""
     if isinstance(old, list) and isinstance(new, list):
         old, new = dict(enumerate(old)), dict(enumerate(new))
     if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():

@@ -55,7 +55,10 @@ def half_sent(client):
 
 
 def test_a_table_from_upload_to_deletion(client):
-    content = "Sales\nid;when;kind;area;y\n1;31.01.2024;flat;52,5;1\n2;01.02.2024;NA;big;2\n3;01.02.2024;flat;7;4\n"
+    content = (
+        "Sales\nid;when;kind;area;y\n"
+        "1;31.01.2024;flat;52,5;1\n2;01.02.2024;NA;big;2\n3;01.02.2024;flat;7;4\n"
+    )
     response = client.post("/v1/datasets", files={"file": ("../März.csv", content.encode())})
     reply, location = response.json(), response.headers["location"]
     assert (response.status_code, location) == (201, f"/v1/datasets/{reply['id']}")

@@ -1,4 +1,4 @@
-"""Mistaken keys and grids: each problem has its code, and following its fix gives what was meant."""
+"""Mistaken keys and grids: each problem has its code, and its fix gives what was meant."""
 
 import pytest
 

@@ -26,7 +26,7 @@ LARGE_REPLY = json.dumps({"rows": 600_000}).encode()
 
 
 class Hall:
-    """Sends work through a scheduler as the gate does. The outcome is the work's, or the refusal's code."""
+    """Sends work through a scheduler as the gate does. A refused request's outcome is the code."""
 
     def __init__(self, **settings):
         self.scheduler = Scheduler(
@@ -93,7 +93,7 @@ def test_a_short_request_passes_long_ones(hall):
 
 
 def test_a_request_that_was_only_kept_waiting_does_not_count_as_long(hall, monkeypatch):
-    monkeypatch.setattr(scheduler, "SLOWED", 10**6)
+    monkeypatch.setattr("downslope.api.admission.IDLE_FACTOR", 10**6)
 
     def rounds(control, spend):
         spend()

@@ -1,6 +1,6 @@
 """Requests generated from the OpenAPI document, valid and not, whose replies must keep to it.
 
-For a longer run, set FUZZ_ARGS, as in `FUZZ_ARGS="--max-examples 100 --seed 2" pytest -s` on this file.
+For a longer run, use `FUZZ_ARGS="--max-examples 100 --seed 2" pytest -s` on this file.
 """
 
 import os
@@ -16,7 +16,8 @@ import json, re, schemathesis
 
 @schemathesis.deserializer("text/event-stream")
 def parsed(context, response):
-    events = [dict(re.findall(r"(?m)^(\\w+): (.*)", text)) for text in response.text.split("\\n\\n")]
+    blocks = response.text.split("\\n\\n")
+    events = [dict(re.findall(r"(?m)^(\\w+): (.*)", block)) for block in blocks]
     return [event | {"data": json.loads(event["data"])} for event in events if "data" in event]
 """
 
@@ -32,7 +33,7 @@ def test_generated_requests_get_documented_replies(serve, tmp_path):
             str(client.base_url.join("/openapi.json")),
         ),
         *("--header", "Authorization: Bearer key", "--no-shrink", "--suppress-health-check", "all"),
-        # A schema cannot say that x and y must be equally long, so some requests that fit it are refused.
+        # A schema cannot say that x and y must be equally long, so it allows wrong requests.
         *("--exclude-checks", "positive_data_acceptance"),
         *os.environ.get("FUZZ_ARGS", SHORT).split(),
     ]

@@ -7,7 +7,10 @@ from tests.servers import wait_until
 KEYS = "first-secret-key, second-secret-key, third-secret-key"
 ANN, BOB, CAT = ({"Authorization": f"Bearer {key}"} for key in KEYS.split(", "))
 QUICK = {"dataset": {"x": [1, 2, 3, 4], "y": [3.1, 4.9, 7.2, 8.8]}}
-HOUSES = b"area,district,price\n52,north,210\n75,south,340\n61,north,255\n90,south,395\n83,north,330\n70,south,322\n"
+HOUSES = (
+    b"area,district,price\n"
+    b"52,north,210\n75,south,340\n61,north,255\n90,south,395\n83,north,330\n70,south,322\n"
+)
 
 
 def stepping(steps, seed=0):
@@ -25,10 +28,8 @@ def stepping(steps, seed=0):
     }
 
 
-SLOW, ENDLESS = (
-    stepping(99_999),
-    stepping(10**11),
-)  # One step more, and the compiled engine would make it quick.
+SLOW = stepping(99_999)  # One step more, and the compiled engine would make it quick.
+ENDLESS = stepping(10**11)
 
 
 def submit(client, request, **headers):

@@ -52,7 +52,7 @@ def idle(serve):
 
 @pytest.fixture(scope="session")
 def shared_idle(tmp_path_factory):
-    """A client of one such service with the default settings, and the folder that holds its data directory."""
+    """A client of one such service with default settings, and its data directory's parent."""
     folder = tmp_path_factory.mktemp("idle")
     with in_thread(create_app(Settings(data_dir=folder / "data", embedded_worker=False))) as client:
         yield client, folder

@@ -45,7 +45,7 @@ class Member:
         return found
 
     def fits(self):
-        """The processes that run jobs: the children of the fork server, which share its command line."""
+        """Return the processes that run jobs, which have the fork server's command line."""
         forks, found = self.running("forkserver"), []
         for process in forks:
             with suppress(psutil.Error):
@@ -53,7 +53,7 @@ class Member:
         return found
 
     def kill_all(self):
-        """As in a power cut. All are frozen first, so that none can react to the death of another."""
+        """Kill as a power cut does. All are frozen first, so none can react to another's death."""
         family = self.family()
         for action in (psutil.Process.suspend, psutil.Process.kill):
             for process in family:

@@ -1,6 +1,7 @@
 """Jobs on PostgreSQL while two API replicas and two workers are killed at random.
 
-Run with `python -m tests.jobs.soak [JOBS]`. It prints its counts, and fails unless every accepted job is right.
+Run with `python -m tests.jobs.soak [JOBS]`. It prints its counts, and fails unless every
+accepted job is right.
 """
 
 import random

@@ -1,4 +1,6 @@
-"""Write this version's data directory for later versions to open: `python -m tests.jobs.stored_fixture NAME`.
+"""Write this version's data directory for later versions to open.
+
+Run with `python -m tests.jobs.stored_fixture NAME`.
 
 Add an archive whenever a stored format changes, and never replace one.
 """

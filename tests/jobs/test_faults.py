@@ -141,7 +141,7 @@ def test_sigterm_finishes_what_it_can_and_an_upgrade_finishes_the_rest(fleet, fr
 
     upgraded = (
         shutil.copytree(Path(downslope.__file__).parent, fleet.folder / "next/downslope")
-        / "api/jobs/worker.py"
+        / "api/jobs/workflow.py"
     )
     marked = "            logger.info('the next version')\n            record = Record.of("
     source = upgraded.read_text().replace("            record = Record.of(", marked)

@@ -1,14 +1,7 @@
 """No API key can take everything, and one alone can use nearly everything."""
 
-import random
-from collections import Counter
 from contextlib import ExitStack
 
-import psutil
-import pytest
-
-from downslope.api.jobs.records import Beat, Record
-from downslope.api.jobs.turns import Place, due_swap, next_priority
 from tests.jobs.calls import (
     ANN,
     BOB,
@@ -17,7 +10,6 @@ from tests.jobs.calls import (
     HOUSES,
     KEYS,
     QUICK,
-    SLOW,
     ended,
     submit,
     under_way,
@@ -75,70 +67,30 @@ def test_tables_and_the_jobs_that_keep_them_count_against_their_keys_share_of_th
     upload(client, **BOB)
 
 
-def test_keys_take_turns_in_the_queue_and_each_keeps_its_own_order():
-    chance, line, started = random.Random(0), [], []
-    for number in range(600):
-        owner = chance.choices("abc", [20, 4, 1])[0]
-        place = Place(number, owner, False, next_priority(line, owner), 0)
-        own = sum(other.owner == owner for other in line)
-        line = sorted([*line, place], key=lambda other: other.priority)
-        ahead = Counter(other.owner for other in line[: line.index(place)])
-        assert max(ahead.values(), default=0) <= own + 2
-        if chance.random() < 0.5:
-            started.append(line.pop(0))
-    for owner in "abc":
-        ids = [place.id for place in started + line if place.owner == owner]
-        assert ids == sorted(ids)
-
-
-@pytest.mark.parametrize(
-    ("waiting", "seconds", "saved", "next_"),
-    [
-        ("A1 A0 C0", 2, True, "C0"),  # A newcomer goes before a key that has had a turn.
-        ("A1 A0 C0", 2, False, None),
-        ("A1 A0", 2, True, None),
-        ("A1 A0", 61, True, "A1"),
-        ("B0", 61, True, None),
-    ],
-)
-def test_the_only_slot_goes_round(waiting, seconds, saved, next_):
-    """Bob's job has run this long. Those that wait are named by their key and their attempts."""
-    line = [Place("B", "B", True, 1, 1)]
-    line += [
-        Place(name, name[0], False, round, int(name[1]))
-        for round, name in enumerate(waiting.split(), 2)
-    ]
-    running = Record(
-        "B", "B", "running", 1, "worker", None, (0, 0), None, Beat(1, 4 * seconds, 1, None, saved)
-    )
-    swap = due_swap(line, lambda: [running])
-    assert (swap and swap.waiting.id) == next_
-    assert not swap or swap.front < 2 < swap.waiting.priority + 1 <= 1 + swap.rounds
-
-
-def test_a_flood_gives_up_a_slot_for_each_other_key_and_loses_nothing(fleet, serve, slow_result):
-    worker = fleet.worker(job_attempts=1, job_checkpoint_seconds=0.1)
+def test_a_flood_leaves_a_slot_for_other_keys_and_keeps_its_own_order(fleet, serve):
     client = serve(**fleet.settings, embedded_worker=False, api_keys=KEYS)
     client.headers.update(ANN)
-    oldest, second, *rest = (submit(client, ENDLESS) for _ in range(6))
-    under_way(client, oldest), under_way(client, second)
+    flood = [submit(client, ENDLESS) for _ in range(6)]
 
-    client.headers.update(BOB)  # Ann has two slots, and gives up the newer.
-    under_way(client, bobs := submit(client, ENDLESS))
-    assert [client.get(job, headers=ANN).json()["status"] for job in (oldest, second)] == [
-        "running",
-        "queued",
-    ]
-    threads = psutil.Process(worker.process.pid).num_threads()
+    def statuses():
+        return [client.get(job, headers=ANN).json()["status"] for job in flood]
 
-    client.headers.update(CAT)  # Each has one, and the job that has run longest gives way.
-    assert ended(client, submit(client, SLOW))["result"] == slow_result
+    fleet.worker()
+    for job in flood[:2]:
+        under_way(client, job)
+    for key in (BOB, CAT):
+        client.headers.update(key)
+        assert ended(client, submit(client, QUICK))["status"] == "succeeded"
+    assert statuses() == ["running"] * 2 + ["queued"] * 4
+
+    under_way(client, submit(client, ENDLESS))
+    client.headers.update(BOB)
+    late = submit(client, QUICK)  # Ann has two slots and Cat the spare one, so this must wait.
     client.headers.update(ANN)
-    wait_until(lambda: client.get(oldest).json()["attempts"] == 2)
-    assert under_way(client, oldest)["progress"]["step"] > 20_000
-    assert [client.get(job).json()["attempts"] for job in rest] == [0] * 4
-    assert client.get(bobs, headers=BOB).json()["attempts"] == 1
-    wait_until(lambda: psutil.Process(worker.process.pid).num_threads() <= threads + 1)
+    assert client.get(late, headers=BOB | {"Prefer": "wait=1"}).json()["status"] == "queued"
 
-    client.post(f"{second}/cancel")
-    assert not list(fleet.folder.glob(f"data/jobs/{second[-32:]}*.checkpoint"))
+    for job in flood[:2]:
+        client.post(f"{job}/cancel")
+    wait_until(lambda: statuses()[2] == "running")
+    assert statuses()[4:] == ["queued"] * 2
+    wait_until(lambda: not list(fleet.folder.glob(f"data/jobs/{flood[0][-32:]}*.checkpoint")))

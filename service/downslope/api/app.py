@@ -1,80 +1,98 @@
-"""The application factory."""
+"""The application factory, and what an app does to its process while it is served."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import gc
+import signal
+import sys
+import threading
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from importlib.metadata import version
+from typing import Any
 
 from anyio import to_thread
 from fastapi import APIRouter, Depends, FastAPI
 from fastapi_offline import FastAPIOffline
+from threadpoolctl import threadpool_limits
 
-from downslope.api import keys, openapi, playground, problems
-from downslope.api.async_jobs import AsyncJobs
-from downslope.api.compression import Compression
-from downslope.api.delivery import Delivery, reader_patience
-from downslope.api.gate import Gate, side_by_side
+from downslope.api import keys, middleware, openapi, origins, playground, problems
+from downslope.api.delivery import deliver
+from downslope.api.gate import Gate
+from downslope.api.jobs.async_service import AsyncJobs
 from downslope.api.metrics import count_solved
-from downslope.api.origins import Cors, page_guard
-from downslope.api.proxy import Forwarded
-from downslope.api.request_log import RequestLog
 from downslope.api.routes import checks, datasets, fits, health, jobs, listings, plots
-from downslope.api.shutdown import on_stop_signal
 from downslope.api.uploads import Receiver
 from downslope.context import Workspace
 from downslope.errors import ForbiddenError, UnauthorizedError
 from downslope.settings import Settings
 
-
-@asynccontextmanager
-async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, float]]:
-    service: AsyncJobs = app.state.jobs
-    service.resume()
-    try:
-        with side_by_side(), on_stop_signal(service.drain):
-            yield {"reader_patience": reader_patience(app.state.gate.settings)}
-    finally:
-        await to_thread.run_sync(service.close)
+SWITCH_SECONDS = 0.0002
+"""How long a busy thread may keep the interpreter lock. The event loop gives the lock up at every
+read, so with Python's usual 5 ms a few uploads would stall all other requests."""
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
+    """Return the service as an ASGI app. By default its settings come from the environment."""
     settings = settings or Settings()
     app = FastAPIOffline(
         title="Downslope",
-        summary="Gradient descent on linear models, with its history and its distance from the exact answer.",
+        summary="Gradient descent on linear models, with its history and its distance from the "
+        "exact answer.",
         version=version("downslope"),
         redoc_url=None,
         lifespan=_lifespan,
         separate_input_output_schemas=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.gate = Gate(
-        Workspace(settings, on_solved=lambda solved: count_solved(solved, "direct"))
-    )
-    app.state.jobs = AsyncJobs(app.state.gate.workspace)
-    app.state.receiver = Receiver(app.state.gate.workspace)
+    workspace = Workspace(settings, on_solved=partial(count_solved, via="direct"))
+    app.state.gate = Gate(workspace)
+    app.state.jobs = AsyncJobs(workspace)
+    app.state.receiver = Receiver(workspace)
 
     # No page can know a key unless its user gave it one, so with keys the origin does not matter.
-    guard = keys.key_guard(settings.api_keys) if settings.api_keys else page_guard(settings)
+    guard = keys.key_guard if settings.api_keys else origins.page_guard
     v1 = APIRouter(
         prefix="/v1",
-        dependencies=[Depends(guard)],
+        dependencies=[Depends(guard(settings))],
         responses=problems.documented(UnauthorizedError, ForbiddenError),
     )
-    v1.include_router(fits.router)
-    v1.include_router(plots.router)
-    v1.include_router(checks.router)
-    v1.include_router(datasets.router)
-    v1.include_router(jobs.router)
-    v1.include_router(listings.router)
-    app.include_router(v1)
-    app.include_router(health.router)
-    app.include_router(playground.router)
+    for routes in (fits, plots, checks, datasets, jobs, listings):
+        v1.include_router(routes.router)
+    for router in (v1, health.router, playground.router):
+        app.include_router(router)
 
     problems.install(app)
     openapi.install(app)
-    app.add_middleware(Delivery, scheduler=app.state.gate.scheduler)
-    app.add_middleware(Compression)
-    app.add_middleware(RequestLog)
-    app.add_middleware(Cors, settings=settings)
-    app.add_middleware(Forwarded, root_path=settings.root_path)
+    # A request passes through the last of these first.
+    for handle in (deliver, middleware.compress, middleware.log):
+        app.add_middleware(middleware.for_http, handle)
+    app.add_middleware(origins.Cors, settings)
+    app.add_middleware(middleware.for_http, partial(middleware.undo_proxy, settings.root_path))
     return app
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, Settings]]:
+    """Set the process up for several fits at once, and put everything back afterwards."""
+    service: AsyncJobs = app.state.jobs
+    service.resume()
+    async with AsyncExitStack() as undo:
+        undo.push_async_callback(to_thread.run_sync, service.close)
+        undo.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(SWITCH_SECONDS)
+        # A full collection would walk all that has been imported, while every request waits.
+        gc.freeze()
+        undo.callback(gc.unfreeze)
+        undo.enter_context(threadpool_limits(1))  # BLAS's threads would only fight over the cores.
+
+        # The lifespan ends only after the last request, so event streams must be ended sooner.
+        def drain_first(server_handler: Callable[..., None], *arguments: Any) -> None:
+            service.drain()
+            server_handler(*arguments)
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            handler = signal.getsignal(number)
+            if callable(handler) and threading.current_thread() is threading.main_thread():
+                signal.signal(number, partial(drain_first, handler))
+                undo.callback(signal.signal, number, handler)
+        yield {"settings": app.state.gate.settings}  # For `delivery.Connection`.

@@ -1,4 +1,4 @@
-"""Sending replies: within the memory budget, a slice at a time, and not for ever to a client that does not read."""
+"""Sending replies: within the memory budget, in slices, and not for ever to a stalled client."""
 
 import asyncio
 
@@ -6,98 +6,92 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from downslope.api.problems import problem
-from downslope.api.scheduler import Scheduler
 from downslope.errors import DownslopeError
-from downslope.settings import MIB, Settings
+from downslope.settings import MIB
 
 SLICE_BYTES = MIB
 LAST_SECONDS = 3
-"""How long a reply may still keep the server waiting once it has been told to stop."""
+"""How long a reply may still keep the server waiting once that has been told to stop."""
+TICK_SECONDS = 0.25
 
 
-class Delivery:
-    """Closes the request's admission, which to the end holds the reply's bytes."""
+async def deliver(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
+    """Send the app's reply, whose bytes the request's admission holds. Then close the admission."""
+    held_back: list[Message] = []
 
-    def __init__(self, app: ASGIApp, scheduler: Scheduler) -> None:
-        self.app, self._scheduler = app, scheduler
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return await self.app(scope, receive, send)
-        start: list[Message] = []
-
-        async def send_in_slices(message: Message) -> None:
-            if (
-                message["type"] == "http.response.start"
-            ):  # Held back, so that a refusal can still take its place.
-                start.append(message)
+    async def send_in_slices(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            held_back.append(message)  # A refusal may yet have to take the place of this reply.
+            return
+        body = message.get("body", b"")
+        is_large = len(body) > SLICE_BYTES
+        if "admission" in scope:
+            scope["admission"].close(keeping=len(body))
+        elif is_large:  # A job's result was made without an admission, but needs one now.
+            try:
+                scope["app"].state.gate.admit(scope).reserve_now(len(body))
+            except DownslopeError as error:
+                if held_back:  # Otherwise a stream just ends early, and its client connects again.
+                    await problem(error)(scope, receive, send)
                 return
-            body = message.get("body", b"")
-            if "admission" in scope:
-                scope["admission"].close(keeping=len(body))
-            elif (
-                len(body) > SLICE_BYTES
-            ):  # Such as a job's result, whole or as a stream's last event.
-                try:
-                    scope["admission"] = self._scheduler.admit(scope.get("state", {}).get("owner"))
-                    scope["admission"].take(len(body))
-                except DownslopeError as error:
-                    if start:  # A stream just ends early, and its client connects again.
-                        await problem(error)(scope, receive, send)
-                    return
-            if start:
-                await send(start.pop())
-            if len(body) > SLICE_BYTES:
-                for offset in range(0, len(body), SLICE_BYTES):
-                    await send(
-                        {**message, "body": body[offset : offset + SLICE_BYTES], "more_body": True}
-                    )
-                    await asyncio.sleep(0)
-                message = {**message, "body": b""}
-            await send(message)
+        if held_back:
+            await send(held_back.pop())
+        if is_large:
+            for offset in range(0, len(body), SLICE_BYTES):
+                part = body[offset : offset + SLICE_BYTES]
+                await send({**message, "body": part, "more_body": True})
+                await asyncio.sleep(0)
+            message = {**message, "body": b""}
+        await send(message)
 
-        try:
-            await self.app(scope, receive, send_in_slices)
-        finally:
-            if "admission" in scope:
-                scope["admission"].close()
-
-
-def reader_patience(settings: Settings) -> float:
-    return min(settings.stall_seconds, max(settings.time_limit, LAST_SECONDS))
+    try:
+        await app(scope, receive, send_in_slices)
+    finally:
+        if "admission" in scope:
+            scope["admission"].close()
 
 
 class Connection(HttpToolsProtocol):
-    """Drops a client that has stopped reading. Uvicorn would wait for it, even to shut down, and an app cannot."""
+    """Uvicorn's HTTP protocol, changed to drop a client that has stopped reading.
 
-    _watching: asyncio.Task[None] | None = None
+    Uvicorn would wait for such a client even at shutdown, and an app cannot close a connection.
+    """
+
+    _watchdog: asyncio.Task[None] | None = None
     _stopping = False
 
     def pause_writing(self) -> None:
         super().pause_writing()
-        if self._watching is None:
-            self._watching = self.loop.create_task(self._watch())
+        self._start_watchdog()
 
     def resume_writing(self) -> None:
         super().resume_writing()
-        if self._watching and not self._stopping:
-            self._watching.cancel()
-            self._watching = None
+        if self._watchdog and not self._stopping:
+            self._watchdog.cancel()
+            self._watchdog = None
 
     def shutdown(self) -> None:
         super().shutdown()
-        self._stopping, self._watching = (
-            True,
-            self._watching or self.loop.create_task(self._watch()),
-        )
+        self._stopping = True
+        self._start_watchdog()
 
-    async def _watch(self) -> None:
-        patience, tick = self.app_state["reader_patience"], 0.25
-        unsent, waited = self.transport.get_write_buffer_size(), 0.0
-        while waited < (min(patience, LAST_SECONDS) if self._stopping else patience):
-            await asyncio.sleep(tick)
+    def _start_watchdog(self) -> None:
+        self._watchdog = self._watchdog or self.loop.create_task(self._abort_when_stalled())
+
+    async def _abort_when_stalled(self) -> None:
+        settings = self.app_state["settings"]
+        patience = min(settings.stall_seconds, max(settings.time_limit, LAST_SECONDS))
+        waited = 0.0
+        while waited < patience:
+            unsent_before = self.transport.get_write_buffer_size()
+            await asyncio.sleep(TICK_SECONDS)
             if self not in self.connections:
                 return
-            before, unsent = unsent, self.transport.get_write_buffer_size()
-            waited = 0 if unsent < before and not self._stopping else waited + tick * bool(unsent)
+            unsent = self.transport.get_write_buffer_size()
+            if unsent:
+                waited += TICK_SECONDS
+            if self._stopping:
+                patience = min(patience, LAST_SECONDS)
+            elif unsent < unsent_before:  # The client is slow, but it is reading.
+                waited = 0
         self.transport.abort()

@@ -1,4 +1,7 @@
-"""The OpenAPI document. Routes parse their own bodies, off the event loop, so their models are added here."""
+"""Completing the OpenAPI document that FastAPI generates.
+
+Routes parse their own bodies, off the event loop, so FastAPI does not know their models.
+"""
 
 import json
 from copy import deepcopy
@@ -9,7 +12,6 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from downslope.api.keys import add_security_scheme
 from downslope.api.problems import documented
 from downslope.errors import (
     InvalidInputError,
@@ -27,9 +29,10 @@ BODY_ERRORS = documented(
 )
 
 EXAMPLE_REPLIES = Path(__file__).with_name("example_replies.json")
-"""Recorded from a live service by `make openapi`: by operation and status, and errors by status alone."""
+"""Replies that `make openapi` records, named by operation and status, or errors by status alone."""
 
 AS_GIVEN = ("NormalEquation", "StopRules")
+"""The parts of an optimizer that have the same schema in a reply as in a request."""
 OF_SOME_RUNS = (
     "label",
     "stop",
@@ -40,7 +43,7 @@ OF_SOME_RUNS = (
     "warmup_steps",
     *LOOP_FIELDS,
 )
-"""The fields that a reply's optimizer can lack. Its length is always `max_steps`, and never `epochs`."""
+"""The fields that the optimizer in a reply can lack."""
 
 Schema = dict[str, Any]
 
@@ -48,7 +51,7 @@ _models: list[type[BaseModel]] = [Problem]
 
 
 def json_body(model: type[BaseModel], examples: dict[str, Any]) -> dict[str, Any]:
-    """The `openapi_extra` of a route that reads this model. `examples` maps a summary to a working body."""
+    """Return the `openapi_extra` of a route that reads this model. Examples go by title."""
     _models.append(model)
     content = {
         "schema": {"$ref": REFERENCE.format(model=model.__name__)},
@@ -58,6 +61,7 @@ def json_body(model: type[BaseModel], examples: dict[str, Any]) -> dict[str, Any
 
 
 def install(app: FastAPI) -> None:
+    """Make the app complete its document when that is first asked for."""
     generate = app.openapi
 
     def complete() -> dict[str, Any]:
@@ -69,46 +73,65 @@ def install(app: FastAPI) -> None:
 
 
 def _complete(document: dict[str, Any]) -> None:
+    components = document["components"]
     _, added = models_json_schema(
         [(model, "validation") for model in _models], ref_template=REFERENCE
     )
-    schemas = document["components"]["schemas"] | added["$defs"]
-    unused = ("HTTPValidationError", "ValidationError")
+    schemas = components["schemas"] | added["$defs"]
+    del schemas["HTTPValidationError"], schemas["ValidationError"]  # A `Problem` is sent instead.
     schemas["ResolvedOptimizer"] = _resolved(schemas["ResolvedOptimizer"], schemas)
-    document["components"]["schemas"] = {
-        name: schemas[name] for name in sorted(schemas) if name not in unused
-    }
+    components["schemas"] = dict(sorted(schemas.items()))
     for schema in schemas.values():
         for field in schema.get("properties", {}).values():
-            if (
-                "const" in field and "description" in schema
-            ):  # It names the model, which says what that means.
+            # A constant field names its model, so the model's description explains it.
+            if "const" in field and "description" in schema:
                 field.setdefault("description", schema["description"])
             _describe_default(field)
-    add_security_scheme(document)
-    for operations in document["paths"].values():
+    needed = "Needed if the operator has set DOWNSLOPE_API_KEYS."
+    components["securitySchemes"] = {
+        "apiKey": {"type": "http", "scheme": "bearer", "description": needed}
+    }
+    replies = json.loads(EXAMPLE_REPLIES.read_bytes())
+    components["examples"] = {name: {"value": reply} for name, reply in replies.items()}
+    for path, operations in document["paths"].items():
         for operation in operations.values():
-            if "422" in operation["responses"]:
-                operation["responses"]["422"] = deepcopy(BODY_ERRORS[422])
-    _add_example_replies(document)
+            if path.startswith("/v1/"):
+                operation["security"] = [{"apiKey": []}, {}]  # The empty one makes it optional.
+            _complete_responses(operation, replies)
+
+
+def _complete_responses(operation: Schema, example_replies: dict[str, Any]) -> None:
+    """Describe an operation's 422 as a problem, and point each response to its example."""
+    responses = operation["responses"]
+    if "422" in responses:
+        responses["422"] = deepcopy(BODY_ERRORS[422])
+    for status, response in responses.items():
+        for name in example_replies.keys() & {status, f"{operation['operationId']}.{status}"}:
+            for content in response["content"].values():
+                content["examples"] = {"Example": {"$ref": f"#/components/examples/{name}"}}
 
 
 def _resolved(schema: Schema, schemas: dict[str, Schema]) -> Schema:
-    """The schema of a part of an optimizer as replies have it: with nothing null, left out or named by a mere word.
+    """Return the schema that a part of an optimizer has in a reply, given its schema in a request.
 
-    Each model that it refers to gets such a copy in `schemas`.
+    A reply has settled every choice: nothing is null, "auto" or named by a word alone, and the
+    length is always `max_steps`. Each model that the schema refers to gets such a copy in
+    `schemas`.
     """
     schema = {key: value for key, value in schema.items() if key != "default"}
     if forms := schema.pop("oneOf", None) or schema.pop("anyOf", None):
-        settled = [form for form in forms if not _is_open(form)] or forms[
-            :1
-        ]  # Some fields are nothing but a word.
+        # Some fields can only be a word, and those keep it.
+        settled = [form for form in forms if not _is_open(form)] or forms[:1]
         kept = [_resolved(form, schemas) for form in settled]
-        return (kept[0] if len(kept) == 1 else {"oneOf": kept}) | schema
+        if len(kept) == 1:
+            return kept[0] | schema
+        return {"oneOf": kept} | schema
     if "enum" in schema:
         schema["enum"] = [word for word in schema["enum"] if word != "auto"]
-    if (name := schema.get("$ref", "").rpartition("/")[2]) and name not in AS_GIVEN:
-        model, title = schemas[name], f"Resolved{name}"
+    name = schema.get("$ref", "").rpartition("/")[2]
+    if name and name not in AS_GIVEN:
+        model = schemas[name]
+        title = f"Resolved{name}"
         fields = {
             key: _resolved(field, schemas)
             for key, field in model["properties"].items()
@@ -121,29 +144,17 @@ def _resolved(schema: Schema, schemas: dict[str, Schema]) -> Schema:
 
 
 def _is_open(form: Schema) -> bool:
-    """Whether it is null, or a word that a reply replaces by what it stands for. A line search stays a word."""
-    words = form.get("enum", [form["const"]] if "const" in form else [])
-    return form.get("type") == "null" or bool(words and "backtracking" not in words)
-
-
-def _add_example_replies(document: Schema) -> None:
-    recorded = json.loads(EXAMPLE_REPLIES.read_bytes())
-    document["components"]["examples"] = {
-        name: {"value": reply} for name, reply in recorded.items()
-    }
-    for operations in document["paths"].values():
-        for operation in operations.values():
-            for status, response in operation["responses"].items():
-                name = status if int(status) >= 400 else f"{operation['operationId']}.{status}"
-                for content in response["content"].values() if name in recorded else ():
-                    content["examples"] = {"Example": {"$ref": f"#/components/examples/{name}"}}
+    """Return whether a field's form is null, or a word that a reply replaces by its meaning."""
+    if "backtracking" in form.get("enum", [form.get("const")]):  # A line search stays a word.
+        return False
+    return form.get("type") == "null" or "enum" in form or "const" in form
 
 
 def _describe_default(field: dict[str, Any]) -> None:
-    """Put a default into words.
+    """Move a field's default from the keyword `default` into its description.
 
-    Client generators make a field with the keyword required, or send its value unasked. That is not the same as
-    leaving it out: `max_points` may not come with `every`.
+    Given the keyword, client generators make the field required or send the default unasked. That
+    is not the same as leaving it out: `max_points` may not come with `every`, for example.
     """
     default = field.pop("default", None)
     if isinstance(default, str | int | float):

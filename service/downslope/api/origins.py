@@ -1,7 +1,7 @@
 """Which web pages may call the service."""
 
 import re
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import urlsplit
@@ -18,11 +18,60 @@ from downslope.settings import Settings
 LOCAL = r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?"
 
 
-def _allowed(settings: Settings) -> str:
-    listed = [
-        ".*" if entry == "*" else re.escape(entry.rstrip("/")) for entry in settings.cors_origins
-    ]
-    return "|".join([LOCAL, *listed])
+def page_guard(settings: Settings) -> Callable[[Request], Awaitable[None]]:
+    """Return a dependency that refuses requests from pages on other origins.
+
+    CORS alone would not do, since a page can post a form to any origin without a preflight.
+    """
+    allowed = re.compile(_allowed_pattern(settings))
+
+    async def require_allowed_origin(request: Request) -> None:
+        origin = request.headers.get("origin")
+        if origin is None or allowed.fullmatch(origin):
+            return
+        if not _is_own_address(origin, request.headers.get("host", "")):
+            raise _refusal(origin)
+
+    return require_allowed_origin
+
+
+class Cors(CORSMiddleware):
+    """Starlette's CORS, changed to refuse a preflight with a problem that names the setting."""
+
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        super().__init__(
+            app,
+            allow_origin_regex=_allowed_pattern(settings),
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["Location", "Retry-After", "X-Request-Id"],
+        )
+
+    def preflight_response(self, request_headers: Headers) -> Response:
+        response = super().preflight_response(request_headers)
+        if response.status_code < 400:
+            return response
+        return problem(_refusal(request_headers["origin"]))
+
+
+def _allowed_pattern(settings: Settings) -> str:
+    """Return a regular expression for the local origins and those that the settings list."""
+    if "*" in settings.cors_origins:
+        return ".*"
+    return "|".join([LOCAL, *(re.escape(entry.rstrip("/")) for entry in settings.cors_origins)])
+
+
+def _is_own_address(origin: str, host: str) -> bool:
+    """Return whether the origin is the service's own, given as an IP address.
+
+    A name proves nothing, since any site can point its name at this machine.
+    """
+    with suppress(ValueError):
+        page = urlsplit(origin)
+        own = urlsplit(f"//{host}")
+        same_address = ip_address(page.hostname or "") == ip_address(own.hostname or "")
+        return same_address and own.port in (None, page.port)  # Proxies often drop the port.
+    return False
 
 
 def _refusal(origin: str) -> ForbiddenError:
@@ -31,51 +80,3 @@ def _refusal(origin: str) -> ForbiddenError:
         code="foreign_origin",
         remedy="If they should, add that origin to DOWNSLOPE_CORS_ORIGINS.",
     )
-
-
-def _is_own_address(origin: str, host: str) -> bool:
-    """Any site can point its name at this machine, so only a page opened by IP address is known to be the service's."""
-    with suppress(ValueError):
-        page, own = urlsplit(origin), urlsplit(f"//{host}")
-        # Proxies often pass the host on without its port.
-        return ip_address(page.hostname or "") == ip_address(own.hostname or "") and own.port in (
-            None,
-            page.port,
-        )
-    return False
-
-
-def page_guard(settings: Settings) -> Callable[[Request], Coroutine[None, None, None]]:
-    """CORS alone would not do: a page can post a form to any origin without a preflight."""
-    allowed = re.compile(_allowed(settings))
-
-    async def require_allowed_origin(request: Request) -> None:
-        origin = request.headers.get("origin")
-        if not (
-            origin is None
-            or allowed.fullmatch(origin)
-            or _is_own_address(origin, request.headers.get("host", ""))
-        ):
-            raise _refusal(origin)
-
-    return require_allowed_origin
-
-
-class Cors(CORSMiddleware):
-    """Starlette refuses a preflight in plain text, which names no setting."""
-
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        exposed = ["Location", "Retry-After", "X-Request-Id"]
-        super().__init__(
-            app,
-            allow_origin_regex=_allowed(settings),
-            allow_methods=["*"],
-            allow_headers=["*"],
-            expose_headers=exposed,
-        )
-
-    def preflight_response(self, request_headers: Headers) -> Response:
-        response = super().preflight_response(request_headers)
-        return (
-            response if response.status_code < 400 else problem(_refusal(request_headers["origin"]))
-        )

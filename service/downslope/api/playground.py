@@ -1,4 +1,4 @@
-"""The playground's static files, the Plotly bundle that they draw with, and the methods that they offer."""
+"""Serving the playground: its files, the Plotly bundle, and the methods that it offers."""
 
 import mimetypes
 from functools import cache
@@ -27,13 +27,14 @@ POLICY = (
 )
 HEADERS = {
     "Content-Security-Policy": "; ".join(POLICY),
-    "Cache-Control": "no-cache",  # Always revalidate, so that an upgrade never mixes old modules with new ones.
+    # Browsers always revalidate, so that an upgrade never mixes old modules with new ones.
+    "Cache-Control": "no-cache",
 }
 
 # Browsers refuse a module of any other type, and Windows' registry often says text/plain.
 mimetypes.add_type("text/javascript", ".js")
 
-# Found through the wheel's metadata, since importing plotly would slow every start.
+# The bundle is found through the wheel's metadata, since importing plotly would slow every start.
 _plotly_files = StaticFiles(
     directory=str(distribution("plotly").locate_file("plotly/package_data"))
 )
@@ -61,7 +62,7 @@ def methods() -> dict[str, Any]:
 
 @cache
 def _offer(model: type[Iterative]) -> dict[str, Any]:
-    """`settings` has the JSON schema of each field that only some methods take."""
+    """Describe a method for the page. `settings` has the JSON schema of each field of its own."""
     fields = model.model_json_schema()["properties"]
     rates = [word for form in fields["learning_rate"]["oneOf"] for word in form.get("enum", ())]
     return {

@@ -1,7 +1,6 @@
 """Every error as an RFC 9457 problem."""
 
 from collections.abc import Mapping
-from http import HTTPStatus
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -25,79 +24,75 @@ from downslope.schemas.problems import MAX_FAULTS, Problem
 
 MEDIA_TYPE = "application/problem+json"
 CLIENT_LEFT = 499
-RETRY_SECONDS = 2
+"""The status of a request whose client is gone. It is seen only in the log and the metrics."""
 
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": str(RETRY_SECONDS)}}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
 
-
-def problem(error: DownslopeError, headers: Mapping[str, str] | None = None) -> Response:
-    headers = {**_HEADERS.get(error.status, {}), **(headers or {})}
-    return Response(encode(Problem.of(error)), error.status, headers, MEDIA_TYPE)
+Responses = dict[int | str, dict[str, Any]]
+"""A route's `responses`: what the OpenAPI document says of each status."""
 
 
-def documented(*errors: type[DownslopeError]) -> dict[int | str, dict[str, Any]]:
-    """The `responses` of a route that can fail in these ways."""
+def problem(error: DownslopeError) -> Response:
+    return Response(encode(Problem.of(error)), error.status, _HEADERS.get(error.status), MEDIA_TYPE)
+
+
+def documented(*errors: type[DownslopeError]) -> Responses:
+    """Return the `responses` of a route that can fail in these ways."""
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     return {error.status: {"description": error.__doc__, "content": content} for error in errors}
 
 
 def install(app: FastAPI) -> None:
-    @app.exception_handler(DownslopeError)
-    async def refused(request: Request, error: DownslopeError) -> Response:
-        return problem(error)
+    """Make the app answer every expected exception with a problem."""
+    expected = (DownslopeError, RequestValidationError, HTTPException, MemoryError)
+    for kind in (*expected, ClientDisconnect, CancelledError):
+        app.add_exception_handler(kind, _answer)
 
-    @app.exception_handler(RequestValidationError)
-    async def bad_parameter(request: Request, error: RequestValidationError) -> Response:
-        faults = [
-            Fault("", _wrong_parameter(request, item)) for item in error.errors()[:MAX_FAULTS]
-        ]
-        return problem(InvalidInputError(faults[0].detail, faults=faults))
 
-    @app.exception_handler(HTTPException)
-    async def unrouted(request: Request, error: HTTPException) -> Response:
-        path = request.scope["path"]
-        if error.status_code == HTTPStatus.METHOD_NOT_ALLOWED:
+async def _answer(request: Request, error: Exception) -> Response:
+    path = request.scope["path"]
+    match error:
+        case DownslopeError():
+            return problem(error)
+        case RequestValidationError():
+            faults = [Fault("", _describe(request, each)) for each in error.errors()[:MAX_FAULTS]]
+            return problem(InvalidInputError(faults[0].detail, faults=faults))
+        case HTTPException(status_code=WrongMethodError.status):
             allowed = _allowed_methods(request)
-            return problem(
-                WrongMethodError(f"{path} does not take {request.method}. Use {allowed}."),
-                {"Allow": allowed},
+            detail = f"{path} does not take {request.method}. Use {allowed}."
+            response = problem(WrongMethodError(detail))
+            response.headers["Allow"] = allowed
+            return response
+        case HTTPException():
+            detail = f"There is nothing at {path}. /docs lists the endpoints, such as POST /v1/fit."
+            return problem(NotFoundError(detail))
+        case MemoryError():
+            detail = (
+                "The service ran out of memory. Try again later, or use fewer rows or features."
             )
-        return problem(
-            NotFoundError(
-                f"There is nothing at {path}. /docs lists the endpoints, such as POST /v1/fit."
-            )
-        )
-
-    @app.exception_handler(MemoryError)
-    async def exhausted(request: Request, error: MemoryError) -> Response:
-        return problem(
-            UnavailableError(
-                "The service ran out of memory. Try again later, or use fewer rows or features.",
-                code="out_of_memory",
-            )
-        )
-
-    @app.exception_handler(ClientDisconnect)
-    @app.exception_handler(CancelledError)
-    async def abandoned(request: Request, error: Exception) -> Response:
-        return Response(status_code=CLIENT_LEFT)  # Seen only in the log.
+            return problem(UnavailableError(detail, code="out_of_memory"))
+    return Response(status_code=CLIENT_LEFT)
 
 
-def _wrong_parameter(request: Request, error: Mapping[str, Any]) -> str:
-    place, name = error["loc"][0], error["loc"][:2][-1]
+def _describe(request: Request, error: Mapping[str, Any]) -> str:
+    """Return a sentence for one of pydantic's errors about a path, query or header parameter."""
+    place = error["loc"][0]
+    name = error["loc"][:2][-1]
     if error["type"] != "extra_forbidden":
         return f"The {place} parameter {name} is wrong: {error['msg']}."
-    (query,) = request.scope[
-        "route"
-    ].dependant.query_params  # Only a model forbids other keys, and it stands alone.
-    return f"The query parameter {correct(name, {}, list(query.field_info.annotation.model_fields)).message}"
+    # Only a model forbids other keys, and such a model is the route's whole query.
+    (query,) = request.scope["route"].dependant.query_params
+    known = list(query.field_info.annotation.model_fields)
+    return f"The query parameter {correct(name, {}, known).message}"
 
 
 def _allowed_methods(request: Request) -> str:
-    """Of all the routes at this path. The router names only those of the first, and none for a static file."""
+    """Return the methods of all routes at this path. The router would name only the first's."""
     path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
-    routes = [route for route in iter_route_contexts(request.app.routes) if route.methods]
-    methods = {
-        method for route in routes if route.path_regex.match(path) for method in route.methods or ()
-    } or {"GET"}
-    return ", ".join(sorted(methods | {"HEAD"} if "GET" in methods else methods))
+    methods: set[str] = set()
+    for route in iter_route_contexts(request.app.routes):
+        if route.methods and route.path_regex.match(path):
+            methods.update(route.methods)
+    if "GET" in methods or not methods:  # A static file has no route.
+        methods.update(("GET", "HEAD"))
+    return ", ".join(sorted(methods))

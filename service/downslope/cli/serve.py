@@ -22,7 +22,7 @@ LOGGING = {
 
 
 def port(text: str) -> int:
-    """The operating system would wrap a larger number round, and listen somewhere else."""
+    """Parse a port. The system would wrap a larger number round, and listen somewhere else."""
     if not 0 <= int(text) <= 65535:
         raise argparse.ArgumentTypeError(f"give a port from 0 to 65535, not {text}")
     return int(text)
@@ -57,7 +57,8 @@ def _serve(options: argparse.Namespace) -> int:
 
     settings = load_settings()  # Fail here, once and readably, and not in each process.
     logging.config.dictConfig(LOGGING)
-    # Uvicorn raises the signal again once it has stopped, which by default would skip the worker's drain.
+    # Uvicorn raises the signal again once it has stopped. By default, that would end the process
+    # before the worker has drained.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     embedded_worker = EmbeddedWorker(settings)
     with tempfile.TemporaryDirectory(prefix="downslope-metrics-") as metrics:
@@ -87,18 +88,21 @@ def _listen(options: argparse.Namespace) -> None:
 
 
 def _app() -> object:
-    """Under --workers, a process that outlived the first would keep the port, and accept jobs that nobody runs."""
+    """Return the app for one of uvicorn's processes, and make that process end with its parent.
+
+    One that outlived its parent would keep the port, and accept jobs that nobody runs.
+    """
     from multiprocessing import parent_process
 
     from downslope.api.app import create_app
 
     if parent := parent_process():
 
-        def follow() -> None:
+        def stop_with_parent() -> None:
             parent.join()
             os.kill(os.getpid(), signal.SIGTERM)
 
-        threading.Thread(target=follow, daemon=True).start()
+        threading.Thread(target=stop_with_parent, daemon=True).start()
     return create_app()
 
 

@@ -11,8 +11,8 @@ import threading
 from downslope.cli.serve import LOGGING, port
 from downslope.errors import InvalidInputError
 
-#: How long past the drain a worker waits for a database that does not answer.
 LAST_SECONDS = 5
+"""How long past the drain a worker waits for a database that does not answer."""
 
 
 def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -44,7 +44,7 @@ def _work(options: argparse.Namespace) -> int:
     worker = Worker(settings)
 
     def leave() -> None:
-        """An orderly exit would wait for the threads of the jobs that were handed back."""
+        """End or restart the process now. An orderly exit would wait for unfinished jobs."""
         shutil.rmtree(get_temp_dir(), ignore_errors=True)
         if worker.needs_restart:
             os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
@@ -55,18 +55,19 @@ def _work(options: argparse.Namespace) -> int:
         worker.needs_restart = False
         threading.Timer(seconds + LAST_SECONDS, leave).start()
 
-    def follow_parent() -> None:
+    def stop_when_input_closes() -> None:
         while os.read(sys.stdin.fileno(), 1024):
             pass
         stop(0)
 
-    for number in (signal.SIGINT, signal.SIGTERM):
-        # On a thread, since a handler may interrupt the holder of a lock that it needs.
-        signal.signal(
-            number, lambda *_: threading.Thread(target=stop, args=[settings.drain_seconds]).start()
-        )
+    def on_signal(*_: object) -> None:
+        # A handler may interrupt the holder of a lock that `stop` needs, hence the thread.
+        threading.Thread(target=stop, args=[settings.drain_seconds]).start()
+
+    signal.signal(signal.SIGINT, on_signal)
+    signal.signal(signal.SIGTERM, on_signal)
     if options.attached:
-        threading.Thread(target=follow_parent, daemon=True).start()
+        threading.Thread(target=stop_when_input_closes, daemon=True).start()
     worker.run()
     leave()
     return 0

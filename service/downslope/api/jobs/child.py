@@ -1,4 +1,4 @@
-"""One fit in a process of its own, so that it can be ended at once, and crashes alone."""
+"""One attempt at a job in a process of its own, which can be ended at once and crashes alone."""
 
 import logging
 import math
@@ -7,11 +7,10 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
@@ -26,159 +25,146 @@ from downslope.settings import Settings
 logger = logging.getLogger("downslope")
 
 REPORT_SECONDS = 0.1
-SECRETS = {"api_keys", "database_url"}
-MEMORY_REMEDY = "The usual cause is a lack of memory: use fewer rows or features, or lower DOWNSLOPE_JOB_CONCURRENCY."
+SILENT_LEASES = 10
+"""A child that sends no report for this many leases counts as crashed."""
+MEMORY_REMEDY = (
+    "The usual cause is a lack of memory: use fewer rows or features, or lower "
+    "DOWNSLOPE_JOB_CONCURRENCY."
+)
 
-_context: Any = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
-_starting, _warm = threading.Lock(), threading.Event()
+_processes: Any = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
+_starting = threading.Lock()
+"""Starting a process reaps those that have ended, which is not thread-safe."""
+_fork_server_started = threading.Event()
 
 
-class Report(msgspec.Struct, frozen=True):
+class Report(msgspec.Struct):
+    """What a child tells its worker. The last report, and no other, has an ending."""
+
     progress: Progress | None = None
     ending: Ending | None = None
     solved: Solved | None = None
-    saved: bool = False
 
 
 class CrashError(Exception):
-    """The process ended without an outcome. The message finishes the sentence "It ..."."""
+    """The child gave no outcome. The message says what became of it, and what to do."""
 
-    def __init__(self, message: str, remedy: str = MEMORY_REMEDY) -> None:
-        super().__init__(message)
-        self.remedy = remedy
+    def __init__(self, what_happened: str, remedy: str = MEMORY_REMEDY) -> None:
+        super().__init__(f"its process {what_happened}. {remedy}")
 
 
 class ForkServerLostError(Exception):
-    """Its socket was in the temporary folder, and has been removed. Only a new worker process can have another."""
+    """The fork server's socket has been removed. Only a new worker process can start another."""
+
+
+def start_fork_server() -> threading.Thread:
+    """Start the process from which children are forked, on a thread that is returned.
+
+    The fork server imports the solvers once, so that each child starts in milliseconds.
+    """
+    # BLAS reads these as it loads. Jobs run side by side, and with one thread a job's result has
+    # the same digits as a direct request's.
+    for library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "BLIS_NUM", "VECLIB_MAXIMUM"):
+        os.environ[f"{library}_THREADS"] = "1"
+    # Each child imports the main script, and with it the command line.
+    _processes.set_forkserver_preload(["downslope.api.jobs.preload", "downslope.cli"])
+
+    def start_first_child() -> None:
+        with suppress(OSError, EOFError):  # The first job meets the same failure, and reports it.
+            _processes.Process().start()
+            _fork_server_started.set()
+
+    thread = threading.Thread(target=start_first_child, daemon=True)
+    thread.start()
+    return thread
 
 
 class Child:
-    def __init__(self, process: multiprocessing.Process, line: Connection, patience: float) -> None:
-        self._process, self._line, self._patience = process, line, patience
-        self._heard = time.monotonic()
+    """A child process, as its worker sees it. Leaving the `with` block kills it."""
+
+    def __init__(self, settings: Settings, ticket: Ticket, attempt: int) -> None:
+        self._pipe, far_end = _processes.Pipe()
+        settings_json = settings.model_dump_json(exclude={"api_keys", "database_url"})
+        arguments = (settings_json, ticket, attempt, far_end)
+        self._process = _processes.Process(target=_main, args=arguments)
+        try:
+            with far_end, _starting:
+                self._process.start()
+        except (OSError, EOFError) as error:
+            if isinstance(error, FileNotFoundError) and _fork_server_started.is_set():
+                raise ForkServerLostError from None
+            raise CrashError(
+                f"could not be started ({getattr(error, 'strerror', '') or error})",
+                "Check the worker's limits on processes and memory, and that TMPDIR is short and "
+                "writable.",
+            ) from None
+        self._patience = SILENT_LEASES * settings.job_lease_seconds
+        self._heard_at = time.monotonic()
         self._latest = Report()
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.kill()
+        self._pipe.close()
+
     def listen(self, seconds: float) -> Report:
-        """The latest report after this long, or the final one as soon as it comes."""
+        """Return the latest report after this long, or the last report as soon as it comes."""
         deadline = time.monotonic() + seconds
         try:
-            while self._latest.ending is None and self._line.poll(
-                max(0.0, deadline - time.monotonic())
-            ):
-                self._latest, self._heard = (
-                    msgspec.json.decode(self._line.recv_bytes(), type=Report),
-                    time.monotonic(),
-                )
+            while not self._latest.ending and self._pipe.poll(max(0, deadline - time.monotonic())):
+                self._latest = msgspec.json.decode(self._pipe.recv_bytes(), type=Report)
+                self._heard_at = time.monotonic()
         except (EOFError, OSError):
             self._process.join(1)
             code = self._process.exitcode or 0
-            how = (
-                f"signal {-code} ({signal.strsignal(-code)})"
-                if code < 0
-                else f"the exit status {code}"
-            )
-            raise CrashError(f"ended with {how}") from None
-        if time.monotonic() - self._heard > self._patience:
+            if code < 0:
+                raise CrashError(f"ended with signal {-code} ({signal.strsignal(-code)})") from None
+            raise CrashError(f"ended with the exit status {code}") from None
+        if time.monotonic() - self._heard_at > self._patience:
             raise CrashError("stopped responding")
         return self._latest
 
 
-def warm_up() -> threading.Thread:
-    """Begin to start the fork server. It imports the solvers once, so that a child starts in milliseconds."""
-    # Read by BLAS as it loads. Jobs run side by side, and one thread gives the digits of a direct request.
-    for library in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "BLIS_NUM", "VECLIB_MAXIMUM"):
-        os.environ[f"{library}_THREADS"] = "1"
-    _context.set_forkserver_preload(
-        ["downslope.api.jobs.preload", "downslope.cli"]
-    )  # A child imports the main script.
-
-    def start() -> None:
-        with (
-            _starting,
-            suppress(OSError, EOFError),
-        ):  # A job would meet the same failure, and report it.
-            _context.Process(target=int).start()
-            _warm.set()
-
-    (warming := threading.Thread(target=start, daemon=True)).start()
-    return warming
-
-
-@contextmanager
-def started(settings: Settings, ticket: Ticket, attempt: int) -> Iterator[Child]:
-    """The child does not outlive the block, nor this process."""
-    line, far_end = _context.Pipe()
-    settings_json = settings.model_dump_json(exclude=SECRETS)
-    process = _context.Process(target=_main, args=(settings_json, ticket, attempt, far_end))
-    with line:
-        try:
-            with (
-                far_end,
-                _starting,
-            ):  # Starting a process reaps the others, which is not thread-safe.
-                process.start()
-        except (OSError, EOFError) as error:
-            if isinstance(error, FileNotFoundError) and _warm.is_set():
-                raise ForkServerLostError from None
-            remedy = "Check the worker's limits on processes and memory, and that TMPDIR is short and writable."
-            raise CrashError(
-                f"could not be started ({getattr(error, 'strerror', '') or error})", remedy
-            ) from None
-        try:
-            yield Child(process, line, patience=10 * settings.job_lease_seconds)
-        finally:
-            process.kill()
-
-
-def _main(settings_json: str, ticket: Ticket, attempt: int, line: Connection) -> None:
-    for number in (
-        signal.SIGINT,
-        signal.SIGTERM,
-    ):  # They may go to the whole group, and the worker decides.
-        signal.signal(number, signal.SIG_IGN)
-    with suppress(
-        OSError
-    ):  # If Linux runs out of memory, it should end this job and not the worker.
+def _main(settings_json: str, ticket: Ticket, attempt: int, pipe: Connection) -> None:
+    """Run the job on this thread, and report to the worker on another."""
+    # A stop signal may go to the whole process group, and it is the worker that decides.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    with suppress(OSError):  # If Linux runs out of memory, it should end this job, not the worker.
         Path("/proc/self/oom_score_adj").write_text("1000")
-    settings = Settings.model_validate_json(settings_json)
-    latest, solved = Report(), list[Solved]()
+    report = Report()
     finished = threading.Event()
 
-    def note(progress: Progress) -> None:
-        nonlocal latest
+    def note_progress(progress: Progress) -> None:
         if math.isfinite(progress.cost + progress.relative_cost_gap):
-            latest = Report(progress, saved=checkpoints.saved)
+            report.progress = progress
 
     def keep_reporting() -> None:
-        """On a thread, so that the fit never waits for the worker, and ends when the worker is gone."""
+        """Send reports, and end the process after the last one or when the worker is gone."""
         with suppress(OSError):
-            while True:
-                finished.wait(REPORT_SECONDS)
-                report = latest
-                line.send_bytes(msgspec.json.encode(report))
-                if report.ending is not None:
-                    break
+            while not finished.wait(REPORT_SECONDS):
+                pipe.send_bytes(msgspec.json.encode(report))
+            pipe.send_bytes(msgspec.json.encode(report))
         os._exit(0)
 
     reporter = threading.Thread(target=keep_reporting, daemon=True)
     reporter.start()
-    workspace = Workspace(settings, on_solved=solved.append)
-    checkpoints = JobCheckpoints(
-        JobStore(workspace.tables), ticket.stem, attempt, settings.job_checkpoint_seconds
-    )
-    limits = Control(checkpoints.began + settings.job_time_limit, on_progress=note)
-    context = Context(workspace, checkpoints=checkpoints)
-    with using(limits):
-        ending = outcome(ticket, attempt, context)
-    latest = Report(ending=ending, solved=solved[0] if solved else None)
+    settings = Settings.model_validate_json(settings_json)
+    workspace = Workspace(settings, on_solved=lambda solved: setattr(report, "solved", solved))
+    store = JobStore(workspace.tables)
+    checkpoints = JobCheckpoints(store, ticket.stem, attempt, settings.job_checkpoint_seconds)
+    with using(Control(checkpoints.began + settings.job_time_limit, on_progress=note_progress)):
+        report.ending = outcome(ticket, attempt, Context(workspace, checkpoints=checkpoints))
     finished.set()
     reporter.join()
 
 
 def outcome(ticket: Ticket, attempt: int, context: Context) -> Ending:
-    from downslope.api.jobs.results import (
-        make_result,  # The worker itself starts sooner without the solvers.
-    )
+    """Solve the job and store its result. Return how it ended, even if that is by an error."""
+    # Imported here, since the worker itself starts sooner without the solvers.
+    from downslope.api.jobs.results import make_result
 
     try:
         return make_result(JobStore(context.workspace.tables), ticket, attempt, context)
@@ -188,9 +174,8 @@ def outcome(ticket: Ticket, attempt: int, context: Context) -> Ending:
         detail = "The worker ran out of memory. Use fewer rows or features, or give it more memory."
         failure = Failure(503, detail, code="out_of_memory")
     except Exception as error:
-        logger.error("job=%s failed with %s", ticket.stem[:8], loggable(error))
-        failure = Failure(
-            500,
-            f"Downslope has a fault. Report it with the start of the job's id, {ticket.stem[:8]}.",
-        )
+        short_id = ticket.stem[:8]
+        logger.error("job=%s failed with %s", short_id, loggable(error))
+        detail = f"Downslope has a fault. Report it with the start of the job's id, {short_id}."
+        failure = Failure(500, detail)
     return Ending(time.time_ns(), failure=failure)

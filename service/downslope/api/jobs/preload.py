@@ -1,4 +1,4 @@
-"""Imported by the fork server alone. What a first fit loads and builds is then there for every child."""
+"""The fork server imports this and makes one small fit, so that no child has to load anything."""
 
 import gc
 

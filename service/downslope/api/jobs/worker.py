@@ -1,35 +1,22 @@
-"""A worker: the one kind of process in which DBOS runs."""
+"""A worker: the one kind of process in which DBOS runs, taking jobs from the queue."""
 
 import hashlib
 import itertools
 import logging
+import math
 import socket
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
+import dbos
 from dbos import DBOS, DBOSPortableJSONSerializer
-from dbos import error as dbos_errors
-from filelock import BaseFileLock, FileLock, Timeout
-from msgspec import to_builtins
-from sqlalchemy.exc import SQLAlchemyError
+from filelock import FileLock, Timeout
 
-from downslope.api.jobs import child, upkeep
-from downslope.api.jobs.attempts import attempt
+from downslope.api.jobs import child, upkeep, workflow
+from downslope.api.jobs.database import DATABASE_ERRORS
 from downslope.api.jobs.queue import CONNECTIONS, Queue, database_down
-from downslope.api.jobs.records import (
-    APPLICATION,
-    APPLICATION_VERSION,
-    BEAT,
-    BEAT_SECONDS,
-    QUEUE,
-    STEP,
-    WORKFLOW,
-    Beat,
-    Record,
-)
+from downslope.api.jobs.records import APPLICATION, APPLICATION_VERSION, QUEUE
 from downslope.api.store.jobs import JobStore
 from downslope.api.store.tables import TableStore
 from downslope.errors import DownslopeError, UnavailableError
@@ -37,11 +24,12 @@ from downslope.settings import Settings
 
 logger = logging.getLogger("downslope")
 
-DBOSException = dbos_errors.DBOSException
-
-BELL_SECONDS = 0.015
-RETRY_SECONDS = 1.0
-UMPIRE_SECONDS = 0.5
+TICK_SECONDS = 0.015
+"""How often the worker looks for a notification that a job has been queued."""
+SLOT_SECONDS = 0.1
+"""How long after a job the worker polls at every tick. DBOS frees the job's slot only once it has
+stored the outcome, and does not announce that."""
+DRAIN_POLL_SECONDS = 0.05
 
 
 class Worker:
@@ -49,16 +37,35 @@ class Worker:
         self._settings = settings
         self._store = JobStore(TableStore(settings))
         self._queue = Queue(settings, self._store)
-        self._seat: BaseFileLock | None = None
         self._name = ""
         self._stopping = threading.Event()
-        self._deadline = float("inf")
+        self._drain_until = math.inf
+        self._poll_until = 0.0
         self.needs_restart = False
-        """Whether it stopped because only a new process can go on."""
+        """Whether the worker has stopped because only a new process can go on."""
+
+    def run(self) -> None:
+        """Run jobs until stopped and drained. The caller must then end the process."""
+        workflow.register(self._settings, self._queue, self._store, self._poll_soon, self._restart)
+        if not self._launch():
+            return
+        logger.info(
+            "Worker %s takes up to %d jobs at a time.", self._name, self._settings.job_concurrency
+        )
+        threading.Thread(target=self._keep_up, daemon=True).start()
+        seen = 0
+        while not self._stopping.wait(TICK_SECONDS):
+            notified = self._store.last_notified()
+            if notified != seen or time.monotonic() < self._poll_until:
+                DBOS.wake_queue(QUEUE)
+            seen = notified
+        # A job that cannot be handed back is taken over once its lease has run out.
+        with suppress(UnavailableError, dbos.error.DBOSException):
+            self._drain()
 
     def stop(self, seconds: float) -> None:
         """Take no more jobs, and hand back those that are not finished after this long."""
-        self._deadline = min(self._deadline, time.monotonic() + seconds)
+        self._drain_until = min(self._drain_until, time.monotonic() + seconds)
         self._stopping.set()
 
     def _restart(self, cause: str) -> None:
@@ -67,88 +74,23 @@ class Worker:
             self.needs_restart = True
             self.stop(0)
 
-    def run(self) -> None:
-        """Returns once stopped and drained. The caller then ends the process, and with it any children."""
-        self._register()
-        if not self._launch(child.warm_up()):
-            return
-        logger.info(
-            "Worker %s takes up to %d jobs at a time.", self._name, self._settings.job_concurrency
-        )
-        self._keep_up()
-        rung = 0
-        while not self._stopping.wait(BELL_SECONDS):
-            if rung != (rung := self._store.last_rung()):
-                DBOS.wake_queue(QUEUE)
-        with suppress(
-            UnavailableError, DBOSException
-        ):  # What cannot be handed back is taken over after its lease.
-            self._drain()
+    def _poll_soon(self) -> None:
+        self._poll_until = time.monotonic() + SLOT_SECONDS
 
-    def _register(self) -> None:
-        @DBOS.step(name=STEP)
-        def step() -> Any:
-            record = Record.of(DBOS.get_workflow_status(DBOS.workflow_id or ""))
-            try:
-                ending = attempt(record, self._settings, self._publish)
-            except child.ForkServerLostError:
-                self._restart("its temporary folder has been emptied")
-                raise _not_ours() from None  # The drain hands the job back.
-            except (
-                dbos_errors.DBOSBaseException
-            ):  # It was cancelled or taken over, and may have saved since.
-                with suppress(UnavailableError):
-                    self._queue.tidy(record)
-                raise
-            while not self._database_answers():
-                time.sleep(RETRY_SECONDS)
-            if ending is None:
-                time.sleep(BEAT_SECONDS)
-                with suppress(UnavailableError):  # Then it is taken over after its lease.
-                    self._queue.try_again(record)
-                raise _not_ours()
-            self._store.drop_checkpoints(record.ticket.stem, record.attempts)
-            outcome = f"failed with {ending.failure.status}" if ending.failure else "succeeded"
-            logger.info("job=%s attempt=%d %s", record.id[:8], record.attempts, outcome)
-            return to_builtins(ending)
+    def _launch(self) -> bool:
+        """Start DBOS once the database, the data directory and the fork server are ready.
 
-        # Attempts are counted in the step, which can tell a worker that was lost from one that was stopped.
-        @DBOS.workflow(name=WORKFLOW, max_recovery_attempts=None)
-        def workflow() -> Any:
-            try:
-                return step()
-            except dbos_errors.DBOSWorkflowConflictIDError:
-                raise _not_ours() from None
-            finally:
-                threading.Timer(BELL_SECONDS, self._wake).start()
-
-    def _publish(self, beat: Beat) -> None:
-        if self._database_answers():
-            DBOS.set_event(BEAT, to_builtins(beat))
-
-    def _database_answers(self) -> bool:
-        """Asked before DBOS writes. Its pauses between retries outgrow the lease, which would cost a healthy job."""
-        with suppress(UnavailableError):
-            self._queue.check()
-            return True
-        return False
-
-    def _wake(self) -> None:
-        """A job's place is free only once DBOS has recorded its end, and nothing announces that."""
-        for pause in (BELL_SECONDS, 4 * BELL_SECONDS, 0):
-            with suppress(DBOSException):
-                DBOS.wake_queue(QUEUE)
-            time.sleep(pause)
-
-    def _launch(self, warming: threading.Thread) -> bool:
-        """Wait for the database, the data directory and the fork server. False if stopped first."""
-        complaint = None
+        Return False if the worker was stopped first.
+        """
+        warming = child.start_fork_server()
+        logged = None
         while not self._stopping.is_set():
             try:
-                self._queue.open_queue()
-                self._name = self._name or self._take_seat()
+                self._queue.register()
+                if not self._name:
+                    self._claim_name()
                 while warming.is_alive():
-                    if self._stopping.wait(BELL_SECONDS):
+                    if self._stopping.wait(TICK_SECONDS):
                         return False
                 DBOS(
                     config={
@@ -162,77 +104,69 @@ class Worker:
                     }
                 )
                 DBOS.launch()
-            except (DownslopeError, DBOSException, SQLAlchemyError) as error:
-                DBOS.destroy()
-                if complaint != (complaint := getattr(error, "detail", database_down().detail)):
-                    logger.warning("The worker is waiting. %s", complaint)
-                self._stopping.wait(RETRY_SECONDS)
-            else:
                 return True
+            except (DownslopeError, *DATABASE_ERRORS) as error:
+                DBOS.destroy()
+                reason = getattr(error, "detail", database_down().detail)
+                if reason != logged:
+                    logger.warning("The worker is waiting. %s", reason)
+                logged = reason
+                self._stopping.wait(workflow.RECONNECT_SECONDS)
         return False
 
-    def _take_seat(self) -> str:
-        """A name that no live process has. After a restart it is the same, so its jobs resume without a wait."""
+    def _claim_name(self) -> None:
+        """Take the first name for this host that no live worker has, and lock it.
+
+        A worker that is restarted thus gets its old name, and DBOS resumes its jobs at once.
+        """
         host = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:8]
-        names = (f"{host}-{number}" for number in itertools.count(1))
-        with self._store.disk.reporting_failures():
-            while True:
-                name = next(names)
-                self._seat = FileLock(self._store.disk.queue / f"worker-{name}.lock")
-                with suppress(Timeout):
-                    self._seat.acquire(blocking=False)
-                    return name
+        for number in itertools.count(1):
+            name = f"{host}-{number}"
+            self._name_lock = FileLock(self._store.disk.queue / f"worker-{name}.lock")
+            with self._store.disk.reporting_failures(), suppress(Timeout):
+                self._name_lock.acquire(blocking=False)
+                self._name = name
+                return
 
     def _keep_up(self) -> None:
-        lease, retention = self._settings.job_lease_seconds, self._settings.job_retention_seconds
-        watch, umpire, inode = (
-            upkeep.Watch(self._queue, lease),
-            upkeep.Umpire(self._queue),
-            self._queue.inode,
-        )
-
-        def tidy() -> None:
-            if lost := watch.lost_workers():
-                logger.warning(
-                    "Taking over the jobs of %s, which showed no sign of life.", ", ".join(lost)
-                )
-                DBOS.recover_workflows(lost)
-                self._store.ring()
-            if self._queue.inode != inode:
-                self._restart("the job database has been replaced")
-            if retention is not None:
-                upkeep.remove_expired(self._queue, retention)
-            upkeep.remove_stranded(self._queue, self._store)
-
-        for chore in (
-            (min(lease, retention or lease, 10) / 5, tidy),
-            (UMPIRE_SECONDS, umpire.look),
-        ):
-            threading.Thread(target=self._every, args=chore, daemon=True).start()
-
-    def _every(self, seconds: float, chore: Callable[[], None]) -> None:
-        while not self._stopping.wait(seconds):
+        """Do the chores of `upkeep` again and again, until the worker is stopped."""
+        lease = self._settings.job_lease_seconds
+        retention = self._settings.job_retention_seconds
+        leases = upkeep.Leases(self._queue, lease)
+        inode = self._queue.inode
+        while not self._stopping.wait(min(lease, retention or lease, 10) / 5):
             try:
-                chore()
+                if lost := leases.lost_workers():
+                    logger.warning(
+                        "Taking over the jobs of %s, which showed no sign of life.", ", ".join(lost)
+                    )
+                    self._requeue_jobs_of(lost)
+                if self._queue.inode != inode:
+                    self._restart("the job database has been replaced")
+                if retention:
+                    upkeep.remove_expired(self._queue, retention)
+                upkeep.remove_stranded(self._queue, self._store)
             except UnavailableError:
-                continue
+                pass
             except Exception as error:  # Nothing may end this thread.
                 logger.error("Upkeep failed with %s.", type(error).__name__)
 
     def _drain(self) -> None:
-        # This stops the queue at once, and keeps DBOS alive for as long as a job runs.
+        """Wait for the running jobs for as long as allowed, and put the rest back in the queue."""
+        # This stops DBOS from taking jobs at once, and keeps it alive for as long as one runs.
         patience = {"workflow_completion_timeout_sec": int(self._settings.drain_seconds) + 60}
         threading.Thread(target=DBOS.destroy, kwargs=patience, daemon=True).start()
-        time.sleep(0.05)  # For a claim that is under way.
+        time.sleep(DRAIN_POLL_SECONDS)  # DBOS may be in the middle of taking a job.
         logger.info("Draining: worker %s takes no more jobs.", self._name)
-        while (running := self._queue.running(self._name)) and time.monotonic() < self._deadline:
-            time.sleep(0.05)
-        for record in running:
-            self._queue.hand_back(record)
-        if running:
-            logger.info("Handed %d unfinished jobs back to the queue.", len(running))
+        while running := self._queue.running(self._name):
+            if time.monotonic() >= self._drain_until:
+                for record in running:
+                    self._queue.excuse_attempt(record)
+                self._requeue_jobs_of([self._name])
+                logger.info("Handed %d unfinished jobs back to the queue.", len(running))
+                return
+            time.sleep(DRAIN_POLL_SECONDS)
 
-
-def _not_ours() -> BaseException:
-    """Ends this run of a workflow and records nothing. Any other error leaves a thread polling to the job's end."""
-    return dbos_errors.DBOSWorkflowSuspendedError(DBOS.workflow_id or "", None)
+    def _requeue_jobs_of(self, workers: list[str]) -> None:
+        DBOS.recover_workflows(workers)
+        self._store.notify_workers()

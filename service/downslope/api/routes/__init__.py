@@ -1,1 +1,1 @@
-"""Thin endpoints over `fitting`, `store`, `plots` and `jobs`."""
+"""The endpoints. A route's docstring is its description in the OpenAPI document."""

@@ -9,9 +9,7 @@ from downslope.api.openapi import BODY_ERRORS, json_body
 from downslope.api.routes.fits import LINE, NO_TABLE
 from downslope.api.routes.plots import IMAGE
 from downslope.checking import picture, verdict
-from downslope.context import Context
 from downslope.schemas.checks import CheckPlotOptions, CheckRequest, CheckResponse
-from downslope.schemas.decoding import decode
 
 router = APIRouter(tags=["Checking"], responses=BODY_ERRORS | NO_TABLE)
 
@@ -28,7 +26,10 @@ EXAMPLES = {
     "/check", response_model=CheckResponse, openapi_extra=json_body(CheckRequest, EXAMPLES)
 )
 async def check(request: Request, gate: TheGate) -> Response:
-    """Whether a trajectory is what its optimizer would give, where it first departs, and which mistake does that."""
+    """Tell whether a trajectory is what its optimizer would give.
+
+    If it is not, the reply says where it first departs, and which mistake does that.
+    """
     return await gate.answer(request, CheckRequest, verdict.check)
 
 
@@ -43,8 +44,9 @@ async def plot_check(
 ) -> Response:
     """Draw the trajectory over the optimizer's own, and the error of each step."""
     spec = picture.check_spec(options)
-
-    def draw(body: bytearray, context: Context) -> bytes:
-        return picture.plot_check(decode(body, CheckRequest), spec, context)
-
-    return Response(await gate.with_json(request, draw), media_type=spec.media_type)
+    return await gate.answer(
+        request,
+        CheckRequest,
+        lambda body, context: picture.plot_check(body, spec, context),
+        spec.media_type,
+    )

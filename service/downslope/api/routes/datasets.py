@@ -4,11 +4,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
 
-from downslope.api.gate import TheGate
+from downslope.api.gate import JSON, TheGate
 from downslope.api.openapi import BODY_ERRORS
 from downslope.api.problems import documented
 from downslope.api.store.ingestion import describe, store_file
-from downslope.api.uploads import Receiver
 from downslope.context import Context
 from downslope.errors import ConflictError, NotFoundError, StorageFullError, UnavailableError
 from downslope.schemas.encoding import encode
@@ -36,7 +35,8 @@ FILE_BODY = {
             "schema": {"type": "string"},
             "examples": {
                 "Commas": {
-                    "value": "area,district,price\n52,north,210\n75,south,340\n61,north,255\n90,south,395\n"
+                    "value": "area,district,price\n52,north,210\n75,south,340\n61,north,255\n"
+                    "90,south,395\n"
                 },
                 "Semicolons and decimal commas": {
                     "value": "area;price\n52,5;210\n75;340,25\n61;255\n"
@@ -60,33 +60,33 @@ async def upload_dataset(
 ) -> Response:
     """Store a table until it is deleted.
 
-    It may be CSV, TSV, space-aligned, a workbook (xlsx, xlsb, xls, ods), Parquet, JSON or .npy: plain, gzipped or
-    zipped. The kind of file is told by its content. The parameters are needed only where an error asks for one.
+    It may be CSV, TSV, space-aligned, a workbook (xlsx, xlsb, xls, ods), Parquet, JSON or .npy:
+    plain, gzipped or zipped. The kind of file is told by its content. The parameters are needed
+    only where an error asks for one.
     """
-    receiver: Receiver = request.app.state.receiver
+    tables = gate.workspace.tables
     reading = ReadOptions(**options.model_dump(exclude={"name"}))
 
     def store(context: Context) -> Response:
-        workspace, name = context.workspace, options.name or upload.name
-        reply = store_file(upload.file, name, reading, workspace.tables, context.owner)
+        reply = store_file(upload.file, options.name or upload.name, reading, tables, context.owner)
         location = {"Location": request.url_for("get_dataset", id=reply.id).path}
-        return Response(encode(reply), 201, location, "application/json")
+        return Response(encode(reply), 201, location, JSON)
 
-    gate.admit(request)
-    async with receiver.receive(request) as upload:
+    gate.admit(request.scope)  # A busy service refuses before the file is sent.
+    async with request.app.state.receiver.receive(request) as upload:
         return await gate.run(request, store, file_bytes=upload.file.tell())
 
 
 @router.get("/{id}", response_model=DatasetResponse, responses=LOOKUP_ERRORS)
 async def get_dataset(request: Request, id: Id, gate: TheGate) -> Response:
-    """What the upload answered."""
+    """Describe a stored table, as its upload did."""
     reply = await gate.run(
         request, lambda context: encode(describe(context.workspace.tables.get(id, context.owner)))
     )
-    return Response(reply, media_type="application/json")
+    return Response(reply, media_type=JSON)
 
 
 @router.delete("/{id}", status_code=204, responses=LOOKUP_ERRORS)
 async def delete_dataset(request: Request, id: Id, gate: TheGate) -> None:
-    """Fits that are already running on the table finish."""
+    """Delete a stored table. Fits that are already running on it finish."""
     await gate.run(request, lambda context: context.workspace.tables.delete(id, context.owner))

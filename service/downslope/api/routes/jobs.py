@@ -3,20 +3,21 @@
 import re
 from collections.abc import AsyncIterator
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Path, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BeforeValidator, WithJsonSchema
 
-from downslope.api.async_jobs import Jobs
-from downslope.api.gate import TheGate
-from downslope.api.job_replies import job_events, job_json
-from downslope.api.jobs.results import model_file, picture, predictions, predictions_as_csv
-from downslope.api.jobs.service import digest, repeated
+from downslope.api.gate import JSON, TheGate
+from downslope.api.jobs import results
+from downslope.api.jobs.async_service import Jobs
+from downslope.api.jobs.records import Record
+from downslope.api.jobs.replies import job_events, job_json
+from downslope.api.jobs.service import check_same_request, digest
 from downslope.api.keys import Owner
 from downslope.api.openapi import BODY_ERRORS, json_body
-from downslope.api.problems import documented
+from downslope.api.problems import Responses, documented
 from downslope.api.routes.fits import COMPARE_EXAMPLES, CSV, FIT_EXAMPLES, MODEL
 from downslope.api.routes.plots import IMAGE, Options, Picture
 from downslope.errors import ConflictError, NotFoundError, StorageFullError, UnavailableError
@@ -33,38 +34,14 @@ router = APIRouter(
 )
 
 LONGEST_WAIT_SECONDS = 60
-_WAIT = re.compile(r'(?:^|[,;])\s*wait\s*=\s*"?(\d+(?:\.\d+)?)', re.IGNORECASE | re.ASCII)
+NO_STORE = {"Cache-Control": "no-store"}
 
 
 def _unquoted(key: str | None) -> str | None:
-    """The header's standard form is a string of RFC 8941, but most clients send it bare."""
-    quoted = re.fullmatch(r'"((?:[^"\\]|\\["\\])*)"', key or "")
-    return re.sub(r"\\(.)", r"\1", quoted[1]) if quoted else key
-
-
-Id = Annotated[str, Path(description="From the reply to `POST /v1/jobs`.")]
-Key = Annotated[
-    str | None,
-    Header(
-        min_length=1,
-        max_length=255,
-        description="A request that repeats a key gets the job that the key first made.",
-    ),
-    BeforeValidator(_unquoted),
-]
-EVENTS: dict[int | str, dict[str, Any]] = {
-    200: {
-        "model": JobEvent,
-        "content": {"text/event-stream": {"schema": {"type": "object"}}},
-    },  # Else "string".
-    204: {"description": "`Last-Event-ID` names the final event, so there is nothing more."},
-}
-
-
-class Events(StreamingResponse):
-    """FastAPI's own class can answer no 204, and frames a large result on the event loop."""
-
-    media_type = "text/event-stream"
+    """Remove the quotes of an RFC 8941 string, which most clients leave off an idempotency key."""
+    if quoted := re.fullmatch(r'"((?:[^"\\]|\\["\\])*)"', key or ""):
+        return re.sub(r"\\(.)", r"\1", quoted[1])
+    return key
 
 
 async def _wait_seconds(
@@ -74,15 +51,64 @@ async def _wait_seconds(
         Header(description=f"`wait=n` waits up to n seconds ({LONGEST_WAIT_SECONDS} at most)."),
     ] = None,
 ) -> float:
-    found = _WAIT.search(",".join(prefer or ()))
-    return min(float(found[1]), LONGEST_WAIT_SECONDS) if found else 0
+    if found := re.search(
+        r'(?ai)(?:^|[,;])\s*wait\s*=\s*"?(\d+(?:\.\d+)?)', ",".join(prefer or ())
+    ):
+        return min(float(found[1]), LONGEST_WAIT_SECONDS)
+    return 0
 
 
+async def _job_in_path(
+    id: Annotated[str, Path(description="From the reply to `POST /v1/jobs`.")],
+    jobs: Jobs,
+    owner: Owner,
+) -> Record:
+    return await jobs.call(jobs.get, id, owner)
+
+
+AnyJob = Annotated[Record, Depends(_job_in_path)]
+
+
+async def _succeeded_job(job: AnyJob) -> Record:
+    if job.status == "succeeded":
+        return job
+    remedy = "Post the request again." if job.ending else "Wait until it has succeeded."
+    raise ConflictError(
+        f"This job has the status {job.status}, and so no result. {remedy}", code="no_result"
+    )
+
+
+async def _hold_watcher_place(jobs: Jobs, owner: Owner) -> AsyncIterator[None]:
+    with jobs.watching(owner):
+        yield
+
+
+SucceededJob = Annotated[Record, Depends(_succeeded_job)]
 Wait = Annotated[float, Depends(_wait_seconds)]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        min_length=1,
+        max_length=255,
+        description="A request that repeats a key gets the job that the key first made.",
+    ),
+    BeforeValidator(_unquoted),
+]
+EVENTS: Responses = {
+    # Without a type here, the schema of an event would also say that it is a string.
+    200: {"model": JobEvent, "content": {"text/event-stream": {"schema": {"type": "object"}}}},
+    204: {"description": "`Last-Event-ID` names the final event, so there is nothing more."},
+}
 
 
-def _json(body: bytes, status: int = 200, **headers: str) -> Response:
-    return Response(body, status, {"Cache-Control": "no-store", **headers}, "application/json")
+class Events(StreamingResponse):
+    """A stream of events. FastAPI's own allows no 204, and frames a result on the event loop."""
+
+    media_type = "text/event-stream"
+
+
+def _json(body: bytes) -> Response:
+    return Response(body, headers=NO_STORE, media_type=JSON)
 
 
 @router.post(
@@ -102,63 +128,57 @@ async def submit_job(
     jobs: Jobs,
     owner: Owner,
     wait: Wait,
-    idempotency_key: Key = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Queue the body of a fit or a comparison. It is validated and on disk before the answer."""
-    id, earlier = await jobs.call(jobs.service.reserve, idempotency_key, owner)
-    if earlier is not None:
-        record = repeated(earlier, await gate.with_json(request, lambda body, _: digest(body)))
+    id, job = await jobs.call(jobs.reserve, idempotency_key, owner)
+    if job:
+        check_same_request(job, await gate.with_json(request, lambda body, _: digest(body)))
     else:
-        ticket = await gate.with_json(
-            request, lambda body, context: jobs.service.prepare(id, body, context)
-        )
-        record = await jobs.call(jobs.service.accept, id, owner, ticket)
-    if wait:
-        record = await jobs.wait(request, record, wait)
-    status = 200 if wait and record.ending else 202
-    return _json(
-        await job_json(jobs, record), status, Location=request.url_for("get_job", id=id).path
-    )
+        ticket = await gate.with_json(request, partial(jobs.prepare, id))
+        job = await jobs.call(jobs.accept, id, owner, ticket)
+    job = await jobs.wait(request, job, wait)
+    response = _json(await job_json(jobs, job))
+    response.headers["Location"] = request.url_for("get_job", id=id).path
+    if not (wait and job.ending):
+        response.status_code = 202
+    return response
 
 
 @router.get("/{id}", response_model=Job)
-async def get_job(request: Request, id: Id, jobs: Jobs, owner: Owner, wait: Wait) -> Response:
-    """The job's status and progress, and in the end its `result` or its `error`."""
-    record = await jobs.call(jobs.service.get, id, owner)
-    return _json(await job_json(jobs, await jobs.wait(request, record, wait) if wait else record))
-
-
-async def _watcher(jobs: Jobs, owner: Owner) -> AsyncIterator[None]:
-    with jobs.watching(owner):
-        yield
+async def get_job(request: Request, job: AnyJob, jobs: Jobs, wait: Wait) -> Response:
+    """Give the job's status and progress, and in the end its `result` or its `error`."""
+    return _json(await job_json(jobs, await jobs.wait(request, job, wait)))
 
 
 @router.get(
-    "/{id}/events", response_class=Events, responses=EVENTS, dependencies=[Depends(_watcher)]
+    "/{id}/events",
+    response_class=Events,
+    responses=EVENTS,
+    dependencies=[Depends(_hold_watcher_place)],
 )
 async def watch_job(
-    id: Id,
+    job: AnyJob,
     jobs: Jobs,
-    owner: Owner,
     last_event_id: Annotated[str, Header(description="To resume a stream.")] = "",
 ) -> Response:
-    """Server-sent events, each with the job as its data.
+    """Send server-sent events, each with the job as its data.
 
-    They are called `progress`, until a final `succeeded`, `failed` or `cancelled`. If the job is deleted, the final
-    event is `gone`, with a problem as its data.
+    They are called `progress`, until a final `succeeded`, `failed` or `cancelled`. If the job is
+    deleted, the final event is `gone`, with a problem as its data.
     """
-    record = await jobs.call(jobs.service.get, id, owner)
-    seen = int(last_event_id) if re.fullmatch(r"[0-9]{1,18}", last_event_id) else -1
-    if record.ending and seen == record.revision:
+    seen = -1
+    if re.fullmatch("[0-9]{1,18}", last_event_id):
+        seen = int(last_event_id)
+    if job.ending and seen == job.revision:
         return Response(status_code=204)
-    headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return Events(job_events(jobs, record, seen), headers=headers)
+    return Events(job_events(jobs, job, seen), headers=NO_STORE | {"X-Accel-Buffering": "no"})
 
 
 @router.post("/{id}/cancel", response_model=Job)
-async def cancel_job(id: Id, jobs: Jobs, owner: Owner) -> Response:
+async def cancel_job(job: AnyJob, jobs: Jobs) -> Response:
     """Stop a job that is queued or running. One that has ended stays as it is."""
-    return _json(await job_json(jobs, await jobs.call(jobs.service.cancel, id, owner)))
+    return _json(await job_json(jobs, await jobs.call(jobs.cancel, job)))
 
 
 @router.post(
@@ -170,44 +190,34 @@ async def cancel_job(id: Id, jobs: Jobs, owner: Owner) -> Response:
     ),
 )
 async def predict_with_job(
-    request: Request, id: Id, gate: TheGate, jobs: Jobs, owner: Owner
+    request: Request, job: SucceededJob, gate: TheGate, jobs: Jobs
 ) -> Response:
     """Apply the parameters that the job found, and those of the closed form, to new rows."""
-    record = await jobs.call(jobs.service.succeeded, id, owner)
-    stored = jobs.service.store, record
-    return await gate.answer_or_csv(
-        request, NewRows, partial(predictions, *stored), partial(predictions_as_csv, *stored)
-    )
+    as_json = partial(results.predictions, jobs.store, job)
+    as_csv = partial(results.predictions_as_csv, jobs.store, job)
+    return await gate.answer_or_csv(request, NewRows, as_json, as_csv)
 
 
 @router.get("/{id}/model", responses=MODEL)
-async def get_job_model(
-    request: Request, id: Id, gate: TheGate, jobs: Jobs, owner: Owner
-) -> Response:
-    """The model that the job stored, to keep after the job is gone."""
-    record = await jobs.call(jobs.service.succeeded, id, owner)
-    return _json(await gate.run(request, lambda _: model_file(jobs.service.store, record)))
+async def get_job_model(request: Request, job: SucceededJob, gate: TheGate, jobs: Jobs) -> Response:
+    """Give the model that the job stored, to keep after the job is gone."""
+    return _json(await gate.run(request, lambda _: results.model_file(jobs.store, job)))
 
 
 @router.get("/{id}/plots/{kind}", response_class=Response, responses=IMAGE)
 async def plot_job(
-    request: Request,
-    id: Id,
-    kind: Picture,
-    options: Options,
-    gate: TheGate,
-    jobs: Jobs,
-    owner: Owner,
+    request: Request, job: SucceededJob, kind: Picture, options: Options, gate: TheGate, jobs: Jobs
 ) -> Response:
-    """Draw the job's result, with the kinds and options of `/v1/plots/{kind}`. Nothing is run again."""
-    spec, record = make_spec(kind, options), await jobs.call(jobs.service.succeeded, id, owner)
-    image = await gate.run(
-        request, lambda context: picture(jobs.service.store, record, spec, context)
-    )
+    """Draw the job's result without running it again.
+
+    The kinds and the options are those of `/v1/plots/{kind}`.
+    """
+    spec = make_spec(kind, options)
+    image = await gate.run(request, partial(results.picture, jobs.store, job, spec))
     return Response(image, media_type=spec.media_type)
 
 
 @router.delete("/{id}", status_code=204)
-async def delete_job(id: Id, jobs: Jobs, owner: Owner) -> None:
+async def delete_job(job: AnyJob, jobs: Jobs) -> None:
     """Stop the job if it has not ended, and remove its request, its data and its result."""
-    await jobs.call(jobs.service.delete, id, owner)
+    await jobs.call(jobs.queue.delete, job)

@@ -1,18 +1,17 @@
 """Pictures, and the numbers behind them."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
 
 from downslope.api.gate import TheGate
 from downslope.api.openapi import BODY_ERRORS, json_body
+from downslope.api.problems import Responses
 from downslope.api.routes.fits import LINE, NO_TABLE, SELECT_EXAMPLES
-from downslope.context import Context
 from downslope.fitting.selection import select
 from downslope.plots import pictures
 from downslope.plots.landscape.grid import cost_grid
 from downslope.plots.spec import make_spec
-from downslope.schemas.decoding import decode
 from downslope.schemas.landscape import LandscapeRequest, LandscapeResponse
 from downslope.schemas.plots import MEDIA_TYPES, Kind, PlotOptions
 from downslope.schemas.requests import FitOrCompareRequest
@@ -22,7 +21,7 @@ router = APIRouter(tags=["Pictures"], responses=BODY_ERRORS | NO_TABLE)
 
 Options = Annotated[PlotOptions, Query()]
 Picture = Annotated[Kind, Path(description="What to draw.")]
-IMAGE: dict[int | str, dict[str, Any]] = {
+IMAGE: Responses = {
     200: {
         "description": "The picture.",
         "content": {
@@ -59,7 +58,10 @@ LANDSCAPE_EXAMPLES = {
     openapi_extra=json_body(LandscapeRequest, LANDSCAPE_EXAMPLES),
 )
 async def landscape(request: Request, gate: TheGate) -> Response:
-    """The cost on a grid over two parameters, with the others held at the optimum, and a sample of the data."""
+    """Give the cost on a grid over two parameters, and a sample of the data.
+
+    The other parameters are held at the optimum.
+    """
     return await gate.answer(request, LandscapeRequest, cost_grid)
 
 
@@ -70,14 +72,17 @@ async def landscape(request: Request, gate: TheGate) -> Response:
     openapi_extra=json_body(FitOrCompareRequest, PLOT_EXAMPLES),
 )
 async def plot(kind: Picture, options: Options, request: Request, gate: TheGate) -> Response:
-    """Run a fit or a comparison and draw it. `fit` and `contour` also come as GIF, and `batch_surface` only so."""
+    """Run a fit or a comparison, and draw it.
+
+    `fit` and `contour` can also be a GIF, and `batch_surface` is always one.
+    """
     spec = make_spec(kind, options)
-
-    def draw(body: bytearray, context: Context) -> bytes:
-        return pictures.plot(decode(body, FitOrCompareRequest).root, spec, context)
-
-    image = await gate.with_json(request, draw)
-    return Response(image, media_type=spec.media_type)
+    return await gate.answer(
+        request,
+        FitOrCompareRequest,
+        lambda body, context: pictures.plot(body.root, spec, context),
+        spec.media_type,
+    )
 
 
 @router.post(
@@ -87,11 +92,14 @@ async def plot(kind: Picture, options: Options, request: Request, gate: TheGate)
     openapi_extra=json_body(SelectRequest, SELECT_EXAMPLES),
 )
 async def plot_selection(options: Options, request: Request, gate: TheGate) -> Response:
-    """Cross-validate the candidates, and draw the error of each. The options are those of `coefficients`."""
+    """Cross-validate the candidates, and draw the error of each.
+
+    The options are those of `coefficients`.
+    """
     spec = make_spec("coefficients", options)
-
-    def draw(body: bytearray, context: Context) -> bytes:
-        reply = select(decode(body, SelectRequest), context)
-        return pictures.plot_selection(reply, spec, context)
-
-    return Response(await gate.with_json(request, draw), media_type=spec.media_type)
+    return await gate.answer(
+        request,
+        SelectRequest,
+        lambda body, context: pictures.plot_selection(select(body, context), spec, context),
+        spec.media_type,
+    )

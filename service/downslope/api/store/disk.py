@@ -13,22 +13,25 @@ from typing import BinaryIO
 
 from isal.isal_zlib import crc32
 
-from downslope.api.store.shares import within_share
+from downslope.api.store.shares import Capacity
 from downslope.errors import ConflictError, StorageFullError, UnavailableError
 from downslope.settings import Settings
 
-#: A partial file that nobody has written to for this long was left by a crash.
 _ABANDONED_SECONDS = 3600
-#: Counting more files than this takes longer than a small job, so the count is kept for a while.
+"""A partial file that nobody has written to for this long was left by a crash."""
 _MANY_FILES = 200
-_RECENT_SECONDS, _MOST_WRITES = 120, 50_000
+"""Counting more files than this takes longer than a small job, so the count is then saved."""
+_RECENT_SECONDS = 120
+"""How long a saved count is trusted."""
+_MOST_WRITES = 50_000
+"""More files than can be written in that time."""
 
 Held = Callable[[], int] | None
-"""Counts the bytes that the writer's API key holds already. None if it shares the quota with no other."""
+"""A function that counts the bytes which the writer's API key holds, or None if it has no share."""
 
 
 def checksum(*parts: bytes | bytearray | memoryview) -> int:
-    """CRC-32, which ISA-L computes as fast as memory can be read. It is there for accidents, not for forgers."""
+    """Return the CRC-32 of the parts, end to end. It detects accidents, not forgeries."""
     value = 0
     for part in parts:
         value = crc32(part, value)
@@ -42,15 +45,24 @@ def damaged(what: str, remedy: str) -> ConflictError:
 
 
 class Disk:
-    """Needs no lock, so processes on several machines can share the directory."""
+    """The data directory. It takes no lock, so processes on several machines can share it."""
 
     def __init__(self, settings: Settings) -> None:
         self.root = settings.data_dir.expanduser()
-        #: The job queue's own files. They are not the users', so the quota leaves them out.
         self.queue = self.root / "queue"
-        self._last_count = self.queue / "used-bytes"
+        """The folder of the service's own files, which the quota does not count."""
+        self._saved_count = self.queue / "used-bytes"
         self._partials = self.root / "partial"
-        self._quota = settings.storage_quota_bytes
+        self._quota = Capacity(
+            settings,
+            settings.storage_quota_bytes,
+            unit="bytes of the quota",
+            problem="Storing this would pass the quota of bytes",
+            code=StorageFullError.code,
+            remedy="Delete data sets or jobs that are no longer needed, or raise "
+            "DOWNSLOPE_STORAGE_QUOTA_BYTES.",
+            error=StorageFullError,
+        )
 
     def write(self, path: Path, parts: Sequence[bytes | memoryview], held: Held = None) -> None:
         """Durably write `parts`, end to end, to `path` under the root, replacing any file there."""
@@ -60,9 +72,11 @@ class Disk:
             self.make(path.parent, self._partials)
             try:
                 with partial.open("xb") as file:
-                    # The file takes its full size before the count, so writers that race see each other's claims.
+                    # The file takes its full size before the count, so that writers who race see
+                    # each other's claims.
                     file.truncate(size)
-                    self._check_room(size, held)
+                    if not self._is_negligible(size):
+                        self._quota.check(self.used_bytes() - size, held, size)
                     file.writelines(parts)
                     file.flush()
                     os.fsync(file.fileno())
@@ -72,17 +86,14 @@ class Disk:
             _sync_folder(path.parent)
 
     def link(self, source: Path, path: Path, held: Held) -> bool:
-        """Durably give a file a second name, or a copy where there are no hard links. False if it is not there."""
+        """Durably make a hard link to a file, or else a copy. Return whether the file was there."""
         with self.reporting_failures(), suppress(FileNotFoundError):
             try:
                 os.link(source, path)
             except OSError:
                 with source.open("rb") as file:
-                    self.write(
-                        path,
-                        [memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))],
-                        held,
-                    )
+                    mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                self.write(path, [memoryview(mapped)], held)
             _sync_folder(path.parent)
             return True
         return False
@@ -94,39 +105,22 @@ class Disk:
             _sync_folder(path.parent)
 
     def scratch(self) -> BinaryIO:
-        """A file without a name, which is gone once it is closed or the process dies. The quota does not count it."""
+        """Open a file outside the quota, which vanishes when it is closed or the process dies."""
         with self.reporting_failures():
             self.make()
             return tempfile.TemporaryFile(dir=self.root)
 
-    def _check_room(self, size: int, held: Held) -> None:
-        if self._is_negligible(size):
-            return
-        used = self.used_bytes() - size
-        free = self._quota - used - size
-        remedy = "Delete data sets or jobs that are no longer needed, or raise DOWNSLOPE_STORAGE_QUOTA_BYTES."
-        if free < 0:
-            raise StorageFullError(
-                f"Storing {size:,} more bytes would pass the quota: {used:,} of {self._quota:,} are in use. {remedy}"
-            )
-        if (
-            held
-            and not within_share(used + size, free)
-            and not within_share((own := held()) + size, free)
-        ):
-            raise StorageFullError(
-                f"Storing {size:,} more bytes would pass this API key's share of the quota: it holds {own:,} of "
-                f"{self._quota:,}, and the rest is kept for other keys. {remedy}",
-                code="share_used_up",
-            )
+    def make(self, *folders: Path) -> None:
+        """Create the data directory, private to this user, and these folders in it."""
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for folder in folders:
+            folder.mkdir(parents=True, exist_ok=True)
 
     def used_bytes(self) -> int:
-        """The size of everything under the root but the queue. Removes what crashed writers left on the way."""
-        for partial in self._partials.glob("*"):
-            with suppress(FileNotFoundError):
-                if time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS:
-                    partial.unlink()
-        # Partial files come first, so one that is renamed meanwhile is met at least once, and by inode at most once.
+        """Return the bytes that count against the quota, after removing what crashes have left."""
+        for partial in older_than(_ABANDONED_SECONDS, self._partials):
+            partial.unlink(missing_ok=True)
+        # Partial files come first, so that one which is renamed meanwhile is met at least once.
         found = sizes(
             Path(folder, name)
             for top in (self._partials, self.root)
@@ -135,15 +129,15 @@ class Disk:
             for name in names
         )
         with suppress(OSError):
-            if len(found) > _MANY_FILES or self._last_count.exists():
-                self._last_count.write_text(f"{sum(found):020}")
+            if len(found) > _MANY_FILES or self._saved_count.exists():
+                self._saved_count.write_text(f"{sum(found):020}")
         return sum(found)
 
     def _is_negligible(self, size: int) -> bool:
-        """Whether a recent count left so much room that writes of this size cannot fill it before the next."""
+        """Return whether a recent count left more room than writes of this size can soon fill."""
         with suppress(OSError, ValueError):
-            if abs(time.time() - self._last_count.stat().st_mtime) < _RECENT_SECONDS:
-                return size * _MOST_WRITES < self._quota - int(self._last_count.read_text())
+            if abs(time.time() - self._saved_count.stat().st_mtime) < _RECENT_SECONDS:
+                return size * _MOST_WRITES < self._quota.size - int(self._saved_count.read_text())
         return False
 
     @contextmanager
@@ -159,18 +153,22 @@ class Disk:
                     code="disk_full",
                 ) from error
             raise UnavailableError(
-                f"The data directory cannot be used: {error.strerror}. Set DOWNSLOPE_DATA_DIR to a writable folder.",
+                f"The data directory cannot be used: {error.strerror}. "
+                "Set DOWNSLOPE_DATA_DIR to a writable folder.",
                 code="data_directory_unusable",
             ) from error
 
-    def make(self, *folders: Path) -> None:
-        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for folder in folders:
-            folder.mkdir(parents=True, exist_ok=True)
+
+def older_than(seconds: float, folder: Path) -> Iterator[Path]:
+    """Yield the files in a folder that were last written longer ago than this."""
+    for path in folder.glob("*"):
+        with suppress(FileNotFoundError):
+            if time.time() - path.stat().st_mtime > seconds:
+                yield path
 
 
 def sizes(paths: Iterable[Path]) -> list[int]:
-    """Of the files that are still there. One with several names counts once."""
+    """Return the sizes of those files that still exist. A file with several names counts once."""
     found = {}
     for path in paths:
         with suppress(FileNotFoundError):

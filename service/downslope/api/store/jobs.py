@@ -1,13 +1,18 @@
 """The files of jobs. Their state is in the database, which holds no data and no results.
 
-A job's files share a stem: its id and a random suffix, so that two submissions under one id never share a file.
-In a service with several keys, the stem ends in the owner, against whose share of the quota the files count.
-`.request` is the body as it was sent, and `.table` a second name for the stored table that it uses. `.N.result` is one
-line of JSON that describes the fitted model, followed by the reply. N is the attempt: a worker that was given up for
-lost may yet wake, and must not replace the result of the one that took over. The same goes for `.N.checkpoint`.
+A job's files share a *stem*: its id and a random suffix, so that two submissions under one id
+never share a file. In a service with several API keys the stem ends in the owner, against whose
+share of the quota the files count.
 
-The checksums of a request and of a result are in the database, so a file that was replaced whole is found out too.
-A checkpoint begins with its own.
+    STEM.request       the body as it was sent
+    STEM.table, .rows  hard links to the stored tables that it fits and predicts
+    STEM.N.checkpoint  a checksum, and the state that attempt N saved last
+    STEM.N.result      one line of JSON with the fitted model, and then the reply
+    arriving/STEM      an empty marker, until the job is known to be in the queue
+
+Each attempt has files of its own, because a worker that was given up for lost may yet wake, and
+must not replace the result of the one that took over. The checksums of a request and of a result
+are in the database, so that a file which was replaced whole is detected too.
 """
 
 import os
@@ -21,27 +26,32 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock
 
-from downslope.api.store.disk import Held, checksum, damaged
+from downslope.api.store.disk import Held, checksum, damaged, older_than
 from downslope.api.store.shares import sharer
 from downslope.api.store.tables import TableStore
 from downslope.errors import ConflictError, DownslopeError
 from downslope.tables.table import Table
 
+Checksums = tuple[int | None, int | None] | None
+"""The checksums of a result's model and reply. A job of version 0.1.0 has none."""
+
 
 class JobStore:
     def __init__(self, tables: TableStore) -> None:
-        self._tables, self.disk = tables, tables.disk
+        self._tables = tables
+        self.disk = tables.disk
         self._folder = self.disk.root / "jobs"
         self._arriving = self._folder / "arriving"
-        self._bell = self.disk.queue / "bell"
+        self._notification = self.disk.queue / "bell"
         self.sqlite = self.disk.queue / "jobs.sqlite"
 
     def prepare(self) -> None:
+        """Create the folders that jobs need."""
         with self.disk.reporting_failures():
             self.disk.make(self._arriving, self.disk.queue)
 
     def secret(self) -> bytes:
-        """Random, and the same for every process that uses this directory."""
+        """Return random bytes that are the same for every process that uses this directory."""
         path = self.disk.queue / "secret"
         with self.disk.reporting_failures():
             if not path.exists():
@@ -59,10 +69,10 @@ class JobStore:
         owner: str | None,
         rows_id: str | None = None,
     ) -> str:
-        """Store a request and return its stem, which counts as arriving until it is settled or deleted."""
-        stem = "-".join(
-            filter(None, (id, secrets.token_hex(4), sharer(owner, self._tables.settings)))
-        )
+        """Store a request, marked as arriving, with the tables that it uses. Return its stem."""
+        stem = f"{id}-{secrets.token_hex(4)}"
+        if sharer(owner, self._tables.settings):
+            stem += f"-{owner}"
         self.prepare()
         try:
             with self.disk.reporting_failures():
@@ -76,122 +86,120 @@ class JobStore:
             raise
         return stem
 
-    def settle(self, stem: str) -> None:
+    def mark_accepted(self, stem: str) -> None:
+        """Remove the mark which says that a request is still arriving."""
         with suppress(OSError):
             (self._arriving / stem).unlink()
 
     def stranded(self, seconds: float) -> list[tuple[str, str]]:
-        """The id and the stem of each request that has been arriving for longer than this."""
-        found = []
-        for marker in self._arriving.glob("*"):
-            with suppress(FileNotFoundError):
-                if time.time() - marker.stat().st_mtime > seconds:
-                    found.append((marker.name.partition("-")[0], marker.name))
-        return found
+        """Return the id and the stem of each request that has been arriving for this long."""
+        return [(path.name[:32], path.name) for path in older_than(seconds, self._arriving)]
 
-    def request(self, stem: str, expected: int | None) -> bytes:
-        with self._reading():
-            return _sound(self._path(stem, "request").read_bytes(), expected, "request")
+    def request(self, stem: str, expected_checksum: int | None) -> bytes:
+        with self._reporting_missing():
+            return _verified(self._path(stem, "request").read_bytes(), expected_checksum, "request")
 
     def table(self, stem: str, table_id: str, kind: str = "table") -> Table:
-        """`kind` is "rows" for the table to predict."""
+        """Return the job's table to fit or, if `kind` is "rows", its table to predict."""
         return self._tables.open_pinned(table_id, self._path(stem, kind))
 
     def add_result(self, stem: str, attempt: int, model: bytes, reply: bytes) -> tuple[int, int]:
-        """Returns the checksums of the two."""
+        """Store an attempt's model and reply, and return their checksums."""
         self.drop_checkpoints(stem, attempt)  # They may hold the room that the result needs.
-        self._add(stem, self._result(stem, attempt), [model, b"\n", reply])
+        self._add(stem, f"{attempt}.result", [model, b"\n", reply])
         return checksum(model, b"\n"), checksum(reply)
 
-    def model(self, stem: str, attempt: int, checksums: tuple[int, int] | None) -> bytes:
-        with self._reading(), self._result(stem, attempt).open("rb") as file:
-            return _sound(file.readline(), checksums[0] if checksums else None, "result")
+    def model(self, stem: str, attempt: int, checksums: Checksums) -> bytes:
+        return next(self._read_result(stem, attempt, checksums))
 
-    def reply(self, stem: str, attempt: int, checksums: tuple[int, int] | None) -> bytes:
-        with self._reading(), self._result(stem, attempt).open("rb") as file:
-            _sound(file.readline(), checksums[0] if checksums else None, "result")
-            return _sound(file.read(), checksums[1] if checksums else None, "result")
+    def reply(self, stem: str, attempt: int, checksums: Checksums) -> bytes:
+        _, reply = self._read_result(stem, attempt, checksums)
+        return reply
+
+    def _read_result(self, stem: str, attempt: int, checksums: Checksums) -> Iterator[bytes]:
+        """Yield the model and then the reply, which can be large and is read only if wanted."""
+        of_model, of_reply = checksums or (None, None)
+        with self._reporting_missing(), self._path(stem, f"{attempt}.result").open("rb") as file:
+            yield _verified(file.readline(), of_model, "result")
+            yield _verified(file.read(), of_reply, "result")
 
     def add_checkpoint(self, stem: str, attempt: int, *parts: bytes) -> None:
-        self._add(
-            stem,
-            self._checkpoint(stem, attempt),
-            [checksum(stem.encode(), *parts).to_bytes(4), *parts],
-        )
+        header = checksum(stem.encode(), *parts).to_bytes(4)
+        self._add(stem, f"{attempt}.checkpoint", [header, *parts])
 
     def checkpoint(self, stem: str, attempt: int) -> bytes | None:
-        """The latest sound one of the attempts before this."""
+        """Return the latest undamaged checkpoint of the attempts before this one."""
         for earlier in range(attempt - 1, 0, -1):
-            with suppress(OSError), self._checkpoint(stem, earlier).open("rb") as file:
-                if file.read(4) == checksum(stem.encode(), data := file.read()).to_bytes(4):
+            with suppress(OSError), self._path(stem, f"{earlier}.checkpoint").open("rb") as file:
+                header = file.read(4)
+                data = file.read()
+                if header == checksum(stem.encode(), data).to_bytes(4):
                     return data
         return None
 
     def drop_checkpoints(self, stem: str, attempts: int) -> None:
-        with suppress(DownslopeError):  # They go with the job at the latest.
+        """Try to remove the checkpoints of a job's first `attempts` attempts."""
+        with suppress(DownslopeError):
             for attempt in range(1, attempts + 1):
-                self.disk.delete(self._checkpoint(stem, attempt))
+                self.disk.delete(self._path(stem, f"{attempt}.checkpoint"))
 
     def delete(self, stem: str, attempts: int = 0) -> None:
-        for kind in ("request", "table", "rows"):  # The request goes first, for the sake of `_add`.
+        """Remove all files of a job that has had this many attempts."""
+        results = [f"{attempt}.result" for attempt in range(1, attempts + 1)]
+        for kind in ("request", "table", "rows", *results):  # `_add` needs the request to go first.
             self.disk.delete(self._path(stem, kind))
-        for attempt in range(1, attempts + 1):
-            self.disk.delete(self._result(stem, attempt))
         self.drop_checkpoints(stem, attempts)
-        self.settle(stem)
+        self.mark_accepted(stem)
 
-    def ring(self) -> None:
-        """Hint to workers that the queue has changed. Watching a file costs far less than polling the database."""
+    def notify_workers(self) -> None:
+        """Hint that a job has been queued. Watching a file costs less than polling the database."""
         with suppress(OSError):
-            self._bell.touch()
-            os.utime(self._bell, ns=(time.time_ns(),) * 2)
+            self._notification.touch()
+            os.utime(self._notification, ns=(time.time_ns(),) * 2)
 
-    def last_rung(self) -> int:
-        try:
-            return self._bell.stat().st_mtime_ns
-        except OSError:
-            return 0
+    def last_notified(self) -> int:
+        """Return the time of the latest `notify_workers` in nanoseconds, or 0 if there was none."""
+        with suppress(OSError):
+            return self._notification.stat().st_mtime_ns
+        return 0
 
-    def _add(self, stem: str, path: Path, parts: list[bytes]) -> None:
-        """Raises, and leaves nothing, if the job is deleted before or meanwhile."""
+    def _add(self, stem: str, kind: str, parts: list[bytes]) -> None:
+        """Write a file of a job. Raise, and leave nothing, if the job is deleted by the end."""
         request = self._path(stem, "request")
-        with self._reading():
+        with self._reporting_missing():
             request.stat()
-            self.disk.write(path, parts, self._held(stem))
+            self.disk.write(self._path(stem, kind), parts, self._held(stem))
             if not request.exists():
-                self.disk.delete(path)
+                self.disk.delete(self._path(stem, kind))
                 raise FileNotFoundError
 
     def _held(self, stem: str) -> Held:
+        """Return the function that counts the bytes of the owner in which the stem ends, if any."""
         return self._tables.held("".join(stem.split("-", 2)[2:]))
 
     def _path(self, stem: str, kind: str) -> Path:
         return self._folder / f"{stem}.{kind}"
 
-    def _result(self, stem: str, attempt: int) -> Path:
-        return self._path(stem, f"{attempt}.result")
-
-    def _checkpoint(self, stem: str, attempt: int) -> Path:
-        return self._path(stem, f"{attempt}.checkpoint")
-
     @contextmanager
-    def _reading(self) -> Iterator[None]:
+    def _reporting_missing(self) -> Iterator[None]:
         with self.disk.reporting_failures():
             try:
                 yield
             except FileNotFoundError:
                 raise ConflictError(
-                    "The files of this job are not in the data directory. Unless it is being deleted just now, check "
-                    "that every API replica and worker has the same DOWNSLOPE_DATA_DIR, delete it and post it again.",
+                    "The files of this job are not in the data directory. Unless it is being "
+                    "deleted just now, check that every API replica and worker has the same "
+                    "DOWNSLOPE_DATA_DIR, delete it and post it again.",
                     code="job_files_missing",
                 ) from None
 
 
-def _sound(data: bytes, expected: int | None, what: str) -> bytes:
-    """A job of format 1 has no checksums, and all that can be asked of its files is that they be whole JSON."""
+def _verified(data: bytes, expected_checksum: int | None, what: str) -> bytes:
+    """Return the data if they match their checksum or, where there is none, are whole JSON."""
     with suppress(ValueError, msgspec.DecodeError):
-        if expected is None:
+        if expected_checksum is None:
             msgspec.json.decode(data.removeprefix(BOM_UTF8), type=msgspec.Raw)
-        if expected in (None, checksum(data)):
+            return data
+        if checksum(data) == expected_checksum:
             return data
     raise damaged(f"this job's {what}", "post the request again")

@@ -1,4 +1,4 @@
-"""Fitting and comparing."""
+"""From a request for a fit or a comparison to its reply. Start reading at `solve_with_model`."""
 
 import time
 from collections.abc import Iterator
@@ -44,10 +44,13 @@ class Checked:
 
 
 def check(request: FitRequest | CompareRequest, context: Context) -> Checked:
-    settings, configs = context.settings, request.configs
+    """Open the request's data, and refuse it if it is inconsistent or past a limit."""
+    settings = context.settings
+    configs = request.configs
     if len(configs) > settings.max_runs:
         raise InvalidInputError(
-            f"There are {len(configs):,} optimizers, and the limit is {settings.max_runs:,}. Split the comparison.",
+            f"There are {len(configs):,} optimizers, and the limit is {settings.max_runs:,}. "
+            "Split the comparison.",
             "/optimizers",
             code="past_limit",
         )
@@ -55,47 +58,39 @@ def check(request: FitRequest | CompareRequest, context: Context) -> Checked:
         if request.model.l1 and isinstance(config, Iterative):
             check_l1(config, pointer)
     source = open_source(request, context)
-    names, rows = (
-        source.features.parameter_names,
-        source.rows - held_out_count(request, source.rows),
-    )
-    shapes = [
-        outline(config, rows, names, pointer)
-        if isinstance(config, Iterative)
-        else Outline(Batching(rows, rows), 0)
-        for pointer, config in configs.items()
-    ]
-    new_rows = (
-        scoring.open_rows(source.features, request.predict, "/predict", context)
-        if request.predict
-        else None
-    )
-    predicted = (
-        0 if new_rows is None else len(new_rows) * (scoring.NUMBERS_PER_ROW + 1) * len(configs)
-    )
-    if new_rows is not None:
-        scoring.check_reply_size(
-            new_rows, (scoring.NUMBERS_PER_ROW + 1) * len(configs), "/predict", context
-        )
-    if (
-        listed := request.residuals * rows * len(Residuals.model_fields)
-    ) > settings.max_response_numbers:
-        raise InvalidInputError(
-            f"The residuals would be {listed:,} numbers, and the limit is {settings.max_response_numbers:,}.",
-            "/residuals",
-            code="past_limit",
-            remedy="Leave them out. The plot `residuals` shows those that matter.",
-            fix={"residuals": None},
-        )
-    recording = plan_recording(
-        request, shapes, len(names), predicted + listed, settings.max_response_numbers
-    )
+    names = source.features.parameter_names
+    rows = source.rows - held_out_count(request, source.rows)
+    shapes = []
+    for pointer, config in configs.items():
+        if isinstance(config, Iterative):
+            shapes.append(outline(config, rows, names, pointer))
+        else:
+            shapes.append(Outline(Batching(rows, rows), 0))
+
+    # The histories get what the predictions and the residuals leave of the reply's size limit.
+    limit = settings.max_response_numbers
+    listed_numbers = 0
+    new_rows = None
+    if request.predict is not None:
+        new_rows = scoring.open_rows(source.features, request.predict, "/predict", context)
+        per_row = (scoring.NUMBERS_PER_ROW + 1) * len(configs)
+        scoring.check_reply_size(new_rows, per_row, "/predict", context)
+        listed_numbers += len(new_rows) * per_row
+    if request.residuals:
+        count = rows * len(Residuals.model_fields)
+        if count > limit:
+            raise InvalidInputError(
+                f"The residuals would be {count:,} numbers, and the limit is {limit:,}.",
+                "/residuals",
+                code="past_limit",
+                remedy="Leave them out. The plot `residuals` shows those that matter.",
+                fix={"residuals": None},
+            )
+        listed_numbers += count
+    recording = plan_recording(request, shapes, len(names), listed_numbers, limit)
     for config, shape in zip(configs.values(), shapes, strict=True):
-        if (
-            shape.length
-            and getattr(config, "stop", None) is None
-            and not recording.holds(shape.length)
-        ):
+        may_stop_early = vars(config).get("stop") is not None
+        if shape.length and not may_stop_early and not recording.holds(shape.length):
             raise too_many_states(recording, shape.length)
     return Checked(request, source, shapes, recording, new_rows)
 
@@ -106,13 +101,13 @@ def solved(
 ) -> Iterator[tuple[PreparedData, FitResponse | CompareResponse]]:
     """Yield the prepared data, and the reply without its predictions for new rows."""
     began = time.perf_counter()
-    with prepare(checked.request, checked.source, context) as prepared:
+    request = checked.request
+    with prepare(request, checked.source, context) as prepared:
         finished = _run(checked, prepared)
-        request = checked.request
         baseline = report_baseline(prepared)
         runs = _report(checked, prepared, finished)
-        if isinstance(checked.request.dataset, StoredData):
-            context.workspace.tables.confirm(checked.request.dataset.id)
+        if isinstance(request.dataset, StoredData):
+            context.workspace.tables.confirm(request.dataset.id)
         endings = [(run.optimizer.method, run.stop_reason) for run in runs]
         context.workspace.on_solved(Solved(time.perf_counter() - began, endings))
         shared = {name: getattr(baseline, name) for name in baseline.model_fields_set}
@@ -121,9 +116,9 @@ def solved(
             reply = CompareResponse(**shared, ranking=rank(finished, runs), runs=runs)
         else:
             fields = {name: getattr(runs[0], name) for name in runs[0].model_fields_set}
-            reply = FitResponse(
-                **fields | shared | {"warnings": baseline.warnings + runs[0].warnings}
-            )
+            fields |= shared
+            fields["warnings"] = baseline.warnings + runs[0].warnings
+            reply = FitResponse(**fields)
         if request.residuals:
             reply.residuals = report_residuals(prepared)
         yield prepared, reply
@@ -150,7 +145,7 @@ def solve_with_model(
 
 
 def solve_as_csv(request: FitRequest | CompareRequest, context: Context, file: BinaryIO) -> None:
-    """The predictions alone, to which the limit on a reply's numbers does not apply."""
+    """Write the predictions alone, to which the limit on a reply's numbers does not apply."""
     if request.predict is None:
         raise InvalidInputError("CSV holds predictions. Give predict, or accept JSON.", "/predict")
     checked = check(bare(request), context)
@@ -161,55 +156,51 @@ def solve_as_csv(request: FitRequest | CompareRequest, context: Context, file: B
 
 
 def bare(request: FitRequest | CompareRequest) -> FitRequest | CompareRequest:
-    """Without the lists that only a reply in JSON has."""
+    """Return the request without `predict` and `residuals`, which only a reply in JSON has."""
     return request.model_copy(update={"predict": None, "residuals": False})
 
 
 def _add_predictions(
     reply: FitResponse | CompareResponse, model: FittedModel, rows: scoring.Rows
 ) -> None:
+    """Put each run's predictions for the new rows, and the warnings about them, into the reply."""
     found = scoring.predictions(model, rows, "/predict", compared=True)
     shared = {name: getattr(found, name) for name in Predictions.model_fields}
     reply.warnings += found.warnings
-    for run, own in zip(
-        reply.runs if isinstance(reply, CompareResponse) else [reply], found.runs or (), strict=True
-    ):
+    runs = reply.runs if isinstance(reply, CompareResponse) else [reply]
+    for run, own in zip(runs, found.runs or (), strict=True):
         run.predictions = Predictions(**shared | {"optimizer": own.optimizer})
 
 
 def _run(checked: Checked, prepared: PreparedData) -> list[Finished]:
-    configs, problem, context = (
-        list(checked.request.configs.values()),
-        prepared.problem,
-        prepared.context,
-    )
-    plans = [
-        make_plan(config, shape, problem, checked.recording.include)
+    """Run the request's optimizers, and return their outcomes in the request's order."""
+    configs = list(checked.request.configs.values())
+    problem = prepared.problem
+    context = prepared.context
+    plans = {
+        index: make_plan(config, checked.shapes[index], problem, checked.recording.include)
+        for index, config in enumerate(configs)
         if isinstance(config, Iterative)
-        else None
-        for config, shape in zip(configs, checked.shapes, strict=True)
-    ]
-    iterative = [plan for plan in plans if plan]
+    }
+    compiled = offer if context.settings.compiled else None
     try:
         outcomes = iter(
-            descend(
-                iterative,
-                checked.recording,
-                context.checkpoints,
-                offer if context.settings.compiled else None,
-            )
+            descend(list(plans.values()), checked.recording, context.checkpoints, compiled)
         )
     except HistoryTooLongError:
-        raise too_many_states(
-            checked.recording, max(plan.max_steps for plan in iterative)
-        ) from None
-    return [
-        Finished(config, plan, next(outcomes) if plan else closed_form_outcome(problem))
-        for config, plan in zip(configs, plans, strict=True)
-    ]
+        longest = max(plan.max_steps for plan in plans.values())
+        raise too_many_states(checked.recording, longest) from None
+    finished = []
+    for index, config in enumerate(configs):
+        if index in plans:
+            finished.append(Finished(config, plans[index], next(outcomes)))
+        else:
+            finished.append(Finished(config, None, closed_form_outcome(problem)))
+    return finished
 
 
 def _report(checked: Checked, prepared: PreparedData, finished: list[Finished]) -> list[Run]:
+    """Return each run's part of the reply."""
     metrics = measure_errors(
         prepared.problem, np.array([run.outcome.history.parameters[-1] for run in finished])
     )

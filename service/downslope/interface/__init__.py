@@ -1,1 +1,5 @@
-"""Downslope from Python: the same calls in this process or over HTTP, and results that show themselves."""
+"""Downslope from Python.
+
+`local.py` and `client.py` hold the calls, which `calls.py` turns into requests. `results.py` and
+`models.py` hold what comes back.
+"""

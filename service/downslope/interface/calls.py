@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cache, partial
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -21,11 +21,12 @@ from downslope.schemas.corrections import correct
 from downslope.schemas.decoding import validate
 from downslope.schemas.inference import Inference
 from downslope.schemas.optimizers import METHODS
+from downslope.schemas.requests import Subject
 from downslope.schemas.tables import DatasetResponse, ReadOptions
 from downslope.settings import load_settings
 from downslope.tables.table import Table
 
-AnyRequest = TypeVar("AnyRequest", bound=Request)
+AnyRequest = TypeVar("AnyRequest", bound=Subject)
 Read = Callable[[Any, ReadOptions], Table | DatasetResponse]
 """A function that makes a table of a file or a frame, in memory or on a service."""
 
@@ -86,14 +87,13 @@ def make_request(
         dataset |= _reference(table)
 
     if rows is not None:
-        request = validate(body, schema)
         options = ReadOptions(
             **{name: reading[name] for name in CELL_OPTIONS & reading.keys()},
             text_columns=[
                 name for name in reading.get("text_columns", ()) if name != dataset.get("target")
             ],
         )
-        columns = _possible_features(dict(request)["dataset"], table, look_up)
+        columns = _possible_features(validate(body, schema).dataset, table, look_up)
         body["predict"] = new_rows(rows, columns, options, read)
     return validate(body, schema)
 
@@ -231,7 +231,7 @@ def _possible_features(
         if isinstance(dataset, datasets.RecordData):
             names = set().union(*dataset.records)
         else:
-            names = {column.name for column in (table or look_up(dict(dataset)["id"])).columns}
+            names = {column.name for column in (table or look_up(vars(dataset)["id"])).columns}
         # A column with the name "id" is no feature by default.
         left_out = {"id", dataset.target, *dataset.exclude}
         yield from (name for name in names if left_out.isdisjoint([name, name.lower()]))
@@ -347,23 +347,25 @@ def checksum(data: Any) -> int:
 
     Other data sets hold copies, which cannot change, and their checksum is 0.
     """
-    parts: list[Iterable[Any]] = []
+    total = 0
     if isinstance(data, datasets.ArrayData):
-        # The iterator copies an array, a chunk at a time, only if it is not contiguous.
-        contiguous: Any = ["readonly", "contig"]
-        parts = [
-            np.nditer(array, ["external_loop", "buffered", "grow_inner"], contiguous)
-            for array in (data.x, data.y, data.weights)
-            if isinstance(array, np.ndarray)
-        ]
+        for array in (data.x, data.y, data.weights):
+            if isinstance(array, np.ndarray):
+                for chunk in _contiguous_chunks(array):
+                    total = crc32(chunk, total)
     elif not isinstance(data, Request):
         data.seek(0)
-        parts = [iter(partial(data.read, 2**20), b"")]
-    total = 0
-    for chunks in parts:
-        for chunk in chunks:
+        while chunk := data.read(2**20):
             total = crc32(chunk, total)
     return total
+
+
+def _contiguous_chunks(array: Any) -> Iterable[Any]:
+    """Return the array's numbers in contiguous pieces, without copying all of it at once."""
+    if array.flags.forc:
+        return [array.ravel("K")]
+    flags: Any = ["readonly", "contig"]
+    return np.nditer(array, ["external_loop", "buffered"], flags)
 
 
 def require_unchanged(data: Any, fitted_checksum: int) -> None:

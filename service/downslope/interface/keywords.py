@@ -1,8 +1,9 @@
-"""The keywords of `downslope.fit` and its relatives, which are also the flags of the command line.
+"""The keywords of `downslope.fit` and its relatives, which are also the command line's flags.
 
-Each keyword is a field of a request's schema, and the schema checks its value and holds its default.
-An annotation gives the type, then the help text, and perhaps the flag's placeholder. This module
-imports no schema, so that `downslope fit --help` answers at once.
+Each keyword is a field of a request's schema, which checks its value and holds its default. An
+annotation gives the type, then the flag's help text, and perhaps its placeholder. The docstring of
+an annotated class is the heading of its flags. This module imports no schema, so that
+`downslope fit --help` answers at once.
 """
 
 import inspect

@@ -1,10 +1,10 @@
 """Calls that are answered in this process, with no time limit and nothing stored."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
+from downslope.context import Context
 from downslope.fitting import analysis, runs, selection
 from downslope.interface import calls
 from downslope.interface.keywords import (
@@ -58,7 +58,7 @@ def run(
     """Solve a request, and return the result, which holds the fitted model and can draw itself."""
     checksum = calls.checksum(request.dataset)
     with calls.local_context() as context:
-        context = replace(context, examined=[])  # A picture reuses the pass over the data.
+        context = Context(context.workspace, examined=[])  # Pictures reuse the fit's pass.
         reply, model = runs.solve_with_model(request, context)
 
     def draw(spec: Spec) -> bytes:
@@ -117,8 +117,7 @@ def _request(
 ) -> calls.AnyRequest:
     """Return the request for a call, with its files and frames read into memory."""
     request = calls.make_request(schema, x, y, keywords, calls.read_here)
-    for name in ("dataset", "predict"):
-        id = getattr(getattr(request, name, None), "id", None)
-        if id is not None:
-            calls.refuse_id(id)
+    for data in (request.dataset, vars(request).get("predict")):
+        if data and vars(data).get("id"):
+            calls.refuse_id(vars(data)["id"])
     return request

@@ -1,4 +1,4 @@
-"""A progress bar that appears only on a terminal or in a notebook, and only once the work has proved long."""
+"""A progress bar for a terminal or a notebook, which appears only once the work proves long."""
 
 import sys
 import time
@@ -12,11 +12,13 @@ PATIENCE_SECONDS = 0.5
 
 
 def _notebook_has_widgets() -> bool:
-    """rich draws in a notebook through ipywidgets."""
+    """Return whether this is a notebook with ipywidgets, which rich needs to draw there."""
     return "ipykernel" in sys.modules and find_spec("ipywidgets") is not None
 
 
 class ProgressBar:
+    """A bar on standard error, which is removed when the `with` block ends."""
+
     def __init__(self) -> None:
         self._due = time.monotonic() + PATIENCE_SECONDS
         self._bar: Progress | None = None
@@ -29,6 +31,7 @@ class ProgressBar:
             self._bar.stop()
 
     def show(self, stage: str, share: float) -> None:
+        """Show that this share, from 0 to 1, of a stage such as "Reading" is done."""
         if self._bar is None:
             if time.monotonic() < self._due or not (sys.stderr.isatty() or _notebook_has_widgets()):
                 return

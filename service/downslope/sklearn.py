@@ -138,7 +138,8 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) > 2:
             raise RefusedError(
-                f"Only binary classification is supported, and y has {len(self.classes_):,} classes.",
+                "Only binary classification is supported, "
+                f"and y has {len(self.classes_):,} classes.",
                 code="unusable_target",
                 remedy="Wrap this in a OneVsRestClassifier.",
             )

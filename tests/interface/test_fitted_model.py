@@ -126,3 +126,24 @@ def test_an_upload_and_a_job_know_their_columns(serve):
         assert job.predict({"x": [10, 20]}).closed_form == pytest.approx([2, 8])
         job.delete()
     assert result.predict({"x": [10, 20]}).closed_form == pytest.approx([2, 8])
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "keywords"),
+    [
+        ([1, 2], [3, 5], {}),
+        ([1, 2, 3], [4, 4, 4], {"covariance": "HC3"}),
+        ([[1, 2], [2, 4], [4, 8]], [3, 5, 8], {}),
+        ([1, 2, 4], [3, 5, 8], {"learning_rate": 50}),
+        ([1, 2, 3, 4], [0, 0, 1, 1], {"loss": "logistic"}),
+        ([0, 0, 0, 1, 1], [0, 1, 0, 1, 1], {"loss": "logistic"}),
+    ],
+    ids=["no freedom", "constant", "collinear", "diverged", "separated", "partly separated"],
+)
+def test_a_degenerate_fit_keeps_its_model(door, tmp_path, x, y, keywords):
+    result = door.fit(x, y, **keywords)
+    result.save(tmp_path / "model.json")
+    expected = np.column_stack([np.ones(len(x)), x]) @ result.parameters
+    if "loss" in keywords:
+        expected = 1 / (1 + np.exp(-expected))
+    assert downslope.load(tmp_path / "model.json").predict(x).optimizer == pytest.approx(expected)

@@ -1,4 +1,4 @@
-"""The flags of `fit`, `select` and `predict`. Most are made from the keywords of `downslope.fit`."""
+"""The flags of `fit`, `select` and `predict`. Most are made from the library's keywords."""
 
 import argparse
 from collections.abc import Sequence

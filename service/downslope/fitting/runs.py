@@ -125,7 +125,7 @@ def solved(
 
 
 def solve(request: FitRequest | CompareRequest, context: Context) -> FitResponse | CompareResponse:
-    """Return the reply to a request. The fitted model is built only if there are rows to predict."""
+    """Return the reply to a request. The model is built only if there are rows to predict."""
     if request.predict is not None:
         return solve_with_model(request, context)[0]
     with solved(check(request, context), context) as (_, reply):

@@ -291,7 +291,7 @@ def plain(value: Any) -> Any:
 
 
 def _with_arrays(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the fields of a data set with their numbers as arrays, and all else as `plain` does."""
+    """Return a data set's fields with their numbers as arrays, and all else as `plain` does."""
     converted = {}
     for name, value in fields.items():
         if name == "records" and _are_records(value):

@@ -24,21 +24,24 @@ class CheckResult(CheckResponse, Result):
         return self._picture(spec, path)
 
     def _report(self) -> Report:
-        if self.expected_update is None or self.actual_update is None:
-            sizes = [
-                ("", "greatest error", "tolerance"),
-                ("one step", f"{self.max_error:.2g}", f"{self.tolerance:.2g}"),
+        expected = self.expected_update
+        actual = self.actual_update
+        if expected is None or actual is None:
+            rows = [
+                ["", "greatest error", "tolerance"],
+                ["one step", f"{self.max_error:.2g}", f"{self.tolerance:.2g}"],
             ]
-            return Report([self.message], [*sizes], [])
-        errors = self.actual_update - self.expected_update
-        rows: list[tuple[str, ...]] = [
-            (f"step {self.first_mismatch:,}", "expected", "actual", "difference")
-        ]
-        for place in sorted((-abs(errors)).argsort()[:SHOWN_PARAMETERS]):
-            updates = f"{self.expected_update[place]:.7g}", f"{self.actual_update[place]:.7g}"
-            rows.append((self.parameter_names[place], *updates, f"{errors[place]:.2g}"))
+            return Report([self.message], rows, [])
+        errors = actual - expected
+        rows = [[f"step {self.first_mismatch:,}", "expected", "actual", "difference"]]
+        worst = (-abs(errors)).argsort()[:SHOWN_PARAMETERS]
+        for index in sorted(worst):
+            numbers = [f"{expected[index]:.7g}", f"{actual[index]:.7g}", f"{errors[index]:.2g}"]
+            rows.append([self.parameter_names[index], *numbers])
         causes = []
-        for each in self.explanations:
-            claim = ":" if each.code == "stopped_early" else " reproduces every step."
-            causes.append(f"{each.code}{claim} {each.message}")
+        for cause in self.explanations:
+            if cause.code == "stopped_early":
+                causes.append(f"{cause.code}: {cause.message}")
+            else:
+                causes.append(f"{cause.code} reproduces every step. {cause.message}")
         return Report([self.message], rows, causes)

@@ -20,13 +20,15 @@ class TableKeywords(TypedDict, total=False):
 
     target: Annotated[str, "the column to predict", "COLUMN"]
     formula: Annotated[str, "in the place of the target and the features, such as 'log(y) ~ x * g'"]
-    features: Annotated[Sequence[str], "(default: all but those that the report names)", "COLUMN"]
+    features: Annotated[
+        Sequence[str], "the columns to predict it from (default: all usable ones)", "COLUMN"
+    ]
     exclude: Annotated[Sequence[str], "columns to leave out of the default features", "COLUMN"]
     categorical: Annotated[Sequence[str], "numeric columns to use as categories", "COLUMN"]
     weights: Annotated[Any, "the weight of each row", "COLUMN"]
     missing: Annotated[str, "for a row that lacks a value: drop (default) or error"]
-    missing_codes: Annotated[Sequence[str], "such as age:-9999, for missing", "COLUMN:NUMBER"]
-    real_values: Annotated[Sequence[str], "numbers that only look like codes", "COLUMN:NUMBER"]
+    missing_codes: Annotated[Sequence[str], "numbers that mark a missing value", "COLUMN:NUMBER"]
+    real_values: Annotated[Sequence[str], "numbers that only look like such codes", "COLUMN:NUMBER"]
 
 
 class ModelKeywords(TypedDict, total=False):
@@ -63,7 +65,7 @@ class StatisticsKeywords(TypedDict, total=False):
 
     covariance: Annotated[
         str | Mapping[str, Any],
-        "of the errors, such as auto (default), HC1, cluster:COLUMN or hac:LAGS",
+        "the standard errors, such as auto (default), HC1, cluster:COLUMN or hac:LAGS",
     ]
     level: Annotated[float, "the confidence level of the intervals (default: 0.95)"]
     validation_fraction: Annotated[float, "hold out this share of the rows"]

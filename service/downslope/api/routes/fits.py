@@ -33,7 +33,7 @@ NO_TABLE = documented(NotFoundError)
 CSV: dict[int | str, dict[str, Any]] = {
     200: {"description": "JSON or, with `Accept: text/csv`, the predictions alone as CSV."}
 }
-"""Only in words: given a second media type, a generated client would type every reply as perhaps a string."""
+"""CSV is only described: with a second media type, a generated client would expect strings too."""
 MODEL: dict[int | str, dict[str, Any]] = {
     200: {
         "description": "A file for `downslope predict`.",

@@ -1,5 +1,6 @@
 """The service as a whole: small requests, large ones, memory and load."""
 
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -177,6 +178,31 @@ def crowd(bench):
         )
 
 
+def steady_load(bench):
+    def steps_of_adam(count):
+        return ENDLESS | {"optimizer": {"method": "adam", "batch_size": 32, "max_steps": count}}
+
+    finished = threading.Event()
+    with fresh(bench) as server, ThreadPoolExecutor(16) as pool:
+
+        def keep_sending():
+            while not finished.is_set():
+                server.post("/v1/fit", steps_of_adam(1_000))
+
+        larger = partial(server.post, "/v1/fit", steps_of_adam(10_000))
+        alone, _ = timed(larger, repeats=2)
+        clients = [pool.submit(keep_sending) for _ in range(16)]
+        try:
+            time.sleep(1)
+            seconds = max(timed(larger, repeats=1)[0] for _ in range(3))
+        finally:
+            finished.set()
+    for client in clients:
+        client.result()
+    work = f"A fit of {alone:.1f} s beside 16 clients that keep sending fits a tenth as long"
+    yield Row(work, seconds, "budget", 3, 1)
+
+
 def unread_replies(bench):
     with (
         fresh(bench) as server,
@@ -202,5 +228,13 @@ def unread_replies(bench):
 
 
 def run(bench):
-    for group in (small_fits, large_request, long_runs, overload, crowd, unread_replies):
+    for group in (
+        small_fits,
+        large_request,
+        long_runs,
+        overload,
+        crowd,
+        steady_load,
+        unread_replies,
+    ):
         yield from group(bench)

@@ -92,6 +92,30 @@ def test_a_short_request_passes_long_ones(hall):
     assert not any(outcome.done() for outcome in long)
 
 
+@pytest.mark.parametrize("concurrency", [1, 3])
+def test_a_stream_of_new_requests_does_not_starve_an_older_one(hall, concurrency):
+    hall = hall(concurrency=concurrency)
+    streaming = threading.Event()
+    supply = iter(range(3000))
+
+    def three_rounds(control):
+        streaming.wait(30)
+        while control.rounds < 3:
+            control.check()
+        return next(supply, None)
+
+    def send_the_next(_):
+        if not older.done() and next(supply, None) is not None:
+            hall.send(send_the_next)
+
+    older = hall.send(three_rounds)
+    for _ in range(8):
+        hall.send(send_the_next)
+    streaming.set()
+    assert older.result(60) is not None, "it ran only once the stream had dried up"
+    wait_until(lambda: not hall.scheduler.held.total())
+
+
 def test_a_request_that_was_only_kept_waiting_does_not_count_as_long(hall, monkeypatch):
     monkeypatch.setattr("downslope.api.admission.IDLE_FACTOR", 10**6)
 

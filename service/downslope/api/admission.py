@@ -89,12 +89,16 @@ class Admission(Control):
         """When it is stopped. This is later than `deadline`, at which runs end with a result."""
         self._past_turn_seconds = 0.0
 
-    def rank(self, now: float) -> tuple[float, float]:
+    def rank(self, now: float, by_waiting: bool) -> tuple[float, float]:
         """Return a key by which one owner's requests are sorted for a turn, lowest first.
 
-        Within a round the oldest goes first, so that under overload some requests finish, rather
-        than all of them nearly.
+        The lowest round goes first, and within it the oldest request, so that under overload some
+        requests finish, rather than all of them nearly. With `by_waiting`, the request goes first
+        that has waited longest for each round that it has begun.
         """
+        if by_waiting:
+            waited = now - self._queued_at - self._past_turn_seconds
+            return -waited / (self.rounds + 1), self._queued_at
         if self.lock or now >= self.deadline:  # Others wait for it, or it only has to reply.
             return min(self.rounds, LONG_ROUND), self._queued_at
         return self.rounds, self._queued_at

@@ -8,6 +8,10 @@ Nobody has to guess what a request will cost. Its computing time is counted in *
 times as long as the last, and a free turn goes to the request in the lowest round. So short
 requests pass long ones, as in an operating system's multilevel feedback queue. Fairness between
 owners, which stand for API keys, comes before that: the owner with the fewest turns goes first.
+
+That alone would let a steady stream of short requests starve a longer one. So each owner also has
+one *favoured* turn, which goes to the request that has waited most. The owner holds at most one
+at a time, and never gets two in a row.
 """
 
 import os
@@ -15,6 +19,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import Future
+from weakref import WeakValueDictionary
 
 from downslope.api.admission import Admission, busy
 from downslope.settings import MIB, Settings
@@ -41,6 +46,8 @@ class Scheduler:
         self.queued: dict[Admission, Future[None]] = {}
         """The waiting requests in order of asking, each with a future that ends its wait."""
         self._last_turn_at: dict[str | None, float] = {}
+        self._favoured: WeakValueDictionary[str | None, Admission] = WeakValueDictionary()
+        """Who had each owner's favoured turn. If the owner is absent, its next turn is favoured."""
 
     def admit(self, owner: str | None, could_be_job: bool = False) -> Admission:
         """Admit a request, unless its owner's queue is so slow that it would wait in vain."""
@@ -61,6 +68,11 @@ class Scheduler:
                 if chosen is None:
                     return
                 self._last_turn_at[chosen.owner] = time.monotonic()
+                favoured = self._favoured.get(chosen.owner)
+                if favoured is None and chosen.rounds:
+                    self._favoured[chosen.owner] = chosen
+                elif favoured and favoured not in self.running:
+                    del self._favoured[chosen.owner]
                 self.running.add(chosen)
                 self.queued.pop(chosen).set_result(None)
 
@@ -71,7 +83,8 @@ class Scheduler:
 
         def rank(admission: Admission) -> tuple[float, ...]:
             owner = admission.owner
-            return turns[owner], self._last_turn_at.get(owner, 0), *admission.rank(now)
+            own_rank = admission.rank(now, by_waiting=owner not in self._favoured)
+            return turns[owner], self._last_turn_at.get(owner, 0), *own_rank
 
         return sorted(self.queued, key=rank)
 

@@ -21,6 +21,7 @@ from pydantic import (
 )
 
 from downslope.errors import InvalidInputError
+from downslope.threads import usable_cores
 
 MIB = 2**20
 GIB = 2**30
@@ -81,7 +82,7 @@ class Settings(BaseModel):
     job_time_limit: PositiveFloat = 3600.0
 
     # What all requests share.
-    concurrency: PositiveInt = Field(default_factory=lambda: max(4, os.cpu_count() or 1))
+    concurrency: PositiveInt = Field(default_factory=lambda: max(4, usable_cores()))
     max_wait_seconds: PositiveFloat = 15.0
     stall_seconds: PositiveFloat = 30.0
     memory_budget_bytes: PositiveInt = 4 * GIB
@@ -95,7 +96,7 @@ class Settings(BaseModel):
     # Jobs.
     database_url: Annotated[SecretStr, AfterValidator(_check_database_url)] | None = None
     embedded_worker: bool = True
-    job_concurrency: PositiveInt = Field(default_factory=lambda: os.cpu_count() or 1)
+    job_concurrency: PositiveInt = Field(default_factory=usable_cores)
     max_queued_jobs: PositiveInt = 1000
     max_job_watchers: NonNegativeInt = 128
     job_attempts: PositiveInt = 5

@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -97,6 +98,12 @@ def test_a_number_out_of_range_is_refused_before_anything_starts(line, tmp_path)
     )
     assert done.returncode == 2
     assert f"not {command[-1]}" in done.stderr
+
+
+def test_the_default_concurrency_counts_the_cores_that_the_process_may_use(monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 2, 4, 6, 8, 10}, raising=False)
+    assert (Settings().concurrency, Settings().job_concurrency) == (6, 6)
 
 
 def test_the_manual_lists_every_setting():

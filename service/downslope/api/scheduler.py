@@ -14,7 +14,6 @@ one *favoured* turn, which goes to the request that has waited most. The owner h
 at a time, and never gets two in a row.
 """
 
-import os
 import threading
 import time
 from collections import Counter
@@ -23,8 +22,9 @@ from weakref import WeakValueDictionary
 
 from downslope.api.admission import Admission, busy
 from downslope.settings import MIB, Settings
+from downslope.threads import usable_cores
 
-CORES = os.cpu_count() or 1
+CORES = usable_cores()
 ASIDE_SECONDS = 0.25
 """For how long at most the older requests stand aside for a single new one."""
 

@@ -9,7 +9,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from downslope.settings import Settings
-from tests.jobs.calls import QUICK, ended, refusal, submit, upload
+from tests.jobs.calls import ENDLESS, QUICK, ended, refusal, submit, under_way, upload
 from tests.servers import connect, environment, free_port, wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -98,6 +98,17 @@ def test_a_number_out_of_range_is_refused_before_anything_starts(line, tmp_path)
     )
     assert done.returncode == 2
     assert f"not {command[-1]}" in done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("fleet", ["sqlite"], indirect=True)
+def test_the_pipe_that_the_embedded_worker_reads_is_nobodys_standard_input(fleet):
+    api = fleet.api().ready()
+    under_way(api.client, submit(api.client, ENDLESS))
+    (worker,) = api.running("--attached")
+    family = [worker, *worker.children(recursive=True)]
+    assert set(api.fits()) < set(family)
+    assert {str(Path(f"/proc/{each.pid}/fd/0").readlink()) for each in family} == {os.devnull}
 
 
 def test_the_default_concurrency_counts_the_cores_that_the_process_may_use(monkeypatch):

@@ -19,7 +19,9 @@ def codes(client):
 
 @pytest.mark.parametrize("fleet", ["sqlite"], indirect=True)
 def test_the_service_outlives_its_temporary_files_and_names_the_loss_of_its_data(fleet):
-    client, data = fleet.api(job_attempts=1).ready().client, fleet.folder / "data"
+    api = fleet.api(job_attempts=1).ready()
+    client = api.client
+    data = fleet.folder / "data"
     under_way(client, endless := submit(client, ENDLESS))
     for folder in {path for path in fleet.folder.iterdir() if path.is_dir()} - {data}:
         shutil.rmtree(folder)
@@ -46,6 +48,10 @@ def test_the_service_outlives_its_temporary_files_and_names_the_loss_of_its_data
     wait_until(lambda: client.get("/readyz").is_success)
     assert client.get(endless).json()["status"] == "cancelled"
     assert ended(client, submit(client, QUICK))["status"] == "succeeded"
+
+    api.family()  # After its restarts, the worker still ends with the service.
+    api.process.kill()
+    wait_until(lambda: not api.family())
 
 
 def test_an_old_sqlite_is_named(idle, monkeypatch):

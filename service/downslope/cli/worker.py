@@ -7,6 +7,7 @@ import shutil
 import signal
 import sys
 import threading
+from pathlib import Path
 
 from downslope.cli.serve import LOGGING, port
 from downslope.errors import InvalidInputError
@@ -42,11 +43,19 @@ def _work(options: argparse.Namespace) -> int:
     if options.metrics_port is not None:
         _serve_metrics(options.metrics_host, options.metrics_port)
     worker = Worker(settings)
+    if options.attached:
+        # On Windows, a Python child hangs as it starts if its standard input is a pipe that a
+        # thread of its parent is reading. So the pipe moves to a descriptor that is not inherited.
+        pipe = os.dup(0)
+        with Path(os.devnull).open() as nothing:
+            os.dup2(nothing.fileno(), 0)
 
     def leave() -> None:
         """End or restart the process now. An orderly exit would wait for unfinished jobs."""
         shutil.rmtree(get_temp_dir(), ignore_errors=True)
         if worker.needs_restart:
+            if options.attached:
+                os.dup2(pipe, 0)
             os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
         os._exit(0)
 
@@ -55,8 +64,8 @@ def _work(options: argparse.Namespace) -> int:
         worker.needs_restart = False
         threading.Timer(seconds + LAST_SECONDS, leave).start()
 
-    def stop_when_input_closes() -> None:
-        while os.read(sys.stdin.fileno(), 1024):
+    def stop_when_pipe_closes() -> None:
+        while os.read(pipe, 1024):
             pass
         stop(0)
 
@@ -67,7 +76,7 @@ def _work(options: argparse.Namespace) -> int:
     signal.signal(signal.SIGINT, on_signal)
     signal.signal(signal.SIGTERM, on_signal)
     if options.attached:
-        threading.Thread(target=stop_when_input_closes, daemon=True).start()
+        threading.Thread(target=stop_when_pipe_closes, daemon=True).start()
     worker.run()
     leave()
     return 0

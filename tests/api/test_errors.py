@@ -1,3 +1,5 @@
+import errno
+import io
 import json
 
 import pytest
@@ -239,3 +241,19 @@ def test_histories_shrink_to_the_response_limit(serve):
     )
     problem(client.post("/v1/fit", json=request | {"history": {"every": 1}}), 422)
     problem(client.post("/v1/synthetic", json={"rows": 1501}), 422)
+
+
+@pytest.mark.parametrize("rows", [2, 5000])  # The smaller reply fails only when it is flushed.
+def test_a_csv_reply_on_a_full_disk_is_a_507(serve, monkeypatch, rows):
+    class Full(io.BytesIO):
+        def write(self, data):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    client = serve()
+    request = {"dataset": {"x": [1, 2, 3], "y": [3, 5, 8]}, "predict": {"x": list(range(rows))}}
+    with monkeypatch.context() as patch:
+        patch.setattr("downslope.api.store.disk.Disk.scratch", lambda _: io.BufferedRandom(Full()))
+        refused = client.post("/v1/fit", json=request, headers={"Accept": "text/csv"})
+    assert (refused.status_code, refused.json()["code"]) == (507, "disk_full")
+    served = client.post("/v1/fit", json=request, headers={"Accept": "text/csv"})
+    assert len(served.text.splitlines()) == 1 + rows

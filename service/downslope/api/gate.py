@@ -117,7 +117,8 @@ class Gate:
 
         def task(body: bytearray, context: Context) -> BinaryIO:
             disk = self.workspace.tables.disk
-            with ExitStack() as on_failure, disk.reporting_failures():
+            # On a full disk, closing the file fails too, so that must be reported as well.
+            with disk.reporting_failures(), ExitStack() as on_failure:
                 file = on_failure.enter_context(disk.scratch())
                 write_csv(decode(body, model), context, file)
                 file.flush()

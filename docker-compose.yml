@@ -18,7 +18,8 @@ x-downslope: &downslope
       FAST: ${FAST:-}
   init: true
   restart: unless-stopped
-  stop_grace_period: 60s
+  # The drain, twice the time limit and 5 s make 65 s.
+  stop_grace_period: 70s
 
 x-fleet: &fleet
   <<: *downslope

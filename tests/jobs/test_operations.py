@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from downslope.settings import Settings
@@ -115,6 +116,15 @@ def test_the_default_concurrency_counts_the_cores_that_the_process_may_use(monke
     monkeypatch.setattr(os, "cpu_count", lambda: 64)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 2, 4, 6, 8, 10}, raising=False)
     assert (Settings().concurrency, Settings().job_concurrency) == (6, 6)
+
+
+def test_compose_allows_each_container_the_time_that_it_needs_to_stop():
+    services = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
+    del services["postgres"]
+    for service in services.values():
+        drain = float(service["environment"]["DOWNSLOPE_DRAIN_SECONDS"])
+        allowed = float(service["stop_grace_period"].removesuffix("s"))
+        assert allowed >= drain + 2 * Settings().time_limit + 5
 
 
 def test_the_manual_lists_every_setting():

@@ -14,7 +14,7 @@ from downslope.control import CancelledError, Control, using
 from downslope.errors import DownslopeError, InvalidInputError
 from downslope.schemas.tables import ReadOptions
 from downslope.settings import MIB, Settings
-from downslope.tables.limits import STRIDE
+from downslope.tables.limits import BATCH_SIZE
 from downslope.tables.read import read_table
 from downslope.tables.records import table_from_records
 from downslope.tables.values import inference
@@ -121,8 +121,8 @@ def test_reading_many_different_texts_can_be_stopped(monkeypatch):
 
     monkeypatch.setattr(inference, "read_cell", read_cell)
     with using(control), pytest.raises(CancelledError):
-        table_from_records([{"x": f"${row}"} for row in range(3 * STRIDE)], "/r")
-    assert len(cells_read) < 2 * STRIDE
+        table_from_records([{"x": f"${row}"} for row in range(3 * BATCH_SIZE)], "/r")
+    assert len(cells_read) < 2 * BATCH_SIZE
 
 
 VALUES = np.random.default_rng(0).normal(size=100_000)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from downslope import control
 from downslope.errors import InvalidInputError
 from downslope.schemas.tables import ReadOptions
 from downslope.tables.doubts import among
@@ -19,7 +20,7 @@ from downslope.tables.layout.rows import (
     drop_totals,
 )
 from downslope.tables.layout.second_tables import beside_the_table, check_one_table
-from downslope.tables.limits import Meter, Paced
+from downslope.tables.limits import CancellableList, Limits
 from downslope.tables.names import NameIndex, unique_names
 from downslope.tables.spellings import find_spellings
 from downslope.tables.table import WHOLE_NUMBERS, Column, Shown, Table
@@ -44,12 +45,12 @@ _MOST_STRAYS = 100
 _WHOLE_NUMBER = re.compile(r"[+-]?\d{1,300}", re.ASCII)
 
 
-def build_table(grid: Grid, options: ReadOptions, meter: Meter) -> Table:
+def build_table(grid: Grid, options: ReadOptions, limits: Limits) -> Table:
     """Fills in `grid.numbers`, which becomes the table's."""
     # What remains to be done is mostly passes over the distinct values of each column that is not plain numbers.
-    meter.reserve(250 * sum(len(cells.values) for cells in grid.spelled.values()))
-    grid.spelled = {
-        at: Cells(Paced(cells.values, meter), cells.codes) for at, cells in grid.spelled.items()
+    control.reserve(250 * sum(len(cells.values) for cells in grid.cells.values()))
+    grid.cells = {
+        at: Cells(CancellableList(cells.values), cells.codes) for at, cells in grid.cells.items()
     }
     labels = grid.labels or [""] * len(grid.numbers)
     names = unique_names(labels)
@@ -61,20 +62,20 @@ def build_table(grid: Grid, options: ReadOptions, meter: Meter) -> Table:
     typed = {at for at, kind in grid.types.items() if kind == "text" and at not in forms}
     as_text = typed | {index.find(name) for name in options.text_columns}
     _apply(grid, options)
-    for at in as_text - grid.spelled.keys():
-        grid.spelled[at] = _numbers_as_cells(grid, at)
-    for at in grid.texts - as_text - forms.keys():
-        cells = grid.spelled[at]
+    for at in as_text - grid.cells.keys():
+        grid.cells[at] = _numbers_as_cells(grid, at)
+    for at in grid.declared_texts - as_text - forms.keys():
+        cells = grid.cells[at]
         if _are_codes(names[at], cells):
             as_text.add(at)
             values = ["" if is_missing(cell, "number") else cell for cell in cells.values]
-            grid.spelled[at] = Cells(values, cells.codes)
+            grid.cells[at] = Cells(values, cells.codes)
 
-    unread = {at: cells for at, cells in grid.spelled.items() if at not in as_text}
+    unread = {at: cells for at, cells in grid.cells.items() if at not in as_text}
     readings = {
         at: found for at in unread if (found := read_values(unread[at], options, forms.get(at)))
     }
-    proven = {*grid.marks, *(found.proven for found in readings.values())}
+    proven = {*grid.decimal_marks, *(found.proven for found in readings.values())}
     unproven = {
         at: found
         for at, found in readings.items()
@@ -83,11 +84,11 @@ def build_table(grid: Grid, options: ReadOptions, meter: Meter) -> Table:
     marks = proven & set(DECIMAL_MARKS)
     mark = options.decimal_mark or (marks.pop() if len(marks) == 1 else None)
     types = [
-        "text" if at in grid.spelled else grid.types.get(at, "number") for at in range(len(names))
+        "text" if at in grid.cells else grid.types.get(at, "number") for at in range(len(names))
     ]
     for at in readings:
         readings[at] = settle(grid, at, readings[at], proven)
-        grid.numbers[at], types[at] = readings[at].values[grid.spelled[at].codes], readings[at].type
+        grid.numbers[at], types[at] = readings[at].values[grid.cells[at].codes], readings[at].type
     gaps = tuple(
         number
         for word in options.na_values
@@ -108,12 +109,12 @@ def build_table(grid: Grid, options: ReadOptions, meter: Meter) -> Table:
 
     columns = []
     for at, name in enumerate(names):
-        meter.tick()
+        control.check()
         if at in readings:
             column = value_column(grid, at, name, readings[at], forms.get(at))
-        elif at in grid.spelled:
+        elif at in grid.cells:
             column = text_column(
-                grid, at, name, meter.settings.max_columns, as_written=at in as_text
+                grid, at, name, limits.settings.max_columns, as_written=at in as_text
             )
         else:
             column = Column(name, types[at])
@@ -122,7 +123,7 @@ def build_table(grid: Grid, options: ReadOptions, meter: Meter) -> Table:
         if (gaps or mark) and column.type == "number":
             column = replace(column, gaps=tuple(filter(math.isfinite, gaps)), mark=mark)
         column = _surveyed(grid, at, column, forms.get(at))
-        if spellings := find_spellings(grid, at, column, meter.settings.max_columns):
+        if spellings := find_spellings(grid, at, column, limits.settings.max_columns):
             column = replace(column, spellings=spellings)
         columns.append(column)
     columns = beside_the_table(grid, columns)
@@ -140,10 +141,12 @@ def build_table(grid: Grid, options: ReadOptions, meter: Meter) -> Table:
     extras = {}
     for at in kept:
         for kind, extra in find_extras(grid, at, columns[at], unproven.get(at)).items():
-            meter.reserve(extra.nbytes)
+            control.reserve(extra.nbytes)
             extras[names[at], kind] = extra
     numbers = grid.numbers[: len(kept)] if kept[-1] == len(kept) - 1 else grid.numbers[kept]
-    return Table(tuple(columns[at] for at in kept), numbers.T, doubts, notes, grid.bends(), extras)
+    return Table(
+        tuple(columns[at] for at in kept), numbers.T, doubts, notes, grid.line_anchors(), extras
+    )
 
 
 def _numbers_as_cells(grid: Grid, at: int) -> Cells:
@@ -175,14 +178,14 @@ def _apply(grid: Grid, options: ReadOptions) -> None:
     if not len(grid.lines):  # The format has no lines, so its rows are counted.
         grid.lines, grid.line_word = np.arange(1, grid.rows + 1), ""
         if options.skip_rows:
-            grid.keep(np.flatnonzero(~among(grid.lines, options.skip_rows)))
+            grid.keep_rows(np.flatnonzero(~among(grid.lines, options.skip_rows)))
     if not grid.rows:
         raise no_rows()
     if grid.line_word:
         drop_footnotes(grid)
     if words := {tidy(word) for word in options.na_values}:
-        for at, cells in grid.spelled.items():
-            grid.spelled[at] = Cells(
+        for at, cells in grid.cells.items():
+            grid.cells[at] = Cells(
                 ["" if label(cell) in words else cell for cell in cells.values], cells.codes
             )
 
@@ -191,7 +194,7 @@ def _blank_numbers(grid: Grid, at: int, found: Values | None, gaps: tuple[float,
     """A number in `na_values` is a gap however it is spelled."""
     grid.numbers[at, np.isin(grid.numbers[at], gaps)] = np.nan
     for code in np.flatnonzero(np.isin(found.values, gaps)) if found else ():
-        grid.spelled[at].values[code] = ""
+        grid.cells[at].values[code] = ""
 
 
 def _surveyed(grid: Grid, at: int, column: Column, form: str | None) -> Column:
@@ -200,7 +203,7 @@ def _surveyed(grid: Grid, at: int, column: Column, form: str | None) -> Column:
     least, greatest = values.min(), values.max()
     if np.isnan(least):
         gaps = np.isnan(values)
-        missing = column.missing if at in grid.spelled else int(gaps.sum())
+        missing = column.missing if at in grid.cells else int(gaps.sum())
         column = replace(column, missing=missing, first_missing=grid.spot(int(gaps.argmax()), at))
         least, greatest = np.fmin.reduce(values), np.fmax.reduce(values)
     if least < 0:

@@ -20,14 +20,14 @@ def find_extras(grid: Grid, at: int, column: Column, unproven: Values | None) ->
     `unproven` has the column's readings, if nothing in the file proves one of them.
     """
     extras = {}
-    cells = grid.spelled.get(at)
+    cells = grid.cells.get(at)
     if unproven is not None and cells is not None:
         for convention, values in unproven.by_convention.items():
             extras[convention] = values[cells.codes]
     if column.spellings:
         extras[SPELLINGS] = spelling_codes(grid, at, column)
     if column.type == "date":
-        offsets = grid.offsets.get(at)
+        offsets = grid.utc_offsets.get(at)
         if cells is not None:
             offsets = np.array([utc_offset(cell) for cell in cells.values])[cells.codes]
         if offsets is not None and offsets.any():
@@ -44,7 +44,7 @@ def find_extras(grid: Grid, at: int, column: Column, unproven: Values | None) ->
 
 def _spelled_ids(grid: Grid, at: int, column: Column) -> Floats | None:
     """Number the column's spellings, unless its values already tell them apart."""
-    cells = grid.spelled[at]
+    cells = grid.cells[at]
     values = np.full(len(cells.values), np.nan)
     values[cells.codes] = grid.numbers[at]
     read = values[~np.isnan(values)]

@@ -29,7 +29,7 @@ from downslope.tables.formats.text import Text
 from downslope.tables.formats.workbook import read_workbook
 from downslope.tables.grid import Grid
 from downslope.tables.layout.header import no_rows
-from downslope.tables.limits import Meter, OnProgress, check_unpacked, damaged
+from downslope.tables.limits import Limits, OnProgress, damaged, report_progress, reporting_to
 from downslope.tables.table import Table
 
 _SHEET_OPTIONS = {"sheet", "header_row"}
@@ -50,11 +50,11 @@ def read_table(
     progress: OnProgress = lambda share: None,
 ) -> tuple[Table, FileFormat]:
     """`file` must be seekable. `scratch` opens a temporary file, to decompress into."""
-    meter = Meter(settings, progress, sent=file.seek(0, 2))
-    check_unpacked(file.tell(), settings)
-    with ExitStack() as stack:
-        grid, found = _read_packed(file, options, meter, lambda: stack.enter_context(scratch()))
-    table = _built(grid, found.type, options, meter)
+    limits = Limits(settings, file.seek(0, 2))
+    limits.check_unpacked(file.tell())
+    with reporting_to(progress), ExitStack() as stack:
+        grid, found = _read_packed(file, options, limits, lambda: stack.enter_context(scratch()))
+    table = _built(grid, found.type, options, limits)
     conventions = {(column.convention or "").partition(" ")[0] for column in table.columns}
     marks = [name for name, mark in (("point", "."), ("comma", ",")) if mark in conventions]
     orders = [order for order in ("dmy", "mdy", "ymd") if order in conventions]
@@ -72,11 +72,11 @@ def table_from_frame(frame: object, options: ReadOptions, settings: Settings) ->
 
     The levels of a pandas index that have a name become columns, and the others are not read.
     """
-    meter = Meter(settings)
-    return _built(read_frame(frame, meter), "a data frame", options, meter)
+    limits = Limits(settings)
+    return _built(read_frame(frame, limits), "a data frame", options, limits)
 
 
-def _built(grid: Grid, kind: str, options: ReadOptions, meter: Meter) -> Table:
+def _built(grid: Grid, kind: str, options: ReadOptions, limits: Limits) -> Table:
     given = options.model_dump(exclude_defaults=True).keys() & set().union(
         *_LAYOUT_OPTIONS.values()
     )
@@ -88,11 +88,11 @@ def _built(grid: Grid, kind: str, options: ReadOptions, meter: Meter) -> Table:
         )
     if not grid.rows:
         raise no_rows()
-    return build_table(grid, options, meter)
+    return build_table(grid, options, limits)
 
 
 def _read_packed(
-    file: BinaryIO, options: ReadOptions, meter: Meter, scratch: Callable[[], BinaryIO]
+    file: BinaryIO, options: ReadOptions, limits: Limits, scratch: Callable[[], BinaryIO]
 ) -> tuple[Grid, FileFormat]:
     """Unwrap one gzip and one zip, in either order. What is still packed then is a workbook, or is refused."""
     layers: list[str] = []
@@ -101,7 +101,7 @@ def _read_packed(
         while not workbook:
             if _start(file).startswith(GZIP) and "gzip" not in layers:
                 layers.append("gzip")
-                file = unpack(gzip.GzipFile(fileobj=file, mode="rb"), scratch(), meter)
+                file = unpack(gzip.GzipFile(fileobj=file, mode="rb"), scratch(), limits)
             elif _start(file).startswith(ZIP):
                 archive = open_zip(file)
                 if kinds := [WORKBOOKS[name] for name in archive.namelist() if name in WORKBOOKS]:
@@ -110,7 +110,7 @@ def _read_packed(
                     break
                 else:
                     layers.append("zip")
-                    file = unpack(archive.open(only_table(archive)), scratch(), meter)
+                    file = unpack(archive.open(only_table(archive)), scratch(), limits)
             elif _start(file).startswith(b"\xd0\xcf\x11\xe0"):
                 workbook = "xls", file.seek(0, 2)
             else:
@@ -120,22 +120,22 @@ def _read_packed(
             "compressed file", "Save it again, and with curl use --data-binary, not -d."
         ) from error
     grid, found = (
-        read_workbook(file, *workbook, options, meter)
+        read_workbook(file, *workbook, options, limits)
         if workbook
-        else _read_plain(file, options, meter)
+        else _read_plain(file, options, limits)
     )
     return grid, found.model_copy(update={"compression": layers[0] if layers else None})
 
 
-def _read_plain(file: BinaryIO, options: ReadOptions, meter: Meter) -> tuple[Grid, FileFormat]:
+def _read_plain(file: BinaryIO, options: ReadOptions, limits: Limits) -> tuple[Grid, FileFormat]:
     start = _start(file)
     if start.startswith(b"PAR1") and not start[4:5].isalnum() and start[4:5] not in b',;\t |_"':
-        return read_parquet(file, meter), FileFormat(type="parquet")
+        return read_parquet(file, limits), FileFormat(type="parquet")
     if start.startswith(b"\x93NUMPY"):
-        return read_npy(file, meter), FileFormat(type="npy")
+        return read_npy(file, limits), FileFormat(type="npy")
     refuse_foreign(start)
-    text = Text(file, options.encoding, meter.tick)
-    return read_json(text, meter) if is_json(text) else read_delimited(text, options, meter)
+    text = Text(file, options.encoding, report_progress)
+    return read_json(text, limits) if is_json(text) else read_delimited(text, options, limits)
 
 
 def _start(file: BinaryIO) -> bytes:

@@ -13,7 +13,7 @@ from downslope.tables.values.cells import Nested, is_missing, label
 
 def find_spellings(grid: Grid, at: int, column: Column, most: int) -> tuple[str, ...]:
     """Return a column's distinct cells as written, if it has words among at most `most` values."""
-    cells = grid.spelled.get(at)
+    cells = grid.cells.get(at)
     if column.type == "text" or not column.doubts or not cells or len(cells.values) > most:
         return ()
     if np.isnan(grid.numbers[at]).sum() == column.missing:
@@ -26,7 +26,7 @@ def find_spellings(grid: Grid, at: int, column: Column, most: int) -> tuple[str,
 
 def spelling_codes(grid: Grid, at: int, column: Column) -> Floats:
     """Return each row's place in `column.spellings`, or NaN if it is missing."""
-    cells = grid.spelled[at]
+    cells = grid.cells[at]
     code_of = {text: code for code, text in enumerate(column.spellings)}
     codes = np.array([code_of.get(label(cell), np.nan) for cell in cells.values], np.float64)
     return codes[cells.codes]

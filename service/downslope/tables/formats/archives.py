@@ -6,10 +6,11 @@ import zipfile
 import zlib
 from typing import IO, Any, BinaryIO, cast
 
+from downslope import control
 from downslope.errors import InvalidInputError
 from downslope.schemas.tables import FileKind
 from downslope.settings import MIB
-from downslope.tables.limits import Meter, check_unpacked
+from downslope.tables.limits import Limits
 from downslope.wording import quoted_list
 
 GZIP, ZIP = b"\x1f\x8b", b"PK\x03\x04"
@@ -75,10 +76,10 @@ def only_table(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     return tables[0]
 
 
-def unpack(source: IO[bytes] | gzip.GzipFile, target: BinaryIO, meter: Meter) -> BinaryIO:
+def unpack(source: IO[bytes] | gzip.GzipFile, target: BinaryIO, limits: Limits) -> BinaryIO:
     with source:
         while block := source.read(MIB):
-            check_unpacked(target.tell() + len(block), meter.settings)
+            limits.check_unpacked(target.tell() + len(block))
             target.write(block)
-            meter.tick()
+            control.check()
     return target

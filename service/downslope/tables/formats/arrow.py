@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from downslope.tables.limits import STRIDE, Meter
+from downslope import control
+from downslope.tables.limits import BATCH_SIZE, Limits
 from downslope.tables.table import Floats
 from downslope.tables.values.cells import Cell, Cells, as_cell, tidy
 
@@ -26,17 +27,19 @@ def without_views(array: pa.Array) -> pa.Array:
     return array.cast(_VIEWS[str(array.type)]) if str(array.type) in _VIEWS else array
 
 
-def cells_of(column: pa.ChunkedArray, meter: Meter) -> Cells:
+def cells_of(column: pa.ChunkedArray, limits: Limits) -> Cells:
     """Only the distinct values become Python objects. A null is an empty cell."""
     encoded = (
         column.cast(pa.large_string()) if pa.types.is_string(column.type) else column
     ).dictionary_encode()
     encoded = encoded.combine_chunks()
-    meter.reserve(8 * len(encoded) + 2 * encoded.dictionary.nbytes + 100 * len(encoded.dictionary))
+    control.reserve(
+        8 * len(encoded) + 2 * encoded.dictionary.nbytes + 100 * len(encoded.dictionary)
+    )
     values: list[Cell] = []
-    for start in range(0, len(encoded.dictionary), STRIDE):
-        meter.tick()
-        words = encoded.dictionary.slice(start, STRIDE)
+    for start in range(0, len(encoded.dictionary), BATCH_SIZE):
+        control.check()
+        words = encoded.dictionary.slice(start, BATCH_SIZE)
         are_texts = pa.types.is_large_string(words.type) and not words.null_count
         values += (
             map(tidy, words.to_pylist())

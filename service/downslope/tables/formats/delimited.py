@@ -11,6 +11,7 @@ from typing import cast
 import numpy as np
 import pyarrow as pa
 
+from downslope import control
 from downslope.errors import InvalidInputError
 from downslope.schemas.tables import FileFormat, ReadOptions
 from downslope.tables.doubts import among, layout_question
@@ -28,7 +29,7 @@ from downslope.tables.layout.header import (
     is_value,
     no_rows,
 )
-from downslope.tables.limits import Meter
+from downslope.tables.limits import Limits
 from downslope.tables.names import NameIndex, unique_names
 from downslope.tables.table import Floats
 from downslope.tables.values.cells import MISSING, Cells, type_of
@@ -43,7 +44,7 @@ _PROSE_ROWS = 40
 _LINE_FEED, _QUOTE = b'\n"'
 
 
-def read_delimited(text: Text, options: ReadOptions, meter: Meter) -> tuple[Grid, FileFormat]:
+def read_delimited(text: Text, options: ReadOptions, limits: Limits) -> tuple[Grid, FileFormat]:
     start = next(text.blocks(), b"\n")
     if start.count(b"\0", 0, 4096) > min(len(start), 4096) / 4:
         raise InvalidInputError(
@@ -61,7 +62,7 @@ def read_delimited(text: Text, options: ReadOptions, meter: Meter) -> tuple[Grid
             code="unsupported_format",
             remedy="Send the table alone, as CSV.",
         )
-    meter.check_table(0, max((len(row.cells) for row in head), default=0))
+    limits.check_table(0, max((len(row.cells) for row in head), default=0))
     layout = find_layout(head, options, spaced=dialect.field is not None)
     body = [row for row in head if row.line >= layout.first_data_line and not is_comment(row.cells)]
     labels, width, fields = _shape(layout, body, dialect, start, options)
@@ -73,7 +74,7 @@ def read_delimited(text: Text, options: ReadOptions, meter: Meter) -> tuple[Grid
     mark = options.decimal_mark or (min(likely) if len(likely) == 1 else None)
     reader = BlockReader(dialect, width, fields, mark, frozenset(spelled), options)
 
-    grid, failed = _gather(text, reader, layout.first_data_line, meter)
+    grid, failed = _gather(text, reader, layout.first_data_line, limits)
     whole = {at: cells for at, cells in _whole_numbers(body, width) if at not in spelled | failed}
     failed |= {at for at, cells in whole.items() if _may_hide_a_spelling(cells, grid.numbers[at])}
     if (
@@ -81,9 +82,9 @@ def read_delimited(text: Text, options: ReadOptions, meter: Meter) -> tuple[Grid
     ):  # These columns began as plain numbers. The earlier cells are needed as they were written.
         del grid
         reader = replace(reader, text_columns=reader.text_columns | failed)
-        grid, _ = _gather(text, reader, layout.first_data_line, meter)
-    grid.padded = {at: cell for at, cells in whole.items() if (cell := first_padded(cells))}
-    grid.labels, grid.marks, grid.point_is_usual = (
+        grid, _ = _gather(text, reader, layout.first_data_line, limits)
+    grid.zero_padded = {at: cell for at, cells in whole.items() if (cell := first_padded(cells))}
+    grid.labels, grid.decimal_marks, grid.point_is_usual = (
         labels,
         frozenset(marks),
         dialect.name != "semicolon",
@@ -201,23 +202,23 @@ def _may_hide_a_spelling(first: Sequence[str], values: Floats) -> bool:
 
 
 def _gather(
-    text: Text, reader: BlockReader, first_line: int, meter: Meter
+    text: Text, reader: BlockReader, first_line: int, limits: Limits
 ) -> tuple[Grid, set[int]]:
     """The grid, and the columns that it lacks because they were wrongly expected to be plain numbers."""
-    numbers, most_rows = np.empty((reader.width, 0)), meter.settings.max_cells // reader.width
+    numbers, most_rows = np.empty((reader.width, 0)), limits.settings.max_cells // reader.width
     texts: dict[int, list[pa.Array]] = {at: [] for at in reader.text_columns}
     failed: set[int] = set()
     short_lines: dict[int, int] = {}
     broken_lines: dict[int, int] = {}
     lines, rows, comments = [], 0, 0
-    for piece, share in ahead(_tasks(text, reader, first_line, meter), _THREADS, in_line=1):
+    for piece, share in ahead(_tasks(text, reader, first_line, limits), _THREADS, in_line=1):
         end = rows + len(piece.lines)
         if end > numbers.shape[1]:
             # Room for the rows expected in the whole file, and plenty more if that guess has already failed once.
             expected = (
                 min(int((1.5 if rows else 1.1) * end / share), most_rows) if share < 1 else end
             )
-            meter.reserve(
+            control.reserve(
                 8 * (reader.width + 4) * max(end, expected)
             )  # With the lines, and room to work.
             numbers, full = np.empty((reader.width, max(end, expected))), numbers
@@ -226,7 +227,7 @@ def _gather(
         for at, values in piece.numbers.items():
             numbers[at, rows:end] = values
         for at, cells in piece.texts.items():
-            meter.reserve(cells.nbytes)
+            control.reserve(cells.nbytes)
             texts[at].append(cells)
         failed |= set(range(reader.width)) - piece.numbers.keys() - piece.texts.keys()
         lines.append(piece.lines)
@@ -245,8 +246,8 @@ def _gather(
     )
     if failed:
         return grid, failed
-    grid.spelled = {
-        at: cells_of(pa.chunked_array(texts.pop(at), pa.string()), meter) for at in sorted(texts)
+    grid.cells = {
+        at: cells_of(pa.chunked_array(texts.pop(at), pa.string()), limits) for at in sorted(texts)
     }
     if comments:
         grid.notes.append(f"Skipped {counted(comments, 'comment line')} among or under the rows.")
@@ -254,13 +255,13 @@ def _gather(
 
 
 def _tasks(
-    text: Text, reader: BlockReader, first_line: int, meter: Meter
+    text: Text, reader: BlockReader, first_line: int, limits: Limits
 ) -> Iterator[Callable[[], tuple[Piece, float]]]:
     """Each gives a block's columns, and the share of the file that is read by its end."""
     rows = 0
     for block in _row_blocks(text, reader.dialect, first_line):
         rows += len(block.lines)
-        meter.check_table(rows, reader.width)
+        limits.check_table(rows, reader.width)
         yield partial(
             lambda block, share: (reader.read(block), share), block, text.file.tell() / text.size
         )

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from downslope import control
 from downslope.errors import InvalidInputError
 from downslope.tables.formats.arrow import (
     cells_of,
@@ -20,18 +21,18 @@ from downslope.tables.formats.arrow import (
 )
 from downslope.tables.formats.pandas_frames import arrow_of
 from downslope.tables.grid import Grid
-from downslope.tables.limits import STRIDE, Meter, check_unpacked
+from downslope.tables.limits import BATCH_SIZE, Limits, report_progress
 from downslope.tables.table import WHOLE_NUMBERS, Floats
 from downslope.tables.values.cells import Cells, as_cell, label, tidy
 
-ROWS_AT_ONCE = 2 * STRIDE
+ROWS_AT_ONCE = 2 * BATCH_SIZE
 INDEX_NOTE = "The rows' labels are not read, since the index has no name. To fit on them, call reset_index first."
 
 _TICKS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 
 
-def read_frame(frame: Any, meter: Meter) -> Grid:
+def read_frame(frame: Any, limits: Limits) -> Grid:
     """`frame` is a pandas frame, or anything with `__arrow_c_stream__`."""
     try:
         table = pa.RecordBatchReader.from_stream(arrow_of(frame)).read_all()
@@ -39,11 +40,11 @@ def read_frame(frame: Any, meter: Meter) -> Grid:
         raise InvalidInputError(
             f"The {type(frame).__name__} cannot be read as a table: {error}"
         ) from error
-    return grid_of_arrays(table.schema, len(table), lambda at, _: table.column(at).chunks, meter)
+    return grid_of_arrays(table.schema, len(table), lambda at, _: table.column(at).chunks, limits)
 
 
 def grid_of_arrays(
-    schema: pa.Schema, rows: int, arrays: Callable[[int, str], Iterable[pa.Array]], meter: Meter
+    schema: pa.Schema, rows: int, arrays: Callable[[int, str], Iterable[pa.Array]], limits: Limits
 ) -> Grid:
     """`arrays` gives the pieces of the column with a position and a name."""
     pandas = schema.pandas_metadata or {}
@@ -63,18 +64,18 @@ def grid_of_arrays(
         (at, field) for at, field in enumerate(schema) if not _UNNAMED_INDEX.fullmatch(field.name)
     ]
     names = [field.name for _, field in fields] + [str(index["name"]) for index in ranges]
-    meter.reserve_table(rows, len(names))
+    limits.reserve_table(rows, len(names))
     grid = Grid([tidy(name) for name in names], np.empty((len(names), rows)), has_nulls=True)
     for at, (source, field) in enumerate(fields):
-        meter.tick(at / len(fields))
+        report_progress(at / len(fields))
         pieces = arrays(source, field.name)
         pandas_type = pandas_types.get(field.name)
         if pa.types.is_dictionary(field.type) or pandas_type == "categorical":
-            _fill_category(grid, at, field.type, pieces, pandas_type == "categorical", meter)
+            _fill_category(grid, at, field.type, pieces, pandas_type == "categorical", limits)
         else:
-            _fill(grid, at, field.type, pieces, meter)
-            if at in grid.spelled and pandas_type != "mixed":
-                grid.texts.add(at)
+            _fill(grid, at, field.type, pieces, limits)
+            if at in grid.cells and pandas_type != "mixed":
+                grid.declared_texts.add(at)
     for at, index in enumerate(ranges, len(fields)):
         grid.numbers[at] = np.arange(index["start"], index["stop"], index["step"])
     if any(
@@ -91,7 +92,7 @@ def _fill_category(
     kind: pa.DataType,
     arrays: Iterable[pa.Array],
     from_pandas: bool,
-    meter: Meter,
+    limits: Limits,
 ) -> None:
     """Fill in a category, with the order of its levels if somebody chose that order.
 
@@ -106,29 +107,31 @@ def _fill_category(
         for array in arrays:
             words = getattr(array, "dictionary", None)
             # A category with more levels than a model has columns may still use only a few.
-            if words is not None and len(words) <= STRIDE and not (last and last.equals(words)):
+            if words is not None and len(words) <= BATCH_SIZE and not (last and last.equals(words)):
                 levels.update((label(as_cell(plain(word))), None) for word in words.to_pylist())
                 last = words
             yield array
 
-    _fill(grid, at, kind, noting_levels() if ordered or from_pandas else arrays, meter)
+    _fill(grid, at, kind, noting_levels() if ordered or from_pandas else arrays, limits)
     grid.types[at] = "text"
-    if from_pandas and at not in grid.spelled:  # Parquet has kept only the numbers.
-        levels = dict.fromkeys(map(label, np.unique(grid.numbers[at])[:STRIDE].tolist()))
+    if from_pandas and at not in grid.cells:  # Parquet has kept only the numbers.
+        levels = dict.fromkeys(map(label, np.unique(grid.numbers[at])[:BATCH_SIZE].tolist()))
     if ordered or list(levels) != sorted(levels):
-        grid.orders[at] = list(levels)
+        grid.level_orders[at] = list(levels)
 
 
-def _fill(grid: Grid, at: int, kind: pa.DataType, arrays: Iterable[pa.Array], meter: Meter) -> None:
+def _fill(
+    grid: Grid, at: int, kind: pa.DataType, arrays: Iterable[pa.Array], limits: Limits
+) -> None:
     types = pa.types
     stored = kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind
     if types.is_nested(stored):
-        grid.spelled[at] = Cells([as_cell([])], np.broadcast_to(np.intp(0), grid.rows))
+        grid.cells[at] = Cells([as_cell([])], np.broadcast_to(np.intp(0), grid.rows))
     elif types.is_decimal(stored) or (types.is_primitive(stored) and not types.is_interval(stored)):
-        for rows, piece in _pieces(arrays, grid.rows, meter):
+        for rows, piece in _pieces(arrays, grid.rows, limits):
             numbers = grid.numbers[at, rows] = _numbers(piece)
             if types.is_timestamp(kind) and kind.tz not in (None, "UTC"):
-                _extra(grid.offsets, at, grid.rows)[rows] = _offsets(piece)
+                _extra(grid.utc_offsets, at, grid.rows)[rows] = _offsets(piece)
             is_exact = types.is_integer(kind) or types.is_decimal(kind)
             if is_exact and (np.abs(numbers) >= WHOLE_NUMBERS).any():
                 _extra(grid.remainders, at, grid.rows)[rows] = [
@@ -140,7 +143,7 @@ def _fill(grid: Grid, at: int, kind: pa.DataType, arrays: Iterable[pa.Array], me
         elif types.is_temporal(kind) or types.is_boolean(kind):
             grid.types[at] = "date" if types.is_temporal(kind) else "boolean"
     else:
-        grid.spelled[at] = _cells(arrays, grid.rows, meter)
+        grid.cells[at] = _cells(arrays, grid.rows, limits)
 
 
 def _extra(extras: dict[int, Floats], at: int, rows: int) -> Floats:
@@ -158,12 +161,12 @@ def _offsets(piece: pa.Array) -> Floats:
 
 
 def _pieces(
-    arrays: Iterable[pa.Array], rows: int, meter: Meter
+    arrays: Iterable[pa.Array], rows: int, limits: Limits
 ) -> Iterator[tuple[slice, pa.Array]]:
     done = 0
     for array in arrays:
         for start in range(0, len(array), ROWS_AT_ONCE):
-            meter.tick()
+            control.check()
             piece = array.slice(start, ROWS_AT_ONCE)
             yield slice(done, done := done + len(piece)), piece
     if done != rows:
@@ -184,21 +187,21 @@ def _numbers(piece: pa.Array) -> Any:
     return floats_of(piece.cast(pa.float64(), safe=False)) / ticks
 
 
-def _cells(arrays: Iterable[pa.Array], rows: int, meter: Meter) -> Cells:
+def _cells(arrays: Iterable[pa.Array], rows: int, limits: Limits) -> Cells:
     """Each piece gives up its distinct values first, so that a long text in every row is never held for each."""
-    meter.reserve(16 * rows)
+    control.reserve(16 * rows)
     codes, distinct, count, letters = np.empty(rows, np.intp), [], 0, 0
-    for place, piece in _pieces(arrays, rows, meter):
+    for place, piece in _pieces(arrays, rows, limits):
         if piece.type == pa.uuid():
             piece = text_array([str(key or "") for key in piece.to_pylist()])
         piece = piece.storage if isinstance(piece, pa.ExtensionArray) else piece
         encoded = piece if pa.types.is_dictionary(piece.type) else piece.dictionary_encode()
         used, words = encoded.indices.dictionary_encode(null_encoding="encode"), encoded.dictionary
         words = without_views(words).take(used.dictionary)
-        check_unpacked(letters := letters + words.nbytes, meter.settings)
-        meter.reserve(2 * words.nbytes)
+        limits.check_unpacked(letters := letters + words.nbytes)
+        control.reserve(2 * words.nbytes)
         codes[place] = count + indices_of(used.indices, 0)
         distinct.append(words)
         count += len(words)
-    cells = cells_of(pa.chunked_array(distinct or [text_array([])]), meter)
+    cells = cells_of(pa.chunked_array(distinct or [text_array([])]), limits)
     return Cells(cells.values, cells.codes[codes])

@@ -8,12 +8,12 @@ from numpy.lib import format as npy
 
 from downslope.errors import InvalidInputError
 from downslope.tables.grid import Grid
-from downslope.tables.limits import Meter, damaged
+from downslope.tables.limits import Limits, damaged, report_progress
 
 _BLOCK = 2**20
 
 
-def read_npy(file: BinaryIO, meter: Meter) -> Grid:
+def read_npy(file: BinaryIO, limits: Limits) -> Grid:
     try:
         read_header = (
             npy.read_array_header_1_0
@@ -28,12 +28,12 @@ def read_npy(file: BinaryIO, meter: Meter) -> Grid:
             )
         if min(shape) < 0:
             raise ValueError("a negative length")
-        meter.reserve_table(*shape)
+        limits.reserve_table(*shape)
         grid = Grid(None, np.empty(shape[::-1]))
         lines = grid.numbers if by_column else grid.numbers.T  # As they lie in the file.
         step = _BLOCK // max(1, lines.shape[1]) + 1
         for start in range(0, len(lines) if lines.size else 0, step):
-            meter.tick(start / len(lines))
+            report_progress(start / len(lines))
             part = lines[start : start + step]
             with np.errstate(over="ignore", invalid="ignore"):
                 part[:] = np.frombuffer(file.read(part.size * dtype.itemsize), dtype).reshape(

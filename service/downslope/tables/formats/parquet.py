@@ -8,17 +8,18 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from downslope import control
 from downslope.settings import MIB
 from downslope.tables.formats.frames import ROWS_AT_ONCE, grid_of_arrays
 from downslope.tables.grid import Grid
-from downslope.tables.limits import Meter, check_unpacked, damaged
+from downslope.tables.limits import Limits, damaged
 
 _BATCH_BYTES = 128 * MIB
 
 
-def read_parquet(file: BinaryIO, meter: Meter) -> Grid:
+def read_parquet(file: BinaryIO, limits: Limits) -> Grid:
     try:
-        columns = _Columns(file, meter)
+        columns = _Columns(file, limits)
         groups = [
             columns.metadata.row_group(index) for index in range(columns.metadata.num_row_groups)
         ]
@@ -26,10 +27,10 @@ def read_parquet(file: BinaryIO, meter: Meter) -> Grid:
             sum(group.num_rows for group in groups),
             [group.total_byte_size for group in groups],
         )
-        meter.check_table(rows, len(columns.schema))
-        check_unpacked(max(sum(sizes), 8 * rows * len(columns.schema)), meter.settings)
-        meter.reserve(2 * max([0, *sizes]))
-        return grid_of_arrays(columns.schema, rows, columns.arrays, meter)
+        limits.check_table(rows, len(columns.schema))
+        limits.check_unpacked(max(sum(sizes), 8 * rows * len(columns.schema)))
+        control.reserve(2 * max([0, *sizes]))
+        return grid_of_arrays(columns.schema, rows, columns.arrays, limits)
     except (
         pa.ArrowException,
         OSError,
@@ -48,8 +49,8 @@ class _Columns:
     Where Arrow cannot do that, a bound on the length of one value sets the size of a batch.
     """
 
-    def __init__(self, file: BinaryIO, meter: Meter) -> None:
-        self.meter, self.metadata, self.reserved = meter, pq.read_metadata(file), 0
+    def __init__(self, file: BinaryIO, limits: Limits) -> None:
+        self.limits, self.metadata, self.reserved = limits, pq.read_metadata(file), 0
         self.schema = self.metadata.schema.to_arrow_schema()
         self.leaves = defaultdict(list)
         for leaf, column in enumerate(self.metadata.schema):
@@ -88,11 +89,11 @@ class _Columns:
     ) -> Iterator[pa.Array]:
         name, rows = self.schema.field(at).name, self.metadata.row_group(group).num_rows
         size = max(1, min(rows, 8 * ROWS_AT_ONCE, _BATCH_BYTES // max(1, longest)))
-        self.meter.reserve(more := max(0, 3 * size * longest - self.reserved))
+        control.reserve(more := max(0, 3 * size * longest - self.reserved))
         self.reserved += more
         copy, held, count, weight = self.schema.get_all_field_indices(name).index(at), [], 0, 0
         for batch in parquet.iter_batches(size, [group], [name], use_threads=False):
-            self.meter.tick()
+            control.check()
             held.append(batch.column(batch.schema.get_all_field_indices(name)[copy]))
             count, weight = count + len(batch), weight + batch.get_total_buffer_size()
             if count >= min(rows, ROWS_AT_ONCE) or weight > MIB:  # Tiny batches are joined again.

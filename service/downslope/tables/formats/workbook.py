@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from downslope import control
 from downslope.errors import InvalidInputError, TooLargeError
 from downslope.schemas.tables import FileFormat, FileKind, ReadOptions
 from downslope.settings import MIB
@@ -20,7 +21,7 @@ from downslope.tables.doubts import among
 from downslope.tables.formats import workbook_process
 from downslope.tables.grid import Grid
 from downslope.tables.layout.header import HEAD_ROWS, Row, find_layout, is_value
-from downslope.tables.limits import Meter, Paced, check_size, check_unpacked, damaged
+from downslope.tables.limits import CancellableList, Limits, damaged, report_progress
 from downslope.tables.names import NameIndex
 from downslope.tables.records import grid_of_rows
 from downslope.tables.values.cells import as_cell
@@ -42,12 +43,12 @@ class _Sheet:
 
 
 def read_workbook(
-    file: BinaryIO, kind: FileKind, unpacked: int, options: ReadOptions, meter: Meter
+    file: BinaryIO, kind: FileKind, unpacked: int, options: ReadOptions, limits: Limits
 ) -> tuple[Grid, FileFormat]:
-    check_unpacked(unpacked, meter.settings)
-    cap = min(_ALLOWANCE + _GROWTH[kind] * unpacked, meter.settings.memory_budget_bytes // 2)
-    meter.reserve(cap)
-    with _calamine(kind, cap, meter) as ask:
+    limits.check_unpacked(unpacked)
+    cap = min(_ALLOWANCE + _GROWTH[kind] * unpacked, limits.settings.memory_budget_bytes // 2)
+    control.reserve(cap)
+    with _calamine(kind, cap, limits) as ask:
         file.seek(0)
         visible: dict[str, bool] = ask(file.read())
         names = [name for name in visible if visible[name]] or list(visible)
@@ -60,13 +61,13 @@ def read_workbook(
                 raise InvalidInputError(
                     f"There is no sheet {quoted(options.sheet)}. The sheets are {known}."
                 )
-        sheet = _first_table(_sheets(ask, names, cap, meter))
+        sheet = _first_table(_sheets(ask, names, cap, limits))
 
     rows = list(
         compress(sheet.rows, ~among(np.array([line for line, _ in sheet.rows]), options.skip_rows))
     )
     top = rows[: HEAD_ROWS + min(options.header_row or 0, len(rows))]
-    head = [Row(line, list(map(as_cell, Paced(cells, meter)))) for line, cells in top]
+    head = [Row(line, list(map(as_cell, CancellableList(cells)))) for line, cells in top]
     layout = find_layout(head, options)
     rows = [row for row in rows if row[0] >= layout.first_data_line]
     lines, width = [line for line, _ in rows], len(rows[0][1])
@@ -74,11 +75,11 @@ def read_workbook(
         merge for merge in sheet.merges if lines[0] <= merge[0] < merge[2] and 0 <= merge[1] < width
     ]
     for first, at, last in merges:
-        meter.tick()
+        control.check()
         covered = rows[bisect_left(lines, first) : bisect_right(lines, last)]
         for _, cells in covered:
             cells[at] = covered[0][1][at]
-    grid = grid_of_rows(layout.labels, [cells for _, cells in rows], width, meter)
+    grid = grid_of_rows(layout.labels, [cells for _, cells in rows], width, limits)
     grid.lines, grid.line_word, grid.has_nulls = np.array(lines), "sheet row", False
     grid.notes += layout.notes
     if merges:
@@ -93,7 +94,7 @@ def read_workbook(
 
 
 @contextmanager
-def _calamine(kind: str, cap: int, meter: Meter) -> Iterator[_Ask]:
+def _calamine(kind: str, cap: int, limits: Limits) -> Iterator[_Ask]:
     """A function that sends its argument, unless that is None, to the reader's process and awaits the next message."""
     command = [sys.executable, "-P", workbook_process.__file__, kind, str(cap)]
     child = subprocess.Popen(
@@ -111,7 +112,7 @@ def _calamine(kind: str, cap: int, meter: Meter) -> Iterator[_Ask]:
     def ask(question: object) -> Any:
         answer = pool.submit(exchange, question)
         while not wait([answer], 0.05).done:
-            meter.tick()
+            control.check()
         try:
             return answer.result()
         except (EOFError, OSError, pickle.UnpicklingError):
@@ -129,22 +130,22 @@ def _calamine(kind: str, cap: int, meter: Meter) -> Iterator[_Ask]:
             child.kill()
 
 
-def _sheets(ask: _Ask, names: list[str], cap: int, meter: Meter) -> Iterator[_Sheet]:
+def _sheets(ask: _Ask, names: list[str], cap: int, limits: Limits) -> Iterator[_Sheet]:
     spanned = text = 0
     for name in names:
         height, width, merges = ask(name)
-        check_size(height, width, meter.settings)
+        Limits(limits.settings).check_table(height, width)
         spanned += _BYTES_A_CELL * height * width
-        check_unpacked(spanned, meter.settings)
+        limits.check_unpacked(spanned)
         if spanned > cap:
             raise _too_scattered(cap)
         rows = []
         while (batch := ask(None)) is not None:
             letters = sum(len(cell) for _, cells in batch for cell in cells if type(cell) is str)
-            check_unpacked(text := text + letters, meter.settings)
-            meter.reserve(letters + len(batch) * (200 + 48 * width))
+            limits.check_unpacked(text := text + letters)
+            control.reserve(letters + len(batch) * (200 + 48 * width))
             rows += [row for row in batch if any(as_cell(cell) != "" for cell in row[1])]
-            meter.tick(min(1, len(rows) / (height or 1)))
+            report_progress(min(1, len(rows) / (height or 1)))
         yield _Sheet(name, rows, merges)
 
 

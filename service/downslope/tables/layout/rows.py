@@ -45,9 +45,9 @@ def drop_totals(grid: Grid, types: Sequence[ColumnType]) -> list[Doubt]:
 
     with np.errstate(all="ignore"):
         if columns := _summed(grid, types):
-            settle(*totals.closing_statistics(columns, list(grid.spelled.values())))
-        for at in list(grid.spelled):
-            labels = totals.summary_labels(grid.spelled[at])
+            settle(*totals.closing_statistics(columns, list(grid.cells.values())))
+        for at in list(grid.cells):
+            labels = totals.summary_labels(grid.cells[at])
             labels = {row: labels[row] for row in not_kept(grid, list(labels))}
             claims = [row for row in labels if totals.CLAIM.fullmatch(labels[row])]
             if (
@@ -149,7 +149,7 @@ def _skip(grid: Grid, rows: Sequence[int], what: str) -> None:
     if rows := not_kept(grid, rows):
         grid.notes.append(f"Skipped as {what}: {_named(grid, rows)}.")
         last = rows[0] == grid.rows - len(rows)  # Cutting off the end copies nothing.
-        grid.keep(slice(rows[0]) if last else np.delete(np.arange(grid.rows), rows))
+        grid.keep_rows(slice(rows[0]) if last else np.delete(np.arange(grid.rows), rows))
 
 
 def not_kept(grid: Grid, rows: Sequence[int]) -> list[int]:
@@ -159,7 +159,7 @@ def not_kept(grid: Grid, rows: Sequence[int]) -> list[int]:
 
 def _named(grid: Grid, rows: Sequence[int]) -> str:
     def name(row: int) -> str:
-        words = [quoted(label(cell)) for at in grid.spelled if is_word(cell := grid.cell(row, at))]
+        words = [quoted(label(cell)) for at in grid.cells if is_word(cell := grid.cell(row, at))]
         return f"{grid.line_word or 'row'} {grid.line(row)}" + (
             f" ({listed(words[:2])})" if words else ""
         )

@@ -16,7 +16,7 @@ from downslope.wording import listed, quoted
 def text_column(
     grid: Grid, position: int, name: str, most_levels: int, *, as_written: bool
 ) -> Column:
-    cells = grid.spelled[position]
+    cells = grid.cells[position]
     counts = cells.counts().tolist()
     gaps = {""} if as_written or grid.has_nulls else MISSING
     texts = [
@@ -30,7 +30,7 @@ def text_column(
     usual = {} if as_written or len(written) > most_levels else usual_spellings(written)
     distinct = list(dict.fromkeys(usual.values()) if usual else written)
     levels = sorted(distinct) if len(distinct) <= most_levels else []
-    if order := grid.orders.get(position):
+    if order := grid.level_orders.get(position):
         rank = {level: place for place, level in enumerate(order)}
         levels.sort(key=lambda level: rank.get(level, len(rank)))
     code_of: dict[str | None, float] = {None: np.nan} | {
@@ -52,7 +52,9 @@ def text_column(
         return replace(column, doubts=(doubt,), left_out_because="it holds lists or objects")
     if len(distinct) > most_levels:
         cause = f"{named} has {len(distinct):,} different texts, and a model may have {most_levels:,} columns."
-        numeric = position in grid.texts and all(text.lstrip("+-").isdecimal() for text in distinct)
+        numeric = position in grid.declared_texts and all(
+            text.lstrip("+-").isdecimal() for text in distinct
+        )
         readings = read_as(name, {"they are amounts": "number"}) if numeric else {}
         doubt = grid.doubt(
             "past_limit",

@@ -49,9 +49,7 @@ def settle(grid: Grid, at: int, found: Values, proven: set[str | None]) -> Value
         and grid.point_is_usual
         and found.disputed() is not None
     ):
-        texts = [
-            label(cell).replace(found.notation, "").strip() for cell in grid.spelled[at].values
-        ]
+        texts = [label(cell).replace(found.notation, "").strip() for cell in grid.cells[at].values]
         shown = (
             set() if "," in "".join(texts) or may_group_by_points(texts, found.notation) else {"."}
         )
@@ -65,7 +63,7 @@ def settle(grid: Grid, at: int, found: Values, proven: set[str | None]) -> Value
 
 def stray_rows(grid: Grid, at: int, found: Values) -> NDArray[np.intp]:
     """The rows whose cell is neither a value nor a gap."""
-    cells = grid.spelled[at]
+    cells = grid.cells[at]
     codes = [
         code
         for code in np.flatnonzero(np.isnan(found.values))
@@ -75,7 +73,7 @@ def stray_rows(grid: Grid, at: int, found: Values) -> NDArray[np.intp]:
 
 
 def value_column(grid: Grid, at: int, name: str, found: Values, form: str | None) -> Column:
-    cells, kind, strays = grid.spelled[at], found.type, stray_rows(grid, at, found)
+    cells, kind, strays = grid.cells[at], found.type, stray_rows(grid, at, found)
     missing = int(np.isnan(grid.numbers[at]).sum()) - len(strays)
     column = Column(name, kind, missing, convention=found.convention)
     used = np.flatnonzero((cells.counts() > 0) & (abs(found.values) > 0))  # A zero needs no unit.
@@ -116,7 +114,7 @@ def doubt_unreadable(
         f", and {counted(len(rows) - 1, 'more row')} cannot be read either" if len(rows) > 1 else ""
     )
     reason = f"Column {quoted(column.name)} holds {column.type}s, but {spot.row} has {quoted(spot.value)}, "
-    codes = grid.spelled[at].codes if at in grid.spelled else grid.numbers[at]
+    codes = grid.cells[at].codes if at in grid.cells else grid.numbers[at]
     examples = rows[np.unique(codes[rows], return_index=True)[1]].tolist()
     readings = {CATEGORIES: {"text_columns": [column.name]}}
     if len(examples) <= LONGEST_LIST:
@@ -140,9 +138,9 @@ def doubt_unreadable(
 def doubt_codes(grid: Grid, at: int, column: Column) -> Column:
     """Whole numbers with leading zeros may be codes, unless they count up from the start, as 001 to 365 do."""
     padded = (
-        first_padded(map(label, grid.spelled[at].values))
-        if at in grid.spelled
-        else grid.padded.get(at)
+        first_padded(map(label, grid.cells[at].values))
+        if at in grid.cells
+        else grid.zero_padded.get(at)
     )
     values = grid.numbers[at]
     if not padded or not len(rows := np.flatnonzero(values == int(padded))):
@@ -179,7 +177,7 @@ def _with_unit(
     grid: Grid, at: int, column: Column, found: Values, used: NDArray[np.intp]
 ) -> Column:
     """State the unit of the values, and check that they all have the same."""
-    texts = [label(grid.spelled[at].values[code]) for code in used]
+    texts = [label(grid.cells[at].values[code]) for code in used]
     joined, name = "\n".join(texts), quoted(column.name)
     example = f"{quoted(texts[0])} is {found.values[used[0]]:.10g}"
     if found.notation == "sixtieths" and joined.count(":") > len(texts):
@@ -210,7 +208,7 @@ def _with_unit(
 
 def _with_signs(grid: Grid, at: int, column: Column, signs: dict[int, str], example: str) -> Column:
     """`signs` has one for each distinct value that needs it."""
-    cells, name = grid.spelled[at], quoted(column.name)
+    cells, name = grid.cells[at], quoted(column.name)
     counts, rows_with = cells.counts().tolist(), Counter[str]()
     for code, sign in signs.items():
         rows_with[sign] += counts[code]
@@ -234,7 +232,7 @@ def _with_years(
     grid: Grid, at: int, column: Column, found: Values, used: NDArray[np.intp]
 ) -> Column:
     """Ask about two-digit years, unless they are recent and lie closest together in the usual century."""
-    cells, now = grid.spelled[at].values, date.today().year
+    cells, now = grid.cells[at].values, date.today().year
     latest = used[found.values[used].argmax()]
     if re.search(r"\d{4}", label(cells[latest])):
         return column
@@ -283,7 +281,7 @@ def _ask(
     grid: Grid, at: int, column: Column, code: int, question: str, readings: Readings
 ) -> Column:
     """Add a doubt about the whole column, shown by its distinct value `code`."""
-    spot = grid.spot(int((grid.spelled[at].codes == code).argmax()), at)
+    spot = grid.spot(int((grid.cells[at].codes == code).argmax()), at)
     reason = f"{quoted(spot.value)} in {spot.row} of column {quoted(column.name)} {question}."
     rewrite = "Write dates as YYYY-MM-DD." if column.type == "date" else "Send JSON numbers."
     doubt = grid.doubt("ambiguous_value", reason, spot, readings, rewrite if grid.pointer else "")

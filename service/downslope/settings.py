@@ -110,6 +110,11 @@ class Settings(BaseModel):
     cors_origins: CommaSeparated = ()
     root_path: Annotated[str, Field(pattern=f"^{PATH_PREFIX}$")] = ""
 
+    @property
+    def has_several_keys(self) -> bool:
+        """Return whether each API key must leave room for others."""
+        return len(self.api_keys) > 1
+
 
 def load_settings() -> Settings:
     """Return the environment's settings. An error leaves the value out, as it may be a secret."""

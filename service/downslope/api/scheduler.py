@@ -117,7 +117,7 @@ class Scheduler:
         budget = self.settings.memory_budget_bytes
         if admission.held + nbytes <= SMALL_BYTES:
             margin = budget / 32
-        elif len(self.settings.api_keys) > 1:
+        elif self.settings.has_several_keys:
             margin = budget / 2
         else:
             margin = budget / 8

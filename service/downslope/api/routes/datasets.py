@@ -4,14 +4,22 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
 
+from downslope import control
 from downslope.api.gate import JSON, TheGate
 from downslope.api.openapi import BODY_ERRORS
 from downslope.api.problems import documented
-from downslope.api.store.ingestion import describe, store_file
+from downslope.api.store.tables import StoredTable
 from downslope.context import Context
 from downslope.errors import ConflictError, NotFoundError, StorageFullError, UnavailableError
 from downslope.schemas.encoding import encode
-from downslope.schemas.tables import DatasetResponse, ReadOptions, UploadOptions
+from downslope.schemas.tables import (
+    ColumnReport,
+    DatasetResponse,
+    FileFormat,
+    ReadOptions,
+    UploadOptions,
+)
+from downslope.tables.doubts import refusal
 
 router = APIRouter(prefix="/datasets", tags=["Data sets"])
 
@@ -68,9 +76,20 @@ async def upload_dataset(
     reading = ReadOptions(**options.model_dump(exclude={"name"}))
 
     def store(context: Context) -> Response:
-        reply = store_file(upload.file, options.name or upload.name, reading, tables, context.owner)
-        location = {"Location": request.url_for("get_dataset", id=reply.id).path}
-        return Response(encode(reply), 201, location, JSON)
+        from downslope.tables.read import read_table  # The first upload loads Arrow.
+
+        with tables.disk.reporting_failures():
+            table, found = read_table(
+                upload.file, reading, gate.settings, scratch=tables.disk.scratch
+            )
+        upload.file.close()  # This frees its disk space and its pages in memory for the table.
+        control.check()
+        about = {"name": options.name or upload.name, "format": found.model_dump()}
+        stored = tables.add(table, context.owner, about)
+        if control.current().cancelled:  # Nobody would ever learn its id.
+            tables.delete(stored.id, context.owner)
+        location = {"Location": request.url_for("get_dataset", id=stored.id).path}
+        return Response(encode(describe(stored)), 201, location, JSON)
 
     gate.admit(request.scope)  # A busy service refuses before the file is sent.
     async with request.app.state.receiver.receive(request) as upload:
@@ -90,3 +109,31 @@ async def get_dataset(request: Request, id: Id, gate: TheGate) -> Response:
 async def delete_dataset(request: Request, id: Id, gate: TheGate) -> None:
     """Delete a stored table. Fits that are already running on it finish."""
     await gate.run(request, lambda context: context.workspace.tables.delete(id, context.owner))
+
+
+def describe(stored: StoredTable) -> DatasetResponse:
+    """Return what a client is told about a stored table."""
+    metadata = stored.metadata
+    columns = []
+    for column in metadata.columns:
+        report = ColumnReport(
+            name=column.name,
+            type=column.type,
+            missing=column.missing,
+            left_out_because=column.left_out_because,
+            problem=None,
+        )
+        if column.doubts:
+            report.problem = refusal(column.doubts[0], is_feature=True).detail
+        columns.append(report)
+    names = [column.name for column in columns]
+    first_rows = zip(*(column.preview for column in metadata.columns), strict=True)
+    return DatasetResponse(
+        id=stored.id,
+        name=metadata.about["name"],
+        created_at=metadata.created_at,
+        rows=metadata.rows,
+        columns=columns,
+        format=FileFormat(**metadata.about["format"]),
+        preview=[dict(zip(names, row, strict=True)) for row in first_rows],
+    )

@@ -9,7 +9,7 @@ from downslope.api.jobs.async_service import Jobs
 from downslope.api.jobs.replies import summarize
 from downslope.api.keys import NamedOwner
 from downslope.api.problems import documented
-from downslope.api.store.ingestion import describe
+from downslope.api.routes.datasets import describe
 from downslope.context import Context
 from downslope.errors import InvalidInputError, UnavailableError
 from downslope.schemas.encoding import encode

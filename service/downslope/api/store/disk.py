@@ -26,8 +26,8 @@ _RECENT_SECONDS = 120
 _MOST_WRITES = 50_000
 """More files than can be written in that time."""
 
-Held = Callable[[], int] | None
-"""A function that counts the bytes which the writer's API key holds, or None if it has no share."""
+Held = Callable[[], int]
+"""A function that counts the bytes which the writer's API key holds."""
 
 
 def checksum(*parts: bytes | bytearray | memoryview) -> int:
@@ -64,7 +64,9 @@ class Disk:
             error=StorageFullError,
         )
 
-    def write(self, path: Path, parts: Sequence[bytes | memoryview], held: Held = None) -> None:
+    def write(
+        self, path: Path, parts: Sequence[bytes | memoryview], held: Held = lambda: 0
+    ) -> None:
         """Durably write `parts`, end to end, to `path` under the root, replacing any file there."""
         size = sum(memoryview(part).nbytes for part in parts)
         partial = self._partials / secrets.token_hex(16)

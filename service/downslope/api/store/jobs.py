@@ -26,8 +26,7 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock
 
-from downslope.api.store.disk import Held, checksum, damaged, older_than
-from downslope.api.store.shares import sharer
+from downslope.api.store.disk import checksum, damaged, older_than
 from downslope.api.store.tables import TableStore
 from downslope.errors import ConflictError, DownslopeError
 from downslope.tables.table import Table
@@ -71,7 +70,7 @@ class JobStore:
     ) -> str:
         """Store a request, marked as arriving, with the tables that it uses. Return its stem."""
         stem = f"{id}-{secrets.token_hex(4)}"
-        if sharer(owner, self._tables.settings):
+        if self._tables.settings.has_several_keys:
             stem += f"-{owner}"
         self.prepare()
         try:
@@ -80,7 +79,9 @@ class JobStore:
             for kind, pinned in (("table", table_id), ("rows", rows_id)):
                 if pinned is not None:
                     self._tables.pin(pinned, owner, self._path(stem, kind))
-            self.disk.write(self._path(stem, "request"), [memoryview(body)], self._held(stem))
+            self.disk.write(
+                self._path(stem, "request"), [memoryview(body)], self._tables.held(owner)
+            )
         except BaseException:
             self.delete(stem)
             raise
@@ -166,16 +167,14 @@ class JobStore:
     def _add(self, stem: str, kind: str, parts: list[bytes]) -> None:
         """Write a file of a job. Raise, and leave nothing, if the job is deleted by the end."""
         request = self._path(stem, "request")
+        path = self._path(stem, kind)
+        owner = "".join(stem.split("-")[2:])
         with self._reporting_missing():
             request.stat()
-            self.disk.write(self._path(stem, kind), parts, self._held(stem))
+            self.disk.write(path, parts, self._tables.held(owner))
             if not request.exists():
-                self.disk.delete(self._path(stem, kind))
+                self.disk.delete(path)
                 raise FileNotFoundError
-
-    def _held(self, stem: str) -> Held:
-        """Return the function that counts the bytes of the owner in which the stem ends, if any."""
-        return self._tables.held("".join(stem.split("-", 2)[2:]))
 
     def _path(self, stem: str, kind: str) -> Path:
         return self._folder / f"{stem}.{kind}"

@@ -11,11 +11,6 @@ TIMES_THE_FREE = 3
 the next three quarters of the rest, and there is always some left."""
 
 
-def sharer(owner: str | None, settings: Settings) -> str | None:
-    """Return the owner if there are other API keys to share with, and otherwise None."""
-    return owner if len(settings.api_keys) > 1 else None
-
-
 @dataclass(frozen=True)
 class Capacity:
     """A limited amount of something, and the words of the error for asking too much of it."""
@@ -28,7 +23,7 @@ class Capacity:
     remedy: str
     error: type[DownslopeError] = UnavailableError
 
-    def check(self, used: int, held: Callable[[], int] | None, wanted: int = 1) -> None:
+    def check(self, used: int, held: Callable[[], int], wanted: int = 1) -> None:
         """Raise unless `wanted` more fit beside `used`, and within the share of the caller's key.
 
         `held` counts what that key holds already. It can be slow, so it is called only if all that
@@ -39,7 +34,7 @@ class Capacity:
             reason = f"{self.problem}: {used:,} of {self.size:,} are in use."
             raise self.error(f"{reason} {self.remedy}", code=self.code)
         share = max(1, TIMES_THE_FREE * free)  # A key's first place is never refused.
-        if held and len(self.settings.api_keys) > 1 and used + wanted > share:
+        if self.settings.has_several_keys and used + wanted > share:
             own = held()
             if own + wanted > share:
                 raise self.error(

@@ -291,7 +291,7 @@ def test_a_stage_without_a_result_so_far_is_stopped_and_cannot_hide_why(serve, m
 
 def test_a_reply_holds_its_memory_until_its_reader_is_dropped(tmp_path):
     app = create_app(Settings(data_dir=tmp_path, stall_seconds=1))
-    scheduler = app.state.gate.scheduler
+    scheduler = app.state.scheduler
     with (
         in_thread(app) as client,
         raw_post(client, LARGE_REPLY, path="/v1/synthetic") as connection,

@@ -189,4 +189,4 @@ def test_every_request_gives_its_memory_back(tmp_path):
         line = {"x": [1, 2, 3], "y": [3, 5, 7]}
         bodies = [{"dataset": line}, {"dataset": line, "model": {"loss": "logistic"}}]
         assert [client.post("/v1/fit", json=body).status_code for body in bodies] == [200, 422]
-        wait_until(lambda: app.state.gate.scheduler.held.total() == 0, seconds=5)
+        wait_until(lambda: app.state.scheduler.held.total() == 0, seconds=5)

@@ -17,10 +17,10 @@ from threadpoolctl import threadpool_limits
 
 from downslope.api import keys, middleware, openapi, origins, playground, problems
 from downslope.api.delivery import deliver
-from downslope.api.gate import Gate
 from downslope.api.jobs.async_service import AsyncJobs
 from downslope.api.metrics import count_solved
 from downslope.api.routes import checks, datasets, fits, health, jobs, listings, plots
+from downslope.api.scheduler import Scheduler
 from downslope.api.uploads import Receiver
 from downslope.context import Workspace
 from downslope.errors import ForbiddenError, UnauthorizedError
@@ -45,7 +45,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     workspace = Workspace(settings, on_solved=partial(count_solved, via="direct"))
-    app.state.gate = Gate(workspace)
+    app.state.workspace = workspace
+    app.state.scheduler = Scheduler(settings)
     app.state.jobs = AsyncJobs(workspace)
     app.state.receiver = Receiver(workspace)
 
@@ -95,4 +96,4 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, Settings]]:
             if callable(handler) and threading.current_thread() is threading.main_thread():
                 signal.signal(number, partial(drain_first, handler))
                 undo.callback(signal.signal, number, handler)
-        yield {"settings": app.state.gate.settings}  # For `delivery.Connection`.
+        yield {"settings": app.state.workspace.settings}  # For `delivery.Connection`.

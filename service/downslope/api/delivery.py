@@ -5,6 +5,7 @@ import asyncio
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from downslope.api.admission import Admission
 from downslope.api.problems import problem
 from downslope.errors import DownslopeError
 from downslope.settings import MIB
@@ -13,6 +14,15 @@ SLICE_BYTES = MIB
 LAST_SECONDS = 3
 """How long a reply may still keep the server waiting once that has been told to stop."""
 TICK_SECONDS = 0.25
+
+
+def admit(scope: Scope) -> Admission:
+    """Return a request's admission, which is made at the first call and closed by `deliver`."""
+    if "admission" not in scope:
+        could_be_job = getattr(scope.get("route"), "name", "") in ("fit", "compare")
+        scope["admission"] = scope["app"].state.scheduler.admit(scope.get("owner"), could_be_job)
+    admission: Admission = scope["admission"]
+    return admission
 
 
 async def deliver(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
@@ -29,7 +39,7 @@ async def deliver(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> N
             scope["admission"].close(keeping=len(body))
         elif is_large:  # A job's result was made without an admission, but needs one now.
             try:
-                scope["app"].state.gate.admit(scope).reserve_now(len(body))
+                admit(scope).reserve_now(len(body))
             except DownslopeError as error:
                 if held_back:  # Otherwise a stream just ends early, and its client connects again.
                     await problem(error)(scope, receive, send)

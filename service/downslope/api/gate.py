@@ -13,9 +13,7 @@ from pydantic import BaseModel
 from starlette.types import Receive, Scope, Send
 
 from downslope.api import bodies
-from downslope.api.admission import Admission
-from downslope.api.delivery import SLICE_BYTES
-from downslope.api.scheduler import Scheduler
+from downslope.api.delivery import SLICE_BYTES, admit
 from downslope.context import Context, Workspace
 from downslope.control import CancelledError
 from downslope.schemas.decoding import decode
@@ -30,29 +28,21 @@ FILE_BYTES_PER_LIMIT = 2**23
 
 
 class Gate:
-    """Runs the work of an app's routes under its scheduler."""
+    """Runs the work of one request under the app's scheduler. A route gets it as `TheGate`."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self.workspace = workspace
-        self.settings = workspace.settings
-        self.scheduler = Scheduler(self.settings)
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.workspace: Workspace = request.app.state.workspace
+        self.settings = self.workspace.settings
 
-    def admit(self, scope: Scope) -> Admission:
-        """Return the request's admission, made at the first call. `delivery` closes it."""
-        if "admission" not in scope:
-            could_be_job = getattr(scope.get("route"), "name", "") in ("fit", "compare")
-            scope["admission"] = self.scheduler.admit(scope.get("owner"), could_be_job)
-        admission: Admission = scope["admission"]
-        return admission
-
-    async def run(self, request: Request, work: Callable[[Context], T], file_bytes: int = 0) -> T:
+    async def run(self, work: Callable[[Context], T], file_bytes: int = 0) -> T:
         """Do the work on a thread, and return its result. Any body must have been received."""
-        admission = self.admit(request.scope)
+        admission = admit(self.request.scope)
         context = Context(self.workspace, admission.owner, direct=True)
         time_limit = self.settings.time_limit * max(1, file_bytes / FILE_BYTES_PER_LIMIT)
 
         async def stop_when_the_client_leaves() -> None:
-            while (await request.receive())["type"] != "http.disconnect":
+            while (await self.request.receive())["type"] != "http.disconnect":
                 pass
             admission.stop(CancelledError())
 
@@ -70,22 +60,21 @@ class Gate:
         finally:
             watching.cancel()
 
-    async def with_json(self, request: Request, work: Callable[[bytearray, Context], T]) -> T:
+    async def with_json(self, work: Callable[[bytearray, Context], T]) -> T:
         """Receive a JSON body, and run work that takes it unparsed."""
-        bodies.require_json(request)
-        admission = self.admit(request.scope)
+        bodies.require_json(self.request)
+        admission = admit(self.request.scope)
         body = bytearray()
         remedy = "Upload large data as a file to /v1/datasets."
         async for chunk in bodies.receive(
-            request, self.settings.max_body_bytes, self.settings.stall_seconds, remedy
+            self.request, self.settings.max_body_bytes, self.settings.stall_seconds, remedy
         ):
             admission.reserve_now(len(chunk))
             body += chunk
-        return await self.run(request, partial(work, body))
+        return await self.run(partial(work, body))
 
     async def answer(
         self,
-        request: Request,
         model: type[M],
         work: Callable[[M, Context], BaseModel | bytes],
         media_type: str = JSON,
@@ -98,11 +87,10 @@ class Gate:
                 return reply
             return encode(reply)
 
-        return Response(await self.with_json(request, task), media_type=media_type)
+        return Response(await self.with_json(task), media_type=media_type)
 
     async def answer_or_csv(
         self,
-        request: Request,
         model: type[M],
         work: Callable[[M, Context], BaseModel],
         write_csv: Callable[[M, Context, BinaryIO], None],
@@ -112,8 +100,8 @@ class Gate:
         The CSV waits in a scratch file. So it takes no memory, a slow reader holds no core, and a
         failure halfway is still an error.
         """
-        if not request.headers.get("accept", "").lower().startswith("text/csv"):
-            return await self.answer(request, model, work)
+        if not self.request.headers.get("accept", "").lower().startswith("text/csv"):
+            return await self.answer(model, work)
 
         def task(body: bytearray, context: Context) -> BinaryIO:
             disk = self.workspace.tables.disk
@@ -125,7 +113,7 @@ class Gate:
                 on_failure.pop_all()
             return file
 
-        return _CsvResponse(await self.with_json(request, task))
+        return _CsvResponse(await self.with_json(task))
 
 
 class _CsvResponse(StreamingResponse):
@@ -145,8 +133,7 @@ class _CsvResponse(StreamingResponse):
 
 
 async def _gate(request: Request) -> Gate:
-    gate: Gate = request.app.state.gate
-    return gate
+    return Gate(request)  # FastAPI would call the class itself on a thread.
 
 
 TheGate = Annotated[Gate, Depends(_gate)]

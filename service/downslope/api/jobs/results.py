@@ -24,23 +24,20 @@ from downslope.schemas.replies import CompareResponse, FitResponse, ModelPredict
 from downslope.schemas.requests import CompareRequest, FitOrCompareRequest, FitRequest
 
 
-def stored_request(store: JobStore, ticket: Ticket) -> FitRequest | CompareRequest:
+def _stored_request(store: JobStore, ticket: Ticket) -> FitRequest | CompareRequest:
+    """Return a job's request, with the job's own copies of the stored tables that it names."""
     request = decode(store.request(ticket.stem, ticket.checksum), FitOrCompareRequest).root
-    dataset, rows = request.dataset, request.predict
-    if rows is not None and rows.id is not None:
-        request = request.model_copy(
-            update={"predict": NewRows(table=store.table(ticket.stem, rows.id, "rows"))}
-        )
-    return (
-        with_table(request, store.table(ticket.stem, dataset.id))
-        if isinstance(dataset, StoredData)
-        else request
-    )
+    if request.predict and request.predict.id:
+        rows = NewRows(table=store.table(ticket.stem, request.predict.id, "rows"))
+        request = request.model_copy(update={"predict": rows})
+    if isinstance(request.dataset, StoredData):
+        return with_table(request, store.table(ticket.stem, request.dataset.id))
+    return request
 
 
 def make_result(store: JobStore, ticket: Ticket, attempt: int, context: Context) -> Ending:
     """Solve a stored request, store the result, and say where its longest run ended."""
-    request = stored_request(store, ticket)
+    request = _stored_request(store, ticket)
     reply, model = solve_with_model(request, context)
     runs = reply.runs if isinstance(reply, CompareResponse) else [reply]
     checksums = store.add_result(ticket.stem, attempt, msgspec.json.encode(model), encode(reply))
@@ -51,19 +48,19 @@ def make_result(store: JobStore, ticket: Ticket, attempt: int, context: Context)
 
 
 def picture(store: JobStore, record: Record, spec: Spec, context: Context) -> bytes:
-    request = bare(stored_request(store, record.ticket))
-    reply = (
-        FitResponse if isinstance(request, FitRequest) else CompareResponse
-    ).model_validate_json(store.reply(*record.result))
-    model, dataset = _model(store, record), request.dataset
+    """Draw a job's stored reply over its data, which are prepared again as they were then."""
+    request = bare(_stored_request(store, record.ticket))
+    reply_type = FitResponse if record.ticket.kind == "fit" else CompareResponse
+    reply = reply_type.model_validate_json(store.reply(*record.result))
+    model = _model(store, record)
+    dataset = request.dataset
     if isinstance(dataset, TableFields) and dataset.formula is None:
         names = [source.name for source in model.encoding.sources]
-        # In format 1 a column still took its gaps' rows with it after it had been left out.
-        names += [
-            out.name
-            for out in reply.data.columns_left_out
-            if model.degrees and out.reason == CONSTANT_IN_USE
-        ]
+        if model.degrees:
+            # Such a model is of format 1. There, rows with a missing value in a constant column
+            # were dropped even though that column was left out.
+            left_out = reply.data.columns_left_out
+            names += [column.name for column in left_out if column.reason == CONSTANT_IN_USE]
         dataset = dataset.model_copy(update={"features": names})
     # The defaults for Huber's δ and for the covariance may have changed since the job ran.
     settled = SettledModel.of(request.model, model.features, model.classes)
@@ -81,6 +78,7 @@ def _model(store: JobStore, record: Record) -> FittedModel:
 def predictions(
     store: JobStore, record: Record, given: NewRows, context: Context
 ) -> ModelPredictions:
+    """Apply a job's model to new rows."""
     model = _model(store, record)
     rows = scoring.open_rows(model.features, given, "", context)
     scoring.check_reply_size(rows, scoring.NUMBERS_PER_ROW + len(model.runs), "", context)
@@ -90,12 +88,14 @@ def predictions(
 def predictions_as_csv(
     store: JobStore, record: Record, given: NewRows, context: Context, file: BinaryIO
 ) -> None:
+    """Apply a job's model to new rows, and write the predictions to the file."""
     model = _model(store, record)
     rows = scoring.open_rows(model.features, given, "", context)
     scoring.write_csv(model, rows, "", file)
 
 
 def model_file(store: JobStore, record: Record) -> bytes:
+    """Return a job's model as JSON in the present format, whichever it was stored in."""
     model = _model(store, record)
     return msgspec.json.encode(
         msgspec.structs.replace(model, terms=model.features.terms, degrees=())

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Query, Response
 
 from downslope.api.gate import TheGate
 from downslope.api.openapi import BODY_ERRORS, json_body
@@ -25,12 +25,12 @@ EXAMPLES = {
 @router.post(
     "/check", response_model=CheckResponse, openapi_extra=json_body(CheckRequest, EXAMPLES)
 )
-async def check(request: Request, gate: TheGate) -> Response:
+async def check(gate: TheGate) -> Response:
     """Tell whether a trajectory is what its optimizer would give.
 
     If it is not, the reply says where it first departs, and which mistake does that.
     """
-    return await gate.answer(request, CheckRequest, verdict.check)
+    return await gate.answer(CheckRequest, verdict.check)
 
 
 @router.post(
@@ -39,14 +39,9 @@ async def check(request: Request, gate: TheGate) -> Response:
     responses=IMAGE,
     openapi_extra=json_body(CheckRequest, EXAMPLES),
 )
-async def plot_check(
-    options: Annotated[CheckPlotOptions, Query()], request: Request, gate: TheGate
-) -> Response:
+async def plot_check(options: Annotated[CheckPlotOptions, Query()], gate: TheGate) -> Response:
     """Draw the trajectory over the optimizer's own, and the error of each step."""
     spec = picture.check_spec(options)
     return await gate.answer(
-        request,
-        CheckRequest,
-        lambda body, context: picture.plot_check(body, spec, context),
-        spec.media_type,
+        CheckRequest, lambda body, context: picture.plot_check(body, spec, context), spec.media_type
     )

@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query, Request, Response
 
 from downslope import control
+from downslope.api.delivery import admit
 from downslope.api.gate import JSON, TheGate
 from downslope.api.openapi import BODY_ERRORS
 from downslope.api.problems import documented
@@ -91,24 +92,24 @@ async def upload_dataset(
         location = {"Location": request.url_for("get_dataset", id=stored.id).path}
         return Response(encode(describe(stored)), 201, location, JSON)
 
-    gate.admit(request.scope)  # A busy service refuses before the file is sent.
+    admit(request.scope)  # A busy service refuses before the file is sent.
     async with request.app.state.receiver.receive(request) as upload:
-        return await gate.run(request, store, file_bytes=upload.file.tell())
+        return await gate.run(store, file_bytes=upload.file.tell())
 
 
 @router.get("/{id}", response_model=DatasetResponse, responses=LOOKUP_ERRORS)
-async def get_dataset(request: Request, id: Id, gate: TheGate) -> Response:
+async def get_dataset(id: Id, gate: TheGate) -> Response:
     """Describe a stored table, as its upload did."""
     reply = await gate.run(
-        request, lambda context: encode(describe(context.workspace.tables.get(id, context.owner)))
+        lambda context: encode(describe(context.workspace.tables.get(id, context.owner)))
     )
     return Response(reply, media_type=JSON)
 
 
 @router.delete("/{id}", status_code=204, responses=LOOKUP_ERRORS)
-async def delete_dataset(request: Request, id: Id, gate: TheGate) -> None:
+async def delete_dataset(id: Id, gate: TheGate) -> None:
     """Delete a stored table. Fits that are already running on it finish."""
-    await gate.run(request, lambda context: context.workspace.tables.delete(id, context.owner))
+    await gate.run(lambda context: context.workspace.tables.delete(id, context.owner))
 
 
 def describe(stored: StoredTable) -> DatasetResponse:

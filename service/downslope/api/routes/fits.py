@@ -2,22 +2,21 @@
 
 import re
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 import orjson
-from fastapi import APIRouter, Depends, Header, Request, Response
+from fastapi import APIRouter, Depends, Header, Response
 from pydantic import WithJsonSchema
 
 from downslope.api.gate import TheGate
 from downslope.api.openapi import BODY_ERRORS, json_body
-from downslope.api.problems import documented
+from downslope.api.problems import Responses, documented
 from downslope.context import Context
 from downslope.errors import NotFoundError
 from downslope.fitting import analysis, runs, selection
 from downslope.fitting.sources import generated_data
 from downslope.schemas.datasets import Synthetic
-from downslope.schemas.decoding import decode
 from downslope.schemas.replies import (
     AnalyzeResponse,
     CompareResponse,
@@ -30,11 +29,11 @@ from downslope.schemas.selection import SelectRequest, SelectResponse
 router = APIRouter(tags=["Fitting"], responses=BODY_ERRORS)
 
 NO_TABLE = documented(NotFoundError)
-CSV: dict[int | str, dict[str, Any]] = {
+CSV: Responses = {
     200: {"description": "JSON or, with `Accept: text/csv`, the predictions alone as CSV."}
 }
 """CSV is only described: with a second media type, a generated client would expect strings too."""
-MODEL: dict[int | str, dict[str, Any]] = {
+MODEL: Responses = {
     200: {
         "description": "A file for `downslope predict`.",
         "content": {"application/json": {"schema": {"type": "object"}}},
@@ -110,9 +109,12 @@ Solver = Annotated[Solve, Depends(_solver)]
     responses=NO_TABLE | CSV,
     openapi_extra=json_body(FitRequest, FIT_EXAMPLES),
 )
-async def fit(request: Request, gate: TheGate, solve: Solver) -> Response:
-    """Run one optimizer, and compare where it ends with the closed form. Divergence is a result, not an error."""
-    return await gate.answer_or_csv(request, FitRequest, solve, runs.solve_as_csv)
+async def fit(gate: TheGate, solve: Solver) -> Response:
+    """Run one optimizer, and compare where it ends with the closed form.
+
+    Divergence is a result, not an error.
+    """
+    return await gate.answer_or_csv(FitRequest, solve, runs.solve_as_csv)
 
 
 @router.post(
@@ -121,9 +123,9 @@ async def fit(request: Request, gate: TheGate, solve: Solver) -> Response:
     responses=NO_TABLE,
     openapi_extra=json_body(CompareRequest, COMPARE_EXAMPLES),
 )
-async def compare(request: Request, gate: TheGate, solve: Solver) -> Response:
-    """Run several optimizers over one pass of the data, and rank them by the work that they needed."""
-    return await gate.answer(request, CompareRequest, solve)
+async def compare(gate: TheGate, solve: Solver) -> Response:
+    """Run several optimizers on one pass over the data, and rank them by the work they needed."""
+    return await gate.answer(CompareRequest, solve)
 
 
 @router.post(
@@ -132,9 +134,9 @@ async def compare(request: Request, gate: TheGate, solve: Solver) -> Response:
     responses=NO_TABLE,
     openapi_extra=json_body(Subject, {"A ravine": {"dataset": RAVINE}}),
 )
-async def analyze(request: Request, gate: TheGate) -> Response:
-    """The spectrum, the rank, and the stable and the best settings of each method, without running."""
-    return await gate.answer(request, Subject, analysis.analyze)
+async def analyze(gate: TheGate) -> Response:
+    """Give the spectrum, the rank, and each method's stable and best settings. Nothing is run."""
+    return await gate.answer(Subject, analysis.analyze)
 
 
 @router.post(
@@ -143,9 +145,9 @@ async def analyze(request: Request, gate: TheGate) -> Response:
     responses=NO_TABLE,
     openapi_extra=json_body(SelectRequest, SELECT_EXAMPLES),
 )
-async def select(request: Request, gate: TheGate) -> Response:
+async def select(gate: TheGate) -> Response:
     """Compare formulas, degrees and penalties by cross-validation, on the same rows and folds."""
-    return await gate.answer(request, SelectRequest, selection.select)
+    return await gate.answer(SelectRequest, selection.select)
 
 
 @router.post(
@@ -153,15 +155,14 @@ async def select(request: Request, gate: TheGate) -> Response:
     responses=NO_TABLE | MODEL,
     openapi_extra=json_body(FitOrCompareRequest, {"A line": {"dataset": LINE}}),
 )
-async def fit_model(request: Request, gate: TheGate) -> Response:
+async def fit_model(gate: TheGate) -> Response:
     """Run a fit or a comparison, and answer with the model to keep."""
 
-    def work(body: bytearray, context: Context) -> bytes:
-        fit = runs.bare(decode(body, FitOrCompareRequest).root)
-        _, model = runs.solve_with_model(fit, context)
+    def work(body: FitOrCompareRequest, context: Context) -> bytes:
+        _, model = runs.solve_with_model(runs.bare(body.root), context)
         return msgspec.json.encode(model)
 
-    return Response(await gate.with_json(request, work), media_type="application/json")
+    return await gate.answer(FitOrCompareRequest, work)
 
 
 @router.post(
@@ -171,6 +172,6 @@ async def fit_model(request: Request, gate: TheGate) -> Response:
         Synthetic, {"A noisy line": {"rows": 10, "coefficients": [2], "intercept": 1, "noise": 0.5}}
     ),
 )
-async def synthetic(request: Request, gate: TheGate) -> Response:
-    """The rows that the same object gives as `dataset.synthetic`."""
-    return await gate.answer(request, Synthetic, generated_data)
+async def synthetic(gate: TheGate) -> Response:
+    """Generate the rows that the same object gives as `dataset.synthetic`."""
+    return await gate.answer(Synthetic, generated_data)

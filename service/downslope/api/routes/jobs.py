@@ -133,9 +133,9 @@ async def submit_job(
     """Queue the body of a fit or a comparison. It is validated and on disk before the answer."""
     id, job = await jobs.call(jobs.reserve, idempotency_key, owner)
     if job:
-        check_same_request(job, await gate.with_json(request, lambda body, _: digest(body)))
+        check_same_request(job, await gate.with_json(lambda body, _: digest(body)))
     else:
-        ticket = await gate.with_json(request, partial(jobs.prepare, id))
+        ticket = await gate.with_json(partial(jobs.prepare, id))
         job = await jobs.call(jobs.accept, id, owner, ticket)
     job = await jobs.wait(request, job, wait)
     response = _json(await job_json(jobs, job))
@@ -189,31 +189,29 @@ async def cancel_job(job: AnyJob, jobs: Jobs) -> Response:
         NewRows, {"Numbers": {"x": [5, 6]}, "Named columns": {"records": [{"x1": 5}]}}
     ),
 )
-async def predict_with_job(
-    request: Request, job: SucceededJob, gate: TheGate, jobs: Jobs
-) -> Response:
+async def predict_with_job(job: SucceededJob, gate: TheGate, jobs: Jobs) -> Response:
     """Apply the parameters that the job found, and those of the closed form, to new rows."""
     as_json = partial(results.predictions, jobs.store, job)
     as_csv = partial(results.predictions_as_csv, jobs.store, job)
-    return await gate.answer_or_csv(request, NewRows, as_json, as_csv)
+    return await gate.answer_or_csv(NewRows, as_json, as_csv)
 
 
 @router.get("/{id}/model", responses=MODEL)
-async def get_job_model(request: Request, job: SucceededJob, gate: TheGate, jobs: Jobs) -> Response:
+async def get_job_model(job: SucceededJob, gate: TheGate, jobs: Jobs) -> Response:
     """Give the model that the job stored, to keep after the job is gone."""
-    return _json(await gate.run(request, lambda _: results.model_file(jobs.store, job)))
+    return _json(await gate.run(lambda _: results.model_file(jobs.store, job)))
 
 
 @router.get("/{id}/plots/{kind}", response_class=Response, responses=IMAGE)
 async def plot_job(
-    request: Request, job: SucceededJob, kind: Picture, options: Options, gate: TheGate, jobs: Jobs
+    job: SucceededJob, kind: Picture, options: Options, gate: TheGate, jobs: Jobs
 ) -> Response:
     """Draw the job's result without running it again.
 
     The kinds and the options are those of `/v1/plots/{kind}`.
     """
     spec = make_spec(kind, options)
-    image = await gate.run(request, partial(results.picture, jobs.store, job, spec))
+    image = await gate.run(partial(results.picture, jobs.store, job, spec))
     return Response(image, media_type=spec.media_type)
 
 

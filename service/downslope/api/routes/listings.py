@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Query, Response
 
 from downslope.api.gate import JSON, TheGate
 from downslope.api.jobs.async_service import Jobs
@@ -23,9 +23,7 @@ LAST_POSITION = (221_845_392_000_000, 0)
 
 
 @router.get("/datasets", response_model=DatasetPage, tags=["Data sets"])
-async def list_datasets(
-    request: Request, paging: PagingQuery, gate: TheGate, owner: NamedOwner
-) -> Response:
+async def list_datasets(paging: PagingQuery, gate: TheGate, owner: NamedOwner) -> Response:
     """List the tables of this API key, in order of id. A service without keys lists nothing."""
 
     def read(context: Context) -> bytes:
@@ -35,7 +33,7 @@ async def list_datasets(
             page.next = page.items[-1].id
         return encode(page)
 
-    return Response(await gate.run(request, read), media_type=JSON)
+    return Response(await gate.run(read), media_type=JSON)
 
 
 @router.get("/jobs", response_model=JobPage, tags=["Jobs"])

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Path, Query, Response
 
 from downslope.api.gate import TheGate
 from downslope.api.openapi import BODY_ERRORS, json_body
@@ -57,12 +57,12 @@ LANDSCAPE_EXAMPLES = {
     response_model=LandscapeResponse,
     openapi_extra=json_body(LandscapeRequest, LANDSCAPE_EXAMPLES),
 )
-async def landscape(request: Request, gate: TheGate) -> Response:
+async def landscape(gate: TheGate) -> Response:
     """Give the cost on a grid over two parameters, and a sample of the data.
 
     The other parameters are held at the optimum.
     """
-    return await gate.answer(request, LandscapeRequest, cost_grid)
+    return await gate.answer(LandscapeRequest, cost_grid)
 
 
 @router.post(
@@ -71,14 +71,13 @@ async def landscape(request: Request, gate: TheGate) -> Response:
     responses=IMAGE,
     openapi_extra=json_body(FitOrCompareRequest, PLOT_EXAMPLES),
 )
-async def plot(kind: Picture, options: Options, request: Request, gate: TheGate) -> Response:
+async def plot(kind: Picture, options: Options, gate: TheGate) -> Response:
     """Run a fit or a comparison, and draw it.
 
     `fit` and `contour` can also be a GIF, and `batch_surface` is always one.
     """
     spec = make_spec(kind, options)
     return await gate.answer(
-        request,
         FitOrCompareRequest,
         lambda body, context: pictures.plot(body.root, spec, context),
         spec.media_type,
@@ -91,14 +90,13 @@ async def plot(kind: Picture, options: Options, request: Request, gate: TheGate)
     responses=IMAGE,
     openapi_extra=json_body(SelectRequest, SELECT_EXAMPLES),
 )
-async def plot_selection(options: Options, request: Request, gate: TheGate) -> Response:
+async def plot_selection(options: Options, gate: TheGate) -> Response:
     """Cross-validate the candidates, and draw the error of each.
 
     The options are those of `coefficients`.
     """
     spec = make_spec("coefficients", options)
     return await gate.answer(
-        request,
         SelectRequest,
         lambda body, context: pictures.plot_selection(select(body, context), spec, context),
         spec.media_type,

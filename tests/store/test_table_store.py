@@ -25,12 +25,13 @@ def store(tmp_path):
 
 def test_another_process_sees_the_same_table_read_only(store, tmp_path):
     id = store.add(TABLE, None, {"name": "a.csv"}).id
-    stored = TableStore(Settings(data_dir=tmp_path)).get(id, None)
-    assert stored.table.columns == TABLE.columns
-    assert stored.metadata.about == {"name": "a.csv"}
-    np.testing.assert_array_equal(stored.table.numbers, TABLE.numbers)
-    assert not stored.table.numbers.flags.writeable
-    assert stored.table.numbers.flags.f_contiguous
+    other = TableStore(Settings(data_dir=tmp_path))
+    table = other.open(id, None)
+    assert table.columns == TABLE.columns
+    assert other.get(id, None).metadata.about == {"name": "a.csv"}
+    np.testing.assert_array_equal(table.numbers, TABLE.numbers)
+    assert not table.numbers.flags.writeable
+    assert table.numbers.flags.f_contiguous
 
 
 def test_a_table_that_is_open_outlives_its_deletion(store):

@@ -40,7 +40,7 @@ def choose(table, target, features=None, weights=None, missing="drop", **limits)
 
 
 def contents(table):
-    """Each column as a plain list, with None for a gap."""
+    """Return each column as a plain list, with None for a missing value."""
     return {
         column.name: [
             None if np.isnan(value) else column.levels[int(value)] if column.levels else value

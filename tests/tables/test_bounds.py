@@ -97,7 +97,7 @@ def test_inline_records_are_bounded_too():
         table_from_records([{"x": 1}] * 10**4, "/r")
 
 
-def test_records_with_gaps_agree_with_a_plain_loop():
+def test_records_with_missing_values_agree_with_a_plain_loop():
     random = np.random.default_rng(1)
     records = [
         {

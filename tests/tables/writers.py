@@ -50,7 +50,10 @@ def zipped(files, method=zipfile.ZIP_DEFLATED):
 
 def ods_cell(value, attributes=""):
     if isinstance(value, str):
-        return f'<table:table-cell office:value-type="string" {attributes}><text:p>{value}</text:p></table:table-cell>'
+        return (
+            f'<table:table-cell office:value-type="string" {attributes}>'
+            f"<text:p>{value}</text:p></table:table-cell>"
+        )
     return f'<table:table-cell office:value-type="float" office:value="{value}" {attributes}/>'
 
 

@@ -1,6 +1,11 @@
-"""A file of any supported kind, or a data frame, as a table. A file's kind is told by its content, never its name."""
+"""Read a file of any supported format, or a data frame, as a table.
 
-import gzip
+A reader in `formats` turns the content into a `Grid`, and `build_table` then decides each column's
+type. The format is told from the content, never from the file's name.
+"""
+
+import os
+import re
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -10,35 +15,35 @@ from downslope.errors import InvalidInputError
 from downslope.schemas.tables import FileFormat, ReadOptions
 from downslope.settings import Settings
 from downslope.tables.build import build_table
-from downslope.tables.formats.archives import (
-    DAMAGE,
-    GZIP,
-    WORKBOOKS,
-    ZIP,
-    only_table,
-    open_zip,
-    unpack,
+from downslope.tables.formats.delimited import DECIMAL_NAMES, only, read_delimited
+from downslope.tables.formats.detection import (
+    decompress,
+    find_workbook,
+    first_bytes,
+    refuse_unsupported,
 )
-from downslope.tables.formats.delimited import read_delimited
-from downslope.tables.formats.foreign import refuse_foreign
 from downslope.tables.formats.frames import read_frame
 from downslope.tables.formats.json_files import is_json, read_json
 from downslope.tables.formats.npy import read_npy
 from downslope.tables.formats.parquet import read_parquet
-from downslope.tables.formats.text import Text
+from downslope.tables.formats.text import TextFile
 from downslope.tables.formats.workbook import read_workbook
 from downslope.tables.grid import Grid
 from downslope.tables.layout.header import no_rows
-from downslope.tables.limits import Limits, OnProgress, damaged, report_progress, reporting_to
+from downslope.tables.limits import Limits, OnProgress, reporting_to
 from downslope.tables.table import Table
+from downslope.tables.values.dates import DATE_ORDERS
 
-_SHEET_OPTIONS = {"sheet", "header_row"}
-# The options that mean something for each kind of file. Those about cells apply to all.
-_LAYOUT_OPTIONS = {
-    "delimited": {"separator", "header_row", "encoding"},
-    "json": {"encoding"},
-    "json_lines": {"encoding"},
-} | dict.fromkeys(("xlsx", "xlsb", "xls", "ods"), _SHEET_OPTIONS)
+_PARQUET = re.compile(rb'PAR1[^\w,;\t |"]')
+"""This matches the start of a Parquet file, but not a CSV whose first column is named PAR1."""
+_WORKBOOKS = ("xlsx", "xlsb", "xls", "ods")
+_FORMATS_OF_OPTION = {
+    "encoding": ("delimited", "json", "json_lines"),
+    "header_row": ("delimited", *_WORKBOOKS),
+    "separator": ("delimited",),
+    "sheet": _WORKBOOKS,
+}
+"""These options apply only to some formats. All others apply to every format."""
 
 
 def read_table(
@@ -47,99 +52,72 @@ def read_table(
     settings: Settings,
     *,
     scratch: Callable[[], BinaryIO] = tempfile.TemporaryFile,
-    progress: OnProgress = lambda share: None,
+    progress: OnProgress | None = None,
 ) -> tuple[Table, FileFormat]:
-    """`file` must be seekable. `scratch` opens a temporary file, to decompress into."""
-    limits = Limits(settings, file.seek(0, 2))
-    limits.check_unpacked(file.tell())
+    """Return the table in a seekable file, and a description of how it was read.
+
+    `scratch` opens a temporary file to decompress into. `progress` is called now and then with the
+    share of the file that has been read.
+    """
+    file_bytes = file.seek(0, os.SEEK_END)
+    limits = Limits(settings, file_bytes)
+    limits.check_unpacked(file_bytes)
     with reporting_to(progress), ExitStack() as stack:
-        grid, found = _read_packed(file, options, limits, lambda: stack.enter_context(scratch()))
-    table = _built(grid, found.type, options, limits)
+        file, compression = decompress(file, limits, lambda: stack.enter_context(scratch()))
+        grid, file_format = _read_grid(file, options, limits)
+    table = _build(grid, file_format.type, options, limits)
+
+    # A column's convention starts with its decimal mark or date order.
     conventions = {(column.convention or "").partition(" ")[0] for column in table.columns}
-    marks = [name for name, mark in (("point", "."), ("comma", ",")) if mark in conventions]
-    orders = [order for order in ("dmy", "mdy", "ymd") if order in conventions]
-    return table, found.model_copy(
+    mark = only(conventions.intersection(DECIMAL_NAMES))
+    return table, file_format.model_copy(
         update={
-            "decimal": found.decimal or (marks[0] if len(marks) == 1 else None),
-            "date_order": orders[0] if len(orders) == 1 else None,
+            "compression": compression,
+            "decimal": file_format.decimal or DECIMAL_NAMES.get(mark),
+            "date_order": only(conventions.intersection(DATE_ORDERS)),
             "notes": grid.notes,
         }
     )
 
 
 def table_from_frame(frame: object, options: ReadOptions, settings: Settings) -> Table:
-    """`frame` is a pandas or Polars frame, an Arrow table, or anything else with `__arrow_c_stream__`.
+    """Return the table in a pandas or Polars frame, or in any object with `__arrow_c_stream__`.
 
     The levels of a pandas index that have a name become columns, and the others are not read.
     """
     limits = Limits(settings)
-    return _built(read_frame(frame, limits), "a data frame", options, limits)
+    return _build(read_frame(frame, limits), "a data frame", options, limits)
 
 
-def _built(grid: Grid, kind: str, options: ReadOptions, limits: Limits) -> Table:
-    given = options.model_dump(exclude_defaults=True).keys() & set().union(
-        *_LAYOUT_OPTIONS.values()
-    )
-    if idle := given - _LAYOUT_OPTIONS.get(kind, set()):
+def _read_grid(file: BinaryIO, options: ReadOptions, limits: Limits) -> tuple[Grid, FileFormat]:
+    """Hand a file that is not compressed to the reader of its format."""
+    if workbook := find_workbook(file):
+        return read_workbook(file, *workbook, options, limits)
+    start = first_bytes(file)
+    if _PARQUET.match(start):
+        return read_parquet(file, limits), FileFormat(type="parquet")
+    if start.startswith(b"\x93NUMPY"):
+        return read_npy(file, limits), FileFormat(type="npy")
+    refuse_unsupported(start)
+    text = TextFile(file, options.encoding)
+    if is_json(text):
+        return read_json(text, limits)
+    return read_delimited(text, options, limits)
+
+
+def _build(grid: Grid, format_name: str, options: ReadOptions, limits: Limits) -> Table:
+    """Return the grid's table, unless it has no rows or an option does not apply to its format."""
+    inapplicable = [
+        option
+        for option, formats in _FORMATS_OF_OPTION.items()
+        if getattr(options, option) is not None and format_name not in formats
+    ]
+    if inapplicable:
         raise InvalidInputError(
-            f"{min(idle)} does not apply to this file, which is {kind}.",
+            f"{inapplicable[0]} does not apply to this file, which is {format_name}.",
             remedy="Leave it out.",
-            fix={"upload": dict.fromkeys(sorted(idle))},
+            fix={"upload": dict.fromkeys(inapplicable)},
         )
     if not grid.rows:
         raise no_rows()
     return build_table(grid, options, limits)
-
-
-def _read_packed(
-    file: BinaryIO, options: ReadOptions, limits: Limits, scratch: Callable[[], BinaryIO]
-) -> tuple[Grid, FileFormat]:
-    """Unwrap one gzip and one zip, in either order. What is still packed then is a workbook, or is refused."""
-    layers: list[str] = []
-    workbook = None
-    try:
-        while not workbook:
-            if _start(file).startswith(GZIP) and "gzip" not in layers:
-                layers.append("gzip")
-                file = unpack(gzip.GzipFile(fileobj=file, mode="rb"), scratch(), limits)
-            elif _start(file).startswith(ZIP):
-                archive = open_zip(file)
-                if kinds := [WORKBOOKS[name] for name in archive.namelist() if name in WORKBOOKS]:
-                    workbook = kinds[0], sum(member.file_size for member in archive.infolist())
-                elif "zip" in layers:
-                    break
-                else:
-                    layers.append("zip")
-                    file = unpack(archive.open(only_table(archive)), scratch(), limits)
-            elif _start(file).startswith(b"\xd0\xcf\x11\xe0"):
-                workbook = "xls", file.seek(0, 2)
-            else:
-                break
-    except DAMAGE as error:
-        raise damaged(
-            "compressed file", "Save it again, and with curl use --data-binary, not -d."
-        ) from error
-    grid, found = (
-        read_workbook(file, *workbook, options, limits)
-        if workbook
-        else _read_plain(file, options, limits)
-    )
-    return grid, found.model_copy(update={"compression": layers[0] if layers else None})
-
-
-def _read_plain(file: BinaryIO, options: ReadOptions, limits: Limits) -> tuple[Grid, FileFormat]:
-    start = _start(file)
-    if start.startswith(b"PAR1") and not start[4:5].isalnum() and start[4:5] not in b',;\t |_"':
-        return read_parquet(file, limits), FileFormat(type="parquet")
-    if start.startswith(b"\x93NUMPY"):
-        return read_npy(file, limits), FileFormat(type="npy")
-    refuse_foreign(start)
-    text = Text(file, options.encoding, report_progress)
-    return read_json(text, limits) if is_json(text) else read_delimited(text, options, limits)
-
-
-def _start(file: BinaryIO) -> bytes:
-    file.seek(0)
-    start = file.read(2**16)
-    file.seek(0)
-    return start

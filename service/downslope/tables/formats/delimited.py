@@ -1,292 +1,197 @@
-"""CSV, TSV and space-aligned text, streamed through a few threads straight into the table's matrix."""
+"""Read CSV, TSV and text that is lined up with spaces.
+
+The first rows settle the dialect, the header, and which columns are plain numbers. A few threads
+then parse the file in blocks, whose numbers go straight into the table's matrix. The other columns
+are kept as text, for `build_table` to interpret.
+"""
 
 import os
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice, pairwise
-from typing import cast
+from statistics import mode
 
 import numpy as np
 import pyarrow as pa
 
 from downslope import control
-from downslope.errors import InvalidInputError
-from downslope.schemas.tables import FileFormat, ReadOptions
-from downslope.tables.doubts import among, layout_question
-from downslope.tables.formats.arrow import cells_of
-from downslope.tables.formats.blocks import Block, BlockReader, Piece, unclosed_quote
-from downslope.tables.formats.dialect import DIALECTS, Dialect, choose_dialect, has_sep_line
-from downslope.tables.formats.text import LONGEST_ROW_BYTES, Text
-from downslope.tables.grid import Grid
-from downslope.tables.layout.header import (
-    HEAD_ROWS,
-    Layout,
-    Row,
-    find_layout,
-    is_comment,
-    is_value,
-    no_rows,
+from downslope.schemas.tables import DecimalName, FileFormat, ReadOptions
+from downslope.tables.formats.arrow import to_cells
+from downslope.tables.formats.blocks import Block, BlockParser, ParsedBlock, unclosed_quote
+from downslope.tables.formats.survey import (
+    columns_of,
+    match_labels,
+    may_hide_spelling,
+    read_head,
+    survey_columns,
+    whole_numbers,
 )
+from downslope.tables.formats.text import MAX_ROW_BYTES, TextFile
+from downslope.tables.grid import Grid
+from downslope.tables.layout.header import find_layout, is_comment, no_rows
 from downslope.tables.limits import Limits
 from downslope.tables.names import NameIndex, unique_names
 from downslope.tables.table import Floats
-from downslope.tables.values.cells import MISSING, Cells, type_of
-from downslope.tables.values.inference import read_values
-from downslope.tables.values.numerals import first_padded, may_group_by_points
+from downslope.tables.values.numerals import first_padded
 from downslope.threads import ahead
 from downslope.wording import counted
 
+DECIMAL_NAMES: dict[str | None, DecimalName] = {".": "point", ",": "comma"}
 _THREADS = min(4, os.cpu_count() or 1)
-_SURVEYED_CELLS = 2000
-_PROSE_ROWS = 40
-_LINE_FEED, _QUOTE = b'\n"'
 
 
-def read_delimited(text: Text, options: ReadOptions, limits: Limits) -> tuple[Grid, FileFormat]:
+def read_delimited(text: TextFile, options: ReadOptions, limits: Limits) -> tuple[Grid, FileFormat]:
+    """Return the file's grid, and the encoding, separator and header that it was read with."""
     start = next(text.blocks(), b"\n")
-    if start.count(b"\0", 0, 4096) > min(len(start), 4096) / 4:
-        raise InvalidInputError(
-            "The file is not a table that can be read. Send CSV, TSV, xlsx, Parquet, JSON or .npy. "
-            "If it is UTF-16 without a byte-order mark, read it with encoding=utf-16-le."
-        )
-    count = HEAD_ROWS + min(options.header_row or 0, len(start))
-    dialect = DIALECTS[options.separator] if options.separator else choose_dialect(start, count)
-    head = [row for row in dialect.head(start, count)[has_sep_line(start) :] if row.filled]
-    skipped = among(np.array([row.line for row in head]), options.skip_rows)
-    head = [row for row, is_skipped in zip(head, skipped, strict=True) if not is_skipped]
-    if not options.separator and _is_prose(head):
-        raise InvalidInputError(
-            "The file is prose, not a table.",
-            code="unsupported_format",
-            remedy="Send the table alone, as CSV.",
-        )
+    dialect, head = read_head(start, options)
     limits.check_table(0, max((len(row.cells) for row in head), default=0))
-    layout = find_layout(head, options, spaced=dialect.field is not None)
-    body = [row for row in head if row.line >= layout.first_data_line and not is_comment(row.cells)]
-    labels, width, fields = _shape(layout, body, dialect, start, options)
+    layout = find_layout(head, options, spaced=bool(dialect.spaced_field))
+    first_line = layout.first_data_line
+    sample = [row for row in head if row.line >= first_line and not is_comment(row.cells)]
+    layout = match_labels(layout, sample, dialect, start, options)
+    usual_fields = mode(len(row.cells) for row in sample)
+    labels = layout.labels or [""] * usual_fields
+    width = len(labels)
 
-    spelled, marks = _survey(body, width, options)
-    index = NameIndex(unique_names(labels or [""] * width))
-    spelled |= {index.find(name) for name in options.text_columns}
-    likely = marks or ({"."} if dialect.name == "comma" else set())
-    mark = options.decimal_mark or (min(likely) if len(likely) == 1 else None)
-    reader = BlockReader(dialect, width, fields, mark, frozenset(spelled), options)
+    text_columns, marks = survey_columns(sample, width, options)
+    text_columns.update(map(NameIndex(unique_names(labels)).find, options.text_columns))
+    mark = options.decimal_mark or only(marks)
+    if not mark and not marks and dialect.name == "comma":
+        mark = "."
+    parser = BlockParser(dialect, width, max(width, usual_fields), mark, text_columns, options)
 
-    grid, failed = _gather(text, reader, layout.first_data_line, limits)
-    whole = {at: cells for at, cells in _whole_numbers(body, width) if at not in spelled | failed}
-    failed |= {at for at, cells in whole.items() if _may_hide_a_spelling(cells, grid.numbers[at])}
-    if (
-        failed
-    ):  # These columns began as plain numbers. The earlier cells are needed as they were written.
-        del grid
-        reader = replace(reader, text_columns=reader.text_columns | failed)
-        grid, _ = _gather(text, reader, layout.first_data_line, limits)
-    grid.zero_padded = {at: cell for at, cells in whole.items() if (cell := first_padded(cells))}
-    grid.labels, grid.decimal_marks, grid.point_is_usual = (
-        labels,
-        frozenset(marks),
-        dialect.name != "semicolon",
-    )
-    if labels and layout.labels and len(labels) > len(layout.labels):
-        grid.notes.insert(
-            0, "The header is one name short, so the first column is taken for unnamed row labels."
-        )
-    grid.notes[:0] = [*text.notes, *layout.notes]
+    grid = _read_columns(text, parser, first_line, columns_of(sample, width), limits)
+    grid.labels = layout.labels
     grid.separator = dialect.name
+    grid.decimal_marks = frozenset(marks)
+    grid.point_is_usual = dialect.name != "semicolon"
+    grid.notes = [*text.notes, *layout.notes, *grid.notes]
     return grid, FileFormat(
         type="delimited",
         encoding=text.encoding_name,
         separator=dialect.name,
-        decimal=None if mark is None else "comma" if mark == "," else "point",
+        decimal=DECIMAL_NAMES.get(mark),
         header_row=layout.header_line,
     )
 
 
-def _is_prose(head: list[Row]) -> bool:
-    """Lines of many words and few values, which no separator divides evenly."""
-    rows = [row for row in head if not is_comment(row.cells)][-_PROSE_ROWS:]
-    words = [word for row in rows for cell in row.cells[:_PROSE_ROWS] for word in str(cell).split()]
-    widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
-    even = max(widths.values(), default=0) > max(1, 0.7 * len(rows)) or any(
-        len(row.cells) > _PROSE_ROWS for row in rows
-    )
-    return (
-        not even
-        and len(words) >= max(8, 5 * len(rows))
-        and sum(map(is_value, words[:500])) < len(words[:500]) / 8
-    )
+def only(texts: Collection[str]) -> str | None:
+    """Return the one text in a collection, or None if it has none or several."""
+    if len(texts) == 1:
+        return min(texts)
+    return None
 
 
-def _shape(
-    layout: Layout, body: list[Row], dialect: Dialect, start: bytes, options: ReadOptions
-) -> tuple[list[str] | None, int, int]:
-    """The labels, the number of columns, and the number of fields in a usual row."""
-    fields = Counter(len(row.cells) for row in body).most_common(1)[0][0]
-    if layout.labels is None:
-        return None, fields, fields
-    labels = layout.labels
-    quoted = all(
-        start.split(b"\n", line)[-2].startswith(b'"') for line in (layout.header_line, body[0].line)
-    )
-    one_short = len(body) > 1 and all(row.reach == len(labels) + 1 for row in body[:2])
-    # R writes no label for its row names.
-    if one_short and (quoted or dialect.delimiter == "\t") and _has_row_names(body, quoted):
-        labels = ["", *labels]
-    if all(row.reach > len(labels) for row in body):
-        reason = (
-            f"The row on line {body[0].line} has {body[0].reach} fields, but line {layout.header_line} names only "
-            f"{counted(len(labels), 'column')} (separator: {dialect.name}). Add the missing names, or quote any value "
-            "that holds the separator."
-        )
-        readings = {"that line is a title": {"skip_rows": [layout.header_line]}}
-        raise layout_question(options, "ambiguous_row", reason, readings)
-    width = len(labels)
-    while (
-        width > 1
-        and not labels[width - 1]
-        and 2 * sum(row.reach >= width for row in body) <= len(body)
-    ):
-        width -= 1
-    return labels[:width], width, max(fields, width)
+def _read_columns(
+    text: TextFile,
+    parser: BlockParser,
+    first_line: int,
+    sample: list[Sequence[str]],
+    limits: Limits,
+) -> Grid:
+    """Return the rows from `first_line` on, where `sample` holds each column's first cells.
+
+    If columns that began as plain numbers turn out otherwise, the file is read a second time,
+    since their earlier cells are then needed as they were written.
+    """
+    grid, failed = _read_rows(text, parser, first_line, limits)
+    zero_padded = {}
+    for position in set(range(parser.width)) - parser.text_columns - failed:
+        first_cells = whole_numbers(sample[position])
+        if may_hide_spelling(first_cells, grid.numbers[position]):
+            failed.add(position)
+        elif example := first_padded(first_cells):
+            zero_padded[position] = example
+    if failed:
+        del grid  # Its memory is free for the second pass.
+        parser = replace(parser, text_columns=parser.text_columns | failed)
+        grid, _ = _read_rows(text, parser, first_line, limits)
+    grid.zero_padded = zero_padded
+    return grid
 
 
-def _has_row_names(body: list[Row], quoted: bool) -> bool:
-    """They are distinct, and either words or row numbers. Bare numbers must rise, or they may be data."""
-    names = [str(row.cells[0]) for row in body]
-    if all(name.isdecimal() for name in names) and not quoted:
-        return all((len(before), before) < (len(after), after) for before, after in pairwise(names))
-    return len(set(names)) == len(names) and all(
-        name.isdecimal() or type_of(name) != "number" for name in names
-    )
-
-
-def _survey(body: list[Row], width: int, options: ReadOptions) -> tuple[set[int], set[str]]:
-    """From the first rows: the columns that do not hold plain numbers, and the decimal marks that numbers prove."""
-    rows = [row for row in body[: max(3, _SURVEYED_CELLS // width)] if len(row.cells) >= width]
-    spelled, marks = set(), set()
-    for at in range(width):
-        cells = Cells.of(row.cells[at] for row in rows)
-        found = read_values(cells, options)
-        if found is None or found.type != "number" or found.notation:
-            spelled.add(at)
-        elif found.proven:
-            marks.add(found.proven)
-        elif found.disputed() is not None and (
-            width == 1 or may_group_by_points(list(map(str, cells.values)))
-        ):
-            spelled.add(at)
-    return spelled, marks
-
-
-def _whole_numbers(body: list[Row], width: int) -> Iterator[tuple[int, Sequence[str]]]:
-    """The columns that start with nothing but digits and gaps, and their first cells without the gaps."""
-    rows = [cast(list[str], row.cells) for row in body if len(row.cells) >= width]
-    for at, cells in enumerate(islice(zip(*rows, strict=False), width)):
-        if "".join(cells).isdecimal() and "" not in cells:
-            yield at, cells
-        elif (
-            "." not in cells[0]
-            and "".join(filled := [cell for cell in cells if cell not in MISSING]).isdecimal()
-        ):
-            yield at, filled
-
-
-def _may_hide_a_spelling(first: Sequence[str], values: Floats) -> bool:
-    """Whether a later number may have been written 02134 after 10001, or 1.200 after 950."""
-    if len(first) < HEAD_ROWS / 2 or max(sizes := set(map(len, first))) < 3 or first_padded(first):
-        return False
-    shorter = len(sizes) == 1 and np.fmin.reduce(values) < 10.0 ** min(max(sizes) - 1, 20)
-    return bool(shorter or (max(sizes) == 3 and (values > np.floor(values)).any()))
-
-
-def _gather(
-    text: Text, reader: BlockReader, first_line: int, limits: Limits
+def _read_rows(
+    text: TextFile, parser: BlockParser, first_line: int, limits: Limits
 ) -> tuple[Grid, set[int]]:
-    """The grid, and the columns that it lacks because they were wrongly expected to be plain numbers."""
-    numbers, most_rows = np.empty((reader.width, 0)), limits.settings.max_cells // reader.width
-    texts: dict[int, list[pa.Array]] = {at: [] for at in reader.text_columns}
+    """Make one pass over the file. Return the grid, and the columns that failed to be numbers.
+
+    If any failed, the grid is incomplete.
+    """
+    grid = Grid(None, np.empty((parser.width, 0)))
+    texts: dict[int, list[pa.Array]] = {position: [] for position in sorted(parser.text_columns)}
     failed: set[int] = set()
-    short_lines: dict[int, int] = {}
-    broken_lines: dict[int, int] = {}
-    lines, rows, comments = [], 0, 0
-    for piece, share in ahead(_tasks(text, reader, first_line, limits), _THREADS, in_line=1):
-        end = rows + len(piece.lines)
-        if end > numbers.shape[1]:
-            # Room for the rows expected in the whole file, and plenty more if that guess has already failed once.
-            expected = (
-                min(int((1.5 if rows else 1.1) * end / share), most_rows) if share < 1 else end
-            )
-            control.reserve(
-                8 * (reader.width + 4) * max(end, expected)
-            )  # With the lines, and room to work.
-            numbers, full = np.empty((reader.width, max(end, expected))), numbers
-            numbers[:, :rows] = full[:, :rows]
-            del full
-        for at, values in piece.numbers.items():
-            numbers[at, rows:end] = values
-        for at, cells in piece.texts.items():
-            control.reserve(cells.nbytes)
-            texts[at].append(cells)
-        failed |= set(range(reader.width)) - piece.numbers.keys() - piece.texts.keys()
-        lines.append(piece.lines)
-        short_lines |= piece.short_lines
-        broken_lines |= piece.broken_lines
-        rows, comments = end, comments + piece.comments
+    lines = []
+    rows = comments = 0
+    for block in ahead(_parsing_tasks(text, parser, first_line, limits), _THREADS, in_line=1):
+        end = rows + len(block.lines)
+        if end > grid.rows:
+            grid.numbers = _enlarged(grid.numbers[:, :rows], end, block.share_read, limits)
+        for position in range(parser.width):
+            if position in texts:
+                control.reserve(block.texts[position].nbytes)
+                texts[position].append(block.texts[position])
+            elif position in block.numbers:
+                grid.numbers[position, rows:end] = block.numbers[position]
+            else:
+                failed.add(position)
+        lines.append(block.lines)
+        grid.short_lines |= block.short_lines
+        grid.broken_lines |= block.broken_lines
+        comments += block.comments
+        rows = end
     if not rows:
         raise no_rows()
 
-    grid = Grid(
-        None,
-        numbers[:, :rows],
-        lines=np.concatenate(lines),
-        short_lines=short_lines,
-        broken_lines=broken_lines,
-    )
-    if failed:
-        return grid, failed
-    grid.cells = {
-        at: cells_of(pa.chunked_array(texts.pop(at), pa.string()), limits) for at in sorted(texts)
-    }
+    grid.numbers = grid.numbers[:, :rows]
+    grid.lines = np.concatenate(lines)
+    if not failed:
+        for position in list(texts):
+            grid.cells[position] = to_cells(pa.chunked_array(texts.pop(position)))
     if comments:
         grid.notes.append(f"Skipped {counted(comments, 'comment line')} among or under the rows.")
     return grid, failed
 
 
-def _tasks(
-    text: Text, reader: BlockReader, first_line: int, limits: Limits
-) -> Iterator[Callable[[], tuple[Piece, float]]]:
-    """Each gives a block's columns, and the share of the file that is read by its end."""
+def _enlarged(numbers: Floats, rows: int, share_read: float, limits: Limits) -> Floats:
+    """Return a copy with room for the whole file, whose first `share_read` holds `rows` rows."""
+    width, filled = numbers.shape
+    if share_read < 1:
+        margin = 1.5 if filled else 1.1  # An estimate that has failed once gets more.
+        expected = min(int(margin * rows / share_read), limits.settings.max_cells // width)
+        rows = max(rows, expected)
+    control.reserve(8 * (width + 4) * rows)  # The four are the line numbers and work space.
+    larger = np.empty((width, rows))
+    larger[:, :filled] = numbers
+    return larger
+
+
+def _parsing_tasks(
+    text: TextFile, parser: BlockParser, first_line: int, limits: Limits
+) -> Iterator[Callable[[], ParsedBlock]]:
+    """Yield a task for each block from `first_line` on. No block ends inside a quoted field."""
+    line = 1
     rows = 0
-    for block in _row_blocks(text, reader.dialect, first_line):
-        rows += len(block.lines)
-        limits.check_table(rows, reader.width)
-        yield partial(
-            lambda block, share: (reader.read(block), share), block, text.file.tell() / text.size
-        )
-
-
-def _row_blocks(text: Text, dialect: Dialect, first_line: int) -> Iterator[Block]:
-    """The file from `first_line` on, cut between rows and never inside quotes."""
-    line, rest = 1, b""
-    for lines in text.blocks():
+    rest = b""
+    for block in text.blocks():
         if line < first_line:
-            *above, lines = lines.split(b"\n", first_line - line)
+            *above, block = block.split(b"\n", first_line - line)
             line += len(above)
-        block = rest + dialect.delimited(lines)
+        block = rest + parser.dialect.normalize(block)
         raw = np.frombuffer(block, np.uint8)
-        ends = np.flatnonzero(raw == _LINE_FEED)
-        closed = len(block)
-        if b'"' in block and (np.searchsorted(np.flatnonzero(raw == _QUOTE), ends) % 2).any():
-            closed = dialect.whole_rows(block)
-            ends = ends[ends < closed]
-        block, rest = block[:closed], block[closed:]
-        filled = np.flatnonzero(np.diff(ends, prepend=-1) > 1)
-        if len(filled):
-            yield Block(block, line, line + filled)
-        line += len(ends)
-        if len(rest) > LONGEST_ROW_BYTES:
+        line_ends = np.flatnonzero(raw == ord("\n"))
+        end = len(block)
+        # A line end can be inside a field only if an odd number of quotes come before it.
+        if b'"' in block and (np.flatnonzero(raw == ord('"')).searchsorted(line_ends) % 2).any():
+            end = parser.dialect.end_of_whole_rows(block)
+            line_ends = line_ends[line_ends < end]
+        filled_lines = line + np.flatnonzero(np.diff(line_ends, prepend=-1) > 1)
+        if len(filled_lines):
+            rows += len(filled_lines)
+            limits.check_table(rows, parser.width)
+            yield partial(parser.parse, Block(block[:end], line, filled_lines, text.share_read))
+        line += len(line_ends)
+        rest = block[end:]
+        if len(rest) > MAX_ROW_BYTES:
             break
     if rest:
         raise unclosed_quote(line)

@@ -1,8 +1,7 @@
-"""Typed columns as a grid: those of a Parquet file, an Arrow table or a data frame."""
+"""Read typed columns: those of a Parquet file, an Arrow table or a data frame."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,85 +10,89 @@ import pyarrow.compute as pc
 
 from downslope import control
 from downslope.errors import InvalidInputError
-from downslope.tables.formats.arrow import (
-    cells_of,
-    floats_of,
-    indices_of,
-    plain,
-    text_array,
-    without_views,
-)
+from downslope.tables.formats.arrow import text_array, to_cells, to_label, to_numpy, without_views
 from downslope.tables.formats.pandas_frames import arrow_of
 from downslope.tables.grid import Grid
 from downslope.tables.limits import BATCH_SIZE, Limits, report_progress
 from downslope.tables.table import WHOLE_NUMBERS, Floats
 from downslope.tables.values.cells import Cells, as_cell, label, tidy
 
-ROWS_AT_ONCE = 2 * BATCH_SIZE
-INDEX_NOTE = "The rows' labels are not read, since the index has no name. To fit on them, call reset_index first."
+BATCH_ROWS = 2 * BATCH_SIZE
+"""A column is converted this many rows at a time, between checks for cancellation."""
+INDEX_NOTE = (
+    "The rows' labels are not read, since the index has no name. To fit on them, call reset_index "
+    "first."
+)
 
-_TICKS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_SECONDS_PER_DAY = 86_400
+_TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+"""pandas stores a level of its index that has no name as a column with such a name."""
 
 
 def read_frame(frame: Any, limits: Limits) -> Grid:
-    """`frame` is a pandas frame, or anything with `__arrow_c_stream__`."""
+    """Return the grid of a pandas frame, or of any object with `__arrow_c_stream__`."""
     try:
         table = pa.RecordBatchReader.from_stream(arrow_of(frame)).read_all()
     except (pa.ArrowException, TypeError) as error:
         raise InvalidInputError(
             f"The {type(frame).__name__} cannot be read as a table: {error}"
         ) from error
-    return grid_of_arrays(table.schema, len(table), lambda at, _: table.column(at).chunks, limits)
+    return grid_of_arrays(
+        table.schema, len(table), lambda position: table.column(position).chunks, limits
+    )
 
 
 def grid_of_arrays(
-    schema: pa.Schema, rows: int, arrays: Callable[[int, str], Iterable[pa.Array]], limits: Limits
+    schema: pa.Schema, rows: int, read_column: Callable[[int], Iterable[pa.Array]], limits: Limits
 ) -> Grid:
-    """`arrays` gives the pieces of the column with a position and a name."""
-    pandas = schema.pandas_metadata or {}
-    # pandas stores an index of evenly spaced integers, such as years, as a range and not as a column.
-    ranges = [
-        index
-        for index in pandas.get("index_columns", ())
-        if isinstance(index, dict) and index["name"]
-    ]
-    ranges = [
-        index
-        for index in ranges
-        if len(range(index["start"], index["stop"], index["step"])) == rows
-    ]
-    pandas_types = {column["name"]: column["pandas_type"] for column in pandas.get("columns", ())}
-    fields = [
-        (at, field) for at, field in enumerate(schema) if not _UNNAMED_INDEX.fullmatch(field.name)
-    ]
-    names = [field.name for _, field in fields] + [str(index["name"]) for index in ranges]
+    """Return the grid of an Arrow table, taking one column at a time.
+
+    `read_column` is given a position in the schema, and yields that column in consecutive arrays.
+    """
+    metadata = schema.pandas_metadata or {}
+    pandas_types = {column["name"]: column["pandas_type"] for column in metadata.get("columns", ())}
+    ranges = list(_named_ranges(metadata, rows))
+    fields = {}  # The columns to read, by their position in the schema.
+    notes = []
+    for source, field in enumerate(schema):
+        if not _UNNAMED_INDEX.fullmatch(field.name):
+            fields[source] = field
+        elif not pa.types.is_integer(field.type):
+            notes = [INDEX_NOTE]
+    names = [field.name for field in fields.values()] + [name for name, _ in ranges]
     limits.reserve_table(rows, len(names))
-    grid = Grid([tidy(name) for name in names], np.empty((len(names), rows)), has_nulls=True)
-    for at, (source, field) in enumerate(fields):
-        report_progress(at / len(fields))
-        pieces = arrays(source, field.name)
+    grid = Grid(list(map(tidy, names)), np.empty((len(names), rows)), notes=notes, has_nulls=True)
+
+    for position, (source, field) in enumerate(fields.items()):
+        report_progress(position / len(fields))
+        arrays = read_column(source)
         pandas_type = pandas_types.get(field.name)
-        if pa.types.is_dictionary(field.type) or pandas_type == "categorical":
-            _fill_category(grid, at, field.type, pieces, pandas_type == "categorical", limits)
+        from_pandas = pandas_type == "categorical"
+        if from_pandas or pa.types.is_dictionary(field.type):
+            _fill_category(grid, position, field.type, arrays, from_pandas, limits)
         else:
-            _fill(grid, at, field.type, pieces, limits)
-            if at in grid.cells and pandas_type != "mixed":
-                grid.declared_texts.add(at)
-    for at, index in enumerate(ranges, len(fields)):
-        grid.numbers[at] = np.arange(index["start"], index["stop"], index["step"])
-    if any(
-        _UNNAMED_INDEX.fullmatch(field.name) and not pa.types.is_integer(field.type)
-        for field in schema
-    ):
-        grid.notes.append(INDEX_NOTE)
+            _fill_column(grid, position, field.type, arrays, limits)
+            if position in grid.cells and pandas_type != "mixed":
+                grid.declared_texts.add(position)
+    for position, (_, index) in enumerate(ranges, len(fields)):
+        grid.numbers[position] = np.arange(index.start, index.stop, index.step)
     return grid
+
+
+def _named_ranges(pandas_metadata: Any, rows: int) -> Iterator[tuple[str, range]]:
+    """Yield each named index that pandas stored as a range and not as a column, such as years."""
+    for index in pandas_metadata.get("index_columns", ()):
+        if isinstance(index, dict) and index["name"]:
+            values = range(index["start"], index["stop"], index["step"])
+            if len(values) == rows:  # A slice of a table keeps the metadata of the whole.
+                yield str(index["name"]), values
 
 
 def _fill_category(
     grid: Grid,
-    at: int,
-    kind: pa.DataType,
+    position: int,
+    dtype: pa.DataType,
     arrays: Iterable[pa.Array],
     from_pandas: bool,
     limits: Limits,
@@ -99,109 +102,135 @@ def _fill_category(
     pandas keeps an order even for a category that is not `ordered`, but sorts the levels if it is
     given none. Other dictionaries are in order of appearance unless they are `ordered`.
     """
-    ordered = pa.types.is_dictionary(kind) and kind.ordered
-    levels: dict[str, None] = {}
-
-    def noting_levels() -> Iterator[pa.Array]:
-        last = None
-        for array in arrays:
-            words = getattr(array, "dictionary", None)
-            # A category with more levels than a model has columns may still use only a few.
-            if words is not None and len(words) <= BATCH_SIZE and not (last and last.equals(words)):
-                levels.update((label(as_cell(plain(word))), None) for word in words.to_pylist())
-                last = words
-            yield array
-
-    _fill(grid, at, kind, noting_levels() if ordered or from_pandas else arrays, limits)
-    grid.types[at] = "text"
-    if from_pandas and at not in grid.cells:  # Parquet has kept only the numbers.
-        levels = dict.fromkeys(map(label, np.unique(grid.numbers[at])[:BATCH_SIZE].tolist()))
+    ordered = pa.types.is_dictionary(dtype) and dtype.ordered
+    levels: dict[str, None] = {}  # This serves as a set that keeps its order.
+    if ordered or from_pandas:
+        arrays = _collecting_levels(arrays, levels)
+    _fill_column(grid, position, dtype, arrays, limits)
+    grid.types[position] = "text"
+    if from_pandas and position not in grid.cells:  # Parquet has kept only the numbers.
+        levels = dict.fromkeys(map(label, np.unique(grid.numbers[position])[:BATCH_SIZE].tolist()))
     if ordered or list(levels) != sorted(levels):
-        grid.level_orders[at] = list(levels)
+        grid.level_orders[position] = list(levels)
 
 
-def _fill(
-    grid: Grid, at: int, kind: pa.DataType, arrays: Iterable[pa.Array], limits: Limits
+def _collecting_levels(arrays: Iterable[pa.Array], levels: dict[str, None]) -> Iterator[pa.Array]:
+    """Yield the arrays, and add the values of their dictionaries to `levels`."""
+    previous = None
+    for array in arrays:
+        values = getattr(array, "dictionary", None)
+        # A category with more levels than a model has columns may still use only a few.
+        if values and len(values) <= BATCH_SIZE and values != previous:
+            levels |= dict.fromkeys(map(to_label, values.to_pylist()))
+            previous = values
+        yield array
+
+
+def _fill_column(
+    grid: Grid, position: int, dtype: pa.DataType, arrays: Iterable[pa.Array], limits: Limits
 ) -> None:
+    """Put a column into the grid's numbers if its type converts to them, or else into its cells."""
     types = pa.types
-    stored = kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind
-    if types.is_nested(stored):
-        grid.cells[at] = Cells([as_cell([])], np.broadcast_to(np.intp(0), grid.rows))
+    stored = getattr(dtype, "storage_type", dtype)  # Only an extension type has one.
+    batches = _batches(arrays, grid.rows)
+    if types.is_nested(stored):  # Lists and objects are never used, so they are not even read.
+        grid.cells[position] = Cells([as_cell([])], np.broadcast_to(np.intp(0), grid.rows))
     elif types.is_decimal(stored) or (types.is_primitive(stored) and not types.is_interval(stored)):
-        for rows, piece in _pieces(arrays, grid.rows, limits):
-            numbers = grid.numbers[at, rows] = _numbers(piece)
-            if types.is_timestamp(kind) and kind.tz not in (None, "UTC"):
-                _extra(grid.utc_offsets, at, grid.rows)[rows] = _offsets(piece)
-            is_exact = types.is_integer(kind) or types.is_decimal(kind)
-            if is_exact and (np.abs(numbers) >= WHOLE_NUMBERS).any():
-                _extra(grid.remainders, at, grid.rows)[rows] = [
-                    0 if value is None else int(value) - int(rounded)
-                    for value, rounded in zip(piece.to_pylist(), numbers.tolist(), strict=True)
-                ]
-        if types.is_duration(kind) or types.is_time(kind):
-            grid.units[at] = "seconds"
-        elif types.is_temporal(kind) or types.is_boolean(kind):
-            grid.types[at] = "date" if types.is_temporal(kind) else "boolean"
+        _fill_numbers(grid, position, dtype, batches)
     else:
-        grid.cells[at] = _cells(arrays, grid.rows, limits)
+        grid.cells[position] = _as_cells(batches, grid.rows, limits)
 
 
-def _extra(extras: dict[int, Floats], at: int, rows: int) -> Floats:
-    if at not in extras:
-        extras[at] = np.zeros(rows)
-    return extras[at]
+def _fill_numbers(
+    grid: Grid, position: int, dtype: pa.DataType, batches: Iterable[tuple[slice, pa.Array]]
+) -> None:
+    """Put a column into the grid's numbers, and record what the floats alone do not say."""
+    types = pa.types
+    has_zone = types.is_timestamp(dtype) and dtype.tz not in (None, "UTC")
+    if has_zone:
+        grid.utc_offsets[position] = np.zeros(grid.rows)
+    is_exact = types.is_integer(dtype) or types.is_decimal(dtype)
+    for rows, batch in batches:
+        numbers = _as_numbers(batch)
+        grid.numbers[position, rows] = numbers
+        if has_zone:
+            grid.utc_offsets[position][rows] = _utc_offsets(batch)
+        if is_exact and (np.abs(numbers) >= WHOLE_NUMBERS).any():
+            if position not in grid.remainders:
+                grid.remainders[position] = np.zeros(grid.rows)
+            pairs = zip(batch.to_pylist(), np.nan_to_num(numbers).tolist(), strict=True)
+            grid.remainders[position][rows] = [
+                int(exact or 0) - int(rounded) for exact, rounded in pairs
+            ]
+    if types.is_duration(dtype) or types.is_time(dtype):
+        grid.units[position] = "seconds"
+    elif types.is_temporal(dtype):
+        grid.types[position] = "date"
+    elif types.is_boolean(dtype):
+        grid.types[position] = "boolean"
 
 
-def _offsets(piece: pa.Array) -> Floats:
-    """Return how many seconds each time's zone is ahead of UTC, or NaN if the zone is unknown."""
-    with suppress(pa.ArrowInvalid):
-        days = _numbers(pc.local_timestamp(piece)) - _numbers(piece)
-        return np.asarray(np.nan_to_num(np.round(86_400 * days)))
-    return np.full(len(piece), np.nan)
-
-
-def _pieces(
-    arrays: Iterable[pa.Array], rows: int, limits: Limits
-) -> Iterator[tuple[slice, pa.Array]]:
+def _batches(arrays: Iterable[pa.Array], rows: int) -> Iterator[tuple[slice, pa.Array]]:
+    """Yield a column of `rows` values in batches, each with the slice of rows that it fills."""
     done = 0
     for array in arrays:
-        for start in range(0, len(array), ROWS_AT_ONCE):
+        for start in range(0, len(array), BATCH_ROWS):
             control.check()
-            piece = array.slice(start, ROWS_AT_ONCE)
-            yield slice(done, done := done + len(piece)), piece
+            batch = array.slice(start, BATCH_ROWS)
+            yield slice(done, done + len(batch)), batch
+            done += len(batch)
     if done != rows:
         raise ValueError("a column is not as long as the file declares")
 
 
-def _numbers(piece: pa.Array) -> Any:
-    """Dates are in days, and durations and times of day in seconds."""
-    piece = piece.storage if isinstance(piece, pa.ExtensionArray) else piece
-    if pa.types.is_date(piece.type):
-        piece = piece.cast(pa.timestamp("ms"))
-    kind, ticks = piece.type, 1.0
-    if pa.types.is_temporal(kind):
-        ticks = _TICKS_A_SECOND[kind.unit] * (86_400 if pa.types.is_timestamp(kind) else 1)
-        piece = piece.view(pa.int32() if kind.bit_width == 32 else pa.int64())
-    elif pa.types.is_decimal(kind):
-        piece = piece.cast(pa.string())  # Arrow rounds correctly from text, but not from a decimal.
-    return floats_of(piece.cast(pa.float64(), safe=False)) / ticks
+def _as_numbers(batch: pa.Array) -> Floats:
+    """Return values as floats: dates in days since 1970, durations and times of day in seconds."""
+    batch = getattr(batch, "storage", batch)  # Only an extension array has one.
+    if pa.types.is_date(batch.type):
+        batch = batch.cast("timestamp[ms]")
+    dtype = batch.type
+    if pa.types.is_decimal(dtype):
+        batch = batch.cast("string")  # Arrow rounds correctly from text, but not from a decimal.
+    if not pa.types.is_temporal(dtype):
+        return to_numpy(batch)
+    ticks: float = _TICKS_PER_SECOND[dtype.unit]
+    if pa.types.is_timestamp(dtype):
+        ticks *= _SECONDS_PER_DAY
+    counts: Floats = to_numpy(batch.view(f"int{dtype.bit_width}"))
+    return counts / ticks
 
 
-def _cells(arrays: Iterable[pa.Array], rows: int, limits: Limits) -> Cells:
-    """Each piece gives up its distinct values first, so that a long text in every row is never held for each."""
+def _utc_offsets(times: pa.Array) -> Floats | float:
+    """Return how many seconds each time's zone is ahead of UTC, or NaN if the zone is unknown."""
+    try:
+        days = _as_numbers(pc.local_timestamp(times)) - _as_numbers(times)
+    except pa.ArrowInvalid:
+        return np.nan
+    return np.nan_to_num(np.round(_SECONDS_PER_DAY * days))
+
+
+def _as_cells(batches: Iterable[tuple[slice, pa.Array]], rows: int, limits: Limits) -> Cells:
+    """Return a column of text or bytes as cells.
+
+    Each batch is first reduced to its distinct values, so that a long text which repeats in every
+    row is never held once for each.
+    """
     control.reserve(16 * rows)
-    codes, distinct, count, letters = np.empty(rows, np.intp), [], 0, 0
-    for place, piece in _pieces(arrays, rows, limits):
-        if piece.type == pa.uuid():
-            piece = text_array([str(key or "") for key in piece.to_pylist()])
-        piece = piece.storage if isinstance(piece, pa.ExtensionArray) else piece
-        encoded = piece if pa.types.is_dictionary(piece.type) else piece.dictionary_encode()
-        used, words = encoded.indices.dictionary_encode(null_encoding="encode"), encoded.dictionary
-        words = without_views(words).take(used.dictionary)
-        limits.check_unpacked(letters := letters + words.nbytes)
-        control.reserve(2 * words.nbytes)
-        codes[place] = count + indices_of(used.indices, 0)
-        distinct.append(words)
-        count += len(words)
-    cells = cells_of(pa.chunked_array(distinct or [text_array([])]), limits)
-    return Cells(cells.values, cells.codes[codes])
+    places = np.empty(rows, np.intp)  # Where each row's value is among all of `distinct`.
+    distinct = []
+    count = text_bytes = 0
+    for batch_rows, batch in batches:
+        if batch.type == pa.uuid():
+            batch = text_array([str(key or "") for key in batch.to_pylist()])
+        encoded = getattr(batch, "storage", batch).dictionary_encode()
+        # A dictionary that came with the data may hold values that this batch does not use.
+        used = encoded.indices.dictionary_encode(null_encoding="encode")
+        values = without_views(encoded.dictionary).take(used.dictionary)
+        text_bytes += values.nbytes
+        limits.check_unpacked(text_bytes)
+        control.reserve(2 * values.nbytes)
+        places[batch_rows] = count + to_numpy(used.indices, "int64")
+        distinct.append(values)
+        count += len(values)
+    cells = to_cells(pa.chunked_array(distinct or [text_array([])]))
+    return Cells(cells.values, cells.codes[places])

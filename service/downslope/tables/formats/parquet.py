@@ -1,4 +1,4 @@
-"""Parquet files, read a column at a time once their declared size has passed the limits."""
+"""Read a Parquet file one column at a time, once the size that it declares is within the limits."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,27 +10,25 @@ import pyarrow.parquet as pq
 
 from downslope import control
 from downslope.settings import MIB
-from downslope.tables.formats.frames import ROWS_AT_ONCE, grid_of_arrays
+from downslope.tables.formats.frames import BATCH_ROWS, grid_of_arrays
 from downslope.tables.grid import Grid
 from downslope.tables.limits import Limits, damaged
 
-_BATCH_BYTES = 128 * MIB
+_MAX_BATCH_BYTES = 128 * MIB
+"""A batch stays under this size even if every value is as long as the file allows."""
 
 
 def read_parquet(file: BinaryIO, limits: Limits) -> Grid:
+    """Return the grid of a Parquet file."""
     try:
-        columns = _Columns(file, limits)
-        groups = [
-            columns.metadata.row_group(index) for index in range(columns.metadata.num_row_groups)
-        ]
-        rows, sizes = (
-            sum(group.num_rows for group in groups),
-            [group.total_byte_size for group in groups],
-        )
-        limits.check_table(rows, len(columns.schema))
-        limits.check_unpacked(max(sum(sizes), 8 * rows * len(columns.schema)))
-        control.reserve(2 * max([0, *sizes]))
-        return grid_of_arrays(columns.schema, rows, columns.arrays, limits)
+        reader = _ColumnReader(file)
+        width = len(reader.schema)
+        rows = sum(group.num_rows for group in reader.groups)
+        group_bytes = [group.total_byte_size for group in reader.groups]
+        limits.check_table(rows, width)
+        limits.check_unpacked(max(sum(group_bytes), 8 * rows * width))
+        control.reserve(2 * max([0, *group_bytes]))
+        return grid_of_arrays(reader.schema, rows, reader.read_column, limits)
     except (
         pa.ArrowException,
         OSError,
@@ -43,60 +41,85 @@ def read_parquet(file: BinaryIO, limits: Limits) -> Grid:
         raise damaged("Parquet file", "Export it again, without encryption.") from error
 
 
-class _Columns:
-    """A long text that is repeated in every row is unpacked once if it is read as a dictionary.
+class _ColumnReader:
+    """A reader of single columns that bounds its memory, however far the file is compressed.
 
+    Text is read as a dictionary, so a long value that repeats in every row is unpacked only once.
     Where Arrow cannot do that, a bound on the length of one value sets the size of a batch.
     """
 
-    def __init__(self, file: BinaryIO, limits: Limits) -> None:
-        self.limits, self.metadata, self.reserved = limits, pq.read_metadata(file), 0
-        self.schema = self.metadata.schema.to_arrow_schema()
-        self.leaves = defaultdict(list)
-        for leaf, column in enumerate(self.metadata.schema):
-            self.leaves[column.path].append(leaf)
-        # Nanoseconds would wrap outside the years 1677 to 2262.
-        options = {
-            "coerce_int96_timestamp_unit": "us",
-            "page_checksum_verification": True,
-            "pre_buffer": False,
-        }
-        opened = partial(pq.ParquetFile, file, metadata=self.metadata, **options)
-        flat = [name for name in self.schema.names if name in self.leaves]
-        self.plain, self.encoded = opened(), opened(read_dictionary=flat)
+    def __init__(self, file: BinaryIO) -> None:
+        metadata = pq.read_metadata(file)
+        self.schema = metadata.schema.to_arrow_schema()
+        self.groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
+        self._leaves: dict[str, dict[int, int]] = defaultdict(dict)
+        """For each name, the length of a fixed-size value in each physical column of that name."""
+        for leaf, column in enumerate(metadata.schema):
+            self._leaves[column.path][leaf] = column.length
+        open_file = partial(
+            pq.ParquetFile,
+            file,
+            metadata=metadata,
+            coerce_int96_timestamp_unit="us",  # Nanoseconds hold only the years 1677 to 2262.
+            page_checksum_verification=True,
+            pre_buffer=False,
+        )
+        flat_names = [name for name in self.schema.names if name in self._leaves]
+        self._as_values = open_file()
+        self._as_dictionaries = open_file(read_dictionary=flat_names)
+        self._reserved = 0
 
-    def arrays(self, at: int, name: str) -> Iterator[pa.Array]:
-        width = max(self.metadata.schema.column(leaf).length for leaf in self.leaves[name])
-        for group in range(self.metadata.num_row_groups):
+    def read_column(self, position: int) -> Iterator[pa.Array]:
+        """Yield the column at this position in the schema, in consecutive arrays."""
+        leaves = self._leaves[self.schema.field(position).name]
+        for group, metadata in enumerate(self.groups):
             done = 0
             try:
-                for array in self._read(self.encoded, at, group, width):
+                for array in self._read(
+                    self._as_dictionaries, position, group, max(leaves.values())
+                ):
                     done += len(array)
                     yield array
             except OSError as error:
+                # Arrow cannot read delta-encoded text as a dictionary. The row group is then read
+                # again as values, without the rows that have been yielded.
                 if "implemented" not in str(error) or "Delta" not in str(error):
                     raise
-                # Not before now, when Arrow has accepted it: asking for damaged metadata of a chunk ends the process.
-                chunks = [self.metadata.row_group(group).column(leaf) for leaf in self.leaves[name]]
-                for array in self._read(
-                    self.plain, at, group, sum(chunk.total_uncompressed_size for chunk in chunks)
-                ):
-                    yield array.slice(min(done, len(array)))
+                # Asking for the metadata of a damaged column ends the process, so this waits until
+                # Arrow has accepted it.
+                longest = sum(metadata.column(leaf).total_uncompressed_size for leaf in leaves)
+                for array in self._read(self._as_values, position, group, longest):
+                    yield array[done:]
                     done = max(0, done - len(array))
 
     def _read(
-        self, parquet: pq.ParquetFile, at: int, group: int, longest: int
+        self, file: pq.ParquetFile, position: int, group: int, longest: int
     ) -> Iterator[pa.Array]:
-        name, rows = self.schema.field(at).name, self.metadata.row_group(group).num_rows
-        size = max(1, min(rows, 8 * ROWS_AT_ONCE, _BATCH_BYTES // max(1, longest)))
-        control.reserve(more := max(0, 3 * size * longest - self.reserved))
-        self.reserved += more
-        copy, held, count, weight = self.schema.get_all_field_indices(name).index(at), [], 0, 0
-        for batch in parquet.iter_batches(size, [group], [name], use_threads=False):
+        """Yield one column of one row group, in which no value takes over `longest` bytes."""
+        rows = self.groups[group].num_rows
+        batch_rows = max(1, min(rows, 8 * BATCH_ROWS, _MAX_BATCH_BYTES // max(1, longest)))
+        needed = 3 * batch_rows * longest
+        if needed > self._reserved:
+            control.reserve(needed - self._reserved)
+            self._reserved = needed
+
+        # Arrow selects columns by name, and several may share one.
+        name = self.schema.field(position).name
+        namesake = self.schema.get_all_field_indices(name).index(position)
+        pending = []
+        pending_rows = pending_bytes = 0
+        for batch in file.iter_batches(batch_rows, [group], [name], use_threads=False):
             control.check()
-            held.append(batch.column(batch.schema.get_all_field_indices(name)[copy]))
-            count, weight = count + len(batch), weight + batch.get_total_buffer_size()
-            if count >= min(rows, ROWS_AT_ONCE) or weight > MIB:  # Tiny batches are joined again.
-                yield pa.concat_arrays(held) if len(held) > 1 else held[0]
-                held, count, weight = [], 0, 0
-        yield from [pa.concat_arrays(held)] if held else []
+            array = batch.column(batch.schema.get_all_field_indices(name)[namesake])
+            # Batches that turn out to be tiny are joined, since each costs time in Python.
+            pending.append(array)
+            pending_rows += len(batch)
+            pending_bytes += batch.get_total_buffer_size()
+            if pending_rows >= min(rows, BATCH_ROWS) or pending_bytes > MIB:
+                if len(pending) > 1:
+                    array = pa.concat_arrays(pending)
+                yield array
+                pending = []
+                pending_rows = pending_bytes = 0
+        if pending:
+            yield pa.concat_arrays(pending)

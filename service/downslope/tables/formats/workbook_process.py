@@ -1,9 +1,14 @@
-"""A script that holds one workbook open for `workbook.py`, and imports nothing of ours so that it starts quickly.
+"""A script that parses one workbook for `workbook.py`, in a process with a cap on its memory.
 
-Calamine allocates the whole rectangle that a sheet's cells span, and a copy of a shared string for each cell that uses
-it, so a few kilobytes can ask for terabytes. It cannot be interrupted, and a failed allocation ends its process. Hence
-this one, with a cap on its memory. It sends the sheets' names, and then for each name that it is sent the sheet's shape
-and merged ranges, batches of the rows that hold anything, and None.
+Calamine allocates the whole rectangle that a sheet's cells span, and a copy of a shared string for
+each cell that uses it, so a few kilobytes can ask for terabytes. It cannot be interrupted, and a
+failed allocation ends its process. The script imports nothing of ours, so that it starts quickly.
+
+Its arguments are the workbook's format and the cap in bytes. Messages are pickled:
+
+    it receives        it sends
+    the file's bytes   whether each sheet is visible, by name
+    a sheet's name     the sheet's height, width and merged ranges; batches of its rows; then None
 """
 
 import io
@@ -12,71 +17,78 @@ import re
 import sys
 import zipfile
 from contextlib import suppress
+from typing import Any
 from xml.etree.ElementTree import iterparse
 
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-#: The top row, the left column and the bottom row of a merged range, from 0.
-Merge = tuple[int, int, int]
-
 DAMAGED = 3
+"""The exit status if the file cannot be parsed. Any other status means that memory ran out."""
+
+_Merge = tuple[int, int, int]
+"""The top row, the left column and the bottom row of a merged range, from 0."""
+_BATCH_CELLS = 2**14
+"""The receiver handles this many cells between two checks for cancellation."""
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 
 def serve(kind: str) -> None:
-    content = pickle.load(sys.stdin.buffer)
-    if (
-        kind != "xls" and zipfile.ZipFile(io.BytesIO(content)).testzip()
-    ):  # Calamine stops short of the checksums.
+    """Receive a workbook, and send each sheet that is asked for until the process is ended."""
+    file = io.BytesIO(pickle.load(sys.stdin.buffer))
+    if kind != "xls" and zipfile.ZipFile(file).testzip():  # Calamine does not verify checksums.
         sys.exit(DAMAGED)
-    workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
+    file.seek(0)
+    workbook = CalamineWorkbook.from_filelike(file)
     sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     _send({sheet.name: sheet.visible == SheetVisibleEnum.Visible for sheet in sheets})
-    spans = _ods_merges(content) if kind == "ods" else None
+    ods_merges = _ods_merges(file) if kind == "ods" else None
     while True:
-        sheet = workbook.get_sheet_by_name(
-            pickle.load(sys.stdin.buffer), load_merged_cells=spans is None
-        )
-        top, left = sheet.start or (0, 0)
-        merges = (
-            [(*a, b[0]) for a, b in sheet.merged_cell_ranges]
-            if spans is None
-            else spans.get(sheet.name, [])
-        )
-        _send(
-            (
-                top + sheet.height,
-                sheet.width,
-                [(first + 1, at - left, last + 1) for first, at, last in merges],
-            )
-        )
-        batch = []
-        for line, cells in enumerate(sheet.iter_rows(empty_as_none=True) if sheet.start else (), 1):
+        name = pickle.load(sys.stdin.buffer)
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=ods_merges is None)
+        if ods_merges is None:
+            merges = [(*start, end[0]) for start, end in sheet.merged_cell_ranges]
+        else:
+            merges = ods_merges.get(name, [])
+        _send_sheet(sheet, merges)
+
+
+def _send_sheet(sheet: Any, merges: list[_Merge]) -> None:
+    """Send a sheet, with rows numbered from 1 and columns counted from its first filled one."""
+    top, left = sheet.start or (0, 0)
+    merges = [(first + 1, column - left, last + 1) for first, column, last in merges]
+    _send((top + sheet.height, sheet.width, merges))
+    batch = []
+    if sheet.start:
+        for line, cells in enumerate(sheet.iter_rows(empty_as_none=True), 1):
             if cells.count(None) < len(cells):
                 batch.append((line, cells))
-            if len(batch) * sheet.width >= 2**14:
+            if len(batch) * sheet.width >= _BATCH_CELLS:
                 _send(batch)
                 batch = []
-        _send(batch)
-        _send(None)
+    _send(batch)
+    _send(None)
 
 
-def _ods_merges(content: bytes) -> dict[str, list[Merge]]:
-    """By sheet. Calamine reads them from every format but this."""
-    xml = zipfile.ZipFile(io.BytesIO(content)).read("content.xml")
-    sheets: dict[str, list[Merge]] = {}
-    merges, row, column = [], 0, 0
-    for _, element in (
-        iterparse(io.BytesIO(xml)) if re.search(rb'rows-spanned="(?!1")', xml) else ()
-    ):
+def _ods_merges(file: io.BytesIO) -> dict[str, list[_Merge]]:
+    """Return the merged ranges of each sheet. Calamine reads them from every format but ods."""
+    xml = zipfile.ZipFile(file).read("content.xml")
+    if not re.search(rb'rows-spanned="(?!1")', xml):  # Most files need not be parsed again.
+        return {}
+    sheets = {}
+    merges = []
+    row = column = 0
+    for _, element in iterparse(io.BytesIO(xml)):
         if element.tag.endswith("table-cell"):
-            if span := element.get(_TABLE + "number-rows-spanned"):
+            if span := element.get(f"{_TABLE}number-rows-spanned"):
                 merges.append((row, column, row + int(span) - 1))
-            column += int(element.get(_TABLE + "number-columns-repeated", 1))
-        elif element.tag == _TABLE + "table-row":
-            row, column = row + int(element.get(_TABLE + "number-rows-repeated", 1)), 0
-        elif element.tag == _TABLE + "table":
-            sheets[element.get(_TABLE + "name", "")], merges, row = merges, [], 0
+            column += int(element.get(f"{_TABLE}number-columns-repeated", 1))
+        elif element.tag == f"{_TABLE}table-row":
+            row += int(element.get(f"{_TABLE}number-rows-repeated", 1))
+            column = 0
+        elif element.tag == f"{_TABLE}table":
+            sheets[element.get(f"{_TABLE}name", "")] = merges
+            merges = []
+            row = 0
         element.clear()
     return sheets
 
@@ -87,14 +99,16 @@ def _send(message: object) -> None:
 
 
 if __name__ == "__main__":
-    with suppress(
-        ImportError, ValueError
-    ):  # Windows has no such caps, and the system's own may be lower.
+    # Windows has no such caps, and the system's own may be lower.
+    with suppress(ImportError, ValueError):
         import resource
 
+        max_memory = int(sys.argv[2])
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_DATA, (int(sys.argv[2]),) * 2)
+        resource.setrlimit(resource.RLIMIT_DATA, (max_memory, max_memory))
     try:
         serve(sys.argv[1])
-    except BaseException as error:  # A panic in Rust is no Exception.
-        sys.exit(1 if isinstance(error, MemoryError) or "limit exceeded" in str(error) else DAMAGED)
+    except BaseException as error:  # A panic in Rust is not an `Exception`.
+        if isinstance(error, MemoryError) or "limit exceeded" in str(error):
+            sys.exit(1)
+        sys.exit(DAMAGED)

@@ -254,7 +254,8 @@ def test_serial_numbers_under_a_name_that_could_be_either(client):
     ("header", "names"),
     [
         (
-            'g,x,y\nWho?,How old?,How much?\n"{""ImportId"":1}","{""ImportId"":2}","{""ImportId"":3}"\n',
+            "g,x,y\nWho?,How old?,How much?\n"
+            '"{""ImportId"":1}","{""ImportId"":2}","{""ImportId"":3}"\n',
             "gxy",
         ),
         ("Price,Close,High\nTicker,ACME,ACME\nDate,,\n", ["Price", "Close", "High"]),
@@ -455,10 +456,20 @@ def test_values_at_the_ends_of_the_floats_are_not_subtracted():
     assert choose(read("row,y\n1e308,1\n-1e308,2\n,3\n0,4\n")[0], "y").y.tolist() == [1, 2, 4]
 
 
+def test_dotted_dates_that_cannot_have_the_day_first_are_asked_about():
+    content = column("01.13.2020", "45.01.20")
+    table, _ = read(content)
+    fixes = [choice.fix["upload"] for choice in table.columns[0].doubts[0].choices]
+    assert fixes == [{"date_order": "mdy"}, {"date_order": "ymd"}]
+    assert contents(read(content, **fixes[0])[0])["x"] == [*days((2020, 1, 13)), None]
+    assert contents(read(content, **fixes[1])[0])["x"] == [None, *days((2045, 1, 20))]
+
+
 def test_prose_is_refused_by_name():
     with pytest.raises(InvalidInputError, match="prose"):
         read(
-            "Dear all, here is the report for 2024.\nSales rose in the north, fell in the south, and held.\nThanks\n"
+            "Dear all, here is the report for 2024.\n"
+            "Sales rose in the north, fell in the south, and held.\nThanks\n"
         )
 
 

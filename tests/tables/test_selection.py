@@ -223,7 +223,12 @@ def test_sparse_records_are_refused_before_they_are_filled_in():
     assert refusal(table_from_records, [{}], "/r")[0] == "/r"
 
 
-TRAINING = "day;city;area;new;y\n31/01/2020;Lyon;1.200,5;TRUE;1\n03/04/2020;Nice;80;false;2\n05/04/2020;Lyon;9;true;4\n"
+TRAINING = (
+    "day;city;area;new;y\n"
+    "31/01/2020;Lyon;1.200,5;TRUE;1\n"
+    "03/04/2020;Nice;80;false;2\n"
+    "05/04/2020;Lyon;9;true;4\n"
+)
 
 
 def test_prediction_encodes_as_training_did_even_after_storage():

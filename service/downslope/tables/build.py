@@ -1,8 +1,8 @@
-"""Turn a grid into a table: give each column its type and its numbers, and record what a fit will need to know."""
+"""This module turns a grid into a table, and records all that a fit will need to know of it."""
 
 import math
 import re
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from downslope import control
 from downslope.errors import InvalidInputError
 from downslope.schemas.tables import ReadOptions
 from downslope.tables.doubts import among
+from downslope.tables.draft import Draft
 from downslope.tables.extras import find_extras
 from downslope.tables.grid import LONGEST_SHOWN, Grid
 from downslope.tables.layout.header import no_rows
@@ -19,228 +20,274 @@ from downslope.tables.layout.rows import (
     drop_footnotes,
     drop_totals,
 )
-from downslope.tables.layout.second_tables import beside_the_table, check_one_table
+from downslope.tables.layout.second_tables import doubt_table_beside, refuse_table_below
 from downslope.tables.limits import CancellableList, Limits
 from downslope.tables.names import NameIndex, unique_names
-from downslope.tables.spellings import find_spellings
-from downslope.tables.table import WHOLE_NUMBERS, Column, Shown, Table
-from downslope.tables.values.cells import Cells, is_missing, label, read_cell, tidy
+from downslope.tables.spellings import keep_spellings
+from downslope.tables.table import WHOLE_NUMBERS, Column, Doubt, Shown, Table
+from downslope.tables.values.cells import Cell, Cells, is_missing, label, read_cell, tidy
 from downslope.tables.values.dates import write_date
-from downslope.tables.values.day_numbers import day_convention, with_dates
-from downslope.tables.values.inference import Values, read_values
+from downslope.tables.values.day_numbers import day_convention, read_day_numbers
+from downslope.tables.values.inference import read_values
+from downslope.tables.values.levels import read_levels
 from downslope.tables.values.numerals import DECIMAL_MARKS
-from downslope.tables.values.roles import judge_numbers, may_be_code
-from downslope.tables.values.text_columns import text_column
+from downslope.tables.values.roles import may_be_code, why_numbers_are_no_feature
 from downslope.tables.values.value_columns import (
-    doubt_codes,
+    describe_values,
+    doubt_leading_zeros,
     doubt_unreadable,
-    settle,
-    stray_rows,
-    value_column,
+    settle_convention,
 )
 from downslope.wording import LONGEST_LIST, quoted, quoted_list
 
 _PREVIEW_ROWS = 5
-_MOST_STRAYS = 100
+_BYTES_FOR_A_SPELLING = 250
+"""The memory that is reserved for the passes over one distinct cell of a spelled column."""
 _WHOLE_NUMBER = re.compile(r"[+-]?\d{1,300}", re.ASCII)
 
 
 def build_table(grid: Grid, options: ReadOptions, limits: Limits) -> Table:
-    """Fills in `grid.numbers`, which becomes the table's."""
-    # What remains to be done is mostly passes over the distinct values of each column that is not plain numbers.
-    control.reserve(250 * sum(len(cells.values) for cells in grid.cells.values()))
-    grid.cells = {
-        at: Cells(CancellableList(cells.values), cells.codes) for at, cells in grid.cells.items()
-    }
-    labels = grid.labels or [""] * len(grid.numbers)
-    names = unique_names(labels)
-    index = NameIndex(names)
-    forms = {
-        index.find(name): form
-        for name, _, form in (given.rpartition(":") for given in options.read_as)
-    }
-    typed = {at for at, kind in grid.types.items() if kind == "text" and at not in forms}
-    as_text = typed | {index.find(name) for name in options.text_columns}
-    _apply(grid, options)
-    for at in as_text - grid.cells.keys():
-        grid.cells[at] = _numbers_as_cells(grid, at)
-    for at in grid.declared_texts - as_text - forms.keys():
-        cells = grid.cells[at]
-        if _are_codes(names[at], cells):
-            as_text.add(at)
-            values = ["" if is_missing(cell, "number") else cell for cell in cells.values]
-            grid.cells[at] = Cells(values, cells.codes)
+    """Return the table that a grid holds.
 
-    unread = {at: cells for at, cells in grid.cells.items() if at not in as_text}
-    readings = {
-        at: found for at in unread if (found := read_values(unread[at], options, forms.get(at)))
-    }
-    proven = {*grid.decimal_marks, *(found.proven for found in readings.values())}
-    unproven = {
-        at: found
-        for at, found in readings.items()
-        if found.disputed() is not None and len(proven & found.by_convention.keys()) != 1
-    }
-    marks = proven & set(DECIMAL_MARKS)
-    mark = options.decimal_mark or (marks.pop() if len(marks) == 1 else None)
-    types = [
-        "text" if at in grid.cells else grid.types.get(at, "number") for at in range(len(names))
-    ]
-    for at in readings:
-        readings[at] = settle(grid, at, readings[at], proven)
-        grid.numbers[at], types[at] = readings[at].values[grid.cells[at].codes], readings[at].type
-    gaps = tuple(
-        number
-        for word in options.na_values
-        if (number := read_cell(tidy(word), "number", ".")) is not None
-    )
-    for at in range(len(names) if gaps else 0):
-        if types[at] == "number":
-            _blank_numbers(grid, at, readings.get(at), gaps)
-    if grid.line_word:
-        strays = {
-            row
-            for at in readings
-            for row in stray_rows(grid, at, readings[at])[:_MOST_STRAYS].tolist()
-        }
-        check_one_table(grid, sorted(strays)[:_MOST_STRAYS])
-    doubts = (*drop_totals(grid, types), *check_broken_rows(grid), *check_short_rows(grid, types))
-    notes = tuple(grid.notes)
+    The grid is changed in place, and the table takes over its numbers.
+    """
+    for position, cells in grid.cells.items():
+        control.reserve(_BYTES_FOR_A_SPELLING * len(cells.values))
+        grid.cells[position] = Cells(CancellableList(cells.values), cells.codes)
+    grid.options = options
+    drafts = _start_drafts(grid)
+    _drop_unwanted(grid)
+    for draft in drafts:
+        _parse(draft)
+    _settle_conventions(grid, drafts)
+    _blank_missing_numbers(grid, drafts)
 
-    columns = []
-    for at, name in enumerate(names):
+    row_doubts = _check_rows(grid, drafts)
+    row_notes = tuple(grid.notes)
+
+    for draft in drafts:
         control.check()
-        if at in readings:
-            column = value_column(grid, at, name, readings[at], forms.get(at))
-        elif at in grid.cells:
-            column = text_column(
-                grid, at, name, limits.settings.max_columns, as_written=at in as_text
-            )
-        else:
-            column = Column(name, types[at])
-        if at in grid.units and column.type == "number":
-            column = replace(column, notes=(f"Column {quoted(name)} is read as {grid.units[at]}.",))
-        if (gaps or mark) and column.type == "number":
-            column = replace(column, gaps=tuple(filter(math.isfinite, gaps)), mark=mark)
-        column = _surveyed(grid, at, column, forms.get(at))
-        if spellings := find_spellings(grid, at, column, limits.settings.max_columns):
-            column = replace(column, spellings=spellings)
-        columns.append(column)
-    columns = beside_the_table(grid, columns)
-    grid.notes += [
-        note for column in columns for note in column.notes if not column.left_out_because
-    ][:LONGEST_LIST]
-    if renamed := [name for name, text in zip(names, labels, strict=True) if text and text != name]:
-        grid.notes.append(f"Columns that repeat an earlier name are called {quoted_list(renamed)}.")
+        _describe(draft, most_levels=limits.settings.max_columns)
     # Stray separators leave columns with neither a name nor a value.
-    kept = [at for at, column in enumerate(columns) if labels[at] or column.missing < grid.rows]
-    if not kept:
+    drafts = [draft for draft in drafts if draft.label or draft.column.missing < grid.rows]
+    if not drafts:
         raise InvalidInputError(
             "The table has no values. Send at least a column to predict and one to predict from."
         )
+    doubt_table_beside(grid, drafts)
+    grid.notes += _column_notes(drafts)
+
     extras = {}
-    for at in kept:
-        for kind, extra in find_extras(grid, at, columns[at], unproven.get(at)).items():
+    for draft in drafts:
+        for kind, extra in find_extras(draft).items():
             control.reserve(extra.nbytes)
-            extras[names[at], kind] = extra
-    numbers = grid.numbers[: len(kept)] if kept[-1] == len(kept) - 1 else grid.numbers[kept]
-    return Table(
-        tuple(columns[at] for at in kept), numbers.T, doubts, notes, grid.line_anchors(), extras
-    )
+            extras[draft.name, kind] = extra
+    positions = [draft.position for draft in drafts]
+    numbers = grid.numbers[: len(positions)]  # Cutting off the last columns copies nothing.
+    if positions[-1] >= len(positions):
+        numbers = grid.numbers[positions]
+    columns = tuple(draft.column for draft in drafts)
+    return Table(columns, numbers.T, row_doubts, row_notes, grid.line_anchors(), extras)
 
 
-def _numbers_as_cells(grid: Grid, at: int) -> Cells:
-    """Return a numeric column as cells, in which long whole numbers have all their digits."""
-    cells = ["" if math.isnan(value) else value for value in grid.numbers[at].tolist()]
-    if at in grid.remainders:
-        for row in np.flatnonzero(np.abs(grid.numbers[at]) >= WHOLE_NUMBERS).tolist():
-            cells[row] = int(cells[row]) + int(grid.remainders[at][row])
-    return Cells.of(cells)
+def _start_drafts(grid: Grid) -> list[Draft]:
+    """Return a draft of each column, with its name and with what the options say of it."""
+    labels: Sequence[str | None] = grid.labels or [None] * len(grid.numbers)
+    names = unique_names(labels)
+    drafts = [
+        Draft(grid, position, labels[position], Column(name, grid.types.get(position, "number")))
+        for position, name in enumerate(names)
+    ]
+    index = NameIndex(names)
+    for given in grid.options.read_as:
+        name, form = given.rsplit(":", 1)
+        drafts[index.find(name)].form = form
+    for name in grid.options.text_columns:
+        drafts[index.find(name)].as_written = True
+    return drafts
 
 
-def _are_codes(name: str, cells: Cells) -> bool:
-    """Return whether texts are all whole numbers, and no dates such as 20200131."""
+def _drop_unwanted(grid: Grid) -> None:
+    """Take out the rows in `skip_rows`, any footnotes, and the words in `na_values`."""
+    # The reader of a format that has lines has applied `skip_rows` already.
+    if not len(grid.lines):
+        grid.lines = np.arange(1, grid.rows + 1)
+        grid.line_word = ""
+        if grid.options.skip_rows:
+            grid.keep_rows(np.flatnonzero(~among(grid.lines, grid.options.skip_rows)))
+    if not grid.rows:
+        raise no_rows()
+    if grid.line_word:
+        drop_footnotes(grid)
+    if words := set(map(tidy, grid.options.na_values)):
+        for position in grid.cells:
+            _blank_cells(grid, position, lambda cell: label(cell) in words)
+
+
+def _blank_cells(grid: Grid, position: int, is_unwanted: Callable[[Cell], bool]) -> None:
+    cells = grid.cells[position]
+    values = ["" if is_unwanted(cell) else cell for cell in cells.values]
+    grid.cells[position] = Cells(values, cells.codes)
+
+
+def _parse(draft: Draft) -> None:
+    """Decide whether a column is text. If it is spelled and is not text, parse its values."""
+    grid = draft.grid
+    if not draft.as_written and not draft.form:
+        if draft.column.type == "text":
+            draft.as_written = True
+        elif draft.position in grid.declared_texts and _holds_codes(draft):
+            draft.as_written = True
+            _blank_cells(grid, draft.position, lambda cell: is_missing(cell, "number"))
+    if draft.is_spelled:
+        if not draft.as_written:
+            draft.parsed = read_values(draft.cells, grid.options, draft.form)
+    elif draft.as_written:
+        grid.cells[draft.position] = _numbers_as_cells(draft)
+    else:
+        return
+    draft.update(type=draft.parsed.type if draft.parsed else "text")
+
+
+def _holds_codes(draft: Draft) -> bool:
+    """Return whether a column's texts are all whole numbers, and are not dates such as 20200131."""
     numbers = []
-    for cell in cells.values:
+    for cell in draft.cells.values:
         if _WHOLE_NUMBER.fullmatch(text := label(cell)):
             numbers.append(float(text))
         elif not is_missing(cell, "number"):
             return False
     if not numbers:
         return False
-    _, are_dates = day_convention(name, np.array(numbers), min(numbers), max(numbers))
+    _, are_dates = day_convention(draft.name, np.array(numbers), min(numbers), max(numbers))
     return not are_dates
 
 
-def _apply(grid: Grid, options: ReadOptions) -> None:
-    """Take out the rows and the cells that the options name, and any footnotes."""
-    grid.options = options
-    if not len(grid.lines):  # The format has no lines, so its rows are counted.
-        grid.lines, grid.line_word = np.arange(1, grid.rows + 1), ""
-        if options.skip_rows:
-            grid.keep_rows(np.flatnonzero(~among(grid.lines, options.skip_rows)))
-    if not grid.rows:
-        raise no_rows()
+def _numbers_as_cells(draft: Draft) -> Cells:
+    """Return a numeric column as cells, in which long whole numbers have all their digits."""
+    cells = ["" if math.isnan(value) else value for value in draft.numbers.tolist()]
+    remainders = draft.grid.remainders.get(draft.position)
+    if remainders is not None:
+        for row in np.flatnonzero(abs(draft.numbers) >= WHOLE_NUMBERS).tolist():
+            cells[row] = int(cells[row]) + int(remainders[row])
+    return Cells.of(cells)
+
+
+def _settle_conventions(grid: Grid, drafts: list[Draft]) -> None:
+    """Fill in the numbers of the parsed columns, in the conventions that any column proves."""
+    proven = {*grid.decimal_marks, *(draft.parsed.proven for draft in drafts if draft.parsed)}
+    mark = grid.options.decimal_mark
+    marks = proven.intersection(DECIMAL_MARKS)
+    if not mark and len(marks) == 1:
+        mark = marks.pop()
+    for draft in drafts:
+        if draft.parsed:
+            draft.parsed = settle_convention(draft, draft.parsed, proven)
+            draft.numbers[:] = draft.parsed.values[draft.cells.codes]
+        if mark and draft.column.type == "number":
+            draft.update(mark=mark)
+
+
+def _blank_missing_numbers(grid: Grid, drafts: list[Draft]) -> None:
+    """Make each number in `na_values` missing, however it is spelled."""
+    numbers = (read_cell(tidy(word), "number", ".") for word in grid.options.na_values)
+    markers = [number for number in numbers if number is not None]
+    for draft in drafts:
+        if markers and draft.column.type == "number":
+            draft.update(gaps=tuple(filter(math.isfinite, markers)))
+            draft.numbers[np.isin(draft.numbers, markers)] = np.nan
+            if draft.parsed:
+                for code in np.flatnonzero(np.isin(draft.parsed.values, markers)):
+                    draft.cells.values[code] = ""
+
+
+def _check_rows(grid: Grid, drafts: list[Draft]) -> tuple[Doubt, ...]:
+    """Refuse a second table, drop the proven totals, and return the doubts about whole rows."""
     if grid.line_word:
-        drop_footnotes(grid)
-    if words := {tidy(word) for word in options.na_values}:
-        for at, cells in grid.cells.items():
-            grid.cells[at] = Cells(
-                ["" if label(cell) in words else cell for cell in cells.values], cells.codes
-            )
+        refuse_table_below(grid, drafts)
+    types = [draft.column.type for draft in drafts]
+    return *drop_totals(grid, types), *check_broken_rows(grid), *check_short_rows(grid, types)
 
 
-def _blank_numbers(grid: Grid, at: int, found: Values | None, gaps: tuple[float, ...]) -> None:
-    """A number in `na_values` is a gap however it is spelled."""
-    grid.numbers[at, np.isin(grid.numbers[at], gaps)] = np.nan
-    for code in np.flatnonzero(np.isin(found.values, gaps)) if found else ():
-        grid.cells[at].values[code] = ""
+def _describe(draft: Draft, most_levels: int) -> None:
+    """Complete the description of a column, now that its rows are final."""
+    grid = draft.grid
+    if draft.parsed:
+        describe_values(draft, draft.parsed)
+    elif draft.is_spelled:
+        read_levels(draft, most_levels)
+    if draft.position in grid.units and draft.column.type == "number":
+        draft.note(f"Column {quoted(draft.name)} is read as {grid.units[draft.position]}.")
+
+    least, greatest = _survey(draft)
+    reason = _why_left_out(draft, is_constant=least == greatest)
+    draft.update(left_out_because=reason, may_hold_code=may_be_code(least) or may_be_code(greatest))
+
+    # Plain numbers may stand for dates or for codes, unless `read_as` says that they do not.
+    is_plain = draft.column.type == "number" and not draft.column.notes and draft.form != "number"
+    if is_plain and (draft.form or not reason) and not read_day_numbers(draft, least, greatest):
+        doubt_leading_zeros(draft)
+    head = draft.numbers[:_PREVIEW_ROWS].tolist()
+    draft.update(preview=tuple(_shown(draft, row, value) for row, value in enumerate(head)))
+    keep_spellings(draft, most_levels)
 
 
-def _surveyed(grid: Grid, at: int, column: Column, form: str | None) -> Column:
-    """Add what the numbers themselves show. A column without gaps costs one minimum and one maximum."""
-    values = grid.numbers[at]
-    least, greatest = values.min(), values.max()
+def _survey(draft: Draft) -> tuple[float, float]:
+    """Record a column's missing, negative and infinite values, and return its least and greatest.
+
+    A column that has none of the three costs only one minimum and one maximum.
+    """
+    numbers = draft.numbers
+    least = numbers.min()
+    greatest = numbers.max()
     if np.isnan(least):
-        gaps = np.isnan(values)
-        missing = column.missing if at in grid.cells else int(gaps.sum())
-        column = replace(column, missing=missing, first_missing=grid.spot(int(gaps.argmax()), at))
-        least, greatest = np.fmin.reduce(values), np.fmax.reduce(values)
+        is_nan = np.isnan(numbers)
+        draft.update(first_missing=draft.first_spot(is_nan))
+        if not draft.is_spelled:  # A spelled column has been counted, without its unreadable cells.
+            draft.update(missing=int(is_nan.sum()))
+        least = np.fmin.reduce(numbers)
+        greatest = np.fmax.reduce(numbers)
     if least < 0:
-        column = replace(column, first_negative=grid.spot(int((values < 0).argmax()), at))
-    if np.isinf(least) or np.isinf(greatest):
-        column = doubt_unreadable(
-            grid, at, column, np.flatnonzero(np.isinf(values)), "finite number"
-        )
-
-    text = None if grid.labels is None else grid.labels[at]
-    reason = column.left_out_because
-    if column.missing == grid.rows:
-        reason = "it is empty"
-    elif text == "" and 2 * column.missing > grid.rows:
-        reason = "it has no name and is mostly empty"
-    elif least == greatest and not column.doubts:
-        reason = "it is constant"
-    elif column.type == "number":
-        reason = reason or judge_numbers(text, at, values)
-    may_hold_code = may_be_code(float(least)) or may_be_code(float(greatest))
-    column = replace(column, left_out_because=reason, may_hold_code=may_hold_code)
-    if column.type == "number" and form != "number" and not column.notes and (form or not reason):
-        column = with_dates(grid, at, column, form, least, greatest) or doubt_codes(
-            grid, at, column
-        )
-    return replace(
-        column,
-        preview=tuple(
-            _shown(grid, row, at, column) for row in range(min(grid.rows, _PREVIEW_ROWS))
-        ),
-    )
+        draft.update(first_negative=draft.first_spot(numbers < 0))
+    if math.isinf(least) or math.isinf(greatest):
+        doubt_unreadable(draft, np.flatnonzero(np.isinf(numbers)), "finite number")
+    return float(least), float(greatest)
 
 
-def _shown(grid: Grid, row: int, at: int, column: Column) -> Shown:
-    value, kind = float(grid.numbers[at, row]), column.type
+def _why_left_out(draft: Draft, is_constant: bool) -> str | None:
+    """Return why a column is not a feature by default, or None if it is one."""
+    column = draft.column
+    if column.missing == draft.grid.rows:
+        return "it is empty"
+    if draft.label == "" and 2 * column.missing > draft.grid.rows:
+        return "it has no name and is mostly empty"
+    if is_constant and not column.doubts:
+        return "it is constant"
+    if column.left_out_because or column.type != "number" or draft.label is None:
+        return column.left_out_because
+    return why_numbers_are_no_feature(draft.label, draft.position, draft.numbers)
+
+
+def _shown(draft: Draft, row: int, value: float) -> Shown:
+    """Return a cell for the preview: as it was read, or as it was written if it could not be."""
+    column = draft.column
     if column.levels and math.isfinite(value):
         return column.levels[int(value)][:LONGEST_SHOWN]
-    if kind == "text" or not math.isfinite(value):
-        return None if is_missing(grid.cell(row, at), kind) else grid.spot(row, at).value
-    return write_date(value) if kind == "date" else bool(value) if kind == "boolean" else value
+    if column.type == "text" or not math.isfinite(value):
+        if is_missing(draft.grid.cell(row, draft.position), column.type):
+            return None
+        return draft.spot(row).value
+    if column.type == "date":
+        return write_date(value)
+    if column.type == "boolean":
+        return bool(value)
+    return value
+
+
+def _column_notes(drafts: list[Draft]) -> list[str]:
+    """Return what the reply to an upload says about the columns."""
+    features = [draft.column for draft in drafts if not draft.column.left_out_because]
+    notes = [note for column in features for note in column.notes][:LONGEST_LIST]
+    if renamed := [draft.name for draft in drafts if draft.label and draft.label != draft.name]:
+        notes.append(f"Columns that repeat an earlier name are called {quoted_list(renamed)}.")
+    return notes

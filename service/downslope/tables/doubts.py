@@ -1,4 +1,4 @@
-"""Questions that a file leaves open: how they are put, and which fits they stop."""
+"""This module words the questions that a file leaves open, and decides which fits they stop."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -11,88 +11,117 @@ from downslope.schemas.tables import ReadOptions
 from downslope.tables.table import Doubt, Table
 from downslope.wording import quoted
 
-#: What each reading means, in words that follow "if", and the upload parameters that select it.
-Readings = Mapping[str, Mapping[str, Any]]
+Readings = dict[str, dict[str, Any]]
+"""The upload parameters of each reading, by its meaning in words that can follow "if"."""
 
 CATEGORIES = "the values are categories"
+"""The meaning of the reading that makes a column text."""
 _LONGEST_FIX = 500
+"""The characters that a reading's parameters may take, since they have to fit in a URL."""
 
 
 def review(
     table: Table, used: Mapping[int, str], features: Collection[int], categories: Collection[int]
 ) -> tuple[str, ...]:
-    """Refuse a fit that depends on a doubt, or return its notes. `used` maps columns to pointers into the request."""
-    sure = [at for at in used if table.columns[at].missing and not table.columns[at].doubts]
+    """Return the notes that a fit should repeat, or raise if it depends on a doubt.
+
+    `used` maps the position of each column of the fit to a JSON pointer into the request. Of those,
+    `features` are its features, and `categories` are the ones that it uses as categories.
+    """
+    columns = table.columns
+    incomplete = [
+        position for position in used if columns[position].missing and not columns[position].doubts
+    ]
 
     def matters(doubt: Doubt) -> bool:
-        """Rows with a gap in another column are dropped, whatever else they hold."""
-        return (
-            doubt.blanked
-            or not doubt.rows
-            or not np.isnan(table.numbers[np.ix_(doubt.rows, sure)]).any(axis=1).all()
-        )
+        """Return False if the fit drops all the rows in doubt anyway, for a missing value."""
+        if doubt.blanked or not doubt.rows:
+            return True
+        return not np.isnan(table.numbers[np.ix_(doubt.rows, incomplete)]).any(axis=1).all()
 
     for doubt in filter(matters, table.doubts):
         raise refusal(doubt, "/dataset")
-    for at, pointer in used.items():
-        for doubt in filter(matters, table.columns[at].doubts):
-            if (
-                doubt.code != "ambiguous_type" or at not in categories
-            ):  # Each reading gives the same categories.
-                raise refusal(doubt, pointer, is_feature=at in features)
-    return (*table.notes, *(note for at in used for note in table.columns[at].notes))
+    notes = table.notes
+    for position, pointer in used.items():
+        for doubt in filter(matters, columns[position].doubts):
+            # Whichever type the column has, it gives the same categories.
+            if doubt.code != "ambiguous_type" or position not in categories:
+                raise refusal(doubt, pointer, is_feature=position in features)
+        notes += columns[position].notes
+    return notes
 
 
 def refusal(
     doubt: Doubt, pointer: str | None = None, *, is_feature: bool = False
 ) -> InvalidInputError:
-    """Only a feature can be text, or be left out."""
+    """Return the error for a fit that depends on a doubt.
+
+    A feature has two more remedies than other columns: to be read as text, and to be left out.
+    """
     choices = [choice for choice in doubt.choices if is_feature or choice.meaning != CATEGORIES]
-    ways = [f"Read the file with {', or with '.join(map(_in_words, choices))}."] if choices else []
-    ways += [doubt.rewrite] if doubt.rewrite else []
-    ways += ["A fit without this column is not affected."] if is_feature else []
+    remedies = []
+    if choices:
+        remedies.append(f"Read the file with {', or with '.join(map(_in_words, choices))}.")
+    if doubt.rewrite:
+        remedies.append(doubt.rewrite)
+    if is_feature:
+        remedies.append("A fit without this column is not affected.")
     return InvalidInputError(
         doubt.reason,
         doubt.pointer or pointer,
         code=doubt.code,
-        remedy=" ".join(ways),
+        remedy=" ".join(remedies),
         choices=choices,
     )
 
 
+def _in_words(choice: Choice) -> str:
+    """Return a reading as a phrase, such as "skip_rows=8 if it sums up other rows"."""
+    settings = []
+    for name, values in choice.fix["upload"].items():
+        if not isinstance(values, list):
+            values = [values]
+        for text in map(str, values):
+            if " " in text or not text.isprintable():
+                text = quoted(text)
+            settings.append(f"{name}={text}")
+    return f"{' and '.join(settings)} if {choice.meaning}"
+
+
 def offered(options: ReadOptions, readings: Readings) -> tuple[Choice, ...]:
-    """A fix replaces a parameter, so a list repeats what the upload already had. One too long to send is left out."""
-    given = options.model_dump()
-    fixes = {
-        meaning: {
-            name: given[name] + value if isinstance(value, list) else value
-            for name, value in changes.items()
-        }
-        for meaning, changes in readings.items()
-    }
-    return tuple(
-        Choice(meaning, {"upload": fix})
-        for meaning, fix in fixes.items()
-        if len(str(fix)) < _LONGEST_FIX
-    )
+    """Return the readings as the choices of an error, without any that is too long to send."""
+    choices = []
+    for meaning, changes in readings.items():
+        fix = dict(changes)
+        for name, value in changes.items():
+            # A fix replaces a parameter, so a list repeats what the upload already had.
+            if isinstance(value, list):
+                fix[name] = getattr(options, name) + value
+        if len(str(fix)) < _LONGEST_FIX:
+            choices.append(Choice(meaning, {"upload": fix}))
+    return tuple(choices)
 
 
-def read_as(name: str, forms: Mapping[str, str]) -> dict[str, dict[str, list[str]]]:
-    """Readings of one column, from the form that each meaning stands for."""
+def read_as(name: str, forms: Mapping[str, str]) -> Readings:
+    """Return readings that each give the column `name` a form. `forms` has them by meaning."""
     return {meaning: {"read_as": [f"{name}:{form}"]} for meaning, form in forms.items()}
 
 
 def layout_question(
     options: ReadOptions, code: str, reason: str, readings: Readings
 ) -> InvalidInputError:
-    """Every fit would depend on it, so the upload is refused."""
+    """Return the error that refuses an upload, for a doubt that every fit would depend on."""
     return refusal(Doubt(code, reason, offered(options, readings)))
 
 
 def second_table(
     options: ReadOptions, start: int, header: int, *, repeated: bool = False
 ) -> InvalidInputError:
-    readings: dict[str, dict[str, Any]] = {
+    """Return the error for a second table that begins on line `start`, with names on `header`.
+
+    `repeated` says that these names are those of the first table.
+    """
+    readings: Readings = {
         "the first is meant": {"skip_rows": [f"{start}-"]},
         "the second is meant": {"header_row": header},
     }
@@ -103,24 +132,17 @@ def second_table(
 
 
 def spans(lines: Sequence[int]) -> list[int | str]:
-    """Rising line numbers, with each run written as "4-7"."""
+    """Return rising line numbers as `skip_rows` takes them, so [2, 4, 5, 6] as [2, "4-6"]."""
     runs = np.split(lines, np.flatnonzero(np.diff(lines) > 1) + 1)
     return [int(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs if len(run)]
 
 
 def among(lines: NDArray[np.int64], given: Sequence[int | str]) -> NDArray[np.bool_]:
-    """Which of the rising `lines` are in a list such as [2, "4-7", "20-"]."""
+    """Return whether each of the rising `lines` is in a list such as [2, "4-7", "20-"]."""
     found = np.zeros(len(lines), dtype=bool)
-    for first, *last in (str(span).split("-") for span in given):
-        end = float((last or [first])[0] or "inf")
-        found[lines.searchsorted(int(first)) : lines.searchsorted(end, "right")] = True
+    for span in given:
+        ends = str(span).split("-")
+        start = lines.searchsorted(int(ends[0]))
+        stop = lines.searchsorted(float(ends[-1] or "inf"), "right")
+        found[start:stop] = True
     return found
-
-
-def _in_words(choice: Choice) -> str:
-    settings = [
-        f"{name}={text if text.isprintable() and ' ' not in text else quoted(text)}"
-        for name, values in choice.fix["upload"].items()
-        for text in map(str, values if isinstance(values, list) else [values])
-    ]
-    return f"{' and '.join(settings)} if {choice.meaning}"

@@ -1,75 +1,71 @@
-"""What one float for each cell cannot hold: exact ids, and readings that a file left open."""
+"""Extras are arrays that hold what one float for each cell cannot, such as ids and time zones."""
 
 import numpy as np
 
 from downslope.errors import InvalidInputError
 from downslope.tables.doubts import review
-from downslope.tables.grid import Grid
+from downslope.tables.draft import Draft
 from downslope.tables.names import NameIndex
 from downslope.tables.spellings import spelling_codes
-from downslope.tables.table import IDS, OFFSETS, SPELLINGS, WHOLE_NUMBERS, Column, Floats, Table
+from downslope.tables.table import IDS, OFFSETS, SPELLINGS, WHOLE_NUMBERS, Floats, Table
 from downslope.tables.values.cells import Nested, is_missing, label
 from downslope.tables.values.dates import utc_offset
-from downslope.tables.values.inference import Values
 from downslope.wording import quoted
 
 
-def find_extras(grid: Grid, at: int, column: Column, unproven: Values | None) -> dict[str, Floats]:
-    """Return the arrays that `Table.extras` needs for one column, by their kind.
-
-    `unproven` has the column's readings, if nothing in the file proves one of them.
-    """
+def find_extras(draft: Draft) -> dict[str, Floats]:
+    """Return the arrays that `Table.extras` needs for one column, by their kind."""
     extras = {}
-    cells = grid.cells.get(at)
-    if unproven is not None and cells is not None:
-        for convention, values in unproven.by_convention.items():
-            extras[convention] = values[cells.codes]
-    if column.spellings:
-        extras[SPELLINGS] = spelling_codes(grid, at, column)
-    if column.type == "date":
-        offsets = grid.utc_offsets.get(at)
-        if cells is not None:
-            offsets = np.array([utc_offset(cell) for cell in cells.values])[cells.codes]
+    if draft.unproven:
+        for convention, values in draft.unproven.by_convention.items():
+            extras[convention] = values[draft.cells.codes]
+    if draft.column.spellings:
+        extras[SPELLINGS] = spelling_codes(draft)
+    if draft.column.type == "date":
+        offsets = draft.grid.utc_offsets.get(draft.position)
+        if draft.is_spelled:
+            offsets = draft.cells.map(utc_offset)
         if offsets is not None and offsets.any():
             extras[OFFSETS] = offsets
-    elif column.type != "boolean" and cells is not None:
-        if (ids := _spelled_ids(grid, at, column)) is not None:
+    elif draft.column.type != "boolean" and draft.is_spelled:
+        if (ids := _spelled_ids(draft)) is not None:
             extras[IDS] = ids
-    elif at in grid.remainders:
-        pairs = grid.numbers[at] + 1j * grid.remainders[at]
-        codes = np.unique(pairs, return_inverse=True)[1]
-        extras[IDS] = np.where(np.isnan(grid.numbers[at]), np.nan, codes)
+    elif draft.position in draft.grid.remainders:
+        # As one complex number, a float and what rounding took off it are compared together.
+        pairs = draft.numbers + 1j * draft.grid.remainders[draft.position]
+        _, codes = np.unique(pairs, return_inverse=True)
+        extras[IDS] = np.where(np.isnan(draft.numbers), np.nan, codes)
     return extras
 
 
-def _spelled_ids(grid: Grid, at: int, column: Column) -> Floats | None:
-    """Number the column's spellings, unless its values already tell them apart."""
-    cells = grid.cells[at]
+def _spelled_ids(draft: Draft) -> Floats | None:
+    """Return a code for each row's spelling, or None if the numbers already tell them apart."""
+    cells = draft.cells
     values = np.full(len(cells.values), np.nan)
-    values[cells.codes] = grid.numbers[at]
-    read = values[~np.isnan(values)]
-    merged = len(np.unique(read)) < len(read)
-    if not (merged or column.doubts or (np.abs(read) >= WHOLE_NUMBERS).any()):
+    values[cells.codes] = draft.numbers
+    present = values[~np.isnan(values)]
+    merged = len(np.unique(present)) < len(present)
+    if not (merged or draft.column.doubts or (abs(present) >= WHOLE_NUMBERS).any()):
         return None
-    code_of: dict[str, int] = {}
+    id_of: dict[str, int] = {}
     ids = np.full(len(values), np.nan)
-    for index, cell in enumerate(cells.values):
+    for code, cell in enumerate(cells.values):
         if isinstance(cell, Nested):
             return None
-        if not (np.isnan(values[index]) and is_missing(cell, column.type)):
-            ids[index] = code_of.setdefault(label(cell), len(code_of))
+        if not (np.isnan(values[code]) and is_missing(cell, draft.column.type)):
+            ids[code] = id_of.setdefault(label(cell), len(id_of))
     return ids[cells.codes]
 
 
 def exact_ids(table: Table, name: str, pointer: str) -> Floats:
     """Return a number for each row, equal only where the column's cells are, and NaN if missing."""
-    at = NameIndex([column.name for column in table.columns]).find(name, pointer)
-    column = table.columns[at]
+    position = NameIndex([column.name for column in table.columns]).find(name, pointer)
+    column = table.columns[position]
     if (column.name, IDS) in table.extras:
         return table.extras[column.name, IDS]
-    review(table, {at: pointer}, {at: pointer}, {at: pointer})
-    values: Floats = table.numbers[:, at]
-    if (np.abs(values) >= WHOLE_NUMBERS).any():
+    review(table, {position: pointer}, features=[position], categories=[position])
+    values: Floats = table.numbers[:, position]
+    if (abs(values) >= WHOLE_NUMBERS).any():
         code = "too_many_digits"
         fault = "has numbers of over 15 digits, and floats may have merged some of them"
     elif column.type == "text" and column.notes:  # An earlier release stored it without its ids.

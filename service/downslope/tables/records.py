@@ -1,4 +1,4 @@
-"""Python values as a table: a list of JSON objects, or columns."""
+"""This module makes grids and tables of Python values: records, rows or columns."""
 
 import math
 from array import array
@@ -19,17 +19,26 @@ from downslope.settings import Settings
 from downslope.tables.build import build_table
 from downslope.tables.grid import Grid
 from downslope.tables.limits import BATCH_SIZE, CancellableList, Limits, batches
-from downslope.tables.table import WHOLE_NUMBERS, Table
+from downslope.tables.table import WHOLE_NUMBERS, Floats, Table
 from downslope.tables.values.cells import Cells, tidy
 
-#: Records may make a table of this many cells, or this many empty rows, and 200 more for each value that they hold.
-_FREE_CELLS, _FREE_ROWS, _FOR_A_VALUE = 10**7, 10**5, 200
+_FREE_CELLS = 10**7
+"""Records may make a table of this many cells, however few values they hold."""
+_FREE_ROWS = 10**5
+"""Records may make a table of this many rows, however few values they hold."""
+_MORE_FOR_A_VALUE = 200
+"""Each value allows so many more cells or rows, so that a small file makes no huge table."""
+_BYTES_FOR_A_VALUE = 56
+"""The memory that is reserved for one Python value while the records are gathered."""
 
 
 def table_from_records(
     records: list[dict[str, Any]], pointer: str, settings: Settings | None = None
 ) -> Table:
-    """`pointer` is where the list stands in the request. A key that a record lacks is a missing value."""
+    """Return the table with a row for each record. A key that a record lacks is a missing value.
+
+    `pointer` is the JSON pointer to the list within its request.
+    """
     limits = Limits(settings or Settings())
     try:
         grid, keys = grid_of_records(records, limits)
@@ -43,107 +52,128 @@ def table_from_records(
         raise InvalidInputError(error.detail, pointer, code=error.code) from None
 
 
-def grid_of_records(
-    records: Iterable[Mapping[str, object]], limits: Limits
-) -> tuple[Grid, list[str]]:
-    """The grid, and each column's key as written. Only the values that are there are visited."""
-    columns: defaultdict[str, tuple[array[int], list[object]]] = defaultdict(
-        lambda: (array("q"), [])
-    )
-    rows = held = unchecked = 0
-    for record in records:
-        for key, value in record.items():
-            places, values = columns[key]
-            places.append(rows)
-            values.append(value)
-        rows, held, unchecked = rows + 1, held + len(record), unchecked + len(record) + 1
-        if unchecked > BATCH_SIZE // 8:
-            _check_filled(rows, len(columns), held, limits)
-            control.reserve(56 * unchecked)
-            unchecked = 0
-    _check_filled(rows, len(columns), held, limits)
-    grid = grid_of(
-        [tidy(key) for key in columns], rows, [values for _, values in columns.values()], limits
-    )
-    for at, (places, _) in enumerate(columns.values()):
-        control.check()
-        if len(places) == rows:
-            continue
-        if cells := grid.cells.get(at):
-            codes = np.full(rows, len(cells.values))
-            codes[places] = cells.codes
-            grid.cells[at] = Cells([*cells.values, ""], codes)
-        else:
-            numbers = grid.numbers[at, : len(places)].copy()
-            grid.numbers[at], grid.numbers[at, places] = np.nan, numbers
-    return grid, list(columns)
-
-
-def grid_of_rows(
-    labels: list[str] | None, rows: Sequence[Sequence[object]], width: int, limits: Limits
-) -> Grid:
-    limits.check_table(len(rows), width)
-    return grid_of(labels, len(rows), [map(itemgetter(at), rows) for at in range(width)], limits)
-
-
-def grid_of(
-    labels: list[str] | None, rows: int, columns: Sequence[Iterable[object]], limits: Limits
-) -> Grid:
-    limits.reserve_table(rows, len(columns))
-    grid = Grid(labels, np.empty((len(columns), rows)), has_nulls=True)
-    for at, column in enumerate(columns):
-        _fill(grid, at, column)
-    return grid
-
-
-def _fill(grid: Grid, at: int, column: Iterable[object]) -> None:
-    """Set one column from its first row on. Durations and times of day become seconds."""
-    strides = []
-    for stride in batches(column):
-        if {time, timedelta}.isdisjoint(map(type, stride)):
-            strides.append(stride)
-        else:
-            strides.append([_seconds(value) for value in stride])
-            grid.units[at] = "seconds"
-    for index, stride in enumerate(strides):
-        control.check()
-        with suppress(OverflowError):
-            kinds = set(map(type, stride))
-            if kinds <= {float, int, type(None)}:
-                numbers = np.array(stride, dtype=np.float64)
-                if int not in kinds or not (np.abs(numbers) >= WHOLE_NUMBERS).any():
-                    grid.numbers[at, index * BATCH_SIZE :][: len(stride)] = numbers
-                    continue
-        control.reserve(8 * grid.rows)
-        values = CancellableList(chain.from_iterable(strides))
-        grid.cells[at] = Cells.of(
-            None if isinstance(value, float) and math.isnan(value) else value for value in values
-        )
-        return
-
-
 def cell_pointer(pointer: str, row: int, key: str, record: Mapping[str, object]) -> str:
-    """A pointer to the value, or to its record if the key is absent or too odd to repeat."""
+    """Return a pointer to a value, or to its record if the key is absent or too odd to repeat."""
     if key not in record or len(key) > 200 or not key.isprintable():
         return f"{pointer}/{row}"
     return f"{pointer}/{row}/{pointer_token(key)}"
 
 
-def _seconds(value: object) -> object:
-    if isinstance(value, time):
-        return 3600 * value.hour + 60 * value.minute + value.second + value.microsecond / 1e6
-    return value.total_seconds() if isinstance(value, timedelta) else value
+def grid_of_records(
+    records: Iterable[Mapping[str, object]], limits: Limits
+) -> tuple[Grid, list[str]]:
+    """Return the grid of some records, and each column's key as it was written.
+
+    Only the values that are there are visited, so records with few keys in common stay cheap.
+    """
+    columns: dict[str, tuple[array[int], list[object]]] = defaultdict(lambda: (array("q"), []))
+    rows = held = unchecked = 0
+    for record in records:
+        for key, value in record.items():
+            own_rows, values = columns[key]
+            own_rows.append(rows)
+            values.append(value)
+        rows += 1
+        held += len(record)
+        unchecked += len(record) + 1
+        if unchecked > BATCH_SIZE // 8:
+            _check_filled(rows, len(columns), held, limits)
+            control.reserve(_BYTES_FOR_A_VALUE * unchecked)
+            unchecked = 0
+    _check_filled(rows, len(columns), held, limits)
+    grid = grid_of(
+        list(map(tidy, columns)), rows, [values for _, values in columns.values()], limits
+    )
+    for position, (own_rows, _) in enumerate(columns.values()):
+        control.check()
+        if len(own_rows) < rows:
+            _spread(grid, position, own_rows)
+    return grid, list(columns)
 
 
 def _check_filled(rows: int, columns: int, held: int, limits: Limits) -> None:
+    """Raise if a table of this shape is too large, in itself or for the `held` values in it."""
     control.check()
     limits.check_table(rows, columns)
-    if (
-        rows * columns > _FREE_CELLS + _FOR_A_VALUE * held
-        or rows > _FREE_ROWS + _FOR_A_VALUE * held
-    ):
+    allowance = _MORE_FOR_A_VALUE * held
+    if rows * columns > _FREE_CELLS + allowance or rows > _FREE_ROWS + allowance:
         raise InvalidInputError(
-            f"The first {rows:,} records hold {held:,} values under {columns:,} different keys, so the table would "
-            'be nearly all gaps. Give every record the same keys, as in {"x": 1, "y": 3}.',
+            f"The first {rows:,} records hold {held:,} values under {columns:,} different keys, so "
+            "the table would be nearly all gaps. Give every record the same keys, as in "
+            '{"x": 1, "y": 3}.',
             code="past_limit",
         )
+
+
+def _spread(grid: Grid, position: int, rows: "array[int]") -> None:
+    """Move the values at the top of a column to these rows, and make the other rows missing."""
+    if cells := grid.cells.get(position):
+        codes = np.full(grid.rows, len(cells.values))
+        codes[rows] = cells.codes
+        grid.cells[position] = Cells([*cells.values, ""], codes)
+    else:
+        numbers = grid.numbers[position, : len(rows)].copy()
+        grid.numbers[position] = np.nan
+        grid.numbers[position, rows] = numbers
+
+
+def grid_of_rows(
+    labels: list[str] | None, rows: Sequence[Sequence[object]], width: int, limits: Limits
+) -> Grid:
+    """Return the grid of the first `width` values in each row."""
+    limits.check_table(len(rows), width)
+    columns = [map(itemgetter(position), rows) for position in range(width)]
+    return grid_of(labels, len(rows), columns, limits)
+
+
+def grid_of(
+    labels: list[str] | None, rows: int, columns: Sequence[Iterable[object]], limits: Limits
+) -> Grid:
+    """Return the grid of some columns. One with fewer than `rows` values fills only the top."""
+    limits.reserve_table(rows, len(columns))
+    grid = Grid(labels, np.empty((len(columns), rows)), has_nulls=True)
+    for position, column in enumerate(columns):
+        _fill(grid, position, column)
+    return grid
+
+
+def _fill(grid: Grid, position: int, column: Iterable[object]) -> None:
+    """Set a column from its first row on, as numbers if it is all numbers, and else as cells."""
+    parts = []
+    for batch in batches(column):
+        if not {time, timedelta}.isdisjoint(map(type, batch)):
+            batch = list(map(_in_seconds, batch))
+            grid.units[position] = "seconds"
+        parts.append(batch)
+    for index, batch in enumerate(parts):
+        control.check()
+        numbers = _exact_floats(batch)
+        if numbers is None:
+            control.reserve(8 * grid.rows)
+            values = CancellableList(chain.from_iterable(parts))
+            grid.cells[position] = Cells.of(
+                None if isinstance(value, float) and math.isnan(value) else value
+                for value in values
+            )
+            return
+        grid.numbers[position, index * BATCH_SIZE :][: len(batch)] = numbers
+
+
+def _in_seconds(value: object) -> object:
+    """Return a duration or a time of day in seconds, and anything else as it is."""
+    if isinstance(value, time):
+        return 3600 * value.hour + 60 * value.minute + value.second + value.microsecond / 1e6
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    return value
+
+
+def _exact_floats(values: list[object]) -> Floats | None:
+    """Return the values as floats with NaN for None, or None if floats cannot hold them exactly."""
+    kinds = set(map(type, values))
+    if kinds <= {float, int, type(None)}:
+        with suppress(OverflowError):
+            numbers = np.array(values, dtype=np.float64)
+            if int not in kinds or not (abs(numbers) >= WHOLE_NUMBERS).any():
+                return numbers
+    return None

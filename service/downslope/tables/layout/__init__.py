@@ -1,1 +1,1 @@
-"""Where the table is within a file: its header, its first and last rows, and the rows that are not data."""
+"""This package finds the table within a file: its header, and the rows that are not data."""

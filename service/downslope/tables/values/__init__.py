@@ -1,1 +1,1 @@
-"""What cells mean: numbers, dates, booleans and levels."""
+"""This package decides what cells mean: numbers, dates, booleans or the levels of a category."""

@@ -1,9 +1,8 @@
-"""What one cell means. Training and prediction both read cells here, so they cannot disagree."""
+"""This module reads one cell. Fitting and predicting both use it, so they cannot disagree."""
 
-import json
 import math
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Self
@@ -11,7 +10,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from downslope.tables.table import WHOLE_NUMBERS, ColumnType
+from downslope.tables.table import WHOLE_NUMBERS, ColumnType, Floats
 from downslope.tables.values.dates import DATE_ORDERS, days_since_epoch, read_date, write_date
 from downslope.tables.values.numerals import (
     CLOCKS,
@@ -21,52 +20,75 @@ from downslope.tables.values.numerals import (
     singular,
 )
 
-#: An empty cell is "".
 Cell = str | float | bool | date
+"""A cell as the input has it. An empty one is the empty string."""
 
-_SPREADSHEET_ERRORS = "#N/A #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #NV #WERT! #ZAHL! #BEZUG! #VALEUR!"
-MISSING = frozenset(
-    ["", "?", "NA", "N/A", "n/a", "NaN", "nan", "NaT", "<NA>", "NULL", "null", r"\N"]
-).union(_SPREADSHEET_ERRORS.split())
-# These stand for a missing number or date, in any case, but may be real categories: None, Na, -.
-_NO_VALUE = frozenset(["none", "n.a.", "-nan", "-", "--", "–", "—", ".", "..", ":"]).union(
-    map(str.lower, MISSING)
+_SPREADSHEET_ERRORS = (
+    "#N/A #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! "
+    "#NV #WERT! #ZAHL! #BEZUG! #VALEUR!"
 )
-_TRUTH = {"true": 1.0, "false": 0.0}
+MISSING = frozenset(
+    ["", *rf"? NA N/A n/a NaN nan NaT <NA> NULL null \N {_SPREADSHEET_ERRORS}".split()]
+)
+"""The texts that mark a missing value in a column of any type."""
+_MISSING_AMONG_VALUES = {
+    *["none", "n.a.", "-nan", "-", "--", "–", "—", ".", "..", ":"],
+    *map(str.lower, MISSING),
+}
+"""These mark a missing number or date, in any case. In text they may be levels: None, Na, -."""
+_BOOLEANS = {"true": 1.0, "false": 0.0, "1": 1.0, "0": 0.0}
 _INVISIBLE = "\0\ufeff\u200b\u200e\u200f"
 _LONGEST_VALUE = 400
+"""A longer cell is text, which bounds the time that the patterns spend on it."""
 
-#: The ways in which each type can be written that may give one cell different values.
 CONVENTIONS: dict[ColumnType, tuple[str, ...]] = {
     "number": DECIMAL_MARKS,
     "date": DATE_ORDERS,
     "boolean": ("",),
 }
+"""For each type, the ways of writing it that may give one cell different values."""
 
 
 class Nested(str):
-    """The start of a list or an object that stands where a single value should."""
+    """This text stands for a list or an object that is where a single value should be."""
 
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """A column as written: row i holds `values[codes[i]]`, so that each distinct value is read once."""
+    """These are a column's cells as written, kept so that each distinct one is read only once."""
 
     values: list[Cell]
+    """The distinct cells. An index into this list is called a code."""
     codes: NDArray[np.intp]
+    """The code of each row."""
 
     @classmethod
     def of(cls, raw: Iterable[object]) -> Self:
-        seen: dict[tuple[type, Cell], int] = {}  # Keyed by type too, since True == 1.0.
+        """Return the cells of a column of Python values."""
+        seen: dict[tuple[type, Cell], int] = {}  # The key has the type too, since True == 1.0.
         codes = [seen.setdefault((type(cell), cell), len(seen)) for cell in map(as_cell, raw)]
         return cls([cell for _, cell in seen], np.array(codes, dtype=np.intp))
 
+    def at(self, row: int) -> Cell:
+        return self.values[int(self.codes[row])]
+
     def counts(self) -> NDArray[np.intp]:
+        """Return how many rows have each code. It is 0 if they have all been skipped."""
         return np.bincount(self.codes, minlength=len(self.values))
+
+    def rows_with(self, codes: Sequence[int]) -> NDArray[np.intp]:
+        """Return the rows that have any of these codes."""
+        if not codes:
+            return np.empty(0, np.intp)
+        return np.flatnonzero(np.isin(self.codes, codes))
+
+    def map(self, function: Callable[[Cell], float]) -> Floats:
+        """Return `function` of each row's cell, calling it once for each distinct one."""
+        return np.array(list(map(function, self.values)), np.float64)[self.codes]
 
 
 def as_cell(raw: object) -> Cell:
-    """Tidy whatever a file reader or a JSON parser produced."""
+    """Return whatever a file reader or a JSON parser produced as a tidy cell."""
     match raw:
         case Nested() | bool() | date():
             return raw
@@ -78,28 +100,33 @@ def as_cell(raw: object) -> Cell:
             return "NaN" if math.isnan(raw) else raw
         case int() if abs(raw) < WHOLE_NUMBERS:
             return float(raw)
-        case int():  # As text it keeps all its digits, and is still read as a number.
-            return str(raw) if raw.bit_length() < 1024 else math.inf
-        case list() | dict():
-            return Nested("[…]" if isinstance(raw, list) else "{…}")
-        case _:
+        case int() if raw.bit_length() >= 1024:
+            return math.inf
+        case list():
+            return Nested("[…]")
+        case dict():
+            return Nested("{…}")
+        case _:  # A long whole number keeps all its digits as text, and is still read as a number.
             return tidy(str(raw))
 
 
 def tidy(text: str) -> str:
-    """Trim, and give accents one spelling. Lone surrogates, which JSON allows, become question marks."""
+    """Return the text trimmed, and with one spelling for each accent.
+
+    Lone surrogates, which JSON allows, become question marks.
+    """
     if not text.isascii():
         text = unicodedata.normalize("NFC", text.encode(errors="replace").decode())
     return text.strip().strip(_INVISIBLE).strip()
 
 
 def label(cell: Cell) -> str:
-    """A cell as a level or a name."""
+    """Return a cell as the text of a level or a name."""
     match cell:
         case str():
             return cell
         case bool():
-            return json.dumps(cell)
+            return str(cell).lower()
         case date():
             return write_date(days_since_epoch(cell))
         case _:
@@ -107,15 +134,17 @@ def label(cell: Cell) -> str:
 
 
 def is_missing(cell: Cell, kind: ColumnType) -> bool:
+    """Return whether a cell marks a missing value in a column of this type."""
     return isinstance(cell, str) and (
-        cell in MISSING or (kind != "text" and cell.lower() in _NO_VALUE)
+        cell in MISSING or (kind != "text" and cell.lower() in _MISSING_AMONG_VALUES)
     )
 
 
 def read_cell(cell: Cell, kind: ColumnType, convention: str) -> float | None:
-    """The cell's value as a number, a date or a boolean, or None if it is not one.
+    """Return a cell's value as a number, a date or a boolean, or None if it is not of that type.
 
-    `convention` is a decimal mark or a date order. After a space it may have a notation: a unit, a clock or a century.
+    `convention` is a decimal mark, a date order, or "" if that is unknown. A notation may follow
+    after a space, as in ", kg".
     """
     if isinstance(cell, date):
         return days_since_epoch(cell) if kind == "date" else None
@@ -126,7 +155,7 @@ def read_cell(cell: Cell, kind: ColumnType, convention: str) -> float | None:
     if len(cell) > _LONGEST_VALUE:
         return None
     if kind == "boolean":
-        return float(cell) if cell in ("0", "1") else _TRUTH.get(cell.lower())
+        return _BOOLEANS.get(cell.lower())
     convention, _, notation = convention.partition(" ")
     if kind == "date":
         return read_date(cell, convention, notation)
@@ -140,10 +169,9 @@ def read_cell(cell: Cell, kind: ColumnType, convention: str) -> float | None:
 
 
 def type_of(cell: Cell) -> ColumnType:
-    """The first type that can read the cell in some convention."""
-    if (
-        isinstance(cell, str) and cell.isascii() and cell.replace(".", "", 1).isdigit()
-    ):  # Most cells are this plain.
+    """Return the first type that can read a cell in some convention, or else "text"."""
+    # Most cells are this plain, and need no pattern.
+    if isinstance(cell, str) and cell.isascii() and cell.replace(".", "", 1).isdigit():
         return "number"
     for kind, conventions in CONVENTIONS.items():
         if any(read_cell(cell, kind, convention) is not None for convention in conventions):

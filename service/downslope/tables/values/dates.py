@@ -1,12 +1,14 @@
-"""Dates in their usual spellings, as days since 1970-01-01. A time with no zone is taken as UTC."""
+"""This module reads dates as days since 1970-01-01. A time with no zone is taken as UTC."""
 
 import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone
 
+from downslope.tables.values.numerals import to_24_hours
+
 DATE_ORDERS = ("dmy", "mdy", "ymd")
-#: Two-digit years lie in the hundred years from this one, as in POSIX.
 FIRST_YEAR = 1969
+"""Two-digit years lie in the hundred years from this one, as in POSIX."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DAY = timedelta(days=1)
@@ -18,9 +20,11 @@ _MONTHS = {
 }
 
 _TIME = (
-    r"(?:(?:t|,?\s+|\s+at\s+)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?\s*(?P<half>[ap])?"
-    r"(?(half)\.?m\.?)\s*(?:z|utc|gmt)?(?:(?P<east>[+-]\d\d):?(?P<east_minutes>\d\d)?)?)?"
+    r"(?:(?:t|,?\s+|\s+at\s+)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
+    r"\s*(?P<half>[ap])?(?(half)\.?m\.?)"
+    r"\s*(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d)?)?)?"
 )
+"""An optional time of day after a date, with an optional "am" or "pm" and an optional zone."""
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?"
 _NAME = r"(?P<m>[a-z]{3,9})\.?"
 _DAY_NUMBER = r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?"
@@ -31,7 +35,7 @@ _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.+Z-]*)?|\d{8}[T _]\d\d[\d:
 _UNAMBIGUOUS = [
     re.compile(_WEEKDAY + pattern + _TIME, re.ASCII)
     for pattern in (
-        r"(?P<y>\d{4})(?P<gap>[-/.])(?P<m>\d\d?|[a-z]{3,9})(?P=gap)(?P<d>\d\d?)",
+        r"(?P<y>\d{4})(?P<divider>[-/.])(?P<m>\d\d?|[a-z]{3,9})(?P=divider)(?P<d>\d\d?)",
         r"(?P<y>\d{4})年(?P<m>\d\d?)月(?P<d>\d\d?)日",
         rf"{_DAY_NUMBER}[-/ ]?{_NAME},?[-/ ]?{_YEAR}",
         rf"{_NAME}[-/ ]{_DAY_NUMBER}(?:, ?|[-/ ]){_YEAR}",
@@ -40,12 +44,14 @@ _UNAMBIGUOUS = [
         rf"{_NAME},?[- ](?P<y>\d{{4}})",
     )
 ]
-# The look-ahead keeps version numbers, such as 1.2.10, out.
+"""The spellings that need no date order, such as 2024/1/31, 31 Jan 2024 and Jan 2024."""
 _ALL_DIGITS = re.compile(
     rf"{_WEEKDAY}(?!\d\.\d\d?\.\d\d$|\d\d\.\d\.\d\d$)"
-    rf"(?P<first>\d\d?)(?P<gap>[-/]|\. ?)(?P<middle>\d\d?)(?P=gap)(?P<last>\d{{4}}|\d\d){_TIME}",
+    r"(?P<first>\d\d?)(?P<divider>[-/]|\. ?)(?P<middle>\d\d?)(?P=divider)(?P<last>\d{4}|\d\d)"
+    rf"{_TIME}",
     re.ASCII,
 )
+"""The spellings that need a date order. The look-ahead keeps out versions, such as 1.2.10."""
 _OFFSET = re.compile(
     r"(?::\d\d|\d{8}[t _]\d\d)[\d.,]*+\s*+(?:[ap]\.?m\.?)?\s*+(?:z|utc|gmt)?"
     r"([+-])(\d\d):?(\d\d)?:?(\d\d)?$",
@@ -64,86 +70,91 @@ def utc_offset(cell: object) -> float:
 
 
 def days_since_epoch(moment: date) -> float:
+    """Return the days since 1970-01-01 UTC, with the time of day as a fraction."""
     if not isinstance(moment, datetime):
         moment = datetime(moment.year, moment.month, moment.day)
-    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) / _DAY
+    if not moment.tzinfo:
+        moment = moment.replace(tzinfo=UTC)
+    return (moment - _EPOCH) / _DAY
 
 
 def write_date(days: float) -> str:
-    """The ISO spelling, to the second."""
+    """Return the ISO spelling of days since 1970-01-01, to the second."""
     try:
-        return (
-            (_EPOCH + timedelta(seconds=round(days * 86400)))
-            .isoformat()[:19]
-            .removesuffix("T00:00:00")
-        )
+        moment = _EPOCH + timedelta(seconds=round(days * 86400))
     except OverflowError:
         return f"{days} days after 1970-01-01"
+    return moment.isoformat()[:19].removesuffix("T00:00:00")
 
 
 def read_date(text: str, order: str, notation: str = "") -> float | None:
-    """The value of a trimmed cell, or None if it is no date.
+    """Return a trimmed cell as days since 1970-01-01, or None if it is no date.
 
-    `order` matters only to spellings like 03/04/2020. `notation` is "years_from_1930", or "days_of_2024" for Jan-01.
+    `order` matters only to spellings like 03/04/2020. `notation` may give the century of two-digit
+    years, as "years_from_1930" does, or make Jan-01 a day of some year, as "days_of_2024" does.
     """
-    if _ISO.fullmatch(
-        text
-    ):  # The usual spelling in long files, which the library reads five times faster.
+    # This is the usual spelling in long files, and the library reads it five times faster.
+    if _ISO.fullmatch(text):
         with suppress(ValueError):
             return days_since_epoch(datetime.fromisoformat(text))
     text = text.lower()
     kind, _, year = notation.rpartition("_")
-    first_year = int(year) if kind == "years_from" else FIRST_YEAR
+    first_year = FIRST_YEAR
+    if kind == "years_from":
+        first_year = int(year)
     if pair := month_and_number(text):
-        text = f"{pair[0]} {pair[1]} {year}" if kind == "days_of" else f"{pair[0]} 1 {pair[1]:02}"
+        month, number = pair
+        text = f"{month} {number} {year}" if kind == "days_of" else f"{month} 1 {number:02}"
     for pattern in _UNAMBIGUOUS:
         if match := pattern.fullmatch(text):
-            return _days(match.groupdict(), first_year)
+            return _days(match.groupdict(""), first_year)
     if order and (match := _ALL_DIGITS.fullmatch(text)):
         parts = dict(zip(order, match.group("first", "middle", "last"), strict=True))
-        return _days(match.groupdict() | parts, first_year)
+        return _days(match.groupdict("") | parts, first_year)
     return None
 
 
-def month_and_number(text: str) -> tuple[str, int] | None:
-    """Jan-01 or 01-Jan, which is how a spreadsheet shows a month of some year, and also a day."""
-    match = _MONTH_AND_NUMBER.fullmatch(text.lower())
-    return (match[1] or match[4], int(match[2] or match[3])) if match else None
-
-
-def needs_order(text: str) -> bool:
-    return _ALL_DIGITS.fullmatch(text.lower()) is not None
-
-
-def usual_orders(text: str) -> tuple[str, ...]:
-    """The orders in which people really write a date that is punctuated like this one."""
-    match = _ALL_DIGITS.fullmatch(text.lower())
-    return (
-        {".": ("dmy",), "/": ("dmy", "mdy")}.get(match["gap"][0], DATE_ORDERS)
-        if match
-        else DATE_ORDERS
-    )
-
-
 def _days(parts: dict[str, str], first_year: int) -> float | None:
+    """Return the days since 1970-01-01 for the groups of a pattern, or None if they are invalid."""
     year = int(parts["y"])
-    if len(parts["y"]) <= 2:
+    if len(parts["y"]) == 2:
         year = first_year + (year - first_year) % 100
-    month = int(parts["m"]) if parts["m"].isdigit() else _MONTHS.get(parts["m"], 0)
+    month = _MONTHS.get(parts["m"]) or parts["m"]
+    day = int(parts.get("d", 1))
     hour = int(parts["hour"] or 0)
-    second = float((parts["second"] or "0").replace(",", "."))
+    minute = int(parts["minute"] or 0)
+    second = float(parts["second"].replace(",", ".") or 0)
     if len(parts["y"]) == 1 or second >= 61 or (parts["half"] and hour > 12):
         return None
     if parts["half"]:
-        hour = hour % 12 + (12 if parts["half"] == "p" else 0)
-    east = parts["east"] or "+00"
+        hour = to_24_hours(hour, parts["half"])
+    offset = timedelta(hours=int(parts["zone_hours"] or 0), minutes=int(parts["zone_minutes"] or 0))
+    if parts["sign"] == "-":
+        offset = -offset
     try:
-        zone = timezone(
-            timedelta(hours=int(east), minutes=int(east[0] + (parts["east_minutes"] or "0")))
-        )
-        moment = datetime(
-            year, month, int(parts.get("d", 1)), hour, int(parts["minute"] or 0), tzinfo=zone
-        )
+        moment = datetime(year, int(month), day, hour, minute, tzinfo=timezone(offset))
         return days_since_epoch(moment + timedelta(seconds=second))
     except (ValueError, OverflowError):
         return None
+
+
+def month_and_number(text: str) -> tuple[str, int] | None:
+    """Return the parts of Jan-01 or 01-Jan, or None for any other text.
+
+    A spreadsheet shows a month of some year in this way, and also a day of some month.
+    """
+    if match := _MONTH_AND_NUMBER.fullmatch(text.lower()):
+        return match[1] or match[4], int(match[2] or match[3])
+    return None
+
+
+def needs_order(text: str) -> bool:
+    """Return whether a text is a date like 03/04/2020, whose value depends on the date order."""
+    return bool(_ALL_DIGITS.fullmatch(text.lower()))
+
+
+def usual_orders(text: str) -> tuple[str, ...]:
+    """Return the orders in which people really write a date that is punctuated like this one."""
+    if match := _ALL_DIGITS.fullmatch(text.lower()):
+        return {".": ("dmy",), "/": ("dmy", "mdy")}.get(match["divider"][0], DATE_ORDERS)
+    return DATE_ORDERS

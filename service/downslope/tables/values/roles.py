@@ -1,4 +1,7 @@
-"""What says nothing about a target: row numbers, identifiers, free text and missing-value codes."""
+"""This module recognises what says nothing about a target.
+
+That is row numbers, identifiers, free text, and numbers that are codes for a missing value.
+"""
 
 import re
 from collections.abc import Collection, Sequence
@@ -8,28 +11,35 @@ import numpy as np
 from downslope.tables.table import Floats
 
 MANY_LEVELS = 20
+"""A column with more distinct words than this may be identifiers or free text, not a category."""
 _PROSE_LENGTH = 60
+"""Levels that have more characters than this on average are sentences rather than names."""
 
 _IDENTIFIER = re.compile(r"(?i:(.*[\s_.-])?(id|uuid|guid))|(?i:id[\s_.-].*)|.*[a-z](Id|ID)")
 _WRITTEN_INDEX = re.compile(
     r"|unnamed:? ?\d+(\.\d+)?|__index_level_\d+__|\.\.\.1|row[\s_.]?names?", re.IGNORECASE
 )
+"""The names under which pandas and R write a frame's index."""
 _INDEX = re.compile(
-    r"index|idx|level_0|#|№|no\.?|nr\.?|obs|observation|(row|record|line|case|serial|sr?|sl)[\s_./]*(n|no\.?|num|number|#)?",
+    r"index|idx|level_0|#|№|no\.?|nr\.?|obs|observation"
+    r"|(row|record|line|case|serial|sr?|sl)[\s_./]*(n|no\.?|num|number|#)?",
     re.IGNORECASE,
 )
+"""The names that people give to row numbers."""
 
-#: Numbers that are used as codes for a missing value, and seldom as anything else: 99, -9999,
-#: -999.9, 9998, 8888, the ends of the 16-bit integers, and the fill values of gridded data.
-_CODES = [
-    sign * float(text)
-    for sign in (1, -1)
-    for nines in ("9" * digits for digits in range(2, 11))
-    for text in (nines, f"{nines}.9", f"{nines}.99", f"{nines}.999", f"{nines}8", f"{nines}7")
+_CODE_SIZES = [
+    *("9" * digits + end for digits in range(2, 11) for end in ("", ".9", ".99", ".999", "8", "7")),
+    *(digit * digits for digit in "78" for digits in range(3, 7)),
+    *("32767", "1e20", "1e30"),
 ]
-_CODES += [sign * float(run * n) for sign in (1, -1) for run in "78" for n in range(3, 7)]
-_CODES += [-32768, -32767, 32767, 65535, 1e20, -1e20, 1e30, -1e30]
+_CODES = [-32768, 65535, *(float(sign + size) for sign in "+-" for size in _CODE_SIZES)]
+"""Numbers that are used as codes for a missing value, and seldom as anything else.
+
+They are 99, -9999, -999.9, 9998, 8888 and their like, the ends of the 16-bit integers, and the fill
+values of gridded data.
+"""
 _SAMPLE_ROWS = 2000
+"""A code is first tested against about so many rows, which spares most large columns a sort."""
 
 
 def may_be_code(value: float) -> bool:
@@ -49,7 +59,7 @@ def find_missing_code(values: Floats, real: Collection[float]) -> float | None:
     for code in filter(may_be_code, (float(values.min()), float(values.max()))):
         count = int((values == code).sum())
         sample = values[:: len(values) // _SAMPLE_ROWS + 1]
-        # The sample spares most large columns a sort. It may lack all the other values.
+        # A sample that lacks the other values cannot rule the code out.
         if len(np.unique(sample)) > 2 and not _stands_apart(code, count, sample):
             continue
         if _stands_apart(code, count, values):
@@ -81,24 +91,25 @@ def _stands_apart(code: float, count: int, values: Floats) -> bool:
     return bool(distance > spread)
 
 
-def judge_numbers(label: str | None, position: int, values: Floats) -> str | None:
-    """Why a numeric column is no feature, if it is none. `label` is None in a file without a header."""
-    if label is None:
-        return None
-    written = _WRITTEN_INDEX.fullmatch(label) and (label or position == 0)
-    if not (written or _IDENTIFIER.fullmatch(label) or _INDEX.fullmatch(label) or not label):
+def why_numbers_are_no_feature(label: str, position: int, values: Floats) -> str | None:
+    """Return why a numeric column with this header is no feature, or None if it is one."""
+    is_identifier = _IDENTIFIER.fullmatch(label)
+    is_frame_index = _WRITTEN_INDEX.fullmatch(label) and (label or position == 0)
+    if label and not (is_identifier or is_frame_index or _INDEX.fullmatch(label)):
         return None
     present = values[np.isfinite(values)]
     if np.any(present != np.round(present)):
         return None
-    if _IDENTIFIER.fullmatch(label):
+    if is_identifier:
         return "it is an identifier"
-    # An index that a data frame wrote may have been filtered or shuffled; any other must count the rows.
-    return "it holds row numbers" if written or _counts_rows(label, present) else None
+    # A frame's index may have been filtered or shuffled. Any other must count the rows.
+    if is_frame_index or _counts_rows(label, present):
+        return "it holds row numbers"
+    return None
 
 
 def _counts_rows(label: str, numbers: Floats) -> bool:
-    """Return whether whole numbers count the rows of a table, of which some may have been removed."""
+    """Return whether whole numbers count the rows of a table, of which some may be gone."""
     if not len(numbers) or len(np.unique(numbers)) < len(numbers):
         return False
     least = float(numbers.min())
@@ -111,11 +122,14 @@ def _counts_rows(label: str, numbers: Floats) -> bool:
     return bool((np.diff(numbers) > 0).all()) or (spacing <= 3 and len(numbers) >= 10)
 
 
-def judge_text(levels: Sequence[str], filled: int, most_levels: int) -> str | None:
-    """Why a text column with these levels in `filled` rows is no feature, if it is none."""
+def why_text_is_no_feature(levels: Sequence[str], filled: int, most_levels: int) -> str | None:
+    """Return why a column with these levels in `filled` rows is no feature, or None if it is."""
     many = len(levels) > MANY_LEVELS
     if len(levels) == filled or (many and 2 * len(levels) > filled) or len(levels) > most_levels:
-        return f"it is an identifier or free text, with {len(levels):,} different values in {filled:,} rows"
+        return (
+            f"it is an identifier or free text, with {len(levels):,} different values in "
+            f"{filled:,} rows"
+        )
     if many and sum(map(len, levels)) > _PROSE_LENGTH * len(levels):
         return "it is free text"
     return None

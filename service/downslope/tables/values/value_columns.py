@@ -1,8 +1,7 @@
-"""A column of numbers or dates that were written as text: which reading holds, and what stays in doubt."""
+"""This module settles how a column of numbers or dates is read, and records what stays in doubt."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 from itertools import pairwise
@@ -11,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from downslope.tables.doubts import CATEGORIES, Readings, read_as
-from downslope.tables.grid import Grid
-from downslope.tables.table import Column, Spot
-from downslope.tables.values.cells import Cell, is_missing, label, read_cell
+from downslope.tables.draft import Draft
+from downslope.tables.table import Spot
+from downslope.tables.values.cells import label, read_cell
 from downslope.tables.values.dates import FIRST_YEAR, month_and_number
-from downslope.tables.values.inference import Values
+from downslope.tables.values.inference import Parsed
 from downslope.tables.values.numerals import (
     CLOCKS,
     CURRENCY,
@@ -27,262 +26,236 @@ from downslope.tables.values.numerals import (
 from downslope.tables.values.roles import MANY_LEVELS
 from downslope.wording import LONGEST_LIST, counted, quoted, quoted_list
 
-_CONVENTIONS = {
+_READING_OF = {
     ".": ("a point marks the decimals", {"decimal": "point"}),
     ",": ("a comma marks the decimals", {"decimal": "comma"}),
     "dmy": ("the day comes first", {"date_order": "dmy"}),
     "mdy": ("the month comes first", {"date_order": "mdy"}),
     "ymd": ("the year comes first", {"date_order": "ymd"}),
 }
-#: Dates this far ahead are ordinary, as those of delivery or expiry.
+"""The meaning and the upload parameters of each convention."""
 _YEARS_AHEAD = 5
+"""Dates this far ahead are ordinary, as those of delivery or expiry are."""
+_YEARS_BACK = 20
+"""A column that reaches further back than this records the past, and has no dates ahead."""
 _IDENTIFIER_DIGITS = 8
+"""Numbers with a leading zero and so many digits are too long for postcodes, and may be ids."""
 _BIRTH = re.compile(r"born|birth|dob", re.IGNORECASE)
+_PERCENT = re.compile("[%％]")
 
 
-def settle(grid: Grid, at: int, found: Values, proven: set[str | None]) -> Values:
-    """Narrow the conventions to the one that the other columns prove, or else to the usual point."""
-    shown = proven & found.by_convention.keys()
-    if (
-        not shown
-        and found.type == "number"
-        and grid.point_is_usual
-        and found.disputed() is not None
-    ):
-        texts = [label(cell).replace(found.notation, "").strip() for cell in grid.cells[at].values]
-        shown = (
-            set() if "," in "".join(texts) or may_group_by_points(texts, found.notation) else {"."}
-        )
-    if len(shown) != 1:
-        return found
-    return replace(
-        found,
-        by_convention={key: values for key, values in found.by_convention.items() if key in shown},
+def settle_convention(draft: Draft, parsed: Parsed, proven: set[str]) -> Parsed:
+    """Return a column's values in the one convention that the file has `proven`, if there is one.
+
+    Failing that, the draft keeps all the conventions, and 1.234 is a fraction where that is usual.
+    """
+    conventions = proven & parsed.by_convention.keys()
+    if len(conventions) == 1:
+        return parsed.narrowed(conventions)
+    if parsed.disputed() is None:
+        return parsed
+    draft.unproven = parsed
+    if not conventions and parsed.type == "number" and draft.grid.point_is_usual:
+        texts = [label(cell).replace(parsed.notation, "").strip() for cell in draft.cells.values]
+        if "," not in "".join(texts) and not may_group_by_points(texts, parsed.notation):
+            return parsed.narrowed(["."])
+    return parsed
+
+
+def describe_values(draft: Draft, parsed: Parsed) -> None:
+    """Record how a parsed column was read, and doubt whatever its cells leave open."""
+    cells = draft.cells
+    unreadable = parsed.unreadable_rows(cells)
+    missing = int(np.isnan(draft.numbers).sum()) - len(unreadable)
+    draft.update(missing=missing, convention=parsed.convention)
+    # Zeros are left out of the checks of units and signs, since they need neither.
+    nonzero = np.flatnonzero((cells.counts() > 0) & (abs(parsed.values) > 0)).tolist()
+
+    if (code := parsed.disputed()) is not None:
+        readings = dict(_READING_OF[convention] for convention in parsed.by_convention)
+        _doubt_cell(draft, code, "is ambiguous, and no other value settles it", readings)
+    elif parsed.type == "date" and nonzero and not parsed.notation:
+        _check_years(draft, parsed, nonzero)
+    has_capitals = parsed.notation.isupper() and parsed.notation.isalpha()  # 12A may be a seat.
+    if has_capitals and not draft.form and not (parsed.values % 1 > 0).any():
+        _doubt_code(draft, draft.first_spot(np.isfinite(draft.numbers)), "capitals")
+    if parsed.type == "number" and nonzero:
+        _check_unit(draft, parsed, nonzero)
+
+    if len(unreadable):
+        words = len(np.unique(cells.codes[unreadable]))
+        if words > MANY_LEVELS and len(cells.values) / 10 < words < len(cells.values) / 2:
+            reason = f"it mixes {parsed.type}s with {words:,} different words, like an identifier"
+            draft.update(left_out_because=reason)
+        doubt_unreadable(draft, unreadable, parsed.type)
+
+
+def doubt_unreadable(draft: Draft, rows: NDArray[np.intp], expected: str) -> None:
+    """Doubt some rows of a column, whose cells are not of the `expected` kind, such as "date"."""
+    column = draft.column
+    spot = draft.spot(int(rows[0]))
+    reason = (
+        f"Column {quoted(column.name)} holds {column.type}s, but {spot.row} has "
+        f"{quoted(spot.value)}, which is not a {expected}"
     )
+    if len(rows) > 1:
+        reason += f", and {counted(len(rows) - 1, 'more row')} cannot be read either"
 
-
-def stray_rows(grid: Grid, at: int, found: Values) -> NDArray[np.intp]:
-    """The rows whose cell is neither a value nor a gap."""
-    cells = grid.cells[at]
-    codes = [
-        code
-        for code in np.flatnonzero(np.isnan(found.values))
-        if not is_missing(cells.values[code], found.type)
-    ]
-    return np.flatnonzero(np.isin(cells.codes, codes) if codes else [])
-
-
-def value_column(grid: Grid, at: int, name: str, found: Values, form: str | None) -> Column:
-    cells, kind, strays = grid.cells[at], found.type, stray_rows(grid, at, found)
-    missing = int(np.isnan(grid.numbers[at]).sum()) - len(strays)
-    column = Column(name, kind, missing, convention=found.convention)
-    used = np.flatnonzero((cells.counts() > 0) & (abs(found.values) > 0))  # A zero needs no unit.
-    if (code := found.disputed()) is not None:
-        readings = dict(_CONVENTIONS[key] for key in found.by_convention)
-        column = _ask(
-            grid, at, column, code, "is ambiguous, and no other value settles it", readings
-        )
-    elif kind == "date" and len(used) and not found.notation:
-        column = _with_years(grid, at, column, found, used)
-    if (
-        not form
-        and found.notation.isupper()
-        and found.notation.isalpha()
-        and not (found.values % 1 > 0).any()
-    ):
-        column = _code_or_amount(
-            grid, column, grid.spot(int(np.isfinite(grid.numbers[at]).argmax()), at), "capitals"
-        )
-    if kind == "number" and len(used):
-        column = _with_unit(grid, at, column, found, used)
-    if not len(strays):
-        return column
-    words = len(np.unique(cells.codes[strays]))
-    if words > MANY_LEVELS and len(cells.values) / 10 < words < len(cells.values) / 2:
-        column = replace(
-            column,
-            left_out_because=f"it mixes {kind}s with {words:,} different words, like an identifier",
-        )
-    return doubt_unreadable(grid, at, column, strays, kind)
-
-
-def doubt_unreadable(
-    grid: Grid, at: int, column: Column, rows: NDArray[np.intp], expected: str
-) -> Column:
-    spot = grid.spot(int(rows[0]), at)
-    others = (
-        f", and {counted(len(rows) - 1, 'more row')} cannot be read either" if len(rows) > 1 else ""
-    )
-    reason = f"Column {quoted(column.name)} holds {column.type}s, but {spot.row} has {quoted(spot.value)}, "
-    codes = grid.cells[at].codes if at in grid.cells else grid.numbers[at]
-    examples = rows[np.unique(codes[rows], return_index=True)[1]].tolist()
-    readings = {CATEGORIES: {"text_columns": [column.name]}}
-    if len(examples) <= LONGEST_LIST:
-        readings = {
-            "that marks a gap": {"na_values": [label(grid.cell(row, at)) for row in examples]}
-        } | readings
-    units = {unit_of(label(grid.cell(row, at))) for row in examples[:LONGEST_LIST]}
-    if (
-        column.type == "number"
-        and len(units) == 1
-        and None not in units
-        and " " not in (column.convention or "")
-    ):
-        readings = read_as(column.name, {"all are in that unit": "number"}) | readings
+    keys = draft.cells.codes if draft.is_spelled else draft.numbers
+    _, firsts = np.unique(keys[rows], return_index=True)
+    examples = rows[firsts[:LONGEST_LIST]].tolist()
+    texts = [label(draft.grid.cell(row, draft.position)) for row in examples]
+    units = set(map(unit_of, texts))
+    has_notation = " " in (column.convention or "")
+    readings: Readings = {}
+    if column.type == "number" and len(units) == 1 and all(units) and not has_notation:
+        readings = read_as(column.name, {"all are in that unit": "number"})
+    if len(firsts) <= LONGEST_LIST:
+        readings["that marks a missing value"] = {"na_values": texts}
+    readings[CATEGORIES] = {"text_columns": [column.name]}
     rewrite = "In the data, correct the value, or empty it to mark it missing."
-    reason += f"which is not a {expected}{others}."
-    doubt = grid.doubt("unusable_value", reason, spot, readings, rewrite, rows.tolist())
-    return column.doubting(doubt)
+    draft.doubt("unusable_value", f"{reason}.", readings, rewrite, spot=spot, rows=rows.tolist())
 
 
-def doubt_codes(grid: Grid, at: int, column: Column) -> Column:
-    """Whole numbers with leading zeros may be codes, unless they count up from the start, as 001 to 365 do."""
-    padded = (
-        first_padded(map(label, grid.cells[at].values))
-        if at in grid.cells
-        else grid.zero_padded.get(at)
+def doubt_leading_zeros(draft: Draft) -> None:
+    """Doubt whole numbers with leading zeros as codes, unless they count up as 001 to 365 do."""
+    padded = draft.grid.zero_padded.get(draft.position)
+    if draft.is_spelled:
+        padded = first_padded(map(label, draft.cells.values))
+    values = draft.numbers
+    if not padded or int(padded) not in values:
+        return
+    distinct = len(np.unique(values))
+    greatest = np.nanmax(values)
+    # A few numbers that all have a spare zero and recur are labels, as stores 001 to 012 are.
+    are_labels = greatest < 10 ** (len(padded) - 1) and 2 * distinct <= len(values)
+    if greatest <= 2 * distinct and not are_labels:
+        return
+    if len(padded) >= _IDENTIFIER_DIGITS and distinct == len(values) > MANY_LEVELS:
+        draft.update(left_out_because="it is an identifier, with leading zeros and no value twice")
+    spot = replace(draft.first_spot(values == int(padded)), value=padded)
+    _doubt_code(draft, spot, "a leading zero")
+
+
+def _doubt_code(draft: Draft, spot: Spot, trait: str) -> None:
+    """Ask whether a column holds codes or amounts, since the cell at `spot` has some `trait`."""
+    name = draft.name
+    draft.doubt(
+        "ambiguous_type",
+        f"{quoted(spot.value)} in {spot.row} of column {quoted(name)} has {trait}, like a code.",
+        {CATEGORIES: {"text_columns": [name]}} | read_as(name, {"they are amounts": "number"}),
+        inline="Send amounts as JSON numbers, or name a column of codes in categorical.",
+        spot=spot,
     )
-    values = grid.numbers[at]
-    if not padded or not len(rows := np.flatnonzero(values == int(padded))):
-        return column
-    distinct, greatest = len(np.unique(values)), np.nanmax(values)
-    few_labels = (
-        greatest < 10 ** (len(padded) - 1) and 2 * distinct <= grid.rows
-    )  # As stores 001 to 012 are.
-    if greatest <= 2 * distinct and not few_labels:
-        return column
-    if len(padded) >= _IDENTIFIER_DIGITS and distinct == grid.rows > MANY_LEVELS:
-        column = replace(
-            column, left_out_because="it is an identifier, with leading zeros and no value twice"
-        )
-    return _code_or_amount(
-        grid, column, replace(grid.spot(int(rows[0]), at), value=padded), "a leading zero"
-    )
 
 
-def _code_or_amount(grid: Grid, column: Column, spot: Spot, sign: str) -> Column:
-    reason = f"{quoted(spot.value)} in {spot.row} of column {quoted(column.name)} has {sign}, like a code."
-    readings = {CATEGORIES: {"text_columns": [column.name]}} | read_as(
-        column.name, {"they are amounts": "number"}
-    )
-    rewrite = (
-        "Send amounts as JSON numbers, or name a column of codes in categorical."
-        if grid.pointer
-        else ""
-    )
-    return column.doubting(grid.doubt("ambiguous_type", reason, spot, readings, rewrite))
+def _doubt_cell(draft: Draft, code: int, question: str, readings: Readings) -> None:
+    """Doubt a whole column, with its distinct cell `code` as the example that has a `question`."""
+    spot = draft.first_spot(draft.cells.codes == code)
+    reason = f"{quoted(spot.value)} in {spot.row} of column {quoted(draft.name)} {question}."
+    rewrite = "Send JSON numbers."
+    if draft.column.type == "date":
+        rewrite = "Write dates as YYYY-MM-DD."
+    draft.doubt("ambiguous_value", reason, readings, inline=rewrite, spot=spot)
 
 
-def _with_unit(
-    grid: Grid, at: int, column: Column, found: Values, used: NDArray[np.intp]
-) -> Column:
-    """State the unit of the values, and check that they all have the same."""
-    texts = [label(grid.cells[at].values[code]) for code in used]
-    joined, name = "\n".join(texts), quoted(column.name)
-    example = f"{quoted(texts[0])} is {found.values[used[0]]:.10g}"
-    if found.notation == "sixtieths" and joined.count(":") > len(texts):
-        readings = read_as(
-            column.name,
-            {"it has hours first": "hours_minutes", "it has minutes first": "minutes_seconds"},
-        )
-        short = next(code for code, text in zip(used, texts, strict=True) if text.count(":") < 2)
-        return _ask(grid, at, column, short, "has fewer parts than other times", readings)
-    if found.notation:
-        unit = CLOCKS.get(found.notation, f"numbers of {quoted(found.notation)}")
-        return replace(column, notes=(f"Column {name} is read as {unit}: {example}.",))
-    if CURRENCY.search(joined):
-        signs = {
-            code: sign
-            for code, text in zip(used, texts, strict=True)
-            if (sign := currency_of(text))
-        }
-    elif "%" in joined or "％" in joined:
-        signs = {
-            code: "%" * ("%" in text or "％" in text)
-            for code, text in zip(used, texts, strict=True)
-        }
-    else:
-        return column
-    return _with_signs(grid, at, column, signs, example)
+def _check_unit(draft: Draft, parsed: Parsed, codes: list[int]) -> None:
+    """Note the unit of the distinct cells `codes`, and doubt them unless they all have the same."""
+    values = draft.cells.values
+    texts = {code: label(values[code]) for code in codes}
+    joined = "\n".join(texts.values())
+    example = f"{quoted(texts[codes[0]])} is {parsed.values[codes[0]]:.10g}"
+    if parsed.notation == "sixtieths" and joined.count(":") > len(texts):
+        short = next(code for code in codes if texts[code].count(":") < 2)
+        forms = {"it has hours first": "hours_minutes", "it has minutes first": "minutes_seconds"}
+        _doubt_cell(draft, short, "has fewer parts than other times", read_as(draft.name, forms))
+    elif parsed.notation:
+        unit = CLOCKS.get(parsed.notation, f"numbers of {quoted(parsed.notation)}")
+        draft.note(f"Column {quoted(draft.name)} is read as {unit}: {example}.")
+    elif CURRENCY.search(joined):
+        signs = {code: sign for code in codes if (sign := currency_of(texts[code]))}
+        _check_signs(draft, signs, example)
+    elif _PERCENT.search(joined):
+        signs = {code: "%" if _PERCENT.search(texts[code]) else "" for code in codes}
+        _check_signs(draft, signs, example)
 
 
-def _with_signs(grid: Grid, at: int, column: Column, signs: dict[int, str], example: str) -> Column:
-    """`signs` has one for each distinct value that needs it."""
-    cells, name = grid.cells[at], quoted(column.name)
-    counts, rows_with = cells.counts().tolist(), Counter[str]()
+def _check_signs(draft: Draft, signs: dict[int, str], example: str) -> None:
+    """Record a column's currency or percent signs, and doubt the rows without the commonest one.
+
+    `signs` has the sign of each distinct cell that needs one, by its code.
+    """
+    name = quoted(draft.name)
+    counts = draft.cells.counts().tolist()
+    rows_with = Counter[str]()
     for code, sign in signs.items():
         rows_with[sign] += counts[code]
     usual, *others = (sign for sign, _ in rows_with.most_common())
-    notes = (f"Column {name} is read as fractions: {example}.",) if usual == "%" else ()
-    column = replace(column, signs=(usual, *others), notes=notes)
+    draft.update(signs=(usual, *others))
+    if usual == "%":
+        draft.note(f"Column {name} is read as fractions: {example}.")
     if not others:
-        return column
-    rows = np.flatnonzero(
-        np.isin(cells.codes, [code for code, sign in signs.items() if sign != usual])
-    ).tolist()
-    mixed, rewrite = f"the currencies {quoted_list(sorted(rows_with))}", "Convert them to one."
+        return
     if "%" in rows_with:
-        mixed, rewrite = "percentages with plain numbers", "Write them all one way."
-    spot = grid.spot(rows[0], at)
-    reason = f"Column {name} mixes {mixed}, such as {quoted(spot.value)} in {spot.row}."
-    return column.doubting(grid.doubt("unusable_value", reason, None, {}, rewrite, rows))
+        mixture = "percentages with plain numbers"
+        rewrite = "Write them all one way."
+    else:
+        mixture = f"the currencies {quoted_list(sorted(rows_with))}"
+        rewrite = "Convert them to one."
+    rows = draft.cells.rows_with([code for code in signs if signs[code] != usual]).tolist()
+    spot = draft.spot(rows[0])
+    reason = f"Column {name} mixes {mixture}, such as {quoted(spot.value)} in {spot.row}."
+    draft.doubt("unusable_value", reason, {}, rewrite, rows=rows)
 
 
-def _with_years(
-    grid: Grid, at: int, column: Column, found: Values, used: NDArray[np.intp]
-) -> Column:
-    """Ask about two-digit years, unless they are recent and lie closest together in the usual century."""
-    cells, now = grid.cells[at].values, date.today().year
-    latest = used[found.values[used].argmax()]
+def _check_years(draft: Draft, parsed: Parsed, codes: list[int]) -> None:
+    """Doubt two-digit years, unless they lie closest together in the usual century and are past.
+
+    `codes` are the distinct cells to judge by.
+    """
+    cells = draft.cells.values
+    days = parsed.values[codes]
+    latest = codes[days.argmax()]
     if re.search(r"\d{4}", label(cells[latest])):
-        return column
-    years = np.unique(
-        found.values[used].astype("datetime64[D]").astype("datetime64[Y]").astype(int) + 1970
-    )
-    gaps = np.diff(years, append=years[0] + 100)
-    firsts = {FIRST_YEAR, now - 99}
-    if gaps.max() > gaps[-1]:
-        firsts.add(int(years[gaps.argmax() + 1]) - 100)
-    forms = {
-        f"the years are {first} to {first + 99}": f"years_from_{first}" for first in sorted(firsts)
-    }
-    if _may_be_days([cells[code] for code in used]):
+        return
+    now = date.today().year
+    if _may_be_days([label(cells[code]) for code in codes]):
         forms = {
             f"they are days, here of {now}": f"days_of_{now}",
             "they are years": f"years_from_{FIRST_YEAR}",
         }
-        return _ask(
-            grid, at, column, used[0], "may end in a day or in a year", read_as(column.name, forms)
-        )
-    of_the_past = years[0] < now - 4 * _YEARS_AHEAD or _BIRTH.search(column.name)
-    if years[-1] > now + (0 if of_the_past else _YEARS_AHEAD) or gaps.max() > gaps[-1]:
-        return _ask(
-            grid,
-            at,
-            column,
-            latest,
-            "has a two-digit year of unknown century",
-            read_as(column.name, forms),
-        )
-    return column
+        _doubt_cell(draft, codes[0], "may end in a day or in a year", read_as(draft.name, forms))
+        return
+
+    years = np.unique(days.astype("datetime64[D]").astype("datetime64[Y]").astype(int) + 1970)
+    # Two-digit years lie on a circle. They are closest together if it is cut at the longest step.
+    steps = np.diff(years, append=years[0] + 100)
+    cut_elsewhere = steps.max() > steps[-1]
+    last_likely = now + _YEARS_AHEAD
+    if years[0] < now - _YEARS_BACK or _BIRTH.search(draft.name):
+        last_likely = now
+    if cut_elsewhere or years[-1] > last_likely:
+        firsts = {FIRST_YEAR, now - 99}
+        if cut_elsewhere:
+            firsts.add(int(years[steps.argmax() + 1]) - 100)
+        forms = {
+            f"the years are {first} to {first + 99}": f"years_from_{first}"
+            for first in sorted(firsts)
+        }
+        question = "has a two-digit year of unknown century"
+        _doubt_cell(draft, latest, question, read_as(draft.name, forms))
 
 
-def _may_be_days(cells: Sequence[Cell]) -> bool:
-    """Whether values such as Jan-01 keep their month from one to the next, as days do, more often than their number."""
-    pairs = [pair for cell in cells if (pair := month_and_number(label(cell)))]
-    if len(pairs) < len(cells) or any(
-        read_cell(cell, "date", " days_of_2000") is None for cell in cells
-    ):
+def _may_be_days(texts: list[str]) -> bool:
+    """Return whether dates such as Jan-01 may be days of one year, not months of several.
+
+    From one to the next, days keep their month at least as often as their number.
+    """
+    pairs = list(filter(None, map(month_and_number, texts)))
+    if len(pairs) < len(texts):
         return False
-    return sum((one[0] == other[0]) - (one[1] == other[1]) for one, other in pairwise(pairs)) >= 0
-
-
-def _ask(
-    grid: Grid, at: int, column: Column, code: int, question: str, readings: Readings
-) -> Column:
-    """Add a doubt about the whole column, shown by its distinct value `code`."""
-    spot = grid.spot(int((grid.cells[at].codes == code).argmax()), at)
-    reason = f"{quoted(spot.value)} in {spot.row} of column {quoted(column.name)} {question}."
-    rewrite = "Write dates as YYYY-MM-DD." if column.type == "date" else "Send JSON numbers."
-    doubt = grid.doubt("ambiguous_value", reason, spot, readings, rewrite if grid.pointer else "")
-    return column.doubting(doubt)
+    if any(read_cell(text, "date", " days_of_2000") is None for text in texts):  # It has Feb-29.
+        return False
+    same_months = sum(one[0] == other[0] for one, other in pairwise(pairs))
+    same_numbers = sum(one[1] == other[1] for one, other in pairwise(pairs))
+    return same_months >= same_numbers

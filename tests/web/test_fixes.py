@@ -1,5 +1,7 @@
 """A problem's fix and choices are buttons, which apply them and try again."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -124,3 +126,42 @@ def test_on_a_phone_the_charts_leave_the_report_clear(new_tab):
     for part in ("#report h2", "#verdicts li:last-child", "#export h2"):
         tab.page.locator(part).evaluate("it => scrollBy(0, it.getBoundingClientRect().top - 20)")
         assert tab.sees(part)
+
+
+def test_after_a_refused_file_the_open_table_is_the_one_read_again(tab):
+    choose_file(tab, DOUBTFUL)
+    expect(tab.page.locator(".error")).to_contain_text("day")
+    tab.page.set_input_files("#file", {"name": "empty.csv", "mimeType": "text/csv", "buffer": b""})
+    expect(tab.page.locator("#reading summary")).to_contain_text("empty.csv")
+    expect(tab.page.get_by_role("button", name="Keep the open table")).to_be_visible()
+    answer(tab, "The month comes first", "error")
+    expect(tab.page.locator("#reading summary")).to_contain_text("table.csv")
+    assert answer(tab, "A comma marks the decimals").result()["data"]["rows_used"] == 5
+
+
+def test_messages_name_the_controls_and_not_the_fields_of_the_api(tab):
+    def says(*phrases):
+        for phrase in phrases:
+            expect(tab.page.locator("body")).to_contain_text(phrase)
+        text = tab.page.locator("body").inner_text().replace('"max_steps"', "")
+        assert not re.findall(r"\w+_\w+|model\.\w+|/v1/|[\^{]", text)
+
+    tab.refusals_expected = True
+    rows = "".join(f"{row},{2 * row},{row % 3}\n" for row in range(9))
+    tab.open().upload("a,b,y\n" + rows).enter("Steps", 2).settle()
+    says("or set “Ridge (l2)”", "than “Steps” allowed")
+    tab.enter("Share held out", 0.999)
+    says("“Share held out” 0.999 leaves none")
+    tab.enter("Share held out", 0).enter("Start", 1)
+    says("“Start” has length 1")
+    tab.page.get_by_text("How to read the file").click()
+    tab.enter("Read as", "a")
+    says("“Read as”: Give a column and its form")
+    tab.enter("Read as", "max_steps:number")
+    says('no column "max_steps"')
+
+    tab.open(fragment(dataset={"id": "0" * 32, "target": "y"}), "error")
+    says("has been deleted")
+    with tab.page.expect_file_chooser():
+        tab.press("Choose its file")
+    assert tab.upload("a,y\n1,2\n2,5\n3,5\n").result()["runs"][0]["steps"] == 50

@@ -10,6 +10,11 @@ from tests.web.test_sharing import KEY, printed, run_snippets
 ADAM = {"slot": 0, "method": "adam", "learning_rate": 0.001, "scaling": "none"}
 SGD = ADAM | {"method": "sgd"}
 ENDLESS = 10**12
+WHILE_OFFLINE = """(url, options, send) => {
+    if (!window.offline) return send(url, options);
+    (window.refused ??= []).push(url);
+    return Promise.reject(new TypeError());
+}"""
 
 
 def job_path(tab):
@@ -66,9 +71,7 @@ def test_a_job_outlasts_a_lost_answer_and_an_outage(tab):
 
 def test_a_job_cancelled_during_an_outage_is_stopped_after_it(tab):
     tab.open(fragment(runs=[ADAM]))
-    tab.intercept(
-        "(url, options, send) => (window.offline ? Promise.reject(new TypeError()) : send(url, options))"
-    )
+    tab.intercept(WHILE_OFFLINE)
     with tab.page.expect_request("**/v1/jobs/*"):
         tab.enter("Steps", ENDLESS)
     tab.page.evaluate("window.offline = true")
@@ -94,7 +97,8 @@ def test_progress_only_rises_while_runs_take_turns(tab):
         if (method === "GET") shown.push(document.getElementById("job-progress").value);
         if (!turns.length && signal) await new Promise((_, reject) => (signal.onabort = reject));
         const [run, percent] = turns.shift() ?? [];
-        return Response.json({ id: "a", status: "running", progress: { run, step: 1e4 * percent, max_steps: 1e6 } });
+        const progress = { run, step: 1e4 * percent, max_steps: 1e6 };
+        return Response.json({ id: "a", status: "running", progress });
     }""")
     tab.enter("Steps", 10**6).page.wait_for_function("() => shown.length === 7")
     assert tab.page.evaluate("shown") == pytest.approx(
@@ -125,6 +129,7 @@ def test_a_newer_change_stops_the_job(tab):
 
 
 def test_leaving_the_page_stops_the_job(tab):
+    tab.refusals_expected = True  # The next page makes sure, and finds the job gone.
     tab.open(fragment(runs=[ADAM]))
     with tab.page.expect_request("**/v1/jobs/*"):
         tab.enter("Steps", ENDLESS)
@@ -133,12 +138,13 @@ def test_leaving_the_page_stops_the_job(tab):
 
 
 def test_a_run_that_meets_the_time_limit_is_finished_as_a_job(tab):
-    """The limit is played, since a real one that is short enough would depend on the machine's speed."""
+    """The limit is played, since a real one would depend on the machine's speed."""
     tab.open(fragment(runs=[ADAM])).intercept("""async (url, options, send) => {
         const response = await send(url, options);
         if (!url.endsWith("compare")) return response;
         const reply = await response.json();
-        return Response.json({ ...reply, runs: [{ ...reply.runs[0], steps: 7, stop_reason: "time_limit" }] });
+        const runs = [{ ...reply.runs[0], steps: 7, stop_reason: "time_limit" }];
+        return Response.json({ ...reply, runs });
     }""")
     (run,) = tab.enter("Steps", 900).result()["runs"]
     assert (run["steps"], run["stop_reason"]) == (900, "max_steps")
@@ -152,3 +158,48 @@ def test_data_too_large_for_a_direct_request_are_fitted_as_a_job(new_tab, serve)
     assert tab.open(link, status="waiting").press("Run it").result()["runs"][0]["steps"] == 50
     expect(tab.page.locator("#landscape .hint")).to_contain_text("too large")
     assert len(tab.figure("cost")["data"][0]["y"]) == 51
+
+
+def test_a_job_that_a_reload_could_not_stop_is_picked_up_or_deleted(tab):
+    def leave_running():
+        with tab.page.expect_request("**/v1/jobs/*"):
+            tab.enter("Steps", ENDLESS)
+        tab.intercept("() => Promise.reject(new TypeError())")
+        expect(tab.page.locator("#job-text")).to_contain_text("does not answer")
+        return job_path(tab)
+
+    tab.open(fragment(runs=[ADAM]))
+    path = leave_running()
+    tab.page.reload()
+    expect(tab.page.locator("#job-text")).to_contain_text("of 1,000,000,000,000")
+    assert (tab.sent("jobs"), job_path(tab)) == ([], path)
+    wait_until_deleted(tab.press("Cancel"), path)
+
+    tab.open(fragment(runs=[ADAM]))
+    path = leave_running()
+    wait_until_deleted(tab.open(), path)
+
+
+def test_a_long_run_started_during_an_outage_is_drawn_after_it(tab):
+    tab.open(fragment(runs=[SGD])).intercept(WHILE_OFFLINE).page.evaluate("window.offline = true")
+    tab.enter("Steps", 200_000).enter("Ridge (l2)", 0.5)  # The ridge needs a new landscape.
+    expect(tab.page.locator("#job-text")).to_contain_text("does not answer")
+    tab.page.wait_for_function("() => window.refused.some((url) => url.endsWith('landscape'))")
+    tab.page.evaluate("window.offline = false")
+    assert tab.result()["runs"][0]["steps"] == 200_000
+
+
+def test_choosing_other_parameters_leaves_the_job_running(tab):
+    dataset = {"synthetic": {"rows": 20, "features": 3}}
+    tab.open(fragment(dataset=dataset, runs=[SGD])).intercept("""async (url, options, send) => {
+        const response = await send(url, options);
+        if (window.mayEnd || !url.includes("/jobs") || options.method === "DELETE") return response;
+        return Response.json({ id: (await response.json()).id, status: "queued" });
+    }""")
+    expect(tab.enter("Steps", 200_000).page.locator("#job")).to_be_visible()
+    tab.control("First parameter").select_option(label="intercept")
+    tab.control("Second parameter").select_option(label="x3")
+    tab.page.evaluate("window.mayEnd = true")
+    layout = tab.settle().figure("contour")["layout"]
+    assert [layout[axis]["title"]["text"] for axis in ("xaxis", "yaxis")] == ["intercept", "x3"]
+    assert len(tab.sent("jobs")) == 1

@@ -135,7 +135,7 @@ def test_optimizers_that_cannot_take_l1_are_changed_on_request(tab):
     )
     assert [run["optimizer"]["method"] for run in result["runs"]] == [
         "batch",
-        "fista",
+        "newton",
         "minibatch",
         "sgd",
     ]

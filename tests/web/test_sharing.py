@@ -214,6 +214,29 @@ def test_a_key_is_asked_for_and_used_but_never_shared(new_tab, serve, tmp_path):
     assert tab.open(link.removeprefix(tab.url)).result() == result
 
 
+def test_another_key_or_none_leaves_nothing_of_the_old_one_on_show(new_tab, serve):
+    other = "key-of-the-student"
+    tab = new_tab(serve(api_keys=f"{KEY},{other}"))
+    tab.refusals_expected = True
+    tab.open(status="error").enter("API key", KEY)
+    expect(tab.page.locator("#position")).to_have_text("step 80 of 80")
+    table_id = tab.upload(table("salary", "y")).sent("compare")[-1]["dataset"]["id"]
+
+    tab.press("API key").enter("API key", other)
+    expect(tab.page.locator(".error")).to_contain_text("belongs to another API key")
+    assert "salary" not in tab.page.content()
+    tab.press("Ravine").settle().press("Delete table.csv")
+    expect(tab.page.locator(".error")).to_contain_text("Nothing was deleted")
+    expect(tab.page.locator("#shelf")).to_be_visible()
+    as_owner = {"authorization": f"Bearer {KEY}"}
+    assert tab.client.get(f"/v1/datasets/{table_id}", headers=as_owner).status_code == 200
+    expect(tab.press("Forget it").page.locator("#shelf")).to_be_hidden()
+
+    tab.press("API key").press("Forget key")
+    expect(tab.page.locator(".error")).to_have_text("This service needs an API key.")
+    assert other not in tab.page.evaluate("JSON.stringify(sessionStorage)")
+
+
 def test_a_service_without_keys_is_not_said_to_guard_a_table(tab):
     tab.refusals_expected = True
     tab.open().press("API key").enter("API key", KEY)
@@ -250,4 +273,12 @@ def test_it_works_under_a_sub_path(new_tab, tmp_path):
         assert tab.result()["parameter_names"] == ["intercept", "x"]
         assert tab.page.get_by_text("API docs").evaluate("it => it.href") == f"{tab.url}docs"
         assert f"{tab.url}v1/compare" in tab.copied("Copy as curl")
+
+        link = tab.copied("Copy link")
+        assert link.startswith(f"{tab.url}#state=")
+        assert tab.result() == tab.open(link.removeprefix(tab.url)).result()
+
+        assert tab.enter("Steps", 100_000).result()["runs"][2]["steps"] == 100_000
+        assert len(tab.sent("jobs")) == 1
+        assert f"{tab.url}v1/jobs" in tab.copied("Copy as curl")
         tab.page.close()  # Before its server, from which it may still want its icon.

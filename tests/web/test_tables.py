@@ -2,6 +2,8 @@
 
 from playwright.sync_api import expect
 
+from tests.web.test_fixes import answer, choose_file
+
 TABLE = "a;b;c\n1;2,5;4\n2;4,5;1\n3;6,5;7\n4;8,0;2\n5;9,5;3\n"
 
 
@@ -69,3 +71,38 @@ def test_a_column_left_out_for_its_gaps_is_not_ticked(tab):
     )
     boxes["sparse"].check()
     assert tab.result()["data"]["rows_used"] == 10
+
+
+def test_the_same_upload_is_stored_once(tab):
+    path = stored(tab.open().upload(TABLE))
+    assert stored(tab.open().upload(TABLE)) == path
+    tab.page.get_by_text("How to read the file").click()
+    for rows in (3, ""):
+        with tab.page.expect_request("**/v1/compare"):
+            tab.control("Skip rows").press("ControlOrMeta+a")
+            tab.control("Skip rows").press("Backspace")
+            tab.page.keyboard.type(f"{rows}\n")
+        tab.settle()
+    assert stored(tab) == path
+    assert stored(tab.upload(TABLE.replace("7", "8"))) != path
+
+    tab.refusals_expected = True
+    tab.client.delete(path)
+    assert tab.client.get(stored(tab.upload(TABLE))).status_code == 200
+
+
+def test_an_answer_about_a_code_lasts_until_it_is_taken_back(tab):
+    rows = [f"{20 + row},{row % 7},{row * 5 % 11}" for row in range(37)] + ["-9999,3,4"] * 3
+    choose_file(tab, "\n".join(["age,b,y", *rows]))
+    assert answer(tab, "It marks a missing value").result()["data"]["rows_used"] == 37
+    tab.control("Column to predict").select_option("b")
+    assert tab.result()["data"]["rows_used"] == 37
+    tab.page.get_by_text("How to read the file").click()
+    with tab.page.expect_request("**/v1/compare"):
+        tab.enter("Skip rows", 2)
+    link = tab.settle().copied("Copy link").removeprefix(tab.url)
+    assert tab.open(link).result()["data"]["rows_used"] == 36
+    expect(tab.page.locator("#table")).to_contain_text("Read as missing: age:-9999")
+    tab.press("Ask again").settle("error")
+    link = answer(tab, "It is a real value").copied("Copy link").removeprefix(tab.url)
+    assert tab.open(link).result()["data"]["rows_used"] == 39

@@ -9,6 +9,12 @@ export function number(value, digits = 4) {
   return (plain ? String(short) : short.toExponential().replace("+", "")).replaceAll("-", "−");
 }
 
+/** Replaces the minus sign that `number` prints with the hyphen that `Number` reads. */
+export const withHyphens = (text) => text.replaceAll("−", "-");
+
+/** Reads numbers that are divided by commas or spaces. What is no number becomes NaN. */
+export const parseNumbers = (text) => withHyphens(text).split(/[\s,]+/).filter(Boolean).map(Number);
+
 export const count = (value) => value.toLocaleString("en-US");
 
 export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;

@@ -38,12 +38,13 @@ const either = (first, second) => (value) => {
 const numbers = (...names) => Object.fromEntries(names.map((name) => [name, optional(number)]));
 
 const names = optional(list(text, 1, MAX_PARAMETERS));
+const codes = optional(list(text, 0, MAX_PARAMETERS));
 const column = list(number, 1, MAX_POINTS);
 const DATASETS = {
   x: object({ x: either(column, list(column, 1, MAX_POINTS)), y: column, feature_names: names }),
   synthetic: object({ synthetic: object(numbers("rows", "features", "noise", "condition_number", "seed")) }),
   quadratic: object({ quadratic: object({ hessian: list(column, 1, MAX_POINTS) }) }),
-  id: object({ id: where((id) => /^\w{1,64}$/.test(text(id))), target: text, features: names }),
+  id: object({ id: where((id) => /^\w{1,64}$/.test(text(id))), target: text, features: names, missing_codes: codes, real_values: codes }),
 };
 
 const scheduleName = keyOf(SCHEDULES);

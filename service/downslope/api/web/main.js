@@ -4,9 +4,10 @@
 import { followAddress, recordChange } from "./address.js";
 import { drawCharts, redraw, resetView, showStep, syncTools } from "./charts/board.js";
 import { Problem } from "./client/http.js";
+import { NeedsConsent } from "./client/jobs.js";
 import { latestOnly } from "./client/latest.js";
-import { compareRequest, landscapeRequest } from "./client/requests.js";
-import { NeedsConsent, solve } from "./client/solve.js";
+import { canonical, compareRequest } from "./client/requests.js";
+import { solve } from "./client/solve.js";
 import { html } from "./dom.js";
 import { fromFragment } from "./link.js";
 import { syncData } from "./panels/data.js";
@@ -27,15 +28,20 @@ import { follower, withRemedies } from "./remedies.js";
 import { buildScene } from "./scene.js";
 import { onChange, replace, state } from "./state.js";
 
+const LINKED_JOB = "This link asks for a long run, as a job.";
+
 const player = createPlayer(showStep);
 let scene = null;
+/** The comparison and the pair of parameters that were last asked for, as text. */
 let requested = null;
+let requestedPair = null;
 /** The state that the address held, which stays the page's until the user changes something. */
 let opening = null;
 /** Why the run on hand may not start as a job: a link alone must not be able to put a service to long work. */
 let held = null;
 
 const setStatus = (status) => (document.body.dataset.status = status);
+const hasNewPair = () => String(state.view.pair) !== requestedPair;
 
 function syncPanels() {
   syncExamples();
@@ -59,6 +65,7 @@ function present(next) {
 function explain(error) {
   clearErrors("warning");
   if (error instanceof NeedsConsent) {
+    held = error.message || held;
     offerRun(held, () => run());
     return setStatus("waiting");
   }
@@ -71,6 +78,7 @@ function explain(error) {
 
 const refresh = latestOnly(async (signal, isNewest) => {
   const asked = state;
+  requestedPair = String(asked.view.pair);
   const watcher = jobWatcher(compareRequest(asked), () => run("The job was cancelled."));
   try {
     const { result, landscape } = await solve(asked, { signal, mayStartJob: !held, ...watcher }).finally(hideJob);
@@ -78,6 +86,7 @@ const refresh = latestOnly(async (signal, isNewest) => {
     clearErrors("run");
     present(buildScene(asked, result, landscape));
     if (!isNewest()) return;
+    if (hasNewPair()) return run(held);
     syncExport(scene);
     setStatus("ready");
   } catch (error) {
@@ -96,11 +105,15 @@ function run(reasonToHold = null) {
 
 onChange(() => {
   clearErrors("link");
+  clearErrors("deletion");
   syncPanels();
-  const requests = JSON.stringify([compareRequest(state), landscapeRequest(state), state.runs]);
-  if (requests === requested) redraw();
-  else run(state === opening ? "This link asks for a long run, as a job." : null);
-  requested = requests;
+  const comparison = canonical([compareRequest(state), state.runs]);
+  // A new pair waits for the run in progress, since starting again would throw away its job.
+  const isBusy = document.body.dataset.status === "busy";
+  if (comparison !== requested) run(state === opening ? LINKED_JOB : null);
+  else if (hasNewPair() && !isBusy) run(held);
+  else redraw();
+  requested = comparison;
   if (state !== opening) recordChange();
 });
 
@@ -110,9 +123,14 @@ function open(next) {
   replace(next);
 }
 
+/** Names the example or the data of a state, whatever has been changed in them. */
+const sourceOf = ({ preset, dataset }) => preset ?? dataset.id ?? Object.keys(dataset)[0];
+
 function openAddress(fragment) {
   const linked = fromFragment(fragment);
-  open((opening = linked ?? presetState(FIRST_EXAMPLE)));
+  opening = linked ?? presetState(FIRST_EXAMPLE);
+  if (state && sourceOf(state) === sourceOf(opening)) replace(opening); // The zoom and step stay.
+  else open(opening);
   if (!linked && fragment) showAt("link", "", "This link is damaged or incomplete, so here is the first example.");
 }
 

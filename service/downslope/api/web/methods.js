@@ -14,6 +14,12 @@ export const SETTINGS = [...new Set(Object.values(METHODS).flatMap(({ settings }
 
 export const takes = (method, setting) => setting in METHODS[method].settings;
 
+/** Whether a method can be chosen. Some take no l1 penalty, and a bowl has no rows to sample. */
+export function isOffered(method, { model, dataset }) {
+  if (model.l1 > 0 && !METHODS[method].l1) return false;
+  return !(dataset.quadratic && METHODS[method].stochastic);
+}
+
 export const SCALINGS = { none: "none", standardize: "standardize", whiten: "whiten", auto: "auto" };
 
 export const SEARCHES = { exact: "exact search", backtracking: "backtracking" };

@@ -14,12 +14,6 @@ export const sum = (values) => values.reduce((total, value) => total + value, 0)
 /** The optimum's parameters, or null unless every one of them has a finite optimum. */
 export const wholeOptimum = ({ parameters }) => (parameters?.includes(null) ? null : parameters);
 
-/** Whether two runs keep so close together that one would hide the other. */
-function coincide({ history: { cost_gap: first } }, { history: { cost_gap: second } }) {
-  const close = first.filter((gap, index) => Math.abs(gap - second[index]) <= 0.1 * gap + 1e-12 * first[0]);
-  return close.length >= 0.9 * Math.min(first.length, second.length);
-}
-
 export function buildScene(state, result, landscape) {
   const startGap = largest(result.runs.map((run) => run.history.cost_gap[0]));
   const ceiling = FRAMED * Math.max(startGap, result.closed_form.cost) || 1;
@@ -31,8 +25,6 @@ export function buildScene(state, result, landscape) {
       slot: state.runs[position].slot,
       colour: COLOURS[state.runs[position].slot],
       name: runTitles[position],
-      /** Pixels to add to its marks, so that it shows from behind the runs that coincide with it. */
-      halo: 3 * result.runs.slice(position + 1).filter((later) => coincide(run, later)).length,
       unstable: run.warnings.some(({ code }) => code === "unstable_learning_rate"),
       drawnStates: Math.min(gaps.length, gaps.findLastIndex((gap) => gap <= LOST * ceiling) + 2),
       framed: run.history.parameters.filter((_, index) => gaps[index] <= ceiling),

@@ -7,11 +7,14 @@ const FAR = 1e5;
 
 const near = (pixel) => pixel.map((value) => Math.max(-FAR, Math.min(FAR, value || 0)));
 
-/** The ends of the part of a segment that is not far off, or null. Moving the ends alone would turn the segment. */
-function clipped(from, to) {
+/**
+ * Returns the ends of the part of a segment that is within `reach` of zero on each axis, or null.
+ * Moving the ends alone would turn the segment.
+ */
+export function clipped(from, to, reach = [FAR, FAR]) {
   let [enters, leaves] = [0, 1];
   for (const at of [0, 1]) {
-    const crossings = [-FAR, FAR].map((edge) => (edge - from[at]) / (to[at] - from[at]));
+    const crossings = [-reach[at], reach[at]].map((edge) => (edge - from[at]) / (to[at] - from[at]));
     enters = Math.max(enters, Math.min(...crossings));
     leaves = Math.min(leaves, Math.max(...crossings));
   }
@@ -54,7 +57,7 @@ export class Area {
   }
 
   /** Where a run is now. */
-  marker(point, { colour, halo }) {
+  marker(point, colour, halo) {
     const [cx, cy] = this.pixel(point);
     return svg("circle", { cx, cy, r: 5.5 + halo, fill: colour, stroke: "white", "stroke-width": 1.5 });
   }

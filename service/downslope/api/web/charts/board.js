@@ -55,12 +55,13 @@ partOf("landscape", ".tools").append(
 
 /** Choosing the parameter that the other axis has swaps the two. */
 function pairSelect(label, at) {
+  const chosen = () => state.view.pair ?? scene?.pair; // The scene lags behind during a job.
   function set(value) {
-    const pair = scene.pair.with(at, Number(value));
-    updateView({ pair: pair[0] === pair[1] ? scene.pair.toReversed() : pair });
+    const pair = chosen().with(at, Number(value));
+    updateView({ pair: pair[0] === pair[1] ? chosen().toReversed() : pair });
   }
   const choices = () => scene?.result.parameter_names.map((name, index) => [index, shortened(name, 40)]) ?? [];
-  return select({ choices, get: () => scene?.pair[at], set, "aria-label": label, title: label });
+  return select({ choices, get: () => chosen()?.[at], set, "aria-label": label, title: label });
 }
 
 const tools = [

@@ -1,7 +1,7 @@
 // Filled contours of the cost, with each run's path. A click sets the start.
 
 import { svg } from "../dom.js";
-import { stateAt } from "../scene.js";
+import { stateAt, wholeOptimum } from "../scene.js";
 import { setStart } from "../state.js";
 import { Grid } from "./grid.js";
 import { axis, GREY, Plot, snapped } from "./plot.js";
@@ -54,8 +54,10 @@ function figure(view) {
   return { traces, layout: { xaxis, yaxis, plot_bgcolor: shade(1), hovermode: false } };
 }
 
-const caption = ({ parameters, unique }) =>
-  `${!parameters ? "No optimum" : unique ? "★ is the optimum" : "★ is one optimum of many"}. Click to set the start.`;
+function caption(exact) {
+  const star = exact.unique ? "★ is the optimum" : "★ is one optimum of many";
+  return `${wholeOptimum(exact) ? star : "No optimum"}. Click to set the start.`;
+}
 
 export function contourChart(container) {
   const plot = new Plot(container);
@@ -76,7 +78,7 @@ export function contourChart(container) {
 
   function showStep(step) {
     const area = plot.area();
-    const runs = view.scene.layers.map((run, at) => ({ ...run, path: view.paths[at], index: stateAt(run, step) }));
+    const runs = view.scene.layers.map((run, at) => ({ ...run, path: view.paths[at], halo: view.halos[at], index: stateAt(run, step) }));
     const trails = runs.map(({ path, index, colour, halo }) => {
       const done = path.slice(0, index + 1);
       return [
@@ -86,7 +88,7 @@ export function contourChart(container) {
       ];
     });
     const starts = runs.map(({ path }) => [area.dots([path[0]], "black", 10), area.dots([path[0]], "white", 6)]);
-    const markers = runs.map((run) => run.index < run.path.length && area.marker(run.path[run.index], run));
+    const markers = runs.map((run) => run.index < run.path.length && area.marker(run.path[run.index], run.colour, run.halo));
     const transform = view.optimum && `translate(${area.pixel(view.optimum)})`;
     const star = transform && svg("path", { class: "optimum", d: STAR, transform, fill: "black", stroke: "white" });
     plot.layer.replaceChildren(area.holding(trails, starts, markers, star));

@@ -11,7 +11,7 @@ const DECADES = 12;
 
 export function costChart(container) {
   const plot = new Plot(container);
-  let scene, time, heights, statesOf;
+  let scene, time, heights, statesOf, halos;
 
   function draw(next, view) {
     scene = next;
@@ -40,12 +40,15 @@ export function costChart(container) {
     plot.hint.textContent = isGap
       ? `The height above the least cost.${sinks ? " Off the bottom is as good as zero." : ""}`
       : `Dashed: the least possible cost.${heldOut ? " Dotted: the cost on the rows held out." : ""}`;
+    if (time.caveat) plot.hint.append(` ${time.caveat}`);
     plot.draw([scene, view.cost, view.axis], () => {
-      const traces = scene.layers.flatMap((run) => [
-        time.curve(run, heights.get(run), statesOf(run), label),
+      const [low, high] = range();
+      const onAxis = (run) => heights.get(run).slice(0, statesOf(run)).map(log ? Math.log10 : Number);
+      halos = time.halos(onAxis, [low, high], plot.room());
+      const traces = scene.layers.flatMap((run, at) => [
+        time.curve(run, heights.get(run), statesOf(run), label, { halo: halos[at] }),
         heldOut && time.curve(run, run.history.validation_cost, statesOf(run), "held-out cost", { dash: "2px,3px" }),
       ]);
-      const [low, high] = range();
       const ticks = log && logTicks(high - low, 6);
       return {
         traces: [...traces, !isGap && time.level(exact.cost)].filter(Boolean),
@@ -56,7 +59,7 @@ export function costChart(container) {
 
   function showStep(step) {
     const valueOf = (run, index) => (index < statesOf(run) ? heights.get(run)[index] : undefined);
-    plot.layer.replaceChildren(time.cursor(plot.area(), step, valueOf));
+    plot.layer.replaceChildren(time.cursor(plot.area(), step, valueOf, halos));
   }
 
   return { draw, showStep };

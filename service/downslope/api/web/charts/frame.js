@@ -3,8 +3,13 @@
 import { largest, smallest } from "../scene.js";
 import { Bowl } from "./bowl.js";
 
-/** Axes are drawn to the same scale, unless the paths would then be this many times longer than they are wide. */
+/**
+ * Axes are drawn to the same scale, unless the paths and the contours would then both be this many
+ * times longer than they are wide, in the same direction.
+ */
 const MOST_LOPSIDED = 10;
+/** On unequal scales, a contour still looks this many times longer along its long axis. */
+const LEAST_ELONGATION = 2;
 
 const spanOf = ([low, high]) => high - low;
 const widened = ([low, high], span) =>
@@ -14,26 +19,34 @@ const widened = ([low, high], span) =>
 export const extentOf = (points) =>
   [0, 1].map((at) => [smallest, largest].map((end) => end(points.map((point) => point[at]))));
 
-/** Ranges that hold an extent, with room around a centre, and neither axis starved. */
+/**
+ * Frames an extent, with room around a centre. Returns whether the scales can be `equal`, and
+ * `fill(size)`, which gives the two ranges for axes of that many pixels.
+ */
 export function frame(extent, centre, landscape) {
-  const ranges = extent.map(([low, high], at) => {
+  const { steepness, units } = new Bowl(landscape); // Rough unless the cost is quadratic.
+  let ranges = extent.map(([low, high], at) => {
     const span = high - low;
     return [Math.min(low - 0.1 * span, centre[at] - 0.4 * span), Math.max(high + 0.1 * span, centre[at] + 0.4 * span)];
   });
-  const { steepness, units } = new Bowl(landscape); // Rough for any other cost than a quadratic, which does here.
-  const rise = largest(ranges.map((range, at) => spanOf(range) * steepness[at]));
-  return ranges.map((range, at) => {
-    const balanced = (0.4 * rise) / steepness[at];
-    return widened(range, Number.isFinite(balanced) && balanced > 1e-9 * units[at] ? balanced : 2 * units[at]);
-  });
-}
+  const isStill = ranges.every((range, at) => spanOf(range) <= 1e-9 * units[at]);
+  if (isStill) ranges = ranges.map((range, at) => widened(range, 2 * units[at]));
 
-export const fitsOneScale = (ranges) => largest(ranges.map(spanOf)) <= MOST_LOPSIDED * smallest(ranges.map(spanOf));
+  const spans = ranges.map(spanOf);
+  const thin = spans.indexOf(smallest(spans));
+  const long = 1 - thin;
+  const elongation = steepness[thin] / steepness[long];
+  const equal = !(Math.min(spans[long] / spans[thin], elongation) > MOST_LOPSIDED);
 
-/** The ranges widened to the same scale, on axes of this size. */
-export function toScale(ranges, size) {
-  const perPixel = largest(ranges.map((range, at) => spanOf(range) / size[at]));
-  return ranges.map((range, at) => widened(range, perPixel * size[at]));
+  function fill(size) {
+    if (equal) {
+      const perPixel = largest(spans.map((span, at) => span / size[at]));
+      return ranges.map((range, at) => widened(range, perPixel * size[at]));
+    }
+    const perPixel = ((spans[long] / size[long]) * LEAST_ELONGATION) / elongation;
+    return ranges.with(thin, widened(ranges[thin], perPixel * size[thin] || 2 * units[thin]));
+  }
+  return { equal, fill };
 }
 
 /** The last view is kept while it still suits, so that the picture holds still under a slider or a click. */

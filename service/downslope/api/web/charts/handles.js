@@ -11,6 +11,8 @@ import { snapped } from "./plot.js";
 const FEWEST_POINTS = 2;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowDown: [0, -1], ArrowUp: [0, 1] };
 const ARROW_SHARE = 0.02;
+/** A pointer that has moved less than this is clicking, and not yet dragging. */
+const DRAG_PIXELS = 4;
 const KEYS = "Arrows move it, Page Up and Page Down choose another, Enter adds one, Delete removes it.";
 /** The nearest y that a loss can take. */
 const TARGETS = { logistic: (y) => Number(y > 0.5), poisson: (y) => Math.max(0, Math.round(y)) };
@@ -27,6 +29,8 @@ export function pointHandles(plot, redraw) {
   const layer = plot.container.appendChild(html("div", { class: "handles" }));
   let ranges = null;
   let dragged = null;
+  /** Where the pointer went down, until it has moved far enough to drag. */
+  let pressedAt = null;
   let selected = 0;
 
   const isEditable = () => ranges !== null && "x" in state.dataset;
@@ -49,6 +53,7 @@ export function pointHandles(plot, redraw) {
     const size = dataset.x.length - removed + added.length;
     const edit = (list) => list.toSpliced(index, removed, ...added);
     clearErrors("points");
+    layer.querySelector(".tapped")?.classList.remove("tapped"); // Its button may get another point.
     if (size > MAX_POINTS) return showAt("points", "", `For more than ${MAX_POINTS} points, open a file.`);
     if (size < FEWEST_POINTS) return;
     try {
@@ -109,13 +114,30 @@ export function pointHandles(plot, redraw) {
   }
 
   layer.addEventListener("dblclick", (event) => isEditable() && splice(nearest(event), 1));
+  // A finger drags only the point that it has tapped. From any other, a swipe scrolls the page.
+  layer.addEventListener("pointerup", (event) => {
+    if (event.pointerType !== "touch" || !isEditable()) return;
+    layer.children[dragged ?? nearest(event)].classList.add("tapped");
+  });
+  addEventListener("pointerdown", ({ target }) => {
+    const tapped = layer.querySelector(".tapped");
+    if (tapped !== target) tapped?.classList.remove("tapped");
+  });
   layer.addEventListener("pointerdown", (event) => {
     if (event.button !== 0 || !isEditable()) return;
-    dragged = selected = nearest(event);
+    if (event.pointerType !== "touch") selected = nearest(event);
+    else if (event.target.matches(".tapped")) selected = [...layer.children].indexOf(event.target);
+    else return;
+    dragged = selected;
+    pressedAt = plot.positionOf(event);
     event.target.setPointerCapture(event.pointerId);
   });
   layer.addEventListener("pointermove", (event) => {
-    if (dragged !== null && isEditable()) move(dragged, plot.area().dataAt(plot.positionOf(event), true));
+    if (dragged === null || !isEditable()) return;
+    const [left, top] = plot.positionOf(event);
+    if (pressedAt && Math.hypot(left - pressedAt[0], top - pressedAt[1]) < DRAG_PIXELS) return;
+    pressedAt = null;
+    move(dragged, plot.area().dataAt([left, top], true));
   });
   layer.addEventListener("lostpointercapture", () => {
     dragged = null;

@@ -1,10 +1,12 @@
 // The cost over two parameters, as contours or as a surface: what the two share.
 
 import { wholeOptimum } from "../scene.js";
+import { inPageWords } from "../wording.js";
 import { Bowl } from "./bowl.js";
 import { contourChart } from "./contour.js";
-import { extentOf, fitsOneScale, frame, suits, toScale } from "./frame.js";
+import { extentOf, frame, suits } from "./frame.js";
 import { gridSource } from "./grid.js";
+import { halos } from "./overlap.js";
 import { plain } from "./plot.js";
 import { surfaceChart } from "./surface.js";
 
@@ -23,7 +25,7 @@ export function landscapeChart(containers, redraw) {
     const extent = extentOf([centre, ...points]);
     if (framed?.landscape === landscape && suits(framed.shown, extent)) return;
     if (String(framed?.landscape.parameters) !== String(landscape.parameters)) zoom = 0;
-    framed = { landscape, centre, ranges: frame(extent, centre, landscape) };
+    framed = { landscape, centre, ...frame(extent, centre, landscape) };
   }
 
   function draw(scene, view) {
@@ -34,7 +36,7 @@ export function landscapeChart(containers, redraw) {
     if (scene.pair.length < 2) return chart.plot.explain("A landscape needs two parameters. Fit an intercept.");
     reframe(scene);
     const { parameter_names: names, closed_form: exact } = scene.result;
-    const equal = fitsOneScale(framed.ranges);
+    const { equal } = framed;
     chart.plot.hint.textContent = [
       names.length > 2 && `A slice${wholeOptimum(exact) ? " through the optimum" : ""}, with the paths projected onto it.`,
       !equal && "The axes have unequal scales, which distorts it.",
@@ -42,12 +44,16 @@ export function landscapeChart(containers, redraw) {
     ]
       .filter(Boolean)
       .join(" ");
-    framed.shown = equal ? toScale(framed.ranges, chart.room()) : framed.ranges; // The hint takes some of the room.
+    framed.shown = framed.fill(chart.room()); // The hint takes some of the room.
     const ranges = framed.centre.map((centre, at) => framed.shown[at].map((end) => centre + (end - centre) / 2 ** zoom));
     const bowl = scene.landscape.quadratic && new Bowl(scene.landscape);
     const { grid, problem } = bowl ? {} : gridFor(scene, ranges);
-    if (!bowl && !grid) return chart.plot.explain(problem ? `No landscape: ${problem.reason ?? problem.message}` : "…");
+    if (problem) return chart.plot.explain(`No landscape: ${inPageWords(problem.reason ?? problem.message)}`);
+    if (!bowl && !grid) return chart.plot.explain("…");
     active = chart;
+    const paths = scene.layers.map((run) =>
+      run.history.parameters.slice(0, run.drawnStates).map((values) => scene.pair.map((j) => values[j])),
+    );
     chart.draw({
       scene,
       /** Either has the `least` cost, the `gap` above it at a point, and the `highestGap` in view. */
@@ -57,9 +63,8 @@ export function landscapeChart(containers, redraw) {
       ranges,
       equal,
       titles: scene.pair.map((j) => plain(names[j])),
-      paths: scene.layers.map((run) =>
-        run.history.parameters.slice(0, run.drawnStates).map((values) => scene.pair.map((j) => values[j])),
-      ),
+      paths,
+      halos: halos(paths, ranges, chart.room()),
     });
   }
 

@@ -6,6 +6,8 @@ import { evenly, Plot } from "./plot.js";
 const RESOLUTION = 41;
 /** The pieces that a step is cut into, so that it lies on the surface instead of cutting across the bowl. */
 const PIECES = 6;
+/** About how large the square under the bowl is drawn. */
+const FLOOR_PIXELS = [250, 250];
 const SHADES = [[0, "#f4f7fa"], [0.2, "#c9d4e0"], [1, "#6f8499"]];
 const CAMERA = { eye: { x: 1.1, y: -1.45, z: 0.95 }, center: { x: 0, y: 0, z: -0.24 } };
 
@@ -94,7 +96,7 @@ export function surfaceChart(container) {
         const path = subdivided(paths[at].slice(0, index + 1));
         return [
           trace(path, () => floor, { mode: "lines", line: { color: run.colour, width: 2 } }),
-          trace(path, onSurface, { mode: "lines", line: { color: run.colour, width: 6 + 2 * run.halo } }),
+          trace(path, onSurface, { mode: "lines", line: { color: run.colour, width: 6 + 2 * view.halos[at] } }),
           trace(paths[at].slice(index, index + 1), onSurface, marker(run.colour, 5, "circle")),
         ];
       });
@@ -103,5 +105,5 @@ export function surfaceChart(container) {
     });
   }
 
-  return { plot, draw, showStep, caption: () => "Drag to turn the bowl.", room: () => [1, 1] };
+  return { plot, draw, showStep, caption: () => "Drag to turn the bowl.", room: () => FLOOR_PIXELS };
 }

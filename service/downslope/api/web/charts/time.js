@@ -1,6 +1,7 @@
 // The horizontal axis that the cost and the parameters share, and curves along it.
 
 import { largest, stateAt } from "../scene.js";
+import { halos } from "./overlap.js";
 import { axis, GREY, logTicks } from "./plot.js";
 
 const MOST_LINEAR_STEPS = 2000;
@@ -10,7 +11,7 @@ export const TIME_AXES = {
   step: "by step, linear",
   logStep: "by step, log",
   epoch: "by epoch",
-  passes: "by work",
+  passes: "by passes",
 };
 
 export function timeAxis(scene, choice) {
@@ -22,16 +23,32 @@ export function timeAxis(scene, choice) {
   const extent = log ? Math.log10(Math.max(2, end)) : end;
   const first = log ? 1 : 0; // A log axis has no place for step 0.
   const ticks = log && logTicks(extent, 8);
+  const range = [-0.015 * extent, 1.02 * extent];
+  // One run's step can span many of another's, and it has not moved until that step has ended.
+  const shape = column === "step" ? "linear" : "hv";
+  const hidesWork = column === "epoch" && scene.runs.some((run) => run.passes > run.epochs + 1);
 
   return {
-    layout: axis(column, [-0.015 * extent, 1.02 * extent], ticks || {}),
+    layout: axis(column, [...range], ticks || {}),
+
+    /** A sentence for the chart's hint, where this axis flatters a run. */
+    caveat: hidesWork && "Some epochs take several passes: see “by passes”.",
+
+    /** Returns each layer's halo. `heightsOf(run)` is in the units of the range `heights`. */
+    halos(heightsOf, heights, size) {
+      const lines = scene.layers.map((run) => {
+        const places = timesOf(run).map((time) => (log ? Math.log10(time) : time));
+        return heightsOf(run).map((height, index) => [places[index], height]).slice(first);
+      });
+      return halos(lines, [range, heights], size);
+    },
 
     /** A trace of a run's first `states` values. `label` must be safe for Plotly. */
-    curve: (run, values, states, label, line = {}) => ({
+    curve: (run, values, states, label, { halo = 0, ...line }) => ({
       x: timesOf(run).slice(first, states),
       y: values.slice(first, states),
       mode: "lines",
-      line: { color: run.colour, width: (run.unstable ? 1.5 : 2) + run.halo, ...line },
+      line: { color: run.colour, width: (run.unstable ? 1.5 : 2) + halo, shape, ...line },
       hovertemplate: `${run.name}<br>${column} %{x}<br>${label} %{y:.5~g}<extra></extra>`,
     }),
 
@@ -45,11 +62,11 @@ export function timeAxis(scene, choice) {
     }),
 
     /** The marks for a step. `valueOf(run, index)` gives a run's height, or undefined where it is not drawn. */
-    cursor(area, step, valueOf) {
-      const markers = scene.layers.map((run) => {
+    cursor(area, step, valueOf, halos) {
+      const markers = scene.layers.map((run, at) => {
         const index = stateAt(run, step);
         const value = valueOf(run, index);
-        return value !== undefined && area.marker([timesOf(run)[index], value], run);
+        return value !== undefined && area.marker([timesOf(run)[index], value], run.colour, halos[at]);
       });
       const upright = [0, area.height].map((top) => [step, area.yAxis.p2c(top)]);
       return area.holding(column === "step" && area.line(upright, GREY, 1), markers);

@@ -6,7 +6,17 @@ let key = kept("key") ?? "";
 
 export const hasKey = () => key !== "";
 
-export const setKey = (value) => keep("key", (key = value));
+/**
+ * Returns whether the key is in use at once. One that replaces another takes effect by a reload,
+ * which drops all that the old key fetched. The old key stays until then, to delete its job.
+ */
+export function setKey(value) {
+  keep("key", value);
+  const survivesReload = (kept("key") ?? "") === value; // Storage may be blocked.
+  if (hasKey() && value !== key && survivesReload) location.reload();
+  else key = value;
+  return key === value;
+}
 
 /** The service's RFC 9457 problem, or one of the same shape for a call that never got an answer. */
 export class Problem extends Error {

@@ -9,9 +9,23 @@ const LONG_RUN_STEPS = 100000;
 
 const withoutNulls = (fields) => Object.fromEntries(Object.entries(fields).filter(([, value]) => value != null));
 
+/** Returns JSON with its keys sorted, so that equal requests give equal text. */
+export const canonical = (request) =>
+  JSON.stringify(request, (_, value) => {
+    if (value?.constructor !== Object) return value;
+    return Object.fromEntries(Object.keys(value).sort().map((name) => [name, value[name]]));
+  });
+
+/** The state keeps the settings of the other losses, which the service would refuse. */
+const modelOf = ({ huber_delta, positive_class, ...model }) => ({
+  ...model,
+  ...(model.loss === "huber" && { huber_delta }),
+  ...(model.loss === "logistic" && { positive_class }),
+});
+
 const subject = ({ dataset, model, validation_fraction }) => ({
   dataset,
-  model: withoutNulls(model),
+  model: withoutNulls(modelOf(model)),
   ...(validation_fraction !== 0 && { validation_fraction }),
 });
 

@@ -2,11 +2,8 @@
 
 import { sum, wholeOptimum } from "../scene.js";
 import { call, patiently, WHILE_BUSY } from "./http.js";
-import { runJob } from "./jobs.js";
-import { compareRequest, isLong, landscapeRequest } from "./requests.js";
-
-/** Thrown in place of starting a job that the user has not asked for. */
-export class NeedsConsent extends Error {}
+import { claimLeftover, NeedsConsent, newTicket, runJob } from "./jobs.js";
+import { canonical, compareRequest, isLong, landscapeRequest } from "./requests.js";
 
 const pointsToJobs = (problem) => problem.fix?.endpoint === "/v1/jobs";
 
@@ -17,7 +14,7 @@ const post = (path, json, { signal, onWait }) =>
 function remembering(send) {
   let last = {};
   return async (request, ...rest) => {
-    const key = JSON.stringify(request);
+    const key = canonical(request);
     if (key !== last.key) last = { reply: await send(request, ...rest), key };
     return last.reply;
   };
@@ -26,20 +23,21 @@ function remembering(send) {
 /** The last request that turned out to be too much for a direct call. */
 let tooMuch = null;
 
-export const needsJob = (request) => isLong(request) || JSON.stringify(request) === tooMuch;
+export const needsJob = (request) => isLong(request) || canonical(request) === tooMuch;
 
 const compare = remembering(async (request, options) => {
-  if (!needsJob(request)) {
+  const leftover = claimLeftover(request);
+  if (!leftover && !needsJob(request)) {
     try {
       const result = await post("compare", request, options);
       if (result.runs.every((run) => run.stop_reason !== "time_limit")) return result;
     } catch (problem) {
       if (!pointsToJobs(problem)) throw problem;
     }
-    tooMuch = JSON.stringify(request);
   }
-  if (!options.mayStartJob) throw new NeedsConsent();
-  return runJob(request, options);
+  tooMuch = canonical(request);
+  if (!leftover && !options.mayStartJob) throw new NeedsConsent();
+  return runJob(leftover ?? newTicket(request), options);
 });
 
 /** Null for data that only a job can fit. */
@@ -73,9 +71,11 @@ function strongestPair({ parameter_names: names, sample }, optimum) {
 
 /** Every call has ended when this does, and the comparison's error is the one reported if several have one. */
 export async function solve(state, options) {
-  const calls = [compare(compareRequest(state), options), survey(landscapeRequest(state), options)];
-  await Promise.allSettled(calls);
-  const [result, landscape] = [await calls[0], await calls[1]];
+  const comparison = compare(compareRequest(state), options);
+  await Promise.allSettled([comparison, survey(landscapeRequest(state), options)]);
+  const result = await comparison;
+  // A job outlasts an outage, and the landscape does not. If that failed, it is asked for again.
+  const landscape = await survey(landscapeRequest(state), options);
   if (!(state.dataset.id && !state.view.pair && landscape?.sample?.powers.length > 2)) return { result, landscape };
   const parameters = strongestPair(landscape, wholeOptimum(result.closed_form) ?? result.runs[0].parameters);
   return { result, landscape: await resurvey({ ...landscapeRequest(state), parameters }, options) };

@@ -1,6 +1,7 @@
 // Form controls. Each takes `get` and `set` for its value, and returns its `element` and a `sync` that shows `get()`.
 
 import { html } from "../dom.js";
+import { rounded, withHyphens } from "../format.js";
 import { clearErrors, showError } from "./errors.js";
 
 /** An input whose text `parse` turns into a value, or into undefined if it cannot. */
@@ -25,10 +26,36 @@ export function typed({ get, set, parse, print = String, complaint, ...attribute
   return { element, sync };
 }
 
-/** With a placeholder, it may be left empty for null. */
+const ARROWS = { ArrowUp: 1, ArrowDown: -1 };
+
+/** Steps a box by its second significant digit. The browser would add 1 to a rate of 0.05. */
+function stepByArrow(event) {
+  const box = event.target;
+  const direction = ARROWS[event.key];
+  if (!direction || box.step !== "any") return;
+  event.preventDefault();
+  const value = box.valueAsNumber;
+  const nudged = value * (1 + direction * 1e-9); // So that 0.1 steps down to 0.099.
+  const unit = value ? 10 ** (Math.floor(Math.log10(Math.abs(nudged))) - 1) : 0.01;
+  const next = rounded(value + direction * unit, 12);
+  if (!(next > 0 && next < Number(box.max || Infinity))) return;
+  box.value = next;
+  box.dispatchEvent(new Event("change"));
+}
+
+/** A number box drops the minus sign that the page prints, so a hyphen is typed in its place. */
+function acceptMinus(event) {
+  if (!event.data?.includes("−")) return;
+  event.preventDefault();
+  document.execCommand("insertText", false, withHyphens(event.data));
+}
+
+/** With a placeholder, it may be left empty for null. A box for whole numbers has `step: 1`. */
 export function numberInput(options) {
   const parse = (text) => (text !== "" ? Number(text) : options.placeholder ? null : undefined);
-  return typed({ type: "number", step: "any", parse, complaint: "Give a number.", ...options });
+  const listeners = { onkeydown: stepByArrow, onbeforeinput: acceptMinus };
+  const complaint = "Give a number.";
+  return typed({ type: "number", step: "any", parse, complaint, ...listeners, ...options });
 }
 
 export const textInput = (options) => typed({ type: "text", parse: (text) => text || null, ...options });

@@ -1,7 +1,7 @@
 // Generated data, the model, and a line on the data in use.
 
 import { byId } from "../dom.js";
-import { count, counted, number } from "../format.js";
+import { count, counted, number, parseNumbers } from "../format.js";
 import { LOSSES } from "../methods.js";
 import { reshape, state, update, useData } from "../state.js";
 import { checkbox, field, mount, numberInput, select, typed } from "./controls.js";
@@ -20,15 +20,15 @@ const modelSetting = (name, apply) => ({
 });
 
 const syncGenerator = mount(byId("generator"), [
-  generatorField("Rows", "rows"),
-  generatorField("Features", "features", { apply: reshape }),
+  generatorField("Rows", "rows", { step: 1 }),
+  generatorField("Features", "features", { apply: reshape, step: 1 }),
   generatorField("Noise", "noise"),
   generatorField("Condition number", "condition_number", { placeholder: "any", width: "wide" }),
-  generatorField("Data seed", "seed"),
+  generatorField("Data seed", "seed", { step: 1 }),
 ]);
 
 function parseMatrix(text) {
-  const rows = text.split(";").map((row) => row.split(/[\s,]+/).filter(Boolean).map(Number));
+  const rows = text.split(";").map(parseNumbers);
   return rows.every((row) => row.length && row.every(Number.isFinite)) ? rows : undefined;
 }
 
@@ -49,10 +49,6 @@ const hessian = typed({
 const syncBowl = mount(byId("bowl"), [field("Hessian", hessian, { pointer: "/dataset/quadratic", width: "full" })]);
 
 const heldOut = { get: () => state.validation_fraction, set: (value) => update({ validation_fraction: value }) };
-function setLoss(loss) {
-  const { positive_class, ...model } = state.model;
-  reshape({ model: { ...model, loss, huber_delta: null } });
-}
 /** The classes of the last fit. The empty choice leaves the positive one to the service. */
 let classes = [];
 const classInput = select({
@@ -63,15 +59,15 @@ const classInput = select({
 const positiveClass = field("Positive class", classInput, { pointer: "/model/positive_class", width: "half" });
 const deltaInput = numberInput({ ...modelSetting("huber_delta", update), placeholder: "auto" });
 const delta = field("Huber δ", deltaInput, { pointer: "/model/huber_delta", width: "half" });
-const loss = select({ choices: LOSSES, get: () => state.model.loss, set: setLoss });
+const loss = select({ choices: LOSSES, ...modelSetting("loss", reshape) });
 const syncModel = mount(byId("model"), [
   field("Loss", loss, { pointer: "/model/loss" }),
   field("Ridge (l2)", numberInput(modelSetting("l2", update)), { pointer: "/model/l2" }),
   field("Lasso (l1)", numberInput(modelSetting("l1", update)), { pointer: "/model/l1" }),
   delta,
   positiveClass,
-  field("Degree", numberInput(modelSetting("degree", reshape)), { pointer: "/model/degree", width: "half" }),
-  field("Share held out", numberInput(heldOut), { pointer: "/validation_fraction", width: "half" }),
+  field("Degree", numberInput({ ...modelSetting("degree", reshape), step: 1 }), { pointer: "/model/degree", width: "half" }),
+  field("Share held out", numberInput({ ...heldOut, max: 1 }), { pointer: "/validation_fraction", width: "half" }),
   field("Fit an intercept", checkbox(modelSetting("fit_intercept", reshape)), { width: "half" }),
 ]);
 

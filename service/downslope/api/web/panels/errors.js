@@ -4,6 +4,7 @@
 import { byId, html } from "../dom.js";
 import { inWords } from "../fixes.js";
 import { capitalized } from "../format.js";
+import { inPageWords } from "../wording.js";
 
 function placeOf(pointer) {
   const path = pointer.split("/");
@@ -19,6 +20,28 @@ const inputsOf = (place) => (place.matches(".field, .slider") ? place.querySelec
 /** Each error on show, with the slot that keeps its place. */
 const slots = new Map();
 
+/** The slider or field that the user last pressed or focused. */
+let inUse = null;
+
+/** While one run is being changed, a warning about another would be taken for its own. */
+function isAboutAnotherRun(error, slot) {
+  const own = slot.closest(".run");
+  const changed = inUse?.isConnected && inUse.closest(".run");
+  return error.dataset.source === "warning" && own && changed && own !== changed;
+}
+
+/** Lifts the tray above the control in use, if it would cover that control. */
+function uncoverControl() {
+  const tray = byId("tray");
+  tray.style.translate = "";
+  if (!inUse) return;
+  const cover = tray.getBoundingClientRect();
+  const control = inUse.getBoundingClientRect();
+  if (control.right > cover.left && control.bottom > cover.top && control.top < cover.bottom) {
+    tray.style.translate = `0 ${control.top - cover.bottom}px`;
+  }
+}
+
 /** An error whose place is off the screen or covered waits in the tray, which never is. */
 function keepInSight() {
   for (const [error, slot] of slots) {
@@ -26,13 +49,22 @@ function keepInSight() {
     if (!slot.isConnected || error.contains(document.activeElement) || byId("tray").contains(slot)) continue;
     const { left, right, top, bottom, height } = slot.getBoundingClientRect();
     const isSeen = [top + 2, bottom - 2].every((y) => slot.contains(document.elementFromPoint((left + right) / 2, y)));
-    if (isSeen === slot.contains(error)) continue;
-    slot.style.minHeight = isSeen ? "" : `${height}px`;
-    (isSeen ? slot : byId("notices")).append(error);
+    const staysInPlace = Boolean(isSeen || isAboutAnotherRun(error, slot));
+    if (staysInPlace === slot.contains(error)) continue;
+    slot.style.minHeight = staysInPlace ? "" : `${height}px`;
+    (staysInPlace ? slot : byId("notices")).append(error);
   }
+  uncoverControl();
+}
+
+function noteUse({ target }) {
+  if (byId("tray").contains(target)) return;
+  inUse = target.closest?.(".slider, .field");
+  if (inUse) keepInSight();
 }
 
 for (const type of ["scroll", "resize"]) addEventListener(type, keepInSight, { capture: true, passive: true });
+for (const type of ["pointerdown", "focusin"]) addEventListener(type, noteUse);
 
 /** `source` names what found the error, so that it can clear its own. */
 export function showError(source, place, ...message) {
@@ -76,8 +108,8 @@ export function showProblem(source, problem, { home = "", follower = () => null 
   const given = problem.choices ?? (problem.fix ? [{ meaning: inWords(problem.fix), fix: problem.fix }] : []);
   const choices = given.map(({ meaning, fix, act }) => ({ meaning, act: act ?? follower(fix) }));
   if (choices.length && choices.every(({ act }) => act)) {
-    return showAt(source, problem.errors[0]?.pointer || home, problem.reason, buttons(...choices));
+    return showAt(source, problem.errors[0]?.pointer || home, inPageWords(problem.reason), buttons(...choices));
   }
   const errors = problem.errors.length ? problem.errors : [{ pointer: "", detail: problem.message }];
-  for (const { pointer, detail } of errors) showAt(source, pointer || home, detail);
+  for (const { pointer, detail } of errors) showAt(source, pointer || home, inPageWords(detail));
 }

@@ -1,4 +1,4 @@
-// Entering an API key.
+// Entering and forgetting an API key.
 
 import { checkKey, hasKey, setKey } from "../client/http.js";
 import { byId } from "../dom.js";
@@ -12,6 +12,7 @@ export function setUpKey(retry) {
   function reveal(open) {
     const opening = open && form.hidden;
     form.hidden = !open;
+    byId("forget-key").hidden = !hasKey();
     toggle.setAttribute("aria-expanded", open);
     if (opening) input.focus();
   }
@@ -23,6 +24,7 @@ export function setUpKey(retry) {
   }
 
   toggle.addEventListener("click", () => reveal(form.hidden));
+  byId("forget-key").addEventListener("click", () => setKey(""));
   document.addEventListener("keyneeded", () => complain(hasKey() ? REFUSED : "This service needs an API key."));
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
@@ -31,8 +33,8 @@ export function setUpKey(retry) {
     input.value = "";
     try {
       const keyed = await checkKey(key);
-      setKey(keyed ? key : "");
       if (!keyed) return complain("This service has no API keys, so it needs none.");
+      if (!setKey(key)) return;
     } catch (problem) {
       return complain(problem.status === 401 ? REFUSED : problem.message);
     }

@@ -1,20 +1,21 @@
 // The list of optimizers, and the length and the start that they share.
 
 import { byId } from "../dom.js";
-import { COLOURS, METHODS, withMethod } from "../methods.js";
+import { parseNumbers } from "../format.js";
+import { COLOURS, isOffered, withMethod } from "../methods.js";
 import { setStart, setSteps, state, update } from "../state.js";
 import { field, mount, numberInput, typed } from "./controls.js";
 import { runCard } from "./run-card.js";
 
-const SUGGESTED = ["batch", "momentum", "adam", "sgd", "nesterov", "minibatch", "fista", "coordinate_descent", "saga"];
+const SUGGESTED = ["batch", "momentum", "adam", "sgd", "nesterov", "minibatch", "newton", "fista", "coordinate_descent"];
 
 const cards = new Map();
 let rows;
 
 function add() {
   const slot = [...COLOURS.keys()].find((free) => !cards.has(free));
-  const usable = SUGGESTED.filter((name) => METHODS[name].l1 || !state.model.l1);
-  const method = usable.find((name) => state.runs.every((run) => run.method !== name));
+  const usable = SUGGESTED.filter((name) => isOffered(name, state));
+  const method = usable.find((name) => state.runs.every((run) => run.method !== name)) ?? usable[0];
   const run = withMethod({ slot, method, learning_rate: "auto", scaling: state.runs[0].scaling }, method, rows);
   update({ runs: [...state.runs, run] });
   cards.get(slot).element.querySelector("select").focus();
@@ -22,13 +23,15 @@ function add() {
 
 function remove(slot, click) {
   if (click.detail > 1) return; // The next card's button has moved under the pointer.
-  update({ runs: state.runs.filter((run) => run.slot !== slot) });
+  const view = { ...state.view };
+  if (view.only === slot) view.only = null; // Or the next run in this slot would be singled out.
+  update({ runs: state.runs.filter((run) => run.slot !== slot), view });
   byId("add-run").focus();
 }
 
 function parseStart(text) {
   if (text === "") return null;
-  const values = text.split(/[\s,;]+/).filter(Boolean).map(Number);
+  const values = text.split(";").flatMap(parseNumbers);
   return values.length && values.every(Number.isFinite) ? values : undefined;
 }
 
@@ -44,7 +47,7 @@ const start = typed({
   complaint: "Give one number for each parameter, intercept first, with commas between them.",
 });
 const syncShared = mount(byId("shared"), [
-  field("Steps", numberInput({ get: () => state.steps, set: setSteps }), { pointer: "/optimizers/*/max_steps" }),
+  field("Steps", numberInput({ get: () => state.steps, set: setSteps, step: 1 }), { pointer: "/optimizers/*/max_steps" }),
   field("Start", start, { pointer: "/optimizers/*/initial_parameters", width: "wide" }),
 ]);
 

@@ -4,6 +4,7 @@ import { byId, html, swatch } from "../dom.js";
 import { capitalized, count, counted, number } from "../format.js";
 import { advice } from "../remedies.js";
 import { largest, wholeOptimum } from "../scene.js";
+import { inPageWords } from "../wording.js";
 import { buttons, clearErrors, showAt } from "./errors.js";
 
 const MAX_ROWS = 100;
@@ -20,7 +21,8 @@ function raiseAlarms({ result, runs }) {
     const notice = warnings.find((it) => it.code === code);
     if (!notice) return;
     const { text, act } = advice(notice, run, result.data.rows_used);
-    showAt("warning", pointer, run && swatch(run.colour), text, act && buttons({ meaning: "Apply fix", act }));
+    const about = run && html("strong", {}, swatch(run.colour), `${run.name}: `);
+    showAt("warning", pointer, about, text, act && buttons({ meaning: "Apply fix", act }));
   }
   clearErrors("warning");
   raise(result.warnings, "separable", "/model");
@@ -28,7 +30,9 @@ function raiseAlarms({ result, runs }) {
 }
 
 function describeOptimum({ closed_form: exact, model }) {
-  if (!wholeOptimum(exact)) return ` does not exist. The cost only approaches ${number(exact.cost)}.`;
+  const limit = `The cost only approaches ${number(exact.cost)}.`;
+  if (!exact.parameters) return ` does not exist. ${limit}`;
+  if (!wholeOptimum(exact)) return ` exists for only some of the parameters. ${limit}`;
   const fit = `${model.loss === "squared" ? "" : "pseudo-"}R²`;
   const explains = exact.r_squared == null ? "" : `, with ${fit} = ${number(exact.r_squared, 4)}`;
   return ` reaches the least possible cost, ${number(exact.cost)}${explains}.`;
@@ -38,7 +42,7 @@ function describeColumns({ target, classes, baseline_levels: baselines = {}, col
   const sentences = [
     ...(classes ? [`The fit is the probability that “${target}” is “${classes[1]}”, against “${classes[0]}”.`] : []),
     ...Object.entries(baselines).map(([name, level]) => `The levels of “${name}” are measured from “${level}”.`),
-    ...leftOut.map(({ name, reason }) => `Left out “${name}”: ${reason}.`),
+    ...leftOut.map(({ name, reason }) => `Left out “${name}”: ${inPageWords(reason)}.`),
   ];
   return sentences.length > 0 && html("p", { class: "hint" }, sentences.join(" "));
 }

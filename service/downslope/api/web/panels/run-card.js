@@ -2,13 +2,16 @@
 
 import { html } from "../dom.js";
 import { capitalized, counted, rounded, spaced } from "../format.js";
-import { batchSetting, COLOURS, METHODS, SCALINGS, SCHEDULES, SEARCHES, takes, withMethod } from "../methods.js";
+import { batchSetting, COLOURS, isOffered, METHODS, SCALINGS, SCHEDULES, SEARCHES, takes, withMethod } from "../methods.js";
 import { outcomeOf } from "../scene.js";
 import { replaceRun, runIn, state } from "../state.js";
 import { checkbox, field, mount, numberInput, select } from "./controls.js";
 import { batchSlider, momentumSlider, rateSlider } from "./sliders.js";
 
 const ON_SLIDERS = ["momentum", "batch_size"];
+const NOT_NOISE =
+  "A bowl has no data to sample. These steps take turns among the rows of its Hessian’s square " +
+  "root, so their staircase is not the noise of SGD.";
 const METHOD_NAMES = Object.fromEntries(Object.entries(METHODS).map(([method, { name }]) => [method, name]));
 
 function statusOf(outcome) {
@@ -50,6 +53,7 @@ export function runCard(slot, remove) {
   const ownText = html("span");
   const rejoin = () => replaceRun(slot, ({ max_steps, stop, initial_parameters, ...shared }) => shared);
   const own = html("p", { class: "own hint" }, ownText, html("button", { onclick: rejoin }, "Run with the others"));
+  const notNoise = html("p", { class: "warning" }, NOT_NOISE);
 
   const element = html("div", { class: "run card", role: "group", style: `--colour: ${COLOURS[slot]}` });
   element.append(html("div", { class: "run-head" }, method.element, status, removal));
@@ -67,20 +71,21 @@ export function runCard(slot, remove) {
     momentum,
     batch,
   ]);
-  element.append(html("details", {}, summary, more, settings), own);
+  element.append(html("details", {}, summary, more, settings), own, notNoise);
 
   const schedule = () => inUse("schedule")?.type ?? inUse("schedule") ?? "constant";
   const syncMore = mount(more, [
     field("Scaling", select({ choices: SCALINGS, ...bound("scaling") }), { width: "half" }),
     field("Schedule", select({ choices: SCHEDULES, ...bound("schedule"), get: schedule }), { width: "half" }),
-    field("Seed", numberInput({ ...bound("seed"), get: () => run().seed ?? 0 }), { width: "half" }),
+    field("Seed", numberInput({ ...bound("seed"), get: () => run().seed ?? 0, step: 1 }), { width: "half" }),
     field("Average the iterates", checkbox(bound("average")), { width: "half" }),
   ]);
   ["scaling", "schedule", "seed", "average"].forEach((name, index) => (more.children[index].dataset.field = name));
 
   function settingField([name, schema]) {
-    const { minimum, exclusiveMinimum, maximum, exclusiveMaximum } = schema.anyOf?.[0] ?? schema;
+    const { type, minimum, exclusiveMinimum, maximum, exclusiveMaximum } = schema.anyOf?.[0] ?? schema;
     const range = { min: minimum ?? exclusiveMinimum, max: maximum ?? exclusiveMaximum };
+    if (type === "integer") range.step = 1;
     const hints = { placeholder: String(schema.default ?? "auto"), title: schema.description };
     const input = numberInput({ ...bound(name), get: () => run()[name], ...range, ...hints });
     const control = field(capitalized(spaced(name)), input, { width: "half" });
@@ -102,7 +107,10 @@ export function runCard(slot, remove) {
       place.dataset.pointer = `/optimizers/${position}/${place.dataset.field}`;
     }
     momentum.element.hidden = !takes(run().method, "momentum");
-    batch.element.hidden = !takes(run().method, "batch_size");
+    const isBowl = Boolean(state.dataset.quadratic);
+    const samplesRows = outcome()?.epochs < outcome()?.steps;
+    notNoise.hidden = !(isBowl && samplesRows);
+    batch.element.hidden = !takes(run().method, "batch_size") || (isBowl && !run().batch_size);
     removal.disabled = state.runs.length === 1;
     status.textContent = statusOf(outcome());
     status.classList.toggle("bad", Boolean(outcome()?.unstable));
@@ -110,7 +118,7 @@ export function runCard(slot, remove) {
     ownText.textContent = describeOwn(run());
     own.hidden = !ownText.textContent;
     method.sync();
-    for (const option of method.element.options) option.disabled = state.model.l1 > 0 && !METHODS[option.value].l1;
+    for (const option of method.element.options) option.disabled = !isOffered(option.value, state);
     more.querySelector("[data-field=schedule] select").disabled = run().learning_rate in SEARCHES;
     syncSliders();
     syncMore();

@@ -8,8 +8,8 @@ const NOTCHES_PER_DECADE = 100;
 const BATCH_SIZES = [1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48];
 
 /** `scale()` gives the slider's whole-numbered `min` and `max`, and the maps between a notch and its value. */
-function slider({ label, name, get, set, scale, beside, below }) {
-  const box = numberInput({ get, set, print: (value) => rounded(value, 5), "aria-label": label });
+function slider({ label, name, get, set, scale, beside, below, ...limits }) {
+  const box = numberInput({ get, set, print: (value) => rounded(value, 5), "aria-label": label, ...limits });
   const range = html("input", { type: "range", "aria-label": `${label} slider` });
   let current;
   let held = false;
@@ -72,7 +72,7 @@ export function rateSlider({ get, set, choice, diagnostics }) {
 
 export function momentumSlider({ get, set }) {
   const scale = () => ({ min: 0, max: 99, valueAt: (notch) => notch / 100, notchOf: (value) => 100 * value });
-  return slider({ label: "Momentum γ", name: "momentum", get, set, scale });
+  return slider({ label: "Momentum γ", name: "momentum", get, set, scale, max: 1 });
 }
 
 export function batchSlider({ get, set, rows }) {
@@ -86,5 +86,5 @@ export function batchSlider({ get, set, rows }) {
       notchOf: (value) => sizes.findLastIndex((size) => size <= value),
     };
   }
-  return slider({ label: "Batch size", name: "batch_size", get, set, scale });
+  return slider({ label: "Batch size", name: "batch_size", get, set, scale, step: 1 });
 }

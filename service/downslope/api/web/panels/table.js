@@ -4,6 +4,7 @@ import { call } from "../client/http.js";
 import { byId, html } from "../dom.js";
 import { counted } from "../format.js";
 import { reshape, state } from "../state.js";
+import { inPageWords } from "../wording.js";
 import { checkbox, field, mount, select } from "./controls.js";
 import { clearErrors, showAt } from "./errors.js";
 import { deleteTable } from "./shelf.js";
@@ -15,6 +16,9 @@ let asked = null;
 /** The scene on show. Which columns have too many gaps depends on the target, so only a fit can say. */
 let fitted = null;
 let syncControls = () => {};
+
+/** The fields that hold the answers about numbers such as -9999, and how each is introduced. */
+const ANSWERS = { missing_codes: "Read as missing", real_values: "Read as real values" };
 
 const isNumeric = (column) => column.type !== "text";
 
@@ -32,7 +36,12 @@ export function carriedOver(next) {
   const isChosen = !table || state.dataset.target !== defaultDataset(table).target;
   const target = (isChosen && find(state.dataset.target)) || fresh.target;
   const features = state.dataset.features?.map(find).filter((name) => name && name !== target);
-  return { ...fresh, target, ...(features?.length && { features }) };
+  const dataset = { ...fresh, target, ...(features?.length && { features }) };
+  const applies = (answer) => !answer.includes(":") || after.includes(answer.replace(/:[^:]*$/, ""));
+  for (const field of Object.keys(ANSWERS)) {
+    if (state.dataset[field]) dataset[field] = state.dataset[field].filter(applies);
+  }
+  return dataset;
 }
 
 /** Why a column is no default feature, if it is not. */
@@ -49,9 +58,10 @@ function chosenFeatures() {
 }
 
 function setTarget(target) {
-  const features = state.dataset.features?.filter((name) => name !== target);
+  const { features: before, ...dataset } = state.dataset;
+  const features = before?.filter((name) => name !== target);
   const { positive_class, ...model } = state.model; // It was a class of the old target.
-  reshape({ dataset: { id: table.id, target, ...(features?.length && { features }) }, model });
+  reshape({ dataset: { ...dataset, target, ...(features?.length && { features }) }, model });
 }
 
 function featureBox(column) {
@@ -69,8 +79,25 @@ function featureBox(column) {
   const element = html("label", {}, box.element, name, " ", note);
   function sync() {
     element.hidden = name === state.dataset.target;
-    note.textContent = whyLeftOut(column) ?? type;
+    note.textContent = inPageWords(whyLeftOut(column) ?? type);
     box.sync();
+  }
+  return { element, sync };
+}
+
+/** Lists the answers that were given about codes, with a button that takes them back. */
+function answersNote() {
+  function askAgain() {
+    const { missing_codes, real_values, ...dataset } = state.dataset;
+    reshape({ dataset });
+  }
+  const text = html("span");
+  const element = html("p", { class: "hint" }, text, html("button", { onclick: askAgain }, "Ask again"));
+  function sync() {
+    const given = Object.entries(ANSWERS).filter(([field]) => state.dataset[field]?.length);
+    const sentences = given.map(([field, words]) => `${words}: ${state.dataset[field].join("; ")}. `);
+    text.textContent = sentences.join("");
+    element.hidden = !given.length;
   }
   return { element, sync };
 }
@@ -82,16 +109,19 @@ export function rememberTable(description) {
   const targetField = field("Column to predict", target, { pointer: "/dataset/target", width: "full" });
   const boxes = html("div");
   const syncBoxes = mount(boxes, table.columns.map(featureBox));
+  const answers = answersNote();
   byId("table").replaceChildren(
     html("p", { class: "hint" }, html("strong", {}, table.name ?? "Table"), `: ${counted(table.rows, "row")}.`),
-    ...table.format.notes.map((note) => html("p", { class: "hint" }, note)),
+    ...table.format.notes.map((note) => html("p", { class: "hint" }, inPageWords(note))),
     targetField.element,
     html("fieldset", { "data-pointer": "/dataset/features" }, html("legend", {}, "Features"), boxes),
+    answers.element,
     html("button", { onclick: () => deleteTable(table.id) }, "Delete from the service"),
   );
   syncControls = () => {
     targetField.sync();
     syncBoxes();
+    answers.sync();
   };
 }
 

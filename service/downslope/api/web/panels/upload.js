@@ -6,7 +6,7 @@ import { spaced } from "../format.js";
 import { reshape, state, useData } from "../state.js";
 import { field, mount, numberInput, select, textInput, typed } from "./controls.js";
 import { buttons, clearErrors, showAt, showProblem } from "./errors.js";
-import { shelve } from "./shelf.js";
+import { findTable, shelve } from "./shelf.js";
 import { carriedOver, defaultDataset, rememberTable } from "./table.js";
 
 const CHOICES = {
@@ -22,13 +22,17 @@ let pending = null;
 /** What to do with the file that the user is choosing. */
 let onChosen;
 
-const current = () => pending ?? readings.get(state.dataset.id);
+/** The reading behind the table in use, which the buttons of a fit's error correct. */
+const inUse = () => readings.get(state.dataset.id);
+/** The reading that "How to read the file" and the buttons of a refusal correct. */
+const current = () => pending ?? inUse();
 
 export function syncUpload() {
   // Choosing other data abandons the file, so that a slow upload cannot replace a later choice.
   const { id } = state.dataset;
   if (pending && (id ? id !== pending.before.id : state.dataset !== pending.before)) abandon();
   byId("reading").hidden = !current();
+  byId("reading-name").textContent = current()?.file.name ?? "";
   if (current()) syncOptions();
 }
 
@@ -37,6 +41,11 @@ function abandon() {
   pending = null;
   clearErrors("upload");
   byId("upload-status").textContent = "";
+}
+
+function giveUp() {
+  abandon();
+  syncUpload();
 }
 
 /** With `again`, the table in use is another reading of the same data, and its settings stay. */
@@ -49,14 +58,18 @@ async function upload({ file, options, again }) {
     .flatMap(([name, values]) => [values].flat().map((value) => [name, value]))
     .filter(([, value]) => (value ?? "") !== "");
   const query = new URLSearchParams([["name", file.name], ...given]);
+  query.sort();
   const send = () => call("POST", `datasets?${query}`, { body: file, signal });
   byId("upload-status").textContent = `Reading ${file.name}…`;
-  if (await hasChanged(file)) return signal.aborted || askForFile(file, again);
+  const checksum = await checksumOf(file);
+  if (checksum === null) return signal.aborted || askForFile(file, again);
+  const signature = `${file.size} ${checksum} ${query}`;
+  const findOrSend = async () => (await findTable(signature, signal)) ?? send();
   try {
-    const table = await patiently(send, { signal, ...WHILE_BUSY });
+    const table = await patiently(findOrSend, { signal, ...WHILE_BUSY });
     pending = null;
     readings.set(table.id, { file, options, again: true });
-    shelve(table.id, [file.name, ...given.map(([name, value]) => `${spaced(name)} ${value}`)].join(", "));
+    shelve(table.id, [file.name, ...given.map(([name, value]) => `${spaced(name)} ${value}`)].join(", "), signature);
     const dataset = again ? carriedOver(table) : defaultDataset(table);
     rememberTable(table);
     if (again) reshape({ dataset });
@@ -67,6 +80,7 @@ async function upload({ file, options, again }) {
     if (error.status === 0) complain(error.message, { meaning: "Try again", act: resumeUpload });
     else showProblem("upload", error, { home: "upload", follower: reader });
     byId("reading").open = error.status === 422;
+    if (state.dataset.id) complain(`${file.name} was not read.`, { meaning: "Keep the open table", act: giveUp });
   }
   byId("upload-status").textContent = "";
   byId("source").scrollIntoView({ block: "nearest" });
@@ -74,11 +88,23 @@ async function upload({ file, options, again }) {
 
 const complain = (message, choice) => showAt("upload", "upload", message, buttons(choice));
 
-/** A file that has changed since it was chosen cannot be read in Chromium, and Firefox would send its old length. */
-async function hasChanged(file) {
+/**
+ * Returns the FNV-1a hash of a file, or null if it has changed since it was chosen. Chromium cannot
+ * read such a file, and Firefox would send its old length. The browser's own hashes need HTTPS.
+ */
+async function checksumOf(file) {
   let size = 0;
-  const counter = new WritableStream({ write: (chunk) => void (size += chunk.length) });
-  return file.stream().pipeTo(counter).then(() => size !== file.size, () => true);
+  let hash = 0x811c9dc5;
+  function write(bytes) {
+    size += bytes.length;
+    for (let at = 0; at < bytes.length; at++) hash = Math.imul(hash ^ bytes[at], 0x01000193);
+  }
+  try {
+    await file.stream().pipeTo(new WritableStream({ write }));
+  } catch {
+    return null;
+  }
+  return size === file.size ? hash : null;
 }
 
 /** The options do not carry over, since the lines that they name may have moved. */
@@ -98,17 +124,22 @@ const open = (file) => file && upload({ file, options: {}, again: false });
 /** Sends a file that did not get through, as when the service wanted a key. */
 export const resumeUpload = () => pending && upload(pending);
 
-/** A page that was reloaded, or opened from a link, does not have the file, and asks for it. */
+const amend = (reading, changes) => upload({ ...reading, options: { ...reading.options, ...changes } });
+
+/** Reads the table in use anew. After a reload, or from a link, the page has to ask for its file. */
 export function readAgain(changes) {
-  if (current()) upload({ ...current(), options: { ...current().options, ...changes } });
+  if (inUse()) amend(inUse(), changes);
   else choose((file) => upload({ file, options: changes, again: true }));
 }
 
-export const hasFile = () => Boolean(current());
+/** Asks for the file of a table that the service does not have, and keeps the settings. */
+export const chooseFile = () => choose((file) => upload({ file, options: {}, again: true }));
 
-const reader = (fix) => fix.upload && (() => readAgain(fix.upload));
+export const hasFile = () => Boolean(inUse());
 
-const bound = (name) => ({ get: () => current().options[name], set: (value) => readAgain({ [name]: value }) });
+const reader = (fix) => fix.upload && (() => amend(current(), fix.upload));
+
+const bound = (name) => ({ get: () => current().options[name], set: (value) => amend(current(), { [name]: value }) });
 
 function option(label, name, control) {
   const choices = () => [["", "detect"], ...CHOICES[name].map((choice) => [choice, choice])];
@@ -126,7 +157,7 @@ const syncOptions = mount(byId("reading").querySelector(".fields"), [
   option("Separator", "separator", select),
   option("Decimal mark", "decimal", select),
   option("Date order", "date_order", select),
-  option("Header row", "header_row", numberInput),
+  option("Header row", "header_row", (options) => numberInput({ ...options, step: 1 })),
   option("Sheet", "sheet", textInput),
   option("Encoding", "encoding", textInput),
   listOption("Skip rows", "skip_rows", "as in 7; 12-14", /[;,]/),

@@ -1,8 +1,12 @@
-// Building elements. Strings among the children become text nodes, so nothing here can parse a user's text as markup.
+// Building elements. Strings among the children become text nodes, so nothing here can parse a
+// user's text as markup.
 
 export const byId = (id) => document.getElementById(id);
 
-/** Attributes named `on…` are listeners. Attributes and children that are false, null or undefined are left out. */
+/**
+ * Attributes named `on…` are listeners. Attributes and children that are false, null or undefined
+ * are left out.
+ */
 function fill(node, attributes, children) {
   const isGiven = (value) => value !== false && value != null;
   for (const [name, value] of Object.entries(attributes)) {
@@ -13,7 +17,8 @@ function fill(node, attributes, children) {
   return node;
 }
 
-export const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
+export const html = (tag, attributes = {}, ...children) =>
+  fill(document.createElement(tag), attributes, children);
 
 export const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);

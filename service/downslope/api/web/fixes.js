@@ -1,4 +1,5 @@
-// The changes that the service proposes as data: laying one over a request, and saying what it does.
+// The changes that the service proposes as data: laying one over a request, and saying what it
+// does.
 
 import { capitalized, number, spaced } from "./format.js";
 
@@ -15,16 +16,30 @@ export function laidOver(old, fix) {
 export const leaves = (fix) =>
   Object.entries(fix).flatMap((entry) => (isObject(entry[1]) ? leaves(entry[1]) : [entry]));
 
-const WORDS = { max_steps: "steps", stop: "stop rule", relative_cost_gap: "stopping gap", initial_parameters: "start" };
+const WORDS = {
+  max_steps: "steps",
+  stop: "stop rule",
+  relative_cost_gap: "stopping gap",
+  initial_parameters: "start",
+};
 const called = (name) => WORDS[name] ?? spaced(name);
-const shown = (value) => [value].flat().map((it) => (typeof it === "number" ? number(it, 7) : it)).join(", ");
+const shown = (value) =>
+  [value]
+    .flat()
+    .map((it) => (typeof it === "number" ? number(it, 7) : it))
+    .join(", ");
 
 export const settingInWords = ([name, value]) => `${called(name)} ${shown(value ?? "default")}`;
 
 export function inWords(fix) {
   const changes = leaves(fix);
-  const set = changes.filter(([, value]) => value !== null).map(([name, to]) => `${called(name)} to ${shown(to)}`);
+  const set = changes
+    .filter(([, value]) => value !== null)
+    .map(([name, to]) => `${called(name)} to ${shown(to)}`);
   const reset = changes.filter(([, value]) => value === null).map(([name]) => called(name));
-  const parts = [set.length && `set ${set.join(", ")}`, reset.length && `reset ${reset.join(", ")}`];
+  const parts = [
+    set.length && `set ${set.join(", ")}`,
+    reset.length && `reset ${reset.join(", ")}`,
+  ];
   return capitalized(parts.filter(Boolean).join(", and "));
 }

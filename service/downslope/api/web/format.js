@@ -13,7 +13,11 @@ export function number(value, digits = 4) {
 export const withHyphens = (text) => text.replaceAll("−", "-");
 
 /** Reads numbers that are divided by commas or spaces. What is no number becomes NaN. */
-export const parseNumbers = (text) => withHyphens(text).split(/[\s,]+/).filter(Boolean).map(Number);
+export const parseNumbers = (text) =>
+  withHyphens(text)
+    .split(/[\s,]+/)
+    .filter(Boolean)
+    .map(Number);
 
 export const count = (value) => value.toLocaleString("en-US");
 

@@ -1,5 +1,6 @@
-// The state in a URL's fragment. Anyone can write a link, so a state is rebuilt from it field by field, and nothing
-// unknown is carried over. Whether a number is in range is left to the service, whose errors the page shows.
+// The state in a URL's fragment. Anyone can write a link, so a state is rebuilt from it field by
+// field, and nothing unknown is carried over. Whether a number is in range is left to the service,
+// whose errors the page shows.
 
 import { COST_VIEWS } from "./charts/cost.js";
 import { TIME_AXES } from "./charts/time.js";
@@ -23,7 +24,9 @@ const keyOf = (table) => oneOf(...Object.keys(table));
 const optional = (rule) => (value) => (value == null ? value : rule(value));
 const orElse = (rule, fallback) => (value) => rule(value ?? fallback);
 const list = (rule, least, most) => (value) =>
-  where((items) => Array.isArray(items) && items.length >= least && items.length <= most)(value).map(rule);
+  where((items) => Array.isArray(items) && items.length >= least && items.length <= most)(
+    value,
+  ).map(rule);
 const object = (rules) => (value) => {
   const entries = Object.entries(rules).map(([name, rule]) => [name, rule(value[name])]);
   return Object.fromEntries(entries.filter(([, field]) => field !== undefined));
@@ -42,9 +45,17 @@ const codes = optional(list(text, 0, MAX_PARAMETERS));
 const column = list(number, 1, MAX_POINTS);
 const DATASETS = {
   x: object({ x: either(column, list(column, 1, MAX_POINTS)), y: column, feature_names: names }),
-  synthetic: object({ synthetic: object(numbers("rows", "features", "noise", "condition_number", "seed")) }),
+  synthetic: object({
+    synthetic: object(numbers("rows", "features", "noise", "condition_number", "seed")),
+  }),
   quadratic: object({ quadratic: object({ hessian: list(column, 1, MAX_POINTS) }) }),
-  id: object({ id: where((id) => /^\w{1,64}$/.test(text(id))), target: text, features: names, missing_codes: codes, real_values: codes }),
+  id: object({
+    id: where((id) => /^\w{1,64}$/.test(text(id))),
+    target: text,
+    features: names,
+    missing_codes: codes,
+    real_values: codes,
+  }),
 };
 
 const scheduleName = keyOf(SCHEDULES);
@@ -55,7 +66,10 @@ const run = object({
   scaling: keyOf(SCALINGS),
   ...numbers(...SETTINGS, "max_steps", "seed"),
   schedule: optional(
-    either(scheduleName, object({ type: scheduleName, ...numbers("every", "factor", "decay", "steps", "final") })),
+    either(
+      scheduleName,
+      object({ type: scheduleName, ...numbers("every", "factor", "decay", "steps", "final") }),
+    ),
   ),
   stop: optional(object(numbers("relative_cost_gap"))),
   initial_parameters: oneOf(null, undefined),
@@ -90,9 +104,12 @@ const cleanState = object({
 
 export function toFragment(state) {
   const json = JSON.stringify(state);
-  if (state.preset && json === JSON.stringify(presetState(state.preset))) return `#preset=${state.preset}`;
+  if (state.preset && json === JSON.stringify(presetState(state.preset))) {
+    return `#preset=${state.preset}`;
+  }
   const bytes = Array.from(new TextEncoder().encode(json), (byte) => String.fromCharCode(byte));
-  return `#state=${btoa(bytes.join("")).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "")}`;
+  const base64 = btoa(bytes.join(""));
+  return `#state=${base64.replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "")}`;
 }
 
 /** Null if the fragment holds no valid state. */
@@ -101,7 +118,9 @@ export function fromFragment(fragment) {
   try {
     if (fields.has("preset")) return presetState(keyOf(PRESETS)(fields.get("preset")));
     const bytes = atob(fields.get("state").replaceAll("-", "+").replaceAll("_", "/"));
-    return cleanState(JSON.parse(new TextDecoder().decode(Uint8Array.from(bytes, (byte) => byte.charCodeAt(0)))));
+    return cleanState(
+      JSON.parse(new TextDecoder().decode(Uint8Array.from(bytes, (byte) => byte.charCodeAt(0)))),
+    );
   } catch {
     return null;
   }

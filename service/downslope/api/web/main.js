@@ -1,5 +1,6 @@
-// The loop of the page: a change of state is sent to the service, and its reply becomes the scene that is drawn.
-// The body's `data-status` says where that stands: busy, ready, error, or waiting for the user to start a job.
+// The loop of the page: a change of state is sent to the service, and its reply becomes the scene
+// that is drawn. The body's `data-status` says where that stands: busy, ready, error, or waiting
+// for the user to start a job.
 
 import { followAddress, recordChange } from "./address.js";
 import { drawCharts, redraw, resetView, showStep, syncTools } from "./charts/board.js";
@@ -37,7 +38,10 @@ let requested = null;
 let requestedPair = null;
 /** The state that the address held, which stays the page's until the user changes something. */
 let opening = null;
-/** Why the run on hand may not start as a job: a link alone must not be able to put a service to long work. */
+/**
+ * Why the run on hand may not start as a job: a link alone must not be able to put a service to
+ * long work.
+ */
 let held = null;
 
 const setStatus = (status) => (document.body.dataset.status = status);
@@ -81,7 +85,11 @@ const refresh = latestOnly(async (signal, isNewest) => {
   requestedPair = String(asked.view.pair);
   const watcher = jobWatcher(compareRequest(asked), () => run("The job was cancelled."));
   try {
-    const { result, landscape } = await solve(asked, { signal, mayStartJob: !held, ...watcher }).finally(hideJob);
+    const { result, landscape } = await solve(asked, {
+      signal,
+      mayStartJob: !held,
+      ...watcher,
+    }).finally(hideJob);
     if (signal.aborted) return;
     clearErrors("run");
     present(buildScene(asked, result, landscape));
@@ -129,9 +137,12 @@ const sourceOf = ({ preset, dataset }) => preset ?? dataset.id ?? Object.keys(da
 function openAddress(fragment) {
   const linked = fromFragment(fragment);
   opening = linked ?? presetState(FIRST_EXAMPLE);
-  if (state && sourceOf(state) === sourceOf(opening)) replace(opening); // The zoom and step stay.
+  if (state && sourceOf(state) === sourceOf(opening))
+    replace(opening); // The zoom and step stay.
   else open(opening);
-  if (!linked && fragment) showAt("link", "", "This link is damaged or incomplete, so here is the first example.");
+  if (!linked && fragment) {
+    showAt("link", "", "This link is damaged or incomplete, so here is the first example.");
+  }
 }
 
 setUpExamples((name) => open(presetState(name)));

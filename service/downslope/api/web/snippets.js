@@ -1,5 +1,6 @@
-// A request as a command or a program. Column names are the user's text, so every string is quoted for its language,
-// and written in ASCII, which leaves no control character for a terminal to act on.
+// A request as a command or a program. Column names are the user's text, so every string is quoted
+// for its language, and written in ASCII, which leaves no control character for a terminal to act
+// on.
 
 const KEY_VARIABLE = "DOWNSLOPE_API_KEY";
 const WAIT_SECONDS = 30;
@@ -9,12 +10,17 @@ const hex = (code, length) => code.toString(16).padStart(length, "0");
 /** One top-level field a line, and one optimizer a line. */
 function layOut(body, literal) {
   const value = (field) =>
-    Array.isArray(field) ? `[\n${field.map((item) => `    ${literal(item)}`).join(",\n")}\n  ]` : literal(field);
+    Array.isArray(field)
+      ? `[\n${field.map((item) => `    ${literal(item)}`).join(",\n")}\n  ]`
+      : literal(field);
   const lines = Object.entries(body).map(([name, field]) => `  ${literal(name)}: ${value(field)}`);
   return `{\n${lines.join(",\n")}\n}`;
 }
 
-/** Writes JSON values, given how a language spells a character outside ASCII, and true, false and null. */
+/**
+ * Writes JSON values, given how a language spells a character outside ASCII, and true, false and
+ * null.
+ */
 const literals = (escape, words) =>
   function literal(value) {
     if (typeof value === "string") return JSON.stringify(value).replace(/[^ -~]/gu, escape);
@@ -24,7 +30,10 @@ const literals = (escape, words) =>
     return `{${fields.map(([name, field]) => `${literal(name)}: ${literal(field)}`).join(", ")}}`;
   };
 
-const json = literals((character) => character.replace(/[^]/g, (unit) => `\\u${hex(unit.charCodeAt(0), 4)}`), {});
+const json = literals(
+  (character) => character.replace(/[^]/g, (unit) => `\\u${hex(unit.charCodeAt(0), 4)}`),
+  {},
+);
 const python = literals((character) => `\\U${hex(character.codePointAt(0), 8)}`, {
   true: "True",
   false: "False",
@@ -40,7 +49,8 @@ export function curl({ url, body, keyed, job }) {
   return [
     `(\nsend() { curl -sS --fail-with-body${key} "$@"; }`,
     `reply=$(send ${post}) || { printf '%s\\n' "$reply"; exit 1; }`,
-    `job=${shell(url)}/$(printf %s "$reply" | grep -o '"id":"[0-9a-f]*"' | head -n 1 | cut -d '"' -f 4)`,
+    `job=${shell(url)}/$(printf %s "$reply" | ` +
+      `grep -o '"id":"[0-9a-f]*"' | head -n 1 | cut -d '"' -f 4)`,
     `trap 'send -X DELETE "$job"' EXIT; trap exit INT`,
     `while printf %s "$reply" | grep -Eq '"status":"(queued|running)"'; do`,
     `  reply=$(send "$job" -H 'Prefer: wait=${WAIT_SECONDS}' --retry 8 --retry-connrefused)`,
@@ -50,14 +60,17 @@ export function curl({ url, body, keyed, job }) {
 }
 
 export function httpx({ url, body, keyed, job }) {
-  const headers = keyed ? `headers={"Authorization": f"Bearer {os.environ['${KEY_VARIABLE}']}"}, ` : "";
+  const headers = keyed
+    ? `headers={"Authorization": f"Bearer {os.environ['${KEY_VARIABLE}']}"}, `
+    : "";
   const direct = ["result = client.post(url, json=request).raise_for_status().json()"];
   const polled = [
     "job = client.post(url, json=request).raise_for_status().json()",
     `address = f"{url}/{job['id']}"`,
     "try:",
     '    while job["status"] in ("queued", "running"):',
-    `        job = client.get(address, headers={"Prefer": "wait=${WAIT_SECONDS}"}).raise_for_status().json()`,
+    `        job = client.get(address, headers={"Prefer": "wait=${WAIT_SECONDS}"})` +
+      ".raise_for_status().json()",
     "finally:",
     "    client.delete(address)",
     'if job["status"] != "succeeded":',

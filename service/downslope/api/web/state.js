@@ -1,7 +1,8 @@
 // Everything that the user has chosen, as one JSON value that is replaced on each change.
 //
-// `dataset`, `model` and `validation_fraction` are the API's. Each of `runs` is an API optimizer plus a colour `slot`.
-// `steps` and `start` apply to every run that has no `max_steps` or `initial_parameters` of its own.
+// `dataset`, `model` and `validation_fraction` are the API's. Each of `runs` is an API optimizer
+// plus a colour `slot`. `steps` and `start` apply to every run that has no `max_steps` or
+// `initial_parameters` of its own.
 
 import { firstSettings } from "./methods.js";
 
@@ -36,16 +37,30 @@ export const runIn = (slot) => state.runs.find((run) => run.slot === slot);
 export const replaceRun = (slot, change) =>
   update({ runs: state.runs.map((run) => (run.slot === slot ? change(run) : run)) });
 
-export const setSteps = (steps) => update({ steps, runs: state.runs.map(({ max_steps, stop, ...run }) => run) });
+export const setSteps = (steps) =>
+  update({ steps, runs: state.runs.map(({ max_steps, stop, ...run }) => run) });
 
-export const setStart = (start) => update({ start, runs: state.runs.map(({ initial_parameters, ...run }) => run) });
+export const setStart = (start) =>
+  update({ start, runs: state.runs.map(({ initial_parameters, ...run }) => run) });
 
-/** For changes that give the model other parameters, which the start and the pair on show no longer fit. */
-export const reshape = (changes) => update({ start: null, view: { ...state.view, pair: null }, ...changes });
+/**
+ * For changes that give the model other parameters, which the start and the pair on show no longer
+ * fit.
+ */
+export const reshape = (changes) =>
+  update({ start: null, view: { ...state.view, pair: null }, ...changes });
 
-/** Settings that suited the old data would be arbitrary on the new, so only the methods are kept, each once. */
+/**
+ * Settings that suited the old data would be arbitrary on the new, so only the methods are kept,
+ * each once.
+ */
 export function useData(dataset, rows, scaling) {
   const methods = [...new Set(state.runs.map(({ method }) => method))];
-  const runs = methods.map((method, slot) => ({ slot, method, scaling, ...firstSettings(method, rows) }));
+  const runs = methods.map((method, slot) => ({
+    slot,
+    method,
+    scaling,
+    ...firstSettings(method, rows),
+  }));
   replace({ ...BLANK, dataset, runs });
 }

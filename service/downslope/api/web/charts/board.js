@@ -24,7 +24,12 @@ const charts = [
 ];
 
 const viewSelect = (label, name, choices) =>
-  select({ choices, get: () => state.view[name], set: (value) => updateView({ [name]: value }), "aria-label": label });
+  select({
+    choices,
+    get: () => state.view[name],
+    set: (value) => updateView({ [name]: value }),
+    "aria-label": label,
+  });
 
 function toolButton(label, text, action) {
   function onclick() {
@@ -37,7 +42,10 @@ function toolButton(label, text, action) {
 /** Gives one chart the width of the page, or takes it back. */
 function toggleEnlarged(chosen) {
   for (const figure of byId("charts").children) {
-    const enlarged = figure.classList.toggle("enlarged", figure === chosen && !figure.matches(".enlarged"));
+    const enlarged = figure.classList.toggle(
+      "enlarged",
+      figure === chosen && !figure.matches(".enlarged"),
+    );
     figure.querySelector("figcaption > button").setAttribute("aria-pressed", enlarged);
   }
 }
@@ -60,7 +68,8 @@ function pairSelect(label, at) {
     const pair = chosen().with(at, Number(value));
     updateView({ pair: pair[0] === pair[1] ? chosen().toReversed() : pair });
   }
-  const choices = () => scene?.result.parameter_names.map((name, index) => [index, shortened(name, 40)]) ?? [];
+  const choices = () =>
+    scene?.result.parameter_names.map((name, index) => [index, shortened(name, 40)]) ?? [];
   return select({ choices, get: () => chosen()?.[at], set, "aria-label": label, title: label });
 }
 
@@ -68,8 +77,14 @@ const tools = [
   mount(partOf("landscape", ".tools"), [
     viewSelect("Landscape view", "landscape", { contour: "contours", surface: "3-D surface" }),
   ]),
-  mount(partOf("cost", ".tools"), [viewSelect("Cost view", "cost", COST_VIEWS), viewSelect("Time", "axis", TIME_AXES)]),
-  mount(partOf("parameters", ".tools"), [pairSelect("First parameter", 0), pairSelect("Second parameter", 1)]),
+  mount(partOf("cost", ".tools"), [
+    viewSelect("Cost view", "cost", COST_VIEWS),
+    viewSelect("Time", "axis", TIME_AXES),
+  ]),
+  mount(partOf("parameters", ".tools"), [
+    pairSelect("First parameter", 0),
+    pairSelect("Second parameter", 1),
+  ]),
 ];
 
 export function syncTools() {
@@ -87,7 +102,9 @@ export function drawCharts(next) {
   scene = next;
   syncTools();
   const only = scene.layers.filter((run) => run.slot === state.view.only);
-  for (const chart of charts) chart.draw(only.length ? { ...scene, layers: only } : scene, state.view);
+  for (const chart of charts) {
+    chart.draw(only.length ? { ...scene, layers: only } : scene, state.view);
+  }
 }
 
 export function redraw() {

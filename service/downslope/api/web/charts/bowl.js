@@ -1,5 +1,6 @@
-// A quadratic cost over two parameters. The service's 3×3 grid about the optimum gives it exactly, and its
-// contours are ellipses. Drawing those keeps a ravine sharp however thin it is, where a grid would break it into beads.
+// A quadratic cost over two parameters. The service's 3×3 grid about the optimum gives it exactly,
+// and its contours are ellipses. Drawing those keeps a ravine sharp however thin it is, where a
+// grid would break it into beads.
 
 import { largest } from "../scene.js";
 import { evenly } from "./plot.js";
@@ -25,7 +26,10 @@ export class Bowl {
     return [this.a, this.c].map((curvature, at) => Math.sqrt(curvature) / this.units[at]);
   }
 
-  /** The principal axes in a view scaled to a unit square: the curvature along each, and the way back. */
+  /**
+   * The principal axes in a view scaled to a unit square: the curvature along each, and the way
+   * back.
+   */
   #principal(ranges) {
     const spans = ranges.map(([low, high]) => high - low);
     const [p, q] = spans.map((span, at) => span / this.units[at]);

@@ -31,22 +31,45 @@ function ellipses({ terrain: bowl, ranges, scene }) {
     return outline(bowl.contour(highest * share ** SPACING, ranges), style);
   });
   const valley = !scene.result.closed_form.unique && bowl.valley(ranges);
-  if (valley) traces.push(outline(valley, { line: { color: "black", width: 1.2, dash: "5px,4px" } }));
+  if (valley) {
+    traces.push(outline(valley, { line: { color: "black", width: 1.2, dash: "5px,4px" } }));
+  }
   return traces;
 }
 
-/** Each `z` is a root of the gap, so that evenly spaced levels of it crowd towards the optimum as the ellipses do. */
+/**
+ * Each `z` is a root of the gap, so that evenly spaced levels of it crowd towards the optimum as
+ * the ellipses do.
+ */
 function levelSets({ terrain: grid }) {
   const highest = grid.highestGap() || 1;
   const z = grid.cost.map((row) => row.map((cost) => Math.sqrt((cost - grid.least) / highest)));
   const contours = { start: 1 / LEVELS, end: 1, size: 1 / LEVELS };
-  const style = { colorscale: [0, 1].map((share) => [share, shade(share)]), showscale: false, hoverinfo: "skip" };
-  return [{ type: "contour", x: grid.axes[0], y: grid.axes[1], z, contours, line: { ...LINE, smoothing: 0 }, ...style }];
+  const style = {
+    colorscale: [0, 1].map((share) => [share, shade(share)]),
+    showscale: false,
+    hoverinfo: "skip",
+  };
+  return [
+    {
+      type: "contour",
+      x: grid.axes[0],
+      y: grid.axes[1],
+      z,
+      contours,
+      line: { ...LINE, smoothing: 0 },
+      ...style,
+    },
+  ];
 }
 
 function figure(view) {
   // Lasso's corners lie on the axes.
-  const zero = { zeroline: view.scene.result.model.l1 > 0, zerolinecolor: GREY, zerolinelayer: "above traces" };
+  const zero = {
+    zeroline: view.scene.result.model.l1 > 0,
+    zerolinecolor: GREY,
+    zerolinelayer: "above traces",
+  };
   const style = { showgrid: false, ticks: "outside", constrain: "domain", ...zero };
   const [xaxis, yaxis] = view.ranges.map((range, at) => axis(view.titles[at], [...range], style));
   if (view.equal) yaxis.scaleanchor = "x";
@@ -65,7 +88,8 @@ export function contourChart(container) {
 
   plot.onClick((point) => {
     const { scene, ranges } = view;
-    // The point clicked lies in the slice on show, so the other parameters start where it passes through.
+    // The point clicked lies in the slice on show, so the other parameters start where it passes
+    // through.
     const start = [...scene.landscape.through];
     scene.pair.forEach((j, at) => (start[j] = snapped(point[at], ranges[at])));
     setStart(start);
@@ -78,7 +102,12 @@ export function contourChart(container) {
 
   function showStep(step) {
     const area = plot.area();
-    const runs = view.scene.layers.map((run, at) => ({ ...run, path: view.paths[at], halo: view.halos[at], index: stateAt(run, step) }));
+    const runs = view.scene.layers.map((run, at) => ({
+      ...run,
+      path: view.paths[at],
+      halo: view.halos[at],
+      index: stateAt(run, step),
+    }));
     const trails = runs.map(({ path, index, colour, halo }) => {
       const done = path.slice(0, index + 1);
       return [
@@ -87,10 +116,18 @@ export function contourChart(container) {
         path.length <= MOST_DOTS && area.dots(done, colour, 4.5 + halo),
       ];
     });
-    const starts = runs.map(({ path }) => [area.dots([path[0]], "black", 10), area.dots([path[0]], "white", 6)]);
-    const markers = runs.map((run) => run.index < run.path.length && area.marker(run.path[run.index], run.colour, run.halo));
+    const starts = runs.map(({ path }) => [
+      area.dots([path[0]], "black", 10),
+      area.dots([path[0]], "white", 6),
+    ]);
+    const markers = runs.map(
+      (run) =>
+        run.index < run.path.length && area.marker(run.path[run.index], run.colour, run.halo),
+    );
     const transform = view.optimum && `translate(${area.pixel(view.optimum)})`;
-    const star = transform && svg("path", { class: "optimum", d: STAR, transform, fill: "black", stroke: "white" });
+    const star =
+      transform &&
+      svg("path", { class: "optimum", d: STAR, transform, fill: "black", stroke: "white" });
     plot.layer.replaceChildren(area.holding(trails, starts, markers, star));
   }
 

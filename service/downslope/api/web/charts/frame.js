@@ -27,7 +27,10 @@ export function frame(extent, centre, landscape) {
   const { steepness, units } = new Bowl(landscape); // Rough unless the cost is quadratic.
   let ranges = extent.map(([low, high], at) => {
     const span = high - low;
-    return [Math.min(low - 0.1 * span, centre[at] - 0.4 * span), Math.max(high + 0.1 * span, centre[at] + 0.4 * span)];
+    return [
+      Math.min(low - 0.1 * span, centre[at] - 0.4 * span),
+      Math.max(high + 0.1 * span, centre[at] + 0.4 * span),
+    ];
   });
   const isStill = ranges.every((range, at) => spanOf(range) <= 1e-9 * units[at]);
   if (isStill) ranges = ranges.map((range, at) => widened(range, 2 * units[at]));
@@ -49,7 +52,10 @@ export function frame(extent, centre, landscape) {
   return { equal, fill };
 }
 
-/** The last view is kept while it still suits, so that the picture holds still under a slider or a click. */
+/**
+ * The last view is kept while it still suits, so that the picture holds still under a slider or a
+ * click.
+ */
 export function suits(view, needed) {
   const holds = view.every(([low, high], at) => low <= needed[at][0] && needed[at][1] <= high);
   return holds && view.some((range, at) => spanOf(range) < 12 * spanOf(needed[at]));

@@ -1,4 +1,5 @@
-// The cost over two parameters where it is not quadratic: the service's grid of it, asked for anew for each view.
+// The cost over two parameters where it is not quadratic: the service's grid of it, asked for anew
+// for each view.
 
 import { call, patiently, Problem, WHILE_BUSY } from "../client/http.js";
 import { latestOnly } from "../client/latest.js";
@@ -31,13 +32,19 @@ export class Grid {
   }
 }
 
-/** Gives a function from a view to its latest `{grid}` or `{problem}`, which calls `redraw` when a newer one is in. */
+/**
+ * Gives a function from a view to its latest `{grid}` or `{problem}`, which calls `redraw` when a
+ * newer one is in.
+ */
 export function gridSource(figure, redraw) {
   let json;
   let latest = {};
   const load = latestOnly(async (signal, isNewest) => {
     try {
-      const reply = await patiently(() => call("POST", "landscape", { json, signal }), { signal, ...WHILE_BUSY });
+      const reply = await patiently(() => call("POST", "landscape", { json, signal }), {
+        signal,
+        ...WHILE_BUSY,
+      });
       latest = { grid: new Grid(reply) };
     } catch (problem) {
       if (signal.aborted) return;
@@ -51,10 +58,17 @@ export function gridSource(figure, redraw) {
   return (scene, ranges) => {
     const affordable = Math.round(Math.sqrt(ROW_VISITS / scene.result.data.rows_used));
     const resolution = Math.max(FEWEST_POINTS, Math.min(MOST_POINTS, affordable));
-    const request = { ...landscapeRequest(scene.state), parameters: scene.pair, ranges, resolution, sample: 0 };
+    const request = {
+      ...landscapeRequest(scene.state),
+      parameters: scene.pair,
+      ranges,
+      resolution,
+      sample: 0,
+    };
     if (JSON.stringify(request) !== JSON.stringify(json)) {
       // An older grid stays on show while a point is dragged, but not for other data or other axes.
-      const kind = (it) => JSON.stringify([it?.model.loss, it?.parameters, it?.dataset.id, it?.dataset.feature_names]);
+      const kind = (it) =>
+        JSON.stringify([it?.model.loss, it?.parameters, it?.dataset.id, it?.dataset.feature_names]);
       if (kind(request) !== kind(json)) latest = {};
       json = request;
       figure.setAttribute("aria-busy", "true");

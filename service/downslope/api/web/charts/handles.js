@@ -1,5 +1,6 @@
-// Editing the points of the fit chart, by pointer or by keyboard. Each point has an invisible button over it.
-// With one feature a point is at (x, y). With two it is at its features, and y is its class.
+// Editing the points of the fit chart, by pointer or by keyboard. Each point has an invisible
+// button over it. With one feature a point is at (x, y). With two it is at its features, and y is
+// its class.
 
 import { html } from "../dom.js";
 import { keepingHeldOut } from "../held-out.js";
@@ -13,7 +14,8 @@ const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowDown: [0, -1], Arr
 const ARROW_SHARE = 0.02;
 /** A pointer that has moved less than this is clicking, and not yet dragging. */
 const DRAG_PIXELS = 4;
-const KEYS = "Arrows move it, Page Up and Page Down choose another, Enter adds one, Delete removes it.";
+const KEYS =
+  "Arrows move it, Page Up and Page Down choose another, Enter adds one, Delete removes it.";
 /** The nearest y that a loss can take. */
 const TARGETS = { logistic: (y) => Number(y > 0.5), poisson: (y) => Math.max(0, Math.round(y)) };
 
@@ -21,7 +23,10 @@ const points = () => state.dataset.x.map((x, index) => ({ x, y: state.dataset.y[
 const placeOf = ({ x, y }) => (Array.isArray(x) ? x : [x, y]);
 
 function setPoints(list, more) {
-  update({ dataset: { ...state.dataset, x: list.map(({ x }) => x), y: list.map(({ y }) => y) }, ...more });
+  update({
+    dataset: { ...state.dataset, x: list.map(({ x }) => x), y: list.map(({ y }) => y) },
+    ...more,
+  });
 }
 
 /** `redraw` is called when a drag ends, since the axes hold still until then. */
@@ -39,7 +44,9 @@ export function pointHandles(plot, redraw) {
   function moved(index, place) {
     const { x, y } = points()[index];
     const [across, up] = place.map((value, at) => snapped(value, ranges[at]));
-    return Array.isArray(x) ? { x: [across, up], y } : { x: across, y: TARGETS[state.model.loss]?.(up) ?? up };
+    return Array.isArray(x)
+      ? { x: [across, up], y }
+      : { x: across, y: TARGETS[state.model.loss]?.(up) ?? up };
   }
 
   function move(index, to) {
@@ -54,11 +61,17 @@ export function pointHandles(plot, redraw) {
     const edit = (list) => list.toSpliced(index, removed, ...added);
     clearErrors("points");
     layer.querySelector(".tapped")?.classList.remove("tapped"); // Its button may get another point.
-    if (size > MAX_POINTS) return showAt("points", "", `For more than ${MAX_POINTS} points, open a file.`);
+    if (size > MAX_POINTS) {
+      return showAt("points", "", `For more than ${MAX_POINTS} points, open a file.`);
+    }
     if (size < FEWEST_POINTS) return;
     try {
-      const after = share ? await keepingHeldOut(points(), share, edit) : { points: edit(points()), fraction: 0 };
-      if (state.dataset === dataset) setPoints(after.points, { validation_fraction: after.fraction });
+      const after = share
+        ? await keepingHeldOut(points(), share, edit)
+        : { points: edit(points()), fraction: 0 };
+      if (state.dataset === dataset) {
+        setPoints(after.points, { validation_fraction: after.fraction });
+      }
     } catch (problem) {
       showProblem("points", problem);
     }
@@ -77,13 +90,17 @@ export function pointHandles(plot, redraw) {
   async function onKey(event, index) {
     const shifted = (direction) =>
       placeOf(points()[index]).map((value, at) => {
-        const isWhole = at === 1 && state.model.loss in TARGETS && !Array.isArray(state.dataset.x[0]);
-        return value + direction[at] * (isWhole ? 1 : ARROW_SHARE * (ranges[at][1] - ranges[at][0]));
+        const isWhole =
+          at === 1 && state.model.loss in TARGETS && !Array.isArray(state.dataset.x[0]);
+        return (
+          value + direction[at] * (isWhole ? 1 : ARROW_SHARE * (ranges[at][1] - ranges[at][0]))
+        );
       });
     let edit;
     if (event.key in ARROWS) move(index, shifted(ARROWS[event.key]));
-    else if (event.key === "PageUp" || event.key === "PageDown") index += event.key === "PageUp" ? -1 : 1;
-    else if (event.key === "Enter") edit = splice(index + 1, 0, moved(index, shifted([1, 0])));
+    else if (event.key === "PageUp" || event.key === "PageDown") {
+      index += event.key === "PageUp" ? -1 : 1;
+    } else if (event.key === "Enter") edit = splice(index + 1, 0, moved(index, shifted([1, 0])));
     else if (event.key === "Delete" || event.key === "Backspace") edit = splice(index, 1);
     else return;
     event.preventDefault();
@@ -94,7 +111,10 @@ export function pointHandles(plot, redraw) {
   }
 
   const handle = (index) =>
-    html("button", { "aria-description": KEYS, onkeydown: (event) => isEditable() && onKey(event, index) });
+    html("button", {
+      "aria-description": KEYS,
+      onkeydown: (event) => isEditable() && onKey(event, index),
+    });
 
   /** `current` is the chart's two ranges, or null if its data cannot be edited. */
   function place(current) {

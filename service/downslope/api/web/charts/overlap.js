@@ -17,7 +17,10 @@ function visibleSegments(points, ranges, size) {
     ranges.map(([low, high], at) => ((point[at] - low) / (high - low) - 0.5) * size[at]);
   const pixels = points.map(toPixel);
   const reach = size.map((length) => length / 2);
-  return pixels.slice(1).map((pixel, index) => clipped(pixels[index], pixel, reach)).filter(Boolean);
+  return pixels
+    .slice(1)
+    .map((pixel, index) => clipped(pixels[index], pixel, reach))
+    .filter(Boolean);
 }
 
 /** Returns points that are evenly spaced along some segments. */

@@ -37,8 +37,7 @@ export function parametersChart(container) {
     const { parameter_names: names, closed_form: exact } = scene.result;
     const cut = scene.runs.some((run) => run.drawnStates < run.history.step.length);
     plot.hint.textContent =
-      caption(scene) +
-      (cut ? " A run that leaves for good is cut short." : "");
+      caption(scene) + (cut ? " A run that leaves for good is cut short." : "");
     plot.draw([scene, view.axis], () => {
       const stacked = scene.pair.length > 1;
       const layout = { xaxis: { ...time.layout, anchor: stacked ? "y2" : "y" }, annotations: [] };
@@ -49,13 +48,19 @@ export function parametersChart(container) {
         const range = rangeOf([...best, ...framed], 0.1);
         layout[`yaxis${suffix(row)}`] = axis("", range, { domain, nticks: 4 });
         layout.annotations.push(heading(plain(names[j]), domain[1]));
-        const valuesOf = (run) => run.history.parameters.slice(0, run.drawnStates).map((values) => values[j]);
+        const valuesOf = (run) =>
+          run.history.parameters.slice(0, run.drawnStates).map((values) => values[j]);
         const [width, height] = plot.room();
         halos[row] = time.halos(valuesOf, range, [width, height * (domain[1] - domain[0])]);
         const curves = scene.layers.map((run, at) =>
-          time.curve(run, valuesOf(run), run.drawnStates, plain(names[j]), { halo: halos[row][at] }),
+          time.curve(run, valuesOf(run), run.drawnStates, plain(names[j]), {
+            halo: halos[row][at],
+          }),
         );
-        return [...curves, ...best.map(time.level)].map((trace) => ({ ...trace, yaxis: `y${suffix(row)}` }));
+        return [...curves, ...best.map(time.level)].map((trace) => ({
+          ...trace,
+          yaxis: `y${suffix(row)}`,
+        }));
       });
       return { traces, layout };
     });
@@ -63,7 +68,8 @@ export function parametersChart(container) {
 
   function showStep(step) {
     const cursors = scene.pair.map((j, row) => {
-      const valueOf = (run, index) => (index < run.drawnStates ? run.history.parameters[index][j] : undefined);
+      const valueOf = (run, index) =>
+        index < run.drawnStates ? run.history.parameters[index][j] : undefined;
       return time.cursor(plot.area(`yaxis${suffix(row)}`), step, valueOf, halos[row]);
     });
     plot.layer.replaceChildren(...cursors);

@@ -1,5 +1,5 @@
-// A chart in two layers. Plotly draws what stays put while the steps play, and is the slow one; an SVG layer on top
-// draws what moves.
+// A chart in two layers. Plotly draws what stays put while the steps play, and is the slow one; an
+// SVG layer on top draws what moves.
 
 import { svg } from "../dom.js";
 import { shortened } from "../format.js";
@@ -32,7 +32,10 @@ export const axis = (title, range, more = {}) => ({
   ...more,
 });
 
-/** What makes an axis logarithmic, with at most so many ticks. Left to itself, Plotly labels 0.09 as "9". */
+/**
+ * What makes an axis logarithmic, with at most so many ticks. Left to itself, Plotly labels 0.09 as
+ * "9".
+ */
 export const logTicks = (decades, most) => ({
   type: "log",
   minexponent: 3,
@@ -61,12 +64,19 @@ export class Plot {
     this.hint = container.closest("figure").querySelector(".hint");
   }
 
-  /** Calls `build` for `{traces, layout}` and draws them, unless `inputs` and the size are those of last time. */
+  /**
+   * Calls `build` for `{traces, layout}` and draws them, unless `inputs` and the size are those of
+   * last time.
+   */
   draw(inputs, build) {
     this.container.classList.remove("empty");
     const { clientWidth: width, clientHeight: height } = this.container;
     const key = [...inputs, width, height];
-    if (key.length === this.#drawn?.length && key.every((input, index) => input === this.#drawn[index])) return;
+    if (
+      key.length === this.#drawn?.length &&
+      key.every((input, index) => input === this.#drawn[index])
+    )
+      return;
     this.#drawn = key;
     const { traces, layout } = build();
     const shared = {
@@ -85,7 +95,9 @@ export class Plot {
   /** About how many pixels the axes get. */
   room() {
     const { clientWidth: width, clientHeight: height } = this.container;
-    return [width - MARGIN.l - MARGIN.r, height - MARGIN.t - MARGIN.b - 12].map((length) => Math.max(1, length));
+    return [width - MARGIN.l - MARGIN.r, height - MARGIN.t - MARGIN.b - 12].map((length) =>
+      Math.max(1, length),
+    );
   }
 
   /** In place of a picture that cannot be drawn. */
@@ -99,7 +111,10 @@ export class Plot {
     return new Area(layout.xaxis, layout[yAxis]);
   }
 
-  /** Gives the data clicked, once a press. Plotly makes a click of its own, and the browser's may arrive as well. */
+  /**
+   * Gives the data clicked, once a press. Plotly makes a click of its own, and the browser's may
+   * arrive as well.
+   */
   onClick(listener) {
     let pressed = false;
     this.container.addEventListener("pointerdown", () => (pressed = true), { capture: true });

@@ -1,14 +1,22 @@
-// The cost as a bowl in three dimensions, with each run's path on it and the path's shadow on the floor.
+// The cost as a bowl in three dimensions, with each run's path on it and the path's shadow on the
+// floor.
 
 import { stateAt } from "../scene.js";
 import { evenly, Plot } from "./plot.js";
 
 const RESOLUTION = 41;
-/** The pieces that a step is cut into, so that it lies on the surface instead of cutting across the bowl. */
+/**
+ * The pieces that a step is cut into, so that it lies on the surface instead of cutting across the
+ * bowl.
+ */
 const PIECES = 6;
 /** About how large the square under the bowl is drawn. */
 const FLOOR_PIXELS = [250, 250];
-const SHADES = [[0, "#f4f7fa"], [0.2, "#c9d4e0"], [1, "#6f8499"]];
+const SHADES = [
+  [0, "#f4f7fa"],
+  [0.2, "#c9d4e0"],
+  [1, "#6f8499"],
+];
 const CAMERA = { eye: { x: 1.1, y: -1.45, z: 0.95 }, center: { x: 0, y: 0, z: -0.24 } };
 
 const axis = (text, range) => ({
@@ -28,8 +36,11 @@ function hasWebGl() {
 }
 
 function subdivided(path) {
-  const between = (from, to) => evenly([0, 1], PIECES + 1).map((t) => from.map((it, at) => it + t * (to[at] - it)));
-  return path.flatMap((point, index) => (index ? between(path[index - 1], point).slice(1) : [point]));
+  const between = (from, to) =>
+    evenly([0, 1], PIECES + 1).map((t) => from.map((it, at) => it + t * (to[at] - it)));
+  return path.flatMap((point, index) =>
+    index ? between(path[index - 1], point).slice(1) : [point],
+  );
 }
 
 export function surfaceChart(container) {
@@ -39,7 +50,9 @@ export function surfaceChart(container) {
   function draw(next) {
     view = next;
     available ??= hasWebGl();
-    if (!available) return plot.explain("The surface needs WebGL, which this browser does not offer.");
+    if (!available) {
+      return plot.explain("The surface needs WebGL, which this browser does not offer.");
+    }
     const { terrain, ranges, titles } = view;
     const [x, y] = ranges.map((range) => evenly(range, RESOLUTION));
     const height = terrain.highestGap(ranges) || 1;
@@ -57,9 +70,16 @@ export function surfaceChart(container) {
       contours: {
         x: { highlight: false },
         y: { highlight: false },
-        z: { show: true, color: "#7d8b9a", start: terrain.least, end: terrain.least + height, size: height / 14 },
+        z: {
+          show: true,
+          color: "#7d8b9a",
+          start: terrain.least,
+          end: terrain.least + height,
+          size: height / 14,
+        },
       },
-      hovertemplate: `${titles[0]} %{x:.4~g}<br>${titles[1]} %{y:.4~g}<br>cost %{z:.4~g}<extra></extra>`,
+      hovertemplate:
+        `${titles[0]} %{x:.4~g}<br>${titles[1]} %{y:.4~g}<br>` + "cost %{z:.4~g}<extra></extra>",
     };
     // The floor is lowered to show the shadows, and has no ticks, since no cost is that low.
     const tickvals = [terrain.least, terrain.least + height];
@@ -69,7 +89,11 @@ export function surfaceChart(container) {
       scene: {
         xaxis: axis(titles[0], ranges[0]),
         yaxis: axis(titles[1], ranges[1]),
-        zaxis: { ...axis("cost", [floor - lift, terrain.least + height]), tickvals, tickformat: ".4~g" },
+        zaxis: {
+          ...axis("cost", [floor - lift, terrain.least + height]),
+          tickvals,
+          tickformat: ".4~g",
+        },
         aspectratio: { x: 1.15, y: 1.15, z: 0.75 },
         camera: layout?.scene.camera ?? CAMERA,
         dragmode: "turntable",
@@ -79,7 +103,8 @@ export function surfaceChart(container) {
 
   /** Points outside the view leave a gap. */
   function trace(points, heightOf, style) {
-    const inView = (point) => point.every((value, at) => view.ranges[at][0] <= value && value <= view.ranges[at][1]);
+    const inView = (point) =>
+      point.every((value, at) => view.ranges[at][0] <= value && value <= view.ranges[at][1]);
     const column = (read) => points.map((point) => (inView(point) ? read(point) : null));
     const [x, y, z] = [([u]) => u, ([, v]) => v, heightOf].map(column);
     return { type: "scatter3d", x, y, z, hoverinfo: "skip", ...style };
@@ -96,14 +121,27 @@ export function surfaceChart(container) {
         const path = subdivided(paths[at].slice(0, index + 1));
         return [
           trace(path, () => floor, { mode: "lines", line: { color: run.colour, width: 2 } }),
-          trace(path, onSurface, { mode: "lines", line: { color: run.colour, width: 6 + 2 * view.halos[at] } }),
+          trace(path, onSurface, {
+            mode: "lines",
+            line: { color: run.colour, width: 6 + 2 * view.halos[at] },
+          }),
           trace(paths[at].slice(index, index + 1), onSurface, marker(run.colour, 5, "circle")),
         ];
       });
-      const optimum = trace(view.optimum ? [view.optimum] : [], onSurface, marker("black", 4, "diamond"));
+      const optimum = trace(
+        view.optimum ? [view.optimum] : [],
+        onSurface,
+        marker("black", 4, "diamond"),
+      );
       return { traces: [surface, ...runs, optimum], layout };
     });
   }
 
-  return { plot, draw, showStep, caption: () => "Drag to turn the bowl.", room: () => FLOOR_PIXELS };
+  return {
+    plot,
+    draw,
+    showStep,
+    caption: () => "Drag to turn the bowl.",
+    room: () => FLOOR_PIXELS,
+  };
 }

@@ -38,7 +38,9 @@ export function timeAxis(scene, choice) {
     halos(heightsOf, heights, size) {
       const lines = scene.layers.map((run) => {
         const places = timesOf(run).map((time) => (log ? Math.log10(time) : time));
-        return heightsOf(run).map((height, index) => [places[index], height]).slice(first);
+        return heightsOf(run)
+          .map((height, index) => [places[index], height])
+          .slice(first);
       });
       return halos(lines, [range, heights], size);
     },
@@ -61,12 +63,17 @@ export function timeAxis(scene, choice) {
       hoverinfo: "skip",
     }),
 
-    /** The marks for a step. `valueOf(run, index)` gives a run's height, or undefined where it is not drawn. */
+    /**
+     * The marks for a step. `valueOf(run, index)` gives a run's height, or undefined where it is
+     * not drawn.
+     */
     cursor(area, step, valueOf, halos) {
       const markers = scene.layers.map((run, at) => {
         const index = stateAt(run, step);
         const value = valueOf(run, index);
-        return value !== undefined && area.marker([timesOf(run)[index], value], run.colour, halos[at]);
+        return (
+          value !== undefined && area.marker([timesOf(run)[index], value], run.colour, halos[at])
+        );
       });
       const upright = [0, area.height].map((top) => [step, area.yAxis.p2c(top)]);
       return area.holding(column === "step" && area.line(upright, GREY, 1), markers);

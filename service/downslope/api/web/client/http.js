@@ -40,18 +40,28 @@ export async function call(method, path, { json, body, headers = {}, ...options 
     if (response.ok) return response.status === 204 ? null : await response.json();
     const fromService = response.headers.get("Content-Type") === "application/problem+json";
     const { status } = response;
-    const problem = fromService ? await response.json() : { status, detail: `The server answered ${status}.` };
+    const problem = fromService
+      ? await response.json()
+      : { status, detail: `The server answered ${status}.` };
     throw new Problem(problem, Number(response.headers.get("Retry-After")));
   } catch (error) {
     if (error instanceof Problem || options.signal?.aborted) throw error;
-    throw new Problem({ status: 0, detail: "The service did not answer. Check that it is running." });
+    throw new Problem({
+      status: 0,
+      detail: "The service did not answer. Check that it is running.",
+    });
   }
 }
 
-/** Whether the service has API keys: without any, it refuses to list tables. A wrong key throws a 401. */
+/**
+ * Whether the service has API keys: without any, it refuses to list tables. A wrong key throws a
+ * 401.
+ */
 export async function checkKey(candidate = key) {
   try {
-    return Boolean(await call("GET", "datasets?limit=1", { headers: { Authorization: `Bearer ${candidate}` } }));
+    return Boolean(
+      await call("GET", "datasets?limit=1", { headers: { Authorization: `Bearer ${candidate}` } }),
+    );
   } catch (problem) {
     if (problem.status === 403) return false;
     throw problem;

@@ -1,11 +1,15 @@
 // Runs a task for each change, one at a time, so that a late reply can never overwrite a newer one.
 //
-// While a slider is dragged, changes come faster than replies. Aborting on each would show nothing until it stops, so
-// a running task gets a moment to finish, and then only the newest change is run.
+// While a slider is dragged, changes come faster than replies. Aborting on each would show nothing
+// until it stops, so a running task gets a moment to finish, and then only the newest change is
+// run.
 
 const GRACE_MS = 250;
 
-/** `task(signal, isNewest)` must settle soon after its signal is aborted, and show nothing from then on. */
+/**
+ * `task(signal, isNewest)` must settle soon after its signal is aborted, and show nothing from then
+ * on.
+ */
 export function latestOnly(task) {
   let running = null;
   let superseded = false;

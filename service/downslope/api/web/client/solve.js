@@ -1,4 +1,5 @@
-// Everything that the charts need for a state: its comparison, direct or as a job, and its landscape.
+// Everything that the charts need for a state: its comparison, direct or as a job, and its
+// landscape.
 
 import { sum, wholeOptimum } from "../scene.js";
 import { call, patiently, WHILE_BUSY } from "./http.js";
@@ -54,8 +55,8 @@ const survey = remembering(landscapeOf);
 const resurvey = remembering(landscapeOf);
 
 /**
- * The two parameters that move the predictions most, with those of categories last. A table's first two columns are
- * often its least telling.
+ * The two parameters that move the predictions most, with those of categories last. A table's first
+ * two columns are often its least telling.
  */
 function strongestPair({ parameter_names: names, sample }, optimum) {
   const first = names.length - sample.powers.length;
@@ -64,19 +65,34 @@ function strongestPair({ parameter_names: names, sample }, optimum) {
     const mean = sum(values) / values.length;
     return Math.hypot(...values.map((value) => value - mean));
   });
-  const isLevel = strengths.map((_, column) => sample.x.every((row) => row[column] === 0 || row[column] === 1));
-  const strongest = [...strengths.keys()].sort((a, b) => isLevel[a] - isLevel[b] || strengths[b] - strengths[a]);
-  return strongest.slice(0, 2).sort((a, b) => a - b).map((column) => first + column);
+  const isLevel = strengths.map((_, column) =>
+    sample.x.every((row) => row[column] === 0 || row[column] === 1),
+  );
+  const strongest = [...strengths.keys()].sort(
+    (a, b) => isLevel[a] - isLevel[b] || strengths[b] - strengths[a],
+  );
+  return strongest
+    .slice(0, 2)
+    .sort((a, b) => a - b)
+    .map((column) => first + column);
 }
 
-/** Every call has ended when this does, and the comparison's error is the one reported if several have one. */
+/**
+ * Every call has ended when this does, and the comparison's error is the one reported if several
+ * have one.
+ */
 export async function solve(state, options) {
   const comparison = compare(compareRequest(state), options);
   await Promise.allSettled([comparison, survey(landscapeRequest(state), options)]);
   const result = await comparison;
   // A job outlasts an outage, and the landscape does not. If that failed, it is asked for again.
   const landscape = await survey(landscapeRequest(state), options);
-  if (!(state.dataset.id && !state.view.pair && landscape?.sample?.powers.length > 2)) return { result, landscape };
-  const parameters = strongestPair(landscape, wholeOptimum(result.closed_form) ?? result.runs[0].parameters);
+  if (!(state.dataset.id && !state.view.pair && landscape?.sample?.powers.length > 2)) {
+    return { result, landscape };
+  }
+  const parameters = strongestPair(
+    landscape,
+    wholeOptimum(result.closed_form) ?? result.runs[0].parameters,
+  );
   return { result, landscape: await resurvey({ ...landscapeRequest(state), parameters }, options) };
 }

@@ -1,4 +1,5 @@
-// Form controls. Each takes `get` and `set` for its value, and returns its `element` and a `sync` that shows `get()`.
+// Form controls. Each takes `get` and `set` for its value, and returns its `element` and a `sync`
+// that shows `get()`.
 
 import { html } from "../dom.js";
 import { rounded, withHyphens } from "../format.js";
@@ -58,9 +59,13 @@ export function numberInput(options) {
   return typed({ type: "number", step: "any", parse, complaint, ...listeners, ...options });
 }
 
-export const textInput = (options) => typed({ type: "text", parse: (text) => text || null, ...options });
+export const textInput = (options) =>
+  typed({ type: "text", parse: (text) => text || null, ...options });
 
-/** `choices` is an object from each value to its text, or a function that gives the current [value, text] pairs. */
+/**
+ * `choices` is an object from each value to its text, or a function that gives the current [value,
+ * text] pairs.
+ */
 export function select({ choices, get, set, ...attributes }) {
   const element = html("select", { ...attributes, onchange: () => set(element.value) });
   let listed;
@@ -75,11 +80,17 @@ export function select({ choices, get, set, ...attributes }) {
 }
 
 export function checkbox({ get, set, ...attributes }) {
-  const element = html("input", { type: "checkbox", ...attributes, onchange: () => set(element.checked) });
+  const element = html("input", {
+    type: "checkbox",
+    ...attributes,
+    onchange: () => set(element.checked),
+  });
   return { element, sync: () => (element.checked = Boolean(get())) };
 }
 
-/** A control with its label. `width` is a third of the row unless it is "half", "wide" or "full". */
+/**
+ * A control with its label. `width` is a third of the row unless it is "half", "wide" or "full".
+ */
 export function field(label, control, { pointer, width = "" } = {}) {
   control.element.setAttribute("aria-label", label);
   const element = html("div", { class: `field ${width}`, "data-pointer": pointer });

@@ -10,8 +10,12 @@ const GENERATED = { rows: 200, features: 2, noise: 1, seed: 0 };
 
 function generatorField(label, name, { apply = update, width, ...options } = {}) {
   const get = () => state.dataset.synthetic[name];
-  const set = (value) => apply({ dataset: { synthetic: { ...state.dataset.synthetic, [name]: value } } });
-  return field(label, numberInput({ get, set, ...options }), { pointer: `/dataset/synthetic/${name}`, width });
+  const set = (value) =>
+    apply({ dataset: { synthetic: { ...state.dataset.synthetic, [name]: value } } });
+  return field(label, numberInput({ get, set, ...options }), {
+    pointer: `/dataset/synthetic/${name}`,
+    width,
+  });
 }
 
 const modelSetting = (name, apply) => ({
@@ -46,9 +50,14 @@ const hessian = typed({
   print: (rows) => rows.map((row) => row.join(", ")).join("; "),
   complaint: "Give numbers, with commas between them and a semicolon between rows.",
 });
-const syncBowl = mount(byId("bowl"), [field("Hessian", hessian, { pointer: "/dataset/quadratic", width: "full" })]);
+const syncBowl = mount(byId("bowl"), [
+  field("Hessian", hessian, { pointer: "/dataset/quadratic", width: "full" }),
+]);
 
-const heldOut = { get: () => state.validation_fraction, set: (value) => update({ validation_fraction: value }) };
+const heldOut = {
+  get: () => state.validation_fraction,
+  set: (value) => update({ validation_fraction: value }),
+};
 /** The classes of the last fit. The empty choice leaves the positive one to the service. */
 let classes = [];
 const classInput = select({
@@ -56,7 +65,10 @@ const classInput = select({
   get: () => state.model.positive_class,
   set: (name) => reshape({ model: { ...state.model, positive_class: name || null } }),
 });
-const positiveClass = field("Positive class", classInput, { pointer: "/model/positive_class", width: "half" });
+const positiveClass = field("Positive class", classInput, {
+  pointer: "/model/positive_class",
+  width: "half",
+});
 const deltaInput = numberInput({ ...modelSetting("huber_delta", update), placeholder: "auto" });
 const delta = field("Huber δ", deltaInput, { pointer: "/model/huber_delta", width: "half" });
 const loss = select({ choices: LOSSES, ...modelSetting("loss", reshape) });
@@ -66,15 +78,24 @@ const syncModel = mount(byId("model"), [
   field("Lasso (l1)", numberInput(modelSetting("l1", update)), { pointer: "/model/l1" }),
   delta,
   positiveClass,
-  field("Degree", numberInput({ ...modelSetting("degree", reshape), step: 1 }), { pointer: "/model/degree", width: "half" }),
-  field("Share held out", numberInput({ ...heldOut, max: 1 }), { pointer: "/validation_fraction", width: "half" }),
+  field("Degree", numberInput({ ...modelSetting("degree", reshape), step: 1 }), {
+    pointer: "/model/degree",
+    width: "half",
+  }),
+  field("Share held out", numberInput({ ...heldOut, max: 1 }), {
+    pointer: "/validation_fraction",
+    width: "half",
+  }),
   field("Fit an intercept", checkbox(modelSetting("fit_intercept", reshape)), { width: "half" }),
 ]);
 
 byId("generate").addEventListener("click", () => {
   const { synthetic } = state.dataset;
-  if (synthetic) update({ dataset: { synthetic: { ...synthetic, seed: (synthetic.seed ?? 0) + 1 } } });
-  else useData({ synthetic: GENERATED }, GENERATED.rows, "standardize"); // Whitening would hide a condition number.
+  if (synthetic) {
+    update({ dataset: { synthetic: { ...synthetic, seed: (synthetic.seed ?? 0) + 1 } } });
+  }
+  // Whitening would hide a condition number.
+  else useData({ synthetic: GENERATED }, GENERATED.rows, "standardize");
 });
 
 function summarize({ data, parameter_names }) {
@@ -95,7 +116,9 @@ export function syncData(scene) {
   delta.element.hidden = state.model.loss !== "huber";
   positiveClass.element.hidden = state.model.loss !== "logistic";
   classes = scene?.result.data.classes ?? [];
-  deltaInput.element.placeholder = `auto${isOfTheseData ? `: ${number(scene.result.model.huber_delta, 3)}` : ""}`;
+  deltaInput.element.placeholder = "auto";
+  if (isOfTheseData)
+    deltaInput.element.placeholder += `: ${number(scene.result.model.huber_delta, 3)}`;
   byId("generator").hidden = !state.dataset.synthetic;
   if (state.dataset.synthetic) syncGenerator();
   byId("bowl").hidden = !state.dataset.quadratic;

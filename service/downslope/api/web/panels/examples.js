@@ -5,7 +5,8 @@ import { PRESETS } from "../presets.js";
 import { state } from "../state.js";
 
 export function setUpExamples(choose) {
-  const button = ([name, { title }]) => html("button", { "data-preset": name, onclick: () => choose(name) }, title);
+  const button = ([name, { title }]) =>
+    html("button", { "data-preset": name, onclick: () => choose(name) }, title);
   byId("presets").append(...Object.entries(PRESETS).map(button));
 }
 
@@ -14,7 +15,8 @@ export function syncExamples() {
   for (const button of strip.children) {
     const isChosen = button.dataset.preset === state.preset;
     if (isChosen && button.getAttribute("aria-pressed") !== "true") {
-      strip.scrollLeft = button.offsetLeft - (strip.clientWidth - button.offsetWidth) / 2; // On a phone, few fit.
+      // On a phone, few fit.
+      strip.scrollLeft = button.offsetLeft - (strip.clientWidth - button.offsetWidth) / 2;
     }
     button.setAttribute("aria-pressed", isChosen);
   }

@@ -10,7 +10,10 @@ import { state } from "../state.js";
 
 let scene = null;
 
-/** The text is shown as well, since a page served over plain HTTP has no clipboard. `note` may be a promise. */
+/**
+ * The text is shown as well, since a page served over plain HTTP has no clipboard. `note` may be a
+ * promise.
+ */
 async function copy(text, note = "") {
   Object.assign(byId("copied"), { textContent: text, hidden: false });
   try {
@@ -31,11 +34,14 @@ function copyRequest(write) {
 
 async function whoCanOpen() {
   const keyed = hasKey() && (await checkKey().catch(() => false));
-  const readers = keyed ? "Only someone with your API key can open" : "Anyone with this link can read and delete";
+  const readers = keyed
+    ? "Only someone with your API key can open"
+    : "Anyone with this link can read and delete";
   return `${readers} the uploaded table.`;
 }
 
-const copyLink = () => copy(new URL(toFragment(state), location.href).href, state.dataset.id ? whoCanOpen() : "");
+const copyLink = () =>
+  copy(new URL(toFragment(state), location.href).href, state.dataset.id ? whoCanOpen() : "");
 
 function download(name, type, text) {
   const href = URL.createObjectURL(new Blob([text], { type }));
@@ -46,10 +52,20 @@ function download(name, type, text) {
 /** A column's name gets a prefix, so that a spreadsheet cannot take it for a formula. */
 function historyCsv({ result, runs }) {
   const quoted = (text) => `"${text.replaceAll('"', '""')}"`;
-  const columns = ["step", "epoch", "cost", "cost_gap", "validation_cost"].filter((name) => runs[0].history[name]);
-  const header = ["run", ...columns, ...result.parameter_names.map((name) => quoted(`parameter ${name}`))];
+  const columns = ["step", "epoch", "cost", "cost_gap", "validation_cost"].filter(
+    (name) => runs[0].history[name],
+  );
+  const header = [
+    "run",
+    ...columns,
+    ...result.parameter_names.map((name) => quoted(`parameter ${name}`)),
+  ];
   const rows = runs.flatMap(({ name, history }) =>
-    history.parameters.map((values, at) => [quoted(name), ...columns.map((it) => history[it][at]), ...values]),
+    history.parameters.map((values, at) => [
+      quoted(name),
+      ...columns.map((it) => history[it][at]),
+      ...values,
+    ]),
   );
   return `\ufeff${[header, ...rows].map((cells) => `${cells.join(",")}\r\n`).join("")}`;
 }
@@ -58,7 +74,8 @@ const actions = {
   "copy-curl": () => copyRequest(curl),
   "copy-httpx": () => copyRequest(httpx),
   "copy-link": copyLink,
-  "download-json": () => download("downslope-result.json", "application/json", JSON.stringify(scene.result)),
+  "download-json": () =>
+    download("downslope-result.json", "application/json", JSON.stringify(scene.result)),
   "download-csv": () => download("downslope-history.csv", "text/csv", historyCsv(scene)),
 };
 for (const [id, action] of Object.entries(actions)) byId(id).addEventListener("click", action);

@@ -13,7 +13,10 @@ function show(text, label, action) {
   Object.assign(byId("job-button"), { textContent: label, onclick: action });
 }
 
-/** The listeners for one request. Its runs take turns, and a job reports only the latest, so their steps are tallied. */
+/**
+ * The listeners for one request. Its runs take turns, and a job reports only the latest, so their
+ * steps are tallied.
+ */
 export function jobWatcher(request, cancel) {
   const lengths = stepsToTake(request);
   const taken = lengths.map(() => 0);
@@ -26,13 +29,16 @@ export function jobWatcher(request, cancel) {
   }
   return {
     onProgress({ status, progress }) {
-      if (!progress) return say(status === "queued" ? "This long run is waiting for a worker." : "Starting.");
+      if (!progress) {
+        return say(status === "queued" ? "This long run is waiting for a worker." : "Starting.");
+      }
       lengths[progress.run] = progress.max_steps;
       taken[progress.run] = Math.max(taken[progress.run], progress.step);
       share = Math.max(share, sum(taken) / sum(lengths));
       say(`${count(sum(taken))} of ${count(sum(lengths))} steps`);
     },
-    onWait: ({ status }) => say(`The service ${status === 503 ? "is busy" : "does not answer"}. Trying again…`),
+    onWait: ({ status }) =>
+      say(`The service ${status === 503 ? "is busy" : "does not answer"}. Trying again…`),
   };
 }
 

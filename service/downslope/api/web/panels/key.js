@@ -25,11 +25,15 @@ export function setUpKey(retry) {
 
   toggle.addEventListener("click", () => reveal(form.hidden));
   byId("forget-key").addEventListener("click", () => setKey(""));
-  document.addEventListener("keyneeded", () => complain(hasKey() ? REFUSED : "This service needs an API key."));
+  document.addEventListener("keyneeded", () =>
+    complain(hasKey() ? REFUSED : "This service needs an API key."),
+  );
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     const key = input.value.trim();
-    if (!/^[ -~]*$/.test(key)) return complain("A key has only ASCII letters, digits and punctuation.");
+    if (!/^[ -~]*$/.test(key)) {
+      return complain("A key has only ASCII letters, digits and punctuation.");
+    }
     input.value = "";
     try {
       const keyed = await checkKey(key);

@@ -8,13 +8,19 @@ import { state, updateView } from "../state.js";
 const entries = () => [...byId("legend").querySelectorAll("button")];
 
 export function syncLegend() {
-  for (const button of entries()) button.setAttribute("aria-pressed", button.value === String(state.view.only));
+  for (const button of entries()) {
+    button.setAttribute("aria-pressed", button.value === String(state.view.only));
+  }
 }
 
 export function loadLegend({ runs }) {
   const entry = ({ slot, colour, name }) => {
     const onclick = () => updateView({ only: state.view.only === slot ? null : slot });
-    const button = html("button", { value: slot, title: "Show only this run, or all again", onclick });
+    const button = html("button", {
+      value: slot,
+      title: "Show only this run, or all again",
+      onclick,
+    });
     button.append(swatch(colour), name, html("span", { class: "hint" }));
     return html("li", {}, button);
   };

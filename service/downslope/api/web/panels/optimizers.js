@@ -7,7 +7,17 @@ import { setStart, setSteps, state, update } from "../state.js";
 import { field, mount, numberInput, typed } from "./controls.js";
 import { runCard } from "./run-card.js";
 
-const SUGGESTED = ["batch", "momentum", "adam", "sgd", "nesterov", "minibatch", "newton", "fista", "coordinate_descent"];
+const SUGGESTED = [
+  "batch",
+  "momentum",
+  "adam",
+  "sgd",
+  "nesterov",
+  "minibatch",
+  "newton",
+  "fista",
+  "coordinate_descent",
+];
 
 const cards = new Map();
 let rows;
@@ -16,7 +26,11 @@ function add() {
   const slot = [...COLOURS.keys()].find((free) => !cards.has(free));
   const usable = SUGGESTED.filter((name) => isOffered(name, state));
   const method = usable.find((name) => state.runs.every((run) => run.method !== name)) ?? usable[0];
-  const run = withMethod({ slot, method, learning_rate: "auto", scaling: state.runs[0].scaling }, method, rows);
+  const run = withMethod(
+    { slot, method, learning_rate: "auto", scaling: state.runs[0].scaling },
+    method,
+    rows,
+  );
   update({ runs: [...state.runs, run] });
   cards.get(slot).element.querySelector("select").focus();
 }
@@ -47,7 +61,9 @@ const start = typed({
   complaint: "Give one number for each parameter, intercept first, with commas between them.",
 });
 const syncShared = mount(byId("shared"), [
-  field("Steps", numberInput({ get: () => state.steps, set: setSteps, step: 1 }), { pointer: "/optimizers/*/max_steps" }),
+  field("Steps", numberInput({ get: () => state.steps, set: setSteps, step: 1 }), {
+    pointer: "/optimizers/*/max_steps",
+  }),
   field("Start", start, { pointer: "/optimizers/*/initial_parameters", width: "wide" }),
 ]);
 
@@ -60,9 +76,15 @@ export function syncOptimizers(scene) {
   }
   const list = byId("runs");
   state.runs.forEach(({ slot }, position) => {
-    if (!cards.has(slot)) cards.set(slot, runCard(slot, (click) => remove(slot, click)));
+    if (!cards.has(slot))
+      cards.set(
+        slot,
+        runCard(slot, (click) => remove(slot, click)),
+      );
     const card = cards.get(slot);
-    if (list.children[position] !== card.element) list.insertBefore(card.element, list.children[position] ?? null);
+    if (list.children[position] !== card.element) {
+      list.insertBefore(card.element, list.children[position] ?? null);
+    }
     card.sync(position, scene);
   });
   byId("add-run").disabled = state.runs.length === COLOURS.length;

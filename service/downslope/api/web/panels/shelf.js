@@ -1,4 +1,5 @@
-// The tables that this tab has uploaded. Links may name any of them, so each stays until the user deletes it.
+// The tables that this tab has uploaded. Links may name any of them, so each stays until the user
+// deletes it.
 
 import { call } from "../client/http.js";
 import { byId, html } from "../dom.js";
@@ -8,7 +9,10 @@ import { replace, state } from "../state.js";
 import { keep, kept } from "../storage.js";
 import { buttons, clearErrors, showAt, showProblem } from "./errors.js";
 
-/** For each id, the table's `title`, the `signature` of its upload, and the `fragment` of the state that it was last used in. */
+/**
+ * For each id, the table's `title`, the `signature` of its upload, and the `fragment` of the state
+ * that it was last used in.
+ */
 const tables = new Map(kept("tables"));
 let listed;
 
@@ -47,7 +51,8 @@ export async function deleteTable(id) {
 }
 
 function entry([id, { title }]) {
-  const button = (text, onclick) => html("button", { "aria-label": `${text} ${title}`, onclick }, text);
+  const button = (text, onclick) =>
+    html("button", { "aria-label": `${text} ${title}`, onclick }, text);
   return html(
     "li",
     {},
@@ -63,5 +68,7 @@ export function syncShelf() {
   const others = [...tables].filter(([id]) => id !== state.dataset.id);
   if (listed === (listed = JSON.stringify(others))) return;
   byId("shelf").hidden = !others.length;
-  byId("shelf").querySelector("ul").replaceChildren(...others.map(entry));
+  byId("shelf")
+    .querySelector("ul")
+    .replaceChildren(...others.map(entry));
 }

@@ -11,9 +11,14 @@ import { deleteTable } from "./shelf.js";
 
 /** The reply to the upload. */
 let table = null;
-/** The id whose description has been asked for, when a link names a table that this page did not upload. */
+/**
+ * The id whose description has been asked for, when a link names a table that this page did not
+ * upload.
+ */
 let asked = null;
-/** The scene on show. Which columns have too many gaps depends on the target, so only a fit can say. */
+/**
+ * The scene on show. Which columns have too many gaps depends on the target, so only a fit can say.
+ */
 let fitted = null;
 let syncControls = () => {};
 
@@ -24,20 +29,31 @@ const isNumeric = (column) => column.type !== "text";
 
 /** The last numeric column is the usual place for the target. The service chooses the features. */
 export function defaultDataset({ id, columns }) {
-  const usable = (column) => column.type === "number" && !column.left_out_because && !column.problem;
-  return { id, target: (columns.findLast(usable) ?? columns.findLast(isNumeric) ?? columns.at(-1)).name };
+  const usable = (column) =>
+    column.type === "number" && !column.left_out_because && !column.problem;
+  return {
+    id,
+    target: (columns.findLast(usable) ?? columns.findLast(isNumeric) ?? columns.at(-1)).name,
+  };
 }
 
-/** The columns that the user chose, in another reading of the same file: by name, or by place if the names changed. */
+/**
+ * The columns that the user chose, in another reading of the same file: by name, or by place if the
+ * names changed.
+ */
 export function carriedOver(next) {
   const fresh = defaultDataset(next);
-  const [before, after] = [table ?? next, next].map(({ columns }) => columns.map(({ name }) => name));
-  const find = (name) => (after.includes(name) ? name : before.length === after.length && after[before.indexOf(name)]);
+  const [before, after] = [table ?? next, next].map(({ columns }) =>
+    columns.map(({ name }) => name),
+  );
+  const find = (name) =>
+    after.includes(name) ? name : before.length === after.length && after[before.indexOf(name)];
   const isChosen = !table || state.dataset.target !== defaultDataset(table).target;
   const target = (isChosen && find(state.dataset.target)) || fresh.target;
   const features = state.dataset.features?.map(find).filter((name) => name && name !== target);
   const dataset = { ...fresh, target, ...(features?.length && { features }) };
-  const applies = (answer) => !answer.includes(":") || after.includes(answer.replace(/:[^:]*$/, ""));
+  const applies = (answer) =>
+    !answer.includes(":") || after.includes(answer.replace(/:[^:]*$/, ""));
   for (const field of Object.keys(ANSWERS)) {
     if (state.dataset[field]) dataset[field] = state.dataset[field].filter(applies);
   }
@@ -46,7 +62,9 @@ export function carriedOver(next) {
 
 /** Why a column is no default feature, if it is not. */
 function whyLeftOut({ name, left_out_because }) {
-  const isCurrent = ["id", "target"].every((key) => fitted?.state.dataset[key] === state.dataset[key]);
+  const isCurrent = ["id", "target"].every(
+    (key) => fitted?.state.dataset[key] === state.dataset[key],
+  );
   if (!isCurrent || fitted.state.dataset.features) return left_out_because;
   return fitted.result.data.columns_left_out.find((column) => column.name === name)?.reason;
 }
@@ -68,7 +86,9 @@ function featureBox(column) {
   const { name, type } = column;
   function set(on) {
     const chosen = new Set(chosenFeatures());
-    const features = table.columns.map((it) => it.name).filter((it) => (it === name ? on : chosen.has(it)));
+    const features = table.columns
+      .map((it) => it.name)
+      .filter((it) => (it === name ? on : chosen.has(it)));
     clearErrors("features");
     if (features.length) return reshape({ dataset: { ...state.dataset, features } });
     showAt("features", "/dataset/features", "Keep at least one feature.");
@@ -92,10 +112,17 @@ function answersNote() {
     reshape({ dataset });
   }
   const text = html("span");
-  const element = html("p", { class: "hint" }, text, html("button", { onclick: askAgain }, "Ask again"));
+  const element = html(
+    "p",
+    { class: "hint" },
+    text,
+    html("button", { onclick: askAgain }, "Ask again"),
+  );
   function sync() {
     const given = Object.entries(ANSWERS).filter(([field]) => state.dataset[field]?.length);
-    const sentences = given.map(([field, words]) => `${words}: ${state.dataset[field].join("; ")}. `);
+    const sentences = given.map(
+      ([field, words]) => `${words}: ${state.dataset[field].join("; ")}. `,
+    );
     text.textContent = sentences.join("");
     element.hidden = !given.length;
   }
@@ -106,15 +133,28 @@ export function rememberTable(description) {
   table = description;
   const choices = () => table.columns.map(({ name }) => [name, name]);
   const target = select({ choices, get: () => state.dataset.target, set: setTarget });
-  const targetField = field("Column to predict", target, { pointer: "/dataset/target", width: "full" });
+  const targetField = field("Column to predict", target, {
+    pointer: "/dataset/target",
+    width: "full",
+  });
   const boxes = html("div");
   const syncBoxes = mount(boxes, table.columns.map(featureBox));
   const answers = answersNote();
   byId("table").replaceChildren(
-    html("p", { class: "hint" }, html("strong", {}, table.name ?? "Table"), `: ${counted(table.rows, "row")}.`),
+    html(
+      "p",
+      { class: "hint" },
+      html("strong", {}, table.name ?? "Table"),
+      `: ${counted(table.rows, "row")}.`,
+    ),
     ...table.format.notes.map((note) => html("p", { class: "hint" }, inPageWords(note))),
     targetField.element,
-    html("fieldset", { "data-pointer": "/dataset/features" }, html("legend", {}, "Features"), boxes),
+    html(
+      "fieldset",
+      { "data-pointer": "/dataset/features" },
+      html("legend", {}, "Features"),
+      boxes,
+    ),
     answers.element,
     html("button", { onclick: () => deleteTable(table.id) }, "Delete from the service"),
   );

@@ -1,4 +1,5 @@
-// Sending a chosen or dropped file to the service, and sending it again when the user corrects how it is read.
+// Sending a chosen or dropped file to the service, and sending it again when the user corrects how
+// it is read.
 
 import { call, patiently, Problem, WHILE_BUSY } from "../client/http.js";
 import { byId } from "../dom.js";
@@ -15,9 +16,14 @@ const CHOICES = {
   date_order: ["dmy", "mdy", "ymd"],
 };
 
-/** A reading is a `file` and its `options`. These are the ones behind the tables uploaded, by id. */
+/**
+ * A reading is a `file` and its `options`. These are the ones behind the tables uploaded, by id.
+ */
 const readings = new Map();
-/** The reading that has yet to give a table. It also has its `controller`, and the data in use `before`. */
+/**
+ * The reading that has yet to give a table. It also has its `controller`, and the data in use
+ * `before`.
+ */
 let pending = null;
 /** What to do with the file that the user is choosing. */
 let onChosen;
@@ -69,18 +75,25 @@ async function upload({ file, options, again }) {
     const table = await patiently(findOrSend, { signal, ...WHILE_BUSY });
     pending = null;
     readings.set(table.id, { file, options, again: true });
-    shelve(table.id, [file.name, ...given.map(([name, value]) => `${spaced(name)} ${value}`)].join(", "), signature);
+    shelve(
+      table.id,
+      [file.name, ...given.map(([name, value]) => `${spaced(name)} ${value}`)].join(", "),
+      signature,
+    );
     const dataset = again ? carriedOver(table) : defaultDataset(table);
     rememberTable(table);
     if (again) reshape({ dataset });
-    else useData(dataset, table.rows, "whiten"); // Any choice of columns is then the same round bowl.
+    // Any choice of columns is then the same round bowl.
+    else useData(dataset, table.rows, "whiten");
   } catch (error) {
     if (signal.aborted) return;
     if (!(error instanceof Problem)) throw error;
     if (error.status === 0) complain(error.message, { meaning: "Try again", act: resumeUpload });
     else showProblem("upload", error, { home: "upload", follower: reader });
     byId("reading").open = error.status === 422;
-    if (state.dataset.id) complain(`${file.name} was not read.`, { meaning: "Keep the open table", act: giveUp });
+    if (state.dataset.id) {
+      complain(`${file.name} was not read.`, { meaning: "Keep the open table", act: giveUp });
+    }
   }
   byId("upload-status").textContent = "";
   byId("source").scrollIntoView({ block: "nearest" });
@@ -111,7 +124,10 @@ async function checksumOf(file) {
 function askForFile({ name }, again) {
   byId("upload-status").textContent = "";
   const act = () => choose((file) => upload({ file, options: {}, again }));
-  complain(`${name} has been changed or moved since it was chosen.`, { meaning: "Choose it again", act });
+  complain(`${name} has been changed or moved since it was chosen.`, {
+    meaning: "Choose it again",
+    act,
+  });
 }
 
 function choose(action) {
@@ -124,9 +140,12 @@ const open = (file) => file && upload({ file, options: {}, again: false });
 /** Sends a file that did not get through, as when the service wanted a key. */
 export const resumeUpload = () => pending && upload(pending);
 
-const amend = (reading, changes) => upload({ ...reading, options: { ...reading.options, ...changes } });
+const amend = (reading, changes) =>
+  upload({ ...reading, options: { ...reading.options, ...changes } });
 
-/** Reads the table in use anew. After a reload, or from a link, the page has to ask for its file. */
+/**
+ * Reads the table in use anew. After a reload, or from a link, the page has to ask for its file.
+ */
 export function readAgain(changes) {
   if (inUse()) amend(inUse(), changes);
   else choose((file) => upload({ file, options: changes, again: true }));
@@ -139,18 +158,30 @@ export const hasFile = () => Boolean(inUse());
 
 const reader = (fix) => fix.upload && (() => amend(current(), fix.upload));
 
-const bound = (name) => ({ get: () => current().options[name], set: (value) => amend(current(), { [name]: value }) });
+const bound = (name) => ({
+  get: () => current().options[name],
+  set: (value) => amend(current(), { [name]: value }),
+});
 
 function option(label, name, control) {
   const choices = () => [["", "detect"], ...CHOICES[name].map((choice) => [choice, choice])];
-  return field(label, control({ ...bound(name), ...(control === select ? { choices } : { placeholder: "detect" }) }));
+  return field(
+    label,
+    control({ ...bound(name), ...(control === select ? { choices } : { placeholder: "detect" }) }),
+  );
 }
 
 /** Names and values can hold commas, so semicolons divide a list. */
 function listOption(label, name, placeholder, divider = ";") {
-  const parse = (text) => text.split(divider).map((item) => item.trim()).filter(Boolean);
+  const parse = (text) =>
+    text
+      .split(divider)
+      .map((item) => item.trim())
+      .filter(Boolean);
   const print = (items) => items.join("; ");
-  return field(label, typed({ type: "text", ...bound(name), parse, print, placeholder }), { width: "half" });
+  return field(label, typed({ type: "text", ...bound(name), parse, print, placeholder }), {
+    width: "half",
+  });
 }
 
 const syncOptions = mount(byId("reading").querySelector(".fields"), [

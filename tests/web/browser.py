@@ -23,11 +23,12 @@ PROGRAMS = {
 NO_BROWSER = f"there is no {ENGINE} on PATH"
 FLAGS = [
     "--enable-unsafe-swiftshader",  # WebGL for the 3-D surface, on a machine with no graphics card.
-    "--process-per-site",  # Tabs that are open together share a process, and so compile Plotly once.
+    "--process-per-site",  # Tabs that are open together share a process, and compile Plotly once.
 ]
 
 
-# Playwright sees neither the downloads of a stock Firefox nor the bodies of its requests, so the page notes them.
+# Playwright sees neither the downloads of a stock Firefox nor the bodies of its requests, so the
+# page notes them.
 RECORDER = """{
     const [send, link] = [fetch, URL.createObjectURL];
     window.posted = [];
@@ -113,7 +114,8 @@ class Playground:
         return self.settle(status)
 
     def settle(self, status="ready"):
-        self.page.bring_to_front()  # Behind another, a tab draws one frame a second, and each click waits for two.
+        # Behind another, a tab draws one frame a second, and each click waits for two.
+        self.page.bring_to_front()
         body = self.page.wait_for_selector("body:not([data-status=busy], :has([aria-busy]))")
         assert body.get_attribute("data-status") == status, self.page.locator(
             ".error"
@@ -134,7 +136,7 @@ class Playground:
         return self
 
     def double_click(self, x, y):
-        """Playwright gives Firefox only single clicks, so there the second one is made in the page."""
+        """Playwright gives Firefox only single clicks, so there the page makes the second one."""
         if ENGINE != "firefox":
             return self.page.mouse.dblclick(x, y, delay=30)
         self.page.mouse.click(x, y)
@@ -148,7 +150,7 @@ class Playground:
         return target.click() if ENGINE == "firefox" else target.tap()
 
     def show_surface(self):
-        """Whether it can be drawn. A headless Firefox has no WebGL, and the page must then say so."""
+        """Return whether it is drawn. A headless Firefox has no WebGL, and the page must say so."""
         self.control("Landscape view").select_option("surface")
         explained = "needs WebGL" in self.page.locator("#landscape .hint").inner_text()
         assert ENGINE == "firefox" or not explained
@@ -175,9 +177,10 @@ class Playground:
 
     def intercept(self, script):
         """`script(url, options, send)` takes the place of `fetch`, to play a network that fails."""
-        self.page.evaluate(
-            f"() => {{ const send = fetch; window.fetch = (...given) => ({script})(...given, send); }}"
-        )
+        self.page.evaluate(f"""() => {{
+            const send = fetch;
+            window.fetch = (...given) => ({script})(...given, send);
+        }}""")
         self.refusals_expected = True
         return self
 
@@ -185,7 +188,8 @@ class Playground:
         """Waits until an element is wholly on the screen, with nothing over it."""
         script = """it => {
             const { left, right, top, bottom } = it.getBoundingClientRect();
-            return [top + 2, bottom - 2].every((y) => it.contains(document.elementFromPoint((left + right) / 2, y)));
+            const shows = (y) => it.contains(document.elementFromPoint((left + right) / 2, y));
+            return shows(top + 2) && shows(bottom - 2);
         }"""
         return wait_until(lambda: self.page.locator(selector).evaluate(script), PATIENCE_MS / 1000)
 
@@ -220,7 +224,7 @@ class Playground:
         return self.page.locator(f"#{chart} .js-plotly-plot").evaluate(script)
 
     def place(self, chart, x, y):
-        """Where in the window a point of a chart with linear axes is, going by the frame that Plotly drew."""
+        """Return where in the window a point of a chart with linear axes is, by Plotly's frame."""
         frame = self.page.locator(f"#{chart} .nsewdrag").first.evaluate(
             "it => it.getBoundingClientRect().toJSON()"
         )

@@ -9,9 +9,8 @@ from tests.web.browser import DESKTOP, NO_BROWSER, PATIENCE_MS, Playground, find
 expect.set_options(timeout=PATIENCE_MS)
 
 
-@pytest.fixture(
-    scope="package"
-)  # Playwright keeps an event loop running, which other tests must not inherit.
+# Playwright keeps an event loop running, which other tests must not inherit.
+@pytest.fixture(scope="package")
 def browser():
     path = find_browser()
     if path is None:
@@ -22,7 +21,7 @@ def browser():
 
 @pytest.fixture(scope="package")
 def window(browser, client):
-    """Shared, with one tab left open, which saves each test a new process and compiling Plotly in it."""
+    """One tab stays open, which saves each test a new process and compiling Plotly in it."""
     context = browser.new_context(viewport=DESKTOP)
     Playground(context, client).open()
     return context

@@ -11,7 +11,13 @@ from downslope.schemas.optimizers import METHODS, Adam, Batched
 from tests.web.browser import PHONE, fragment
 
 RATE = "Learning rate α"
-HOUSES = "area,district,age,price\n52,north,3,210\n75,south,9,340\n61,north,,255\n90,south,1,395\n83,north,7,330\n"
+HOUSES = """area,district,age,price
+52,north,3,210
+75,south,9,340
+61,north,,255
+90,south,1,395
+83,north,7,330
+"""
 
 
 def test_sliders_set_the_run_and_the_limit_is_marked_for_its_scaling(tab):
@@ -186,7 +192,11 @@ def test_on_a_phone_nothing_overflows_and_a_chart_stays_beside_the_sliders(new_t
 
 def test_a_dropped_file_is_fitted_by_the_columns_chosen(tab):
     tab.open()
-    script = "text => { const it = new DataTransfer(); it.items.add(new File([text], 'houses.csv')); return it; }"
+    script = """text => {
+        const transfer = new DataTransfer();
+        transfer.items.add(new File([text], "houses.csv"));
+        return transfer;
+    }"""
     with tab.page.expect_request("**/v1/compare"):
         tab.page.dispatch_event(
             "#fit", "drop", {"dataTransfer": tab.page.evaluate_handle(script, HOUSES)}

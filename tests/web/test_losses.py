@@ -1,4 +1,4 @@
-"""Other losses and l1: the true cost and fit, no optimum, searched rates, and methods that cannot take l1."""
+"""Other losses and l1: the true cost and fit, no optimum, searched rates, and unsuited methods."""
 
 import numpy as np
 import pytest
@@ -55,8 +55,9 @@ def test_the_charts_show_the_true_cost_and_the_true_curve(tab, name):
         np.testing.assert_allclose(np.square(trace["z"]), gap / gap.max(), atol=1e-9)
         tab.press("Zoom in")
 
-    script = "it => Array.from({length: 9}, (_, at) => it.getPointAtLength(it.getTotalLength() * at / 8))"
-    script += ".map(point => point.matrixTransform(it.getScreenCTM())).map(({x, y}) => [x, y])"
+    script = """it => Array.from({length: 9}, (_, at) => it.getTotalLength() * at / 8)
+        .map(length => it.getPointAtLength(length).matrixTransform(it.getScreenCTM()))
+        .map(({x, y}) => [x, y])"""
     origin, unit = np.array(tab.place("fit", 0, 0)), np.array(tab.place("fit", 1, 1))
     across, up = (
         (tab.page.locator("#fit svg svg path").first.evaluate(script) - origin) / (unit - origin)
@@ -147,8 +148,10 @@ def test_a_fix_that_changes_the_method_is_applied(tab):
     tab.open(fragment(runs=[run])).intercept("""async (url, options, send) => {
         window.fetch = send;
         const reply = await (await send(url, options)).json();
-        const fix = { method: "newton", learning_rate: "auto", scaling: "auto", schedule: null, batch_size: null };
-        reply.runs[0].warnings[0].fix = { ...fix, rho: null, epsilon: null, shuffle: null, row_order: null };
+        reply.runs[0].warnings[0].fix = {
+            method: "newton", learning_rate: "auto", scaling: "auto", schedule: null,
+            batch_size: null, rho: null, epsilon: null, shuffle: null, row_order: null,
+        };
         return Response.json(reply);
     }""")
     (run,) = tab.enter("Steps", 5).settle().press("Apply fix").result()["runs"]

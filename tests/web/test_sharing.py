@@ -60,8 +60,9 @@ def test_a_column_name_stays_text_on_the_page(tab, name):
     expect(page.locator("#values tbody th").nth(1)).to_have_text(name)
     expect(page.locator("#table")).to_contain_text(f"{MARKUP}.csv")
     for chart, trace in (("fit", 0), ("parameters", 4)):
-        script = f"it => Plotly.Fx.hover(it, [{{curveNumber: {trace}, pointNumber: 1}}], it.data[{trace}].yaxis && 'xy2')"
-        page.locator(f"#{chart} .js-plotly-plot").evaluate(script)
+        script = """(it, curveNumber) => Plotly.Fx.hover(
+            it, [{curveNumber, pointNumber: 1}], it.data[curveNumber].yaxis && "xy2")"""
+        page.locator(f"#{chart} .js-plotly-plot").evaluate(script, trace)
         expect(page.locator(f"#{chart} .hovertext")).to_contain_text(name)
 
     tab.refusals_expected = True

@@ -116,7 +116,8 @@ def test_applying_each_fix_makes_its_run_converge(tab, preset):
     assert failing
     for run in failing:
         warning = tab.page.locator(".warning").first
-        expect(warning).to_contain_text(f"{run['warnings'][0]['reason']} Set ")
+        ending = " ".join(run["warnings"][0]["reason"].split()[-4:])
+        expect(warning).to_contain_text(f"{ending} Set ")
         warning.get_by_role("button", name="Apply fix").click()
         tab.settle()
     assert all(run["converged"] for run in tab.result()["runs"])

@@ -67,9 +67,9 @@ def test_a_bowl_offers_no_sampling_and_explains_that_of_a_link(tab):
     assert all(run["epochs"] == run["steps"] for run in tab.result()["runs"])
     expect(tab.control("Method", 0).locator("[value=sgd]")).to_be_disabled()
     expect(tab.control("Batch size", 2)).to_be_hidden()
-    expect(tab.page.locator(".run .warning:visible")).to_have_count(0)
+    expect(tab.page.locator(".run .caveat:visible")).to_have_count(0)
     tab.open(bowl([[1, 0], [0, 2]], start=[1, 1], runs=[STABLE | {"method": "sgd"}]))
-    expect(tab.page.locator(".run .warning:visible")).to_contain_text("not the noise of SGD")
+    expect(tab.page.locator(".run .caveat:visible")).to_contain_text("not the noise of SGD")
 
 
 def test_a_run_is_widened_only_in_the_charts_that_would_hide_it(tab):

@@ -88,7 +88,7 @@ export function runCard(slot, remove) {
     ownText,
     html("button", { onclick: rejoin }, "Run with the others"),
   );
-  const notNoise = html("p", { class: "warning" }, NOT_NOISE);
+  const notNoise = html("p", { class: "caveat" }, NOT_NOISE);
 
   const element = html("div", {
     class: "run card",

@@ -26,10 +26,13 @@ def test_arrow_keys_step_a_number_by_its_second_digit_and_a_count_by_one(tab):
 
 
 def test_the_minus_sign_that_the_page_prints_is_read(tab):
-    tab.open("#preset=bowl").enter("Hessian", "2, −1; −1, 2").enter("Start", "−1, 2")
-    tab.control(RATE, 0).press("ControlOrMeta+a")
-    tab.page.keyboard.insert_text("2e−5")  # As a paste does.
-    tab.page.keyboard.press("Enter")
+    tab.open("#preset=bowl").control("Start").press("ControlOrMeta+a")
+    tab.page.keyboard.type("2e−5")
+    for key in ("ControlOrMeta+a", "ControlOrMeta+c"):
+        tab.page.keyboard.press(key)
+    tab.enter("Start", "−1, 2").enter("Hessian", "2, −1; −1, 2").settle()
+    for key in ("ControlOrMeta+a", "ControlOrMeta+v", "Enter"):
+        tab.control(RATE, 0).press(key)
     request = tab.settle().sent("compare")[-1]
     assert request["dataset"]["quadratic"]["hessian"] == [[2, -1], [-1, 2]]
     assert request["optimizers"][0]["initial_parameters"] == [-1, 2]

@@ -12,6 +12,8 @@ const near = (pixel) => pixel.map((value) => Math.max(-FAR, Math.min(FAR, value 
  * Moving the ends alone would turn the segment.
  */
 export function clipped(from, to, reach = [FAR, FAR]) {
+  const isWithin = ([x, y]) => Math.abs(x) <= reach[0] && Math.abs(y) <= reach[1];
+  if (isWithin(from) && isWithin(to)) return [from, to];
   let [enters, leaves] = [0, 1];
   for (const at of [0, 1]) {
     const crossings = [-reach[at], reach[at]].map(

@@ -9,11 +9,12 @@ from unittest.mock import patch
 import numpy as np
 from sklearn.linear_model import LogisticRegression, Ridge, SGDClassifier
 
+import downslope
 from benchmarks import peers
 from benchmarks.cases import Case
 from benchmarks.harness import Bench, Row, agree, timed
 from benchmarks.losses import outcomes
-from downslope.interface.local import Local
+from downslope.interface.calls import shared_context
 from tests.servers import in_process
 
 ROWS, EPOCHS, RATE, GOAL = 150_000, 10, 1e-3, 2
@@ -56,9 +57,11 @@ class Installs:
                 case.fit(**request)  # The compiler has rows of its own.
             return case.time(repeats=9 if bench is self.fast else 3, **request)
         with patch.dict(os.environ, DOWNSLOPE_COMPILED=str(bench is self.fast)):
-            call = partial(Local().fit, case.x, case.y, **request)
+            shared_context.cache_clear()
+            call = partial(downslope.fit, case.x, case.y, **request)
             call()
             seconds, result = timed(call, repeats=30)
+        shared_context.cache_clear()
         return seconds, result.model_dump()
 
 

@@ -8,8 +8,9 @@ from matplotlib.animation import PillowWriter
 from PIL import Image
 
 from benchmarks.harness import Row, agree, timed
-from downslope.context import Context, Workspace
-from downslope.fitting import runs
+from downslope.fitting.context import Context
+from downslope.fitting.fit import solved
+from downslope.fitting.validation import check
 from downslope.plots.build_scene import SceneBuilder
 from downslope.plots.landscape.grid import cost_grid
 from downslope.plots.layouts import lay_out_film
@@ -60,8 +61,8 @@ def landscape(bench, context, rows):
 def animation(bench, context, kind, request, target):
     """The peer redraws the very same figure for each frame, laid out once, through matplotlib's own GIF writer."""
     spec = make_spec(kind, PlotOptions(format="gif"))
-    checked = runs.check(validate(request, FitRequest), context)
-    with runs.solved(checked, context) as (prepared, reply):
+    checked = check(validate(request, FitRequest), context)
+    with solved(checked, context) as (prepared, reply):
         scene = SceneBuilder(checked, spec).scene(prepared, reply)
 
     def redraw():
@@ -91,7 +92,7 @@ def animation(bench, context, kind, request, target):
 
 
 def run(bench):
-    context = Context(Workspace(Settings(data_dir=bench.scratch / "direct")))
+    context = Context(Settings(data_dir=bench.scratch / "direct"))
     for rows in (1000, 100_000):
         yield from landscape(bench, context, rows)
     bench.post("/v1/plots/fit", DESCENT)  # Loads matplotlib.

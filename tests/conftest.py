@@ -5,9 +5,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from downslope.api.app import create_app
+from downslope.api.workspace import Workspace
 from downslope.compiled import engine
-from downslope.context import Context, Workspace
-from downslope.fitting.runs import solve
+from downslope.fitting.fit import solve
 from downslope.schemas.decoding import decode
 from downslope.schemas.encoding import encode
 from downslope.schemas.requests import FitOrCompareRequest
@@ -68,6 +68,8 @@ def fit(tmp_path_factory):
 
     def run(**request):
         body = json.dumps(request, default=lambda array: array.tolist()).encode()
-        return json.loads(encode(solve(decode(body, FitOrCompareRequest).root, Context(workspace))))
+        return json.loads(
+            encode(solve(decode(body, FitOrCompareRequest).root, workspace.context()))
+        )
 
     return run

@@ -10,7 +10,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 from downslope import control
-from downslope.fitting import preparation
+from downslope.glm import problem as problems
 from downslope.tables import read
 from tests.servers import wait_until
 from tests.tables.samples import houses, saved
@@ -136,9 +136,9 @@ def test_records_and_a_file_give_the_same_reply(client):
 
 
 def test_a_repeated_fit_makes_no_second_pass(client, monkeypatch):
-    passes, examine = [], preparation.examine
+    passes, examine = [], problems.factorize
     monkeypatch.setattr(
-        preparation, "examine", lambda *arguments: passes.append(1) or examine(*arguments)
+        problems, "factorize", lambda *arguments: passes.append(1) or examine(*arguments)
     )
     id = upload(client).json()["id"]
     first, second = fit_of(client, id), fit_of(client, id, optimizer={"method": "momentum"})

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from downslope.fitting import runs
+from downslope.fitting import fit as fitting
 
 LINE = {"x": [1, 2, 3], "y": [3, 5, 7]}
 
@@ -183,7 +183,7 @@ def test_an_unknown_query_key_is_told_the_known_ones(client, url, words):
 
 
 def test_running_out_of_memory_is_a_reason_to_return_later(client, monkeypatch):
-    monkeypatch.setattr(runs, "descend", lambda *_: bytearray(2**60))
+    monkeypatch.setattr(fitting, "descend", lambda *_: bytearray(2**60))
     response = client.post("/v1/fit", json={"dataset": LINE})
     assert "memory" in problem(response, 503)["detail"]
     assert "retry-after" in response.headers

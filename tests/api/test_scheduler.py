@@ -17,7 +17,8 @@ from downslope.api.scheduler import Scheduler
 from downslope.caching import cached_property
 from downslope.control import CancelledError, current
 from downslope.errors import UnavailableError
-from downslope.fitting import analysis, runs
+from downslope.fitting import analysis
+from downslope.fitting import fit as fitting
 from downslope.settings import MIB, Settings
 from tests.servers import in_process, in_thread, raw_post, wait_until
 
@@ -251,9 +252,9 @@ def test_any_mix_of_requests_keeps_to_the_turns_the_budget_and_the_lock(hall, se
 
 
 def test_a_crowd_is_admitted_whatever_its_number(serve, monkeypatch):
-    client, release, descend = serve(concurrency=1), threading.Event(), runs.descend
+    client, release, descend = serve(concurrency=1), threading.Event(), fitting.descend
     monkeypatch.setattr(
-        runs, "descend", lambda *arguments: release.wait(30) and descend(*arguments)
+        fitting, "descend", lambda *arguments: release.wait(30) and descend(*arguments)
     )
     connections = [raw_post(client, json.dumps(LINE).encode()) for _ in range(200)]
     client.get("/healthz")

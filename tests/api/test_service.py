@@ -9,7 +9,7 @@ import pytest
 
 from downslope.api.app import create_app
 from downslope.control import CancelledError
-from downslope.fitting import runs
+from downslope.fitting import fit as fitting
 from downslope.settings import Settings
 from tests.servers import in_thread, raw_post, wait_until
 
@@ -20,14 +20,14 @@ ENDLESS = LINE | {"optimizer": {"method": "adam", "learning_rate": 0.1, "max_ste
 @pytest.fixture
 def held(monkeypatch):
     """Makes runs wait, once they have started, until the event is set."""
-    started, release, descend = [], threading.Event(), runs.descend
+    started, release, descend = [], threading.Event(), fitting.descend
 
     def slow(*arguments):
         started.append(1)
         release.wait(30)
         return descend(*arguments)
 
-    monkeypatch.setattr(runs, "descend", slow)
+    monkeypatch.setattr(fitting, "descend", slow)
     yield started, release
     release.set()
 
@@ -59,7 +59,7 @@ def test_the_time_limit_leaves_every_run_of_a_comparison_its_share(serve):
 
 
 def test_a_fit_stops_when_its_client_leaves(serve, monkeypatch):
-    events, descend = [], runs.descend
+    events, descend = [], fitting.descend
 
     def watched(*arguments):
         events.append("started")
@@ -68,7 +68,7 @@ def test_a_fit_stops_when_its_client_leaves(serve, monkeypatch):
         events.append("cancelled")
         raise cancelled.value
 
-    monkeypatch.setattr(runs, "descend", watched)
+    monkeypatch.setattr(fitting, "descend", watched)
     with raw_post(serve(time_limit=100), json.dumps(ENDLESS).encode()):
         wait_until(lambda: events)
     assert wait_until(lambda: events[1:]) == ["cancelled"]
@@ -161,9 +161,9 @@ def test_compression_follows_the_weights_and_tells_caches(client, accepted, enco
 
 def test_logs_hold_the_request_id_and_no_user_data(client, caplog, monkeypatch):
     def fail(problem, *arguments):
-        raise RuntimeError(f"{problem.design.y}")
+        raise RuntimeError(f"{problem.data.y}")
 
-    monkeypatch.setattr(runs, "descend", fail)
+    monkeypatch.setattr(fitting, "descend", fail)
     with caplog.at_level(logging.INFO, "downslope"):
         response = client.post("/v1/fit?private=1", json={"dataset": {"x": [1], "y": [987654]}})
         client.get("/v1/datasets/private", headers={"x-request-id": "mine-1"})

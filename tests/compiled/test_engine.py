@@ -7,11 +7,11 @@ import pytest
 
 import downslope
 from downslope.compiled import engine
-from downslope.interface.calls import workspace
+from downslope.interface.calls import shared_context
 from downslope.schemas.optimizers import METHODS, Batched
 from tests.loss_oracles import outcomes
+from tests.optimize.test_checkpoint import Kept, run
 from tests.oracles import assert_close
-from tests.solvers.test_checkpoint import Kept, run
 
 pytest.importorskip("numba")
 
@@ -137,9 +137,9 @@ def test_it_can_be_switched_off(monkeypatch):
     optimizer = {"method": "sgd", "epochs": 100}
     assert downslope.fit(x, y, optimizer=optimizer).diagnostics.engine == "compiled"
     monkeypatch.setenv("DOWNSLOPE_COMPILED", "false")
-    workspace.cache_clear()
+    shared_context.cache_clear()
     engine_used = downslope.fit(x, y, optimizer=optimizer).diagnostics.engine
-    workspace.cache_clear()
+    shared_context.cache_clear()
     assert engine_used == "lanes"
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from downslope.fitting import preparation
+from downslope.glm import problem as problems
 from tests.oracles import Objective, noisy_plane
 
 
@@ -64,9 +64,9 @@ def test_only_numeric_columns_get_powers(fit):
 
 
 def test_a_stored_table_is_examined_once_for_each_model(client, monkeypatch):
-    passes, examine = [], preparation.examine
+    passes, examine = [], problems.factorize
     monkeypatch.setattr(
-        preparation, "examine", lambda *arguments: passes.append(1) or examine(*arguments)
+        problems, "factorize", lambda *arguments: passes.append(1) or examine(*arguments)
     )
     table = client.post("/v1/datasets", content=b"a,b\n1,2\n3,5\n4,9\n").json()["id"]
 

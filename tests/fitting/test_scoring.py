@@ -114,7 +114,7 @@ def test_the_command_line(files, capfd):
 
 
 def test_long_tables_are_scored_in_stretches(files, monkeypatch):
-    monkeypatch.setattr("downslope.fitting.scoring.CHUNK_CELLS", 1)
+    monkeypatch.setattr("downslope.fitting.scoring.BLOCK_CELLS", 1)
     (files / "long.csv").write_text("x,rate,g\n" + "2,0.1,b\n" * 600 + "2,0.1,q\n")
     model = downslope.fit("train.csv", formula=FORMULA).fitted_model()
     assert [each.row for each in model.predict("long.csv").unscored] == [601]

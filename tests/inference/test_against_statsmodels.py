@@ -8,7 +8,7 @@ import statsmodels.formula.api as smf
 from scipy import stats
 
 import downslope
-from downslope.inference.fisher import upper_tail
+from downslope.inference.distributions import f_tail
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:cov_type not fully supported"
@@ -192,7 +192,7 @@ def test_the_hold_out_and_clusters_follow_the_rows():
 @pytest.mark.parametrize("above", [1, 2, 5, 200])
 def test_the_tail_of_f(above, below):
     values = [1e-9, 0.1, 0.9, 1, 1.3, 3, 40]
-    ours = [upper_tail(f, above, below) for f in values]
+    ours = [f_tail(f, above, below) for f in values]
     np.testing.assert_allclose(ours, stats.f.sf(values, above, below), rtol=1e-8, atol=1e-300)
 
 

@@ -9,7 +9,7 @@ from statsmodels.genmod.families import Poisson
 
 import downslope
 from downslope.errors import InvalidInputError
-from downslope.inference.fisher import chi_squared_tail
+from downslope.inference.distributions import chi_squared_tail
 
 EXACT = {"method": "normal_equation"}
 SCENARIOS = ["plain counts", "overdispersed counts", 5, 10, 20, 50]

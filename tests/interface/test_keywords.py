@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 
 import downslope
 from downslope.cli import main
+from downslope.glm.families import FAMILIES
 from downslope.interface.calls import _places
 from downslope.schemas.checks import CheckRequest
 from downslope.schemas.datasets import Model, TableFields
@@ -19,7 +20,6 @@ from downslope.schemas.inference import Inference
 from downslope.schemas.requests import CompareRequest, FitRequest, Subject
 from downslope.schemas.selection import SelectRequest
 from downslope.schemas.tables import ReadOptions
-from downslope.solvers.losses import LOSSES
 from tests.loss_oracles import outcomes
 from tests.servers import environment
 
@@ -92,7 +92,7 @@ def test_the_command_line_takes_every_loss_of_the_schema(tmp_path, capsys):
     path.write_text("x,y\n1,0\n2,1\n3,0\n5,1\n")
     assert main(["fit", str(path), "--target", "y", "--loss", "cubic"]) == 2
     refusal = capsys.readouterr().err
-    for loss in LOSSES:
+    for loss in FAMILIES:
         assert loss in refusal
     assert main(["fit", str(path), "--target", "y", "--loss", "poisson", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["model"]["loss"] == "poisson"

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import downslope
-from downslope.interface.calls import workspace
+from downslope.interface.calls import shared_context
 from tests.servers import environment
 
 
@@ -33,9 +33,9 @@ print(result.steps, heavy & set(sys.modules))
 
 @pytest.fixture
 def settings_read_anew():
-    workspace.cache_clear()
+    shared_context.cache_clear()
     yield
-    workspace.cache_clear()
+    shared_context.cache_clear()
 
 
 def test_a_limit_that_was_met_can_be_raised(monkeypatch, settings_read_anew):

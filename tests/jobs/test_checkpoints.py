@@ -10,7 +10,7 @@ import pytest
 from downslope.api.jobs import child, results
 from downslope.api.jobs.checkpoints import JobCheckpoints
 from downslope.api.jobs.service import JobService
-from downslope.context import Context, Workspace
+from downslope.api.workspace import Workspace
 from downslope.settings import Settings
 from tests.jobs.calls import ENDLESS, QUICK, SLOW, ended, submit
 from tests.servers import wait_until
@@ -18,7 +18,8 @@ from tests.servers import wait_until
 
 @pytest.fixture
 def job(tmp_path):
-    context = Context(workspace := Workspace(Settings(data_dir=tmp_path, storage_quota_bytes=1000)))
+    workspace = Workspace(Settings(data_dir=tmp_path, storage_quota_bytes=1000))
+    context = workspace.context()
     service = JobService(workspace)
     return (
         service.store,

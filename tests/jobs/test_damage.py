@@ -6,7 +6,7 @@ import tarfile
 
 import pytest
 
-from downslope.fitting import runs
+from downslope.fitting import fit as fitting
 from tests.jobs.calls import QUICK, ended, events, submit, upload
 from tests.jobs.stored_fixture import ARCHIVES, AUTHORIZED, KEY, NEW_ROWS
 
@@ -50,7 +50,7 @@ def test_a_damaged_table_is_refused_at_every_door_and_can_be_deleted(keyed, how)
 
 def test_a_table_that_is_overwritten_during_a_fit_gives_no_parameters(keyed, monkeypatch):
     client, data = keyed
-    id, report = upload(client), runs.report_baseline
+    id, report = upload(client), fitting.report_optimum
 
     def overwrite(*arguments):
         with (data / f"tables/{id}.table").open("r+b") as file:
@@ -58,7 +58,7 @@ def test_a_table_that_is_overwritten_during_a_fit_gives_no_parameters(keyed, mon
             file.write(b"!")
         return report(*arguments)
 
-    monkeypatch.setattr(runs, "report_baseline", overwrite)
+    monkeypatch.setattr(fitting, "report_optimum", overwrite)
     assert_damaged(client.post("/v1/fit", json={"dataset": {"id": id, "target": "price"}}).json())
 
 

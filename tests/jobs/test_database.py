@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from downslope.api.jobs.service import JobService
-from downslope.context import Workspace
+from downslope.api.workspace import Workspace
 from downslope.errors import UnavailableError
 from downslope.settings import Settings
 

@@ -9,7 +9,7 @@ import pytest
 
 from downslope.api.jobs import upkeep
 from downslope.api.jobs.service import JobService
-from downslope.context import Context, Workspace
+from downslope.api.workspace import Workspace
 from downslope.settings import Settings
 from tests.jobs.calls import QUICK, events, refusal, stepping, submit, upload
 from tests.servers import wait_until
@@ -191,7 +191,7 @@ def test_upkeep_removes_only_old_requests_that_never_reached_the_queue(tmp_path)
     workspace = Workspace(Settings(data_dir=tmp_path / "data"))
     service, body = JobService(workspace), bytearray(json.dumps(QUICK).encode())
     lost, unsettled, fresh = (
-        service.prepare(digit * 32, body, Context(workspace)) for digit in "123"
+        service.prepare(digit * 32, body, workspace.context()) for digit in "123"
     )
     with closing(service.queue):
         service.queue.enqueue("2" * 32, None, unsettled)

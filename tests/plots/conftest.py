@@ -3,9 +3,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from downslope.context import Context, Workspace
-from downslope.fitting.preparation import prepare
-from downslope.fitting.runs import check
+from downslope.fitting.context import Context
+from downslope.fitting.regression import prepare
+from downslope.fitting.validation import check
 from downslope.plots.build_scene import SceneBuilder
 from downslope.plots.layouts import lay_out_film, lay_out_still
 from downslope.plots.rendering import page
@@ -19,7 +19,7 @@ from downslope.settings import Settings
 
 @pytest.fixture
 def context(tmp_path):
-    return Context(Workspace(Settings(data_dir=tmp_path)))
+    return Context(Settings(data_dir=tmp_path))
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageSequence
 
 from downslope.control import CancelledError, Control, current, using
-from downslope.fitting import runs
+from downslope.fitting import fit as fitting
 from downslope.plots import pictures
 from downslope.plots.spec import make_spec
 from downslope.plots.timing import frame_steps
@@ -110,7 +110,7 @@ def test_a_finished_result_is_drawn_without_running_again(
         {"width": 400} | ({"frames": 4} if kind == "batch_surface" else {}),
     )
     direct, result = draw(request, kind, **options), reply(request)
-    monkeypatch.delattr(runs, "descend")
+    monkeypatch.delattr(fitting, "descend")
     assert (
         pictures.plot_result(
             parse(request), result, make_spec(kind, PlotOptions(**options)), context

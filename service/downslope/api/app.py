@@ -22,7 +22,7 @@ from downslope.api.metrics import count_solved
 from downslope.api.routes import checks, datasets, fits, health, jobs, listings, plots
 from downslope.api.scheduler import Scheduler
 from downslope.api.uploads import Receiver
-from downslope.context import Workspace
+from downslope.api.workspace import Workspace
 from downslope.errors import ForbiddenError, UnauthorizedError
 from downslope.settings import Settings
 

@@ -14,8 +14,9 @@ from starlette.types import Receive, Scope, Send
 
 from downslope.api import bodies
 from downslope.api.delivery import SLICE_BYTES, admit
-from downslope.context import Context, Workspace
+from downslope.api.workspace import Workspace
 from downslope.control import CancelledError
+from downslope.fitting.context import Context
 from downslope.schemas.decoding import decode
 from downslope.schemas.encoding import encode
 
@@ -38,7 +39,7 @@ class Gate:
     async def run(self, work: Callable[[Context], T], file_bytes: int = 0) -> T:
         """Do the work on a thread, and return its result. Any body must have been received."""
         admission = admit(self.request.scope)
-        context = Context(self.workspace, admission.owner, direct=True)
+        context = self.workspace.context(admission.owner, direct=True)
         time_limit = self.settings.time_limit * max(1, file_bytes / FILE_BYTES_PER_LIMIT)
 
         async def stop_when_the_client_leaves() -> None:

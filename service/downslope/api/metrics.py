@@ -18,7 +18,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, val
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from downslope.context import Solved
+from downslope.fitting.context import Solved
 
 _FOLDER = os.environ.get("PROMETHEUS_MULTIPROC_DIR", "")
 

@@ -9,8 +9,8 @@ from typing import Any
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.staticfiles import StaticFiles
 
+from downslope.optimize.theory import Searching
 from downslope.schemas.optimizers import LOOP_FIELDS, METHODS, Iterative, Ordered
-from downslope.solvers.theory import Searching
 
 WEB = Path(__file__).parent / "web"
 BUNDLE = "plotly.min.js"
@@ -68,10 +68,10 @@ def _offer(model: type[Iterative]) -> dict[str, Any]:
     return {
         "name": model.title or model.__name__,
         "stochastic": model.rows_per_step != "all",
-        "linear": model.family.theory.linear,
-        "searching": isinstance(model.family.theory, Searching),
+        "linear": model.algorithm.theory.is_linear,
+        "searching": isinstance(model.algorithm.theory, Searching),
         "searches": [word for word in rates if word != "auto"],
-        "l1": model.family.theory.takes_l1,
+        "l1": model.algorithm.theory.takes_l1,
         "settings": {
             name: schema
             for name, schema in fields.items()

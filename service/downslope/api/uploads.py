@@ -12,7 +12,7 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
 from downslope.api import bodies
-from downslope.context import Workspace
+from downslope.api.workspace import Workspace
 from downslope.errors import InvalidInputError, UnavailableError, UnsupportedMediaError
 from downslope.schemas.tables import NAME_LENGTH
 from downslope.wording import quoted

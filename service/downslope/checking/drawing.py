@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from downslope.checking.verdict import Judged
+from downslope.optimize.history import History
 from downslope.plots.lettering import plain, power_of_ten
 from downslope.plots.style import EXACT, INK, MUTED, OKABE_ITO, add_legend, entry
-from downslope.solvers.history import History
 
 SHOWN_PARAMETERS, SHOWN_STEPS = 6, 2000
 LARGEST = 1e150

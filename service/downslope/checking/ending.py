@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from downslope.arrays import Array
 from downslope.checking.replay import MARGIN, Loop
+from downslope.optimize.monitor import DIVERGED_GROWTH
 from downslope.schemas.optimizers import StopRules
-from downslope.solvers.arrays import Array
-from downslope.solvers.monitor import DIVERGED_GROWTH
 
 
 def missing_update(loop: Loop, stop: StopRules | None) -> Array | None:
@@ -26,9 +26,9 @@ def missing_update(loop: Loop, stop: StopRules | None) -> Array | None:
     update: Array = -errors[-1]
 
     objective = loop.objective
-    starts = np.array([loop.states[0], objective.coordinates.state(None)])
-    ordinary = max(objective.gap(starts).max(), objective.denominator)
-    ends = np.array([last, last + np.append(update, 0.0)])
+    starts = np.array([loop.states[0], np.zeros(objective.width)])
+    ordinary = max(objective.gap(starts).max(), objective.gap_unit)
+    ends = np.array([last, last + update])
     if not objective.gap(ends).max() <= DIVERGED_GROWTH * ordinary:
         return None
     return update
@@ -43,21 +43,20 @@ def _stop_holds(loop: Loop, stop: StopRules) -> bool:
     ends = np.arange(len(loop.states))[-2:]
     states = loop.states[ends]
     gaps = objective.gap(states)
-    gradients = objective.steepest_slope(states)
+    gradients = objective.penalty.least_subgradient(objective.gradient(states), states)
     unsure = MARGIN * loop.rounding.of(states)
-    unsure[:, -1] = 0.0
     cost_rounding = MARGIN * loop.rounding.epsilon * (objective.optimal_cost + gaps)
     cost_rounding += np.vecdot(np.abs(gradients), unsure)
 
     holds = np.zeros(len(ends), dtype=bool)
     if stop.relative_cost_gap is not None:
-        holds |= gaps - cost_rounding <= stop.relative_cost_gap * objective.denominator
+        holds |= gaps - cost_rounding <= stop.relative_cost_gap * objective.gap_unit
     if stop.cost_change is not None:
         earlier = ends - loop.plan.batching.steps_per_epoch
         changes = np.abs(gaps - objective.gap(loop.states[earlier.clip(0)]))
         holds |= (earlier >= 0) & (changes - cost_rounding <= stop.cost_change)
     if stop.gradient_norm is not None:
-        gradient_rounding = unsure @ np.abs(objective.bowl.gradient_matrix)
+        gradient_rounding = unsure @ np.abs(objective.curvature.matrix)
         least = np.maximum(np.abs(gradients) - gradient_rounding, 0.0)
-        holds |= np.linalg.norm(least[:, :-1], axis=1) <= stop.gradient_norm
+        holds |= np.linalg.norm(least, axis=1) <= stop.gradient_norm
     return bool(holds.any())

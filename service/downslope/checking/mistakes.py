@@ -7,10 +7,11 @@ from itertools import islice
 
 import numpy as np
 
+from downslope.arrays import Array, Indices
 from downslope.checking.replay import Loop, Steps
+from downslope.glm.families import ExponentialFamily
+from downslope.optimize import algorithms
 from downslope.schemas.checks import Explanation, MistakeCode
-from downslope.solvers import families
-from downslope.solvers.arrays import Array, Indices
 
 Suspects = Iterator[tuple[Loop, str]]
 
@@ -20,11 +21,11 @@ LARGEST_BROADCAST = 2048
 
 def gradient_scale(loop: Loop) -> Suspects:
     stated, batching = loop.transforms.gradient_scale, loop.plan.batching
-    fitted = _fitted_scale(loop) if loop.plan.theory.linear else []
+    fitted = _fitted_scale(loop) if loop.plan.theory.is_linear else []
     for scale in dict.fromkeys([1.0, 2.0, 0.5, *fitted]):
         if scale != stated:
             why = " MSELoss has no ½, which makes it 2." if 2 in (scale, stated) else ""
-            why += " A wrong learning rate can look the same." if loop.plan.theory.linear else ""
+            why += " A wrong learning rate can look the same." if loop.plan.theory.is_linear else ""
             said = f"The loop multiplies the gradient by {scale:.6g}, not by {stated:g}.{why}"
             yield (
                 loop.changed(gradient_scale=scale),
@@ -43,9 +44,7 @@ def gradient_scale(loop: Loop) -> Suspects:
             continue
         said = "The loop sums the loss over each batch. Take its mean"
         yield scaled.changed(summed=batching), f'{said}, or set reduction to "sum".{also}'
-        if (
-            loop.objective.design.l2 or loop.objective.design.l1
-        ):  # Beside a sum, a penalty is usually added once.
+        if loop.objective.penalty:  # Beside a sum, a penalty is usually added once.
             summed = replace(
                 scaled, batch=lambda steps: replace(steps, factors=steps.factors * steps.sizes)
             )
@@ -82,7 +81,7 @@ def wrong_sign(loop: Loop) -> Suspects:
         replace(loop, rates=-loop.rates),
         "The loop climbs: it adds the update, or its residual is y - prediction.",
     )
-    if loop.transforms.weight_decay or loop.objective.design.l2 or loop.objective.design.l1:
+    if loop.transforms.weight_decay or loop.objective.penalty:
         negated = replace(
             loop, gradient=lambda loop, steps: -_summed(steps, _slopes(loop, steps, steps.y))
         )
@@ -100,7 +99,7 @@ def sequential_update(loop: Loop) -> Suspects:
     def gradient(turns: Indices, loop: Loop, steps: Steps) -> Array:
         moves = (steps.rows * (steps.after - steps.before)[:, None]) @ (turns[:, None] < turns)
         p = np.matvec(steps.rows, steps.before)[..., None] + moves
-        slopes = loop.objective.design.loss.slope(p, steps.y[..., None])
+        slopes = loop.objective.family.gradient(p, steps.y[..., None])
         total: Array = (slopes * steps.factors[..., None] * steps.rows).sum(axis=1)
         return total
 
@@ -120,13 +119,13 @@ def sequential_update(loop: Loop) -> Suspects:
 def broadcast_residual(loop: Loop) -> Suspects:
     def gradient(summed: bool, loop: Loop, steps: Steps) -> Array:
         shares = (np.arange(steps.y.shape[1]) < steps.sizes) / (1 if summed else steps.sizes)
-        if loop.objective.design.loss.name == "huber":
+        if not _is_canonical(loop):
             slopes = sum(
                 share[:, None] * _slopes(loop, steps, y[:, None])
                 for y, share in zip(steps.y.T, shares.T, strict=True)
             )
             return _summed(steps, np.asarray(slopes))
-        predicted = loop.objective.design.loss.mean(
+        predicted = loop.objective.family.mean(
             np.matvec(steps.rows, steps.before)
         )  # The slope is this less y.
         return _summed(
@@ -134,7 +133,7 @@ def broadcast_residual(loop: Loop) -> Suspects:
             predicted * shares.sum(axis=1, keepdims=True) - np.vecdot(steps.y, shares)[:, None],
         )
 
-    if loop.objective.design.loss.name != "huber" or loop.plan.batching.size <= LARGEST_BROADCAST:
+    if _is_canonical(loop) or loop.plan.batching.size <= LARGEST_BROADCAST:
         for summed in (False, True):
             yield (
                 replace(loop, gradient=partial(gradient, summed)),
@@ -158,7 +157,7 @@ def short_batch_divisor(loop: Loop) -> Suspects:
 
 def schedule_off_by_one(loop: Loop) -> Suspects:
     plan, steps = loop.plan, np.arange(len(loop.rates))
-    if plan.constant_rate:
+    if plan.has_constant_rate:
         return
     ahead = plan.rates(steps + 1)
     if plan.listed_rates is not None and len(plan.listed_rates) == len(steps):
@@ -176,7 +175,7 @@ def schedule_off_by_one(loop: Loop) -> Suspects:
 
 
 def momentum_convention(loop: Loop) -> Suspects:
-    if loop.plan.momentum and not loop.plan.constant_rate:
+    if loop.plan.momentum and not loop.plan.has_constant_rate:
         outside = not loop.transforms.rate_outside
         where, name = ("outside", "torch") if outside else ("inside", "classical")
         said = f'The loop keeps the rate {where} the velocity. If that is meant, set momentum_convention to "{name}".'
@@ -184,7 +183,7 @@ def momentum_convention(loop: Loop) -> Suspects:
 
 
 def no_bias_correction(loop: Loop) -> Suspects:
-    if loop.plan.stepper.family in (families.ADAM, families.AMSGRAD, families.ADAMAX):
+    if loop.plan.stepper.algorithm in (algorithms.ADAM, algorithms.AMSGRAD, algorithms.ADAMAX):
         aged = replace(
             loop,
             rule=lambda gradient, state, rate, _, **now: loop.rule(
@@ -210,7 +209,7 @@ class _UnderRoot:
 
 def epsilon_inside_root(loop: Loop) -> Suspects:
     stepper = loop.plan.stepper
-    if "v" in stepper.family.state_names and stepper.family is not families.ADADELTA:
+    if "v" in stepper.algorithm.state_names and stepper.algorithm is not algorithms.ADADELTA:
         rule = partial(loop.rule, epsilon=_UnderRoot(dict(stepper.settings)["epsilon"]))
         yield (
             replace(loop, rule=rule),
@@ -224,7 +223,7 @@ def state_reset_each_epoch(loop: Loop) -> Suspects:
         batching.steps_per_epoch,
         max(1, batching.rows // batching.size),
     }  # A short batch may be dropped.
-    for period in sorted(periods) if loop.plan.stepper.family.slots else ():
+    for period in sorted(periods) if loop.plan.stepper.algorithm.slots else ():
         for keeps_count in (False, True):
             yield (
                 replace(loop, reset_every=period, keeps_count=keeps_count),
@@ -249,7 +248,7 @@ def shifted_trajectory(loop: Loop) -> Suspects:
     yield (
         replace(
             loop,
-            states=np.vstack([loop.objective.coordinates.state(None), states]),
+            states=np.vstack([np.zeros(loop.objective.width), states]),
             rates=loop.plan.rates(steps),
         ),
         "The trajectory is shifted by one state: it lacks the start, which was zero. Record it before the first step.",
@@ -257,8 +256,8 @@ def shifted_trajectory(loop: Loop) -> Suspects:
 
 
 def intercept_last(loop: Loop) -> Suspects:
-    if loop.objective.design.intercept:
-        states = np.column_stack([np.roll(loop.states[:, :-1], 1, axis=1), loop.states[:, -1]])
+    if loop.objective.problem.data.matrix.intercept:
+        states = np.roll(loop.states, 1, axis=1)
         yield (
             replace(loop, states=states),
             "Each state has the intercept last, as torch lists it. Put it first.",
@@ -271,7 +270,7 @@ def frozen_parameters(loop: Loop, names: str) -> Suspects:
 
     def gradient(loop: Loop, steps: Steps) -> Array:
         whole = _summed(steps, _slopes(loop, steps, steps.y))
-        return np.where(np.append(still, True), 0.0, whole)
+        return np.where(still, 0.0, whole)
 
     if still.all():
         said = (
@@ -288,8 +287,14 @@ def frozen_parameters(loop: Loop, names: str) -> Suspects:
         yield replace(loop, ignored=still, gradient=gradient), said
 
 
+def _is_canonical(loop: Loop) -> bool:
+    """Return whether the loss's gradient is the predicted mean less the target."""
+    family = loop.objective.family
+    return isinstance(family, ExponentialFamily) and family.canonical
+
+
 def _slopes(loop: Loop, steps: Steps, y: Array) -> Array:
-    return loop.objective.design.loss.slope(np.matvec(steps.rows, steps.before), y)
+    return loop.objective.family.gradient(np.matvec(steps.rows, steps.before), y)
 
 
 def _summed(steps: Steps, slopes: Array) -> Array:

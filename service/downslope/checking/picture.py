@@ -4,14 +4,14 @@ from dataclasses import replace
 from functools import partial
 
 from downslope.checking.verdict import judged
-from downslope.context import Context
+from downslope.fitting.context import Context
+from downslope.optimize.driver import descend
+from downslope.optimize.history import Recording
 from downslope.plots.pictures import easel
 from downslope.plots.scene import modelled_class
 from downslope.plots.spec import Spec, make_spec
 from downslope.schemas.checks import CheckPlotOptions, CheckRequest
 from downslope.schemas.plots import PlotOptions
-from downslope.solvers.driver import descend
-from downslope.solvers.history import Recording
 
 
 def check_spec(options: CheckPlotOptions) -> Spec:

@@ -5,8 +5,8 @@ from decimal import Decimal
 
 import numpy as np
 
+from downslope.arrays import Array
 from downslope.schemas.checks import Precision
-from downslope.solvers.arrays import Array
 
 SAMPLED = 500
 SINGLE_DIGITS, DOUBLE_DIGITS = 9, 15

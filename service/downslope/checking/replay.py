@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 
 from downslope import control
+from downslope.arrays import Array, Indices, Mask
 from downslope.checking.precision import Rounding
-from downslope.solvers import families
-from downslope.solvers.arrays import Array, Indices, Mask
-from downslope.solvers.batches import BatchStream
-from downslope.solvers.plan import Plan
-from downslope.solvers.pointwise import Pointwise
-from downslope.solvers.rules import State, Update
-from downslope.solvers.stretch import spans
-from downslope.solvers.transforms import Chain, Transforms
+from downslope.glm.objective import Objective
+from downslope.optimize import algorithms
+from downslope.optimize.batches import BatchStream
+from downslope.optimize.engines import stretch_bounds
+from downslope.optimize.plan import Plan
+from downslope.optimize.rules import State, Update
+from downslope.optimize.transforms import TransformedRule, Transforms
 
 MARGIN = 4.0
 """How many roundings each number may have been through."""
@@ -53,7 +53,7 @@ class Loop:
     """One account of what the caller's loop does. A mistake changes some of its fields."""
 
     plan: Plan
-    objective: Pointwise
+    objective: Objective
     states: Array
     """The trajectory, (steps + 1, width)."""
     rounding: Rounding
@@ -83,15 +83,17 @@ class Loop:
     @property
     def still(self) -> Mask:
         """For each parameter, whether it stays within rounding of its start."""
-        path = self.states[:, :-1]
+        path = self.states
         still: Mask = (np.abs(path - path[0]) <= self.rounding.of(path[0])).all(axis=0)
         return still
 
     def errors(self) -> Iterator[tuple[Array, Array]]:
         """Each state less the expected one, and its tolerance, as (steps, parameters). The first chunks are short."""
         plan, width = self.plan, self.objective.width
-        chain = Chain(self.rule, plan.stepper.family.momentum_name, self.transforms, self.objective)
-        fresh: State = (0.0,) * plan.stepper.family.slots
+        chain = TransformedRule(
+            self.rule, plan.stepper.algorithm.momentum_name, self.transforms, self.objective
+        )
+        fresh: State = (0.0,) * plan.stepper.algorithm.slots
         state, carried, random, born = fresh, np.zeros(width), np.random.default_rng(0), 0
         for start, steps in self._chunks():
             gradient, noise = self._gradients(steps)
@@ -122,13 +124,13 @@ class Loop:
             tolerance += self._drift(numbers)[:, None] * np.abs(expected - steps.before)
             tolerance += MARGIN / 2 * (self.rounding.of(steps.before) + self.rounding.of(expected))
             if (
-                plan.stepper.family is families.NADAM
+                plan.stepper.algorithm is algorithms.NADAM
             ):  # torch keeps its product of momenta in float32, in any model.
                 ages = numbers % self.reset_every if self.reset_every else numbers
                 tolerance += (MARGIN * np.finfo(np.float32).eps * 0.6**ages * np.abs(rates))[
                     :, None
                 ]
-            yield (steps.after - expected)[:, :-1], np.nan_to_num(tolerance[:, :-1], posinf=0.0)
+            yield steps.after - expected, np.nan_to_num(tolerance, posinf=0.0)
 
     def _drift(self, steps: Indices) -> Array:
         """The relative error of a rule's own arithmetic. A running mean gathers it for as long as it remembers."""
@@ -145,7 +147,7 @@ class Loop:
     def _chunks(self) -> Iterator[tuple[int, Steps]]:
         objective, batching = self.objective, self.plan.batching
         stream, whole = BatchStream(batching), None
-        for start, end in spans(
+        for start, end in stretch_bounds(
             len(self.rates) - 1, 4, CHUNK_CELLS // ((batching.size + LANES) * objective.width)
         ):
             control.check()
@@ -164,8 +166,8 @@ class Loop:
     def _gradients(self, steps: Steps) -> tuple[Array, Array]:
         """The gradients, and a bound on their rounding, which follows the size of the terms that cancel in them."""
         loss, penalty, epsilon = (
-            self.objective.design.loss,
-            self.objective.bowl.penalty,
+            self.objective.family,
+            self.objective.penalty.l2,
             self.rounding.epsilon,
         )
         p, lengths, unsure = (
@@ -173,18 +175,19 @@ class Loop:
             np.abs(steps.rows),
             self.rounding.of(steps.before),
         )
-        slopes = loss.slope(p, steps.y)
+        slopes = loss.gradient(p, steps.y)
         gradient = (
             self.gradient(self, steps)
             if self.gradient
             else np.vecmat(slopes * steps.factors, steps.rows)
         )
-        of_p = np.matvec(lengths, unsure) + (0.0 if loss.linked else epsilon * np.abs(steps.y))
-        of_slopes = (loss.greatest_curvature or loss.curvature(p, steps.y)) * of_p
+        of_p = np.matvec(lengths, unsure) + (
+            0.0 if not loss.shift_invariant else epsilon * np.abs(steps.y)
+        )
+        of_slopes = (loss.largest_hessian or loss.hessian(p, steps.y)) * of_p
         of_slopes += epsilon * np.abs(slopes) * (1 + steps.sizes / TERMS_PER_ROUNDING)
-        if loss.linked:
+        if not loss.shift_invariant:
             of_slopes += epsilon * (loss.mean(p) + steps.y)
         noise = np.vecmat(of_slopes * steps.factors, lengths) + epsilon * np.abs(gradient)
-        noise += (penalty + self.transforms.weight_decay / self.transforms.greatest_scale) * unsure
-        noise[:, -1] = 0.0
+        noise += (penalty + self.transforms.weight_decay / self.transforms.largest_scale) * unsure
         return gradient + penalty * steps.before, MARGIN * noise

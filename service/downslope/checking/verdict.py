@@ -7,19 +7,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from downslope import control
+from downslope.arrays import Array, Mask
 from downslope.checking.ending import missing_update
 from downslope.checking.mistakes import explain
 from downslope.checking.precision import find_rounding
 from downslope.checking.replay import LANES, Loop
-from downslope.context import Context
 from downslope.errors import Fix, InvalidInputError
-from downslope.fitting.planning import check_l1, make_plan, outline
-from downslope.fitting.preparation import held_out_count, prepare
+from downslope.fitting.context import Context
+from downslope.fitting.planning import make_plan
+from downslope.fitting.regression import held_out_count, prepare
 from downslope.fitting.sources import Source, open_source
+from downslope.fitting.validation import check_l1, outline
+from downslope.glm.objective import Objective
 from downslope.schemas.checks import CheckRequest, CheckResponse, Explanation
 from downslope.schemas.optimizers import METHODS, Transformed
-from downslope.solvers.arrays import Array, Mask
-from downslope.solvers.pointwise import Pointwise
 from downslope.wording import counted, listed, printable
 
 SHIFTED = (
@@ -93,9 +94,9 @@ def judged(request: CheckRequest, context: Context) -> Iterator[Judged]:
         problem = prepared.problem
         plan = make_plan(config, outline(config, rows, names, "/optimizer"), problem)
         control.reserve(8 * (len(names) + 1) * (6 * plan.batching.size + LANES * steps))
-        objective = Pointwise(plan.objective.bowl, problem.design, problem.closed_form)
+        objective = Objective(problem, plan.objective.coordinates, copies_rows=False)
         states, rounding = (
-            np.insert(trajectory, len(names), -1.0, axis=1),
+            trajectory,
             find_rounding(trajectory, request.precision),
         )
         loop = Loop(
@@ -122,7 +123,7 @@ def check(request: CheckRequest, context: Context) -> CheckResponse:
         message = f"All {counted(len(errors), 'step')} match {request.optimizer.method} in {loop.rounding.precision}."
         if step and step <= len(errors):
             explanations = explain(loop, found.frozen)
-            actual = (loop.states[step] - loop.states[step - 1])[:-1]
+            actual = loop.states[step] - loop.states[step - 1]
             expected = actual - found.errors[step - 1]
             place = int((errors[step - 1] - found.tolerances[step - 1]).argmax())
             message = (
@@ -185,7 +186,7 @@ def _stopped_early(
 def _remarks(found: Judged, step: int, request: CheckRequest) -> Iterator[str]:
     """Facts about the step, and about the request, that would make a right loop look wrong."""
     loop = found.loop
-    actual = (loop.states[step] - loop.states[step - 1])[:-1]
+    actual = loop.states[step] - loop.states[step - 1]
     expected = actual - found.errors[step - 1]
     ratio = actual @ expected / (expected @ expected)
     if (
@@ -201,7 +202,7 @@ def _remarks(found: Judged, step: int, request: CheckRequest) -> Iterator[str]:
         yield "Its numbers are in half precision, which cannot be checked. Run the loop in float32."
     if found.frozen:
         yield f"The loop never moves {found.frozen}."
-    if request.model.loss == "huber" and request.model.huber_delta is None:
+    if loop.objective.problem.family != request.model.family:
         yield "model.huber_delta was chosen from the data. Give the loop's own, which in torch is 1 by default."
     if loop.plan.batching.shuffled:
         yield "The optimizer has no batches, so Downslope drew its own. Give the loop's rows as batches."

@@ -1,1 +1,1 @@
-"""The optional engine, in which Numba compiles the solvers' own rules and losses."""
+"""The optional engine, in which Numba compiles the same rules and families that numpy runs."""

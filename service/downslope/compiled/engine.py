@@ -1,6 +1,7 @@
-"""Runs on partial batches, in a compiled loop.
+"""The engine that takes steps on batches in a compiled loop.
 
-The loop keeps a snapshot every few steps. A state in between is found, only when it is wanted, by running on from one.
+The loop keeps a snapshot every few steps. A position in between is found only when it is wanted, by
+running on from the snapshot before it.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,161 +11,185 @@ from functools import partial
 import numpy as np
 
 from downslope import control
+from downslope.arrays import Array, Indices
 from downslope.compiled.variant import Variant, installed, loop_for
-from downslope.solvers.arrays import Array, Indices
-from downslope.solvers.batches import BatchStream
-from downslope.solvers.engines.choice import Needs
-from downslope.solvers.plan import Plan
-from downslope.solvers.proximal import SagaStepper
-from downslope.solvers.steppers import ChainStepper, RuleStepper
-from downslope.solvers.stretch import STRETCH_CELLS, Engine, Resumption, Stretch, spans
+from downslope.optimize.batches import BatchStream
+from downslope.optimize.engines import (
+    STRETCH_CELLS,
+    Demands,
+    Engine,
+    Resumption,
+    Stretch,
+    stretch_bounds,
+)
+from downslope.optimize.plan import Plan
+from downslope.optimize.proximal import SagaStepper
+from downslope.optimize.steppers import RuleStepper
+from downslope.optimize.transforms import NO_TRANSFORMS
 from downslope.threads import ahead
 
-MANY_ROWS, MANY_VISITS = 1000, 100_000
-"""A run is large if it takes this many steps or, on this many rows, visits this many. Numpy has the others."""
-LIKELY_EPOCHS, SLOW_EPOCHS = 10, 100
-"""What a run with a stop rule is taken to last. The second is for single rows, where numpy has only its plain loop."""
-SNAPSHOT_ROWS, STRETCH_ROWS, STRETCH_WORK = 64, 2**18, 2**25
+MANY_VISITS = 100_000
+MANY_ROWS = 1000
+"""Compiling pays for `MANY_VISITS` steps or, on this many rows, for as many visits to rows."""
+LIKELY_EPOCHS = 10
+"""A run with a stop rule is taken to last this long."""
+SLOW_EPOCHS = 100
+"""The same for single rows, if numpy has nothing faster for them than its plain loop."""
+SNAPSHOT_ROWS = 64
+STRETCH_ROWS = 2**18
+STRETCH_WORK = 2**25
 NOTHING = np.empty(0)
 
+POSITION, TRAVEL = 0, 1
+"""The first rows of a snapshot. The rule's state follows them."""
 
-def offer(plan: Plan, needs: Needs) -> Engine | None:
-    """It depends on the request alone, and not on what has been compiled, so the same request gets the same answer."""
+
+def _can_run(plan: Plan) -> bool:
+    """Return whether a step acts on each coordinate by itself, once its gradient is known."""
+    stepper = plan.stepper
+    transforms = plan.transforms
+    if plan.batching.full or not isinstance(stepper, RuleStepper | SagaStepper):
+        return False
+    if stepper.shows_state or transforms.clip_norm or transforms.momenta or transforms.summed:
+        return False
+    decays_gradient = transforms.weight_decay and not transforms.decoupled
+    if decays_gradient and plan.objective.coordinates.scaling != "none":
+        return False
+    return installed() and not plan.is_poised
+
+
+def _pays(plan: Plan, demands: Demands) -> bool:
+    """Judge by the request, and not by what is compiled, so that it always gets the same answer."""
     batching = plan.batching
-    epochs = SLOW_EPOCHS if batching.size == 1 and not plan.affine else LIKELY_EPOCHS
-    steps = min(plan.max_steps, epochs * batching.steps_per_epoch) if plan.stop else plan.max_steps
-    large = steps * (batching.size if batching.rows >= MANY_ROWS else 1) >= MANY_VISITS
-    return (
-        partial(run, plan, needs)
-        if large and not batching.full and _by_coordinate(plan) and installed()
-        else None
-    )
+    steps = plan.max_steps
+    if plan.stop:
+        epochs = SLOW_EPOCHS if batching.size == 1 and not plan.is_affine else LIKELY_EPOCHS
+        steps = min(steps, epochs * batching.steps_per_epoch)
+    if batching.rows >= MANY_ROWS:
+        return steps * batching.size >= MANY_VISITS
+    return steps >= MANY_VISITS
 
 
-def _by_coordinate(plan: Plan) -> bool:
-    """Whether a step is a function of each coordinate by itself, once the batch's gradient is known."""
-    stepper, transforms = plan.stepper, plan.transforms
-    if not isinstance(stepper, ChainStepper):
-        return isinstance(stepper, RuleStepper | SagaStepper)
-    pulled = (
-        transforms.weight_decay
-        and not transforms.decoupled
-        and plan.objective.coordinates.standardization
-    )
-    return not (
-        stepper.shows_state
-        or transforms.clip_norm
-        or transforms.momenta
-        or transforms.summed
-        or pulled
-    )
-
-
-def run(plan: Plan, needs: Needs, resumed: Resumption) -> Iterator[list[Stretch]]:
-    objective, stepper, width = plan.objective, plan.stepper, plan.objective.width
-    loop, tabled = _bound_loop(plan), isinstance(stepper, SagaStepper)
-    control.reserve(8 * objective.design.rows * tabled)
-    first = np.vstack([plan.first_state, np.zeros((1 + stepper.family.slots, width))])
-    snapshot, table = resumed.carry or (first, np.zeros(objective.design.rows * tabled))
+def _run(plan: Plan, demands: Demands, resumed: Resumption) -> Iterator[Stretch]:
+    objective = plan.objective
+    loop = _bound_loop(plan)
+    is_saga = isinstance(plan.stepper, SagaStepper)
+    control.reserve(8 * objective.rows * is_saga)
+    first = np.zeros((2 + plan.stepper.algorithm.slots, objective.width))
+    first[POSITION] = plan.first_position
+    snapshot, saga_table = resumed.carry or (first, np.zeros(objective.rows * is_saga))
     spacing = max(1, SNAPSHOT_ROWS >> (plan.batching.size - 1).bit_length())
-    for start, batches, rates in _feed(plan, needs, resumed.step):
-        end, snapshot = start + len(batches), snapshot.copy()
-        snapshot[1] = snapshot[0] - plan.first_state
+
+    for start, batches, rates in _feed(plan, demands, resumed.step):
+        end = start + len(batches)
+        snapshot = snapshot.copy()
+        snapshot[TRAVEL] = snapshot[POSITION] - plan.first_position
         marks = np.r_[start, start - start % spacing + spacing : end : spacing, end]
         snapshots = np.empty((len(marks), *first.shape))
-        steps = start, plan.batching.size, batches.ravel(), rates, np.empty(len(batches) * tabled)
-        loop(steps, table, (marks[:1], snapshot[None]), marks, snapshots)
-        again, snapshot = (
-            _Replay(plan, partial(loop, steps, NOTHING, (marks, snapshots))),
-            snapshots[-1],
+        replaced = np.empty(len(batches) * is_saga)
+        steps = start, plan.batching.size, batches.ravel(), rates, replaced
+        loop(steps, saga_table, (marks[:1], snapshot[None]), marks, snapshots)
+
+        replay = _Replay(plan, partial(loop, steps, NOTHING, (marks, snapshots)))
+        snapshot = snapshots[-1]
+        yield Stretch(
+            start,
+            end,
+            replay.positions,
+            replay.gaps,
+            end_position=snapshot[POSITION],
+            batches=batches,
+            carry=(snapshot, saga_table),
+            travel=replay.travel,
         )
-        carry = snapshot, table
-        yield [
-            Stretch(
-                start,
-                end,
-                again.states,
-                again.gaps,
-                snapshot[0],
-                batches,
-                carry,
-                travel=again.travel,
-            )
-        ]
+
+
+COMPILED = Engine("compiled", _can_run, _pays, _run)
 
 
 def _bound_loop(plan: Plan) -> Callable[..., None]:
-    """`kernel.loop`, with the arguments that stay the same throughout a run."""
-    objective, stepper, t = plan.objective, plan.stepper, plan.transforms
+    """Return `kernel.loop` with the arguments that stay the same throughout a run."""
+    objective = plan.objective
+    algorithm = plan.stepper.algorithm
+    transforms = plan.transforms
     variant = Variant(
-        stepper.family.function,
-        stepper.family.slots,
-        type(objective.design.loss),
+        algorithm.function,
+        algorithm.slots,
+        type(objective.family),
         single=plan.batching.size == 1,
-        chained=isinstance(stepper, ChainStepper),
-        l1=bool(objective.design.l1),
+        transformed=transforms != NO_TRANSFORMS,
+        l1=objective.penalty.has_l1,
     )
-    loop, terms = loop_for(variant), objective.terms
-    y, weights = (
-        NOTHING if each is None else np.require(each, None, ["C", "A"])
-        for each in (terms.y, terms.weights)
+    loop = loop_for(variant)
+
+    weights = NOTHING
+    if objective.table_weights is not None:
+        weights = np.require(objective.table_weights, requirements=["C", "A"])
+    data = objective.table, weights, float(objective.offset)
+    vectors = (
+        objective.penalty.l2,
+        transforms.gradient_scale * objective.penalty.l1,
+        objective.position(np.zeros(objective.width)),
+        np.ascontiguousarray(plan.first_position) if plan.average else NOTHING,
     )
-    zero = objective.coordinates.state(np.zeros(objective.width - 1))
-    origin = plan.first_state if plan.average else NOTHING
-    per_place = objective.bowl.penalty, t.gradient_scale * objective.l1, zero, origin
-    around = t.gradient_scale, t.weight_decay, t.decoupled, t.dampening, t.rate_outside
-    groups = dict(stepper.settings).values(), astuple(terms.loss), around
+    around_rule = (
+        transforms.gradient_scale,
+        transforms.weight_decay,
+        transforms.decoupled,
+        transforms.dampening,
+        transforms.rate_outside,
+    )
+    groups = dict(plan.stepper.settings).values(), astuple(objective.family), around_rule
     settings = tuple(tuple(map(float, group)) for group in groups)
     scratch = np.zeros((3 + variant.slots, objective.width))
-    return lambda *arguments: loop(
-        (terms.rows, y, weights), per_place, settings, *arguments, scratch
-    )
+    return lambda *arguments: loop(data, vectors, settings, *arguments, scratch)
 
 
-def _feed(plan: Plan, needs: Needs, since: int) -> Iterator[tuple[int, Indices, Array]]:
-    """The first step, the batches and the rates of each stretch. Those of the next are drawn while one is run."""
-    batching, width, epoch = plan.batching, plan.objective.width, plan.batching.steps_per_epoch
+def _feed(plan: Plan, demands: Demands, since: int) -> Iterator[tuple[int, Indices, Array]]:
+    """Yield the first step, the batches and the rates of each stretch, and draw the next's ahead."""
+    batching = plan.batching
     stream = BatchStream(batching)
     stream.skip_to(since)
 
     def draw(start: int, end: int) -> tuple[int, Indices, Array]:
-        unseen = (
-            start == plan.max_steps and not needs.rows
-        )  # The batch after the last step would cost an epoch.
-        batches = batching.unshuffled(np.array([start])) if unseen else stream.take(end - start)
-        return (
-            start,
-            batches,
-            plan.rates(np.arange(start, start + 1 if plan.constant_rate else end)),
-        )
+        # The batch after the last step would take a whole shuffle, and is seldom looked at.
+        if start == plan.max_steps and not demands.batches:
+            batches = batching.unshuffled(np.array([start]))
+        else:
+            batches = stream.take(end - start)
+        rated_steps = np.arange(start, start + 1 if plan.has_constant_rate else end)
+        return start, batches, plan.rates(rated_steps)
 
-    cells = STRETCH_CELLS if needs.rows or plan.theory.retraces else STRETCH_WORK
-    largest = min(
-        min(STRETCH_ROWS, cells // width) // batching.size, STRETCH_CELLS // width * epoch
-    )
-    whole_epochs = epoch if epoch <= largest else 1  # Their batches need no copy.
-    ranges = spans(plan.max_steps, largest // 16, largest, whole_epochs, since=since)
-    tasks = (partial(draw, start, min(end, plan.max_steps + 1)) for start, end in ranges)
-    return ahead(tasks, threads=1) if needs.threads else (task() for task in tasks)
+    width = plan.objective.width
+    epoch = batching.steps_per_epoch
+    cells = STRETCH_CELLS if demands.batches or plan.theory.retraces else STRETCH_WORK
+    longest = min(STRETCH_ROWS, cells // width) // batching.size
+    longest = min(longest, STRETCH_CELLS // width * epoch)
+    multiple = epoch if epoch <= longest else 1  # The batches of whole epochs need no copy.
+    bounds = stretch_bounds(plan.max_steps, longest // 16, longest, multiple, since=since)
+    tasks = (partial(draw, start, min(end, plan.max_steps + 1)) for start, end in bounds)
+    if demands.may_use_threads:
+        return ahead(tasks, threads=1)
+    return (task() for task in tasks)
 
 
 @dataclass(frozen=True, eq=False)
 class _Replay:
+    """Finds any step of one stretch again, from its snapshots."""
+
     plan: Plan
     loop: Callable[[Indices, Array], None]
 
-    def _slot(self, slot: int, steps: Indices) -> Array:
-        self.loop(
-            np.ascontiguousarray(steps),
-            out := np.empty((len(steps), slot + 1, self.plan.objective.width)),
-        )
-        return out[:, slot]
+    def _snapshot_row(self, row: int, steps: Indices) -> Array:
+        out = np.empty((len(steps), row + 1, self.plan.objective.width))
+        self.loop(np.ascontiguousarray(steps), out)
+        return out[:, row]
 
-    def states(self, steps: Indices) -> Array:
-        return self._slot(0, steps)
+    def positions(self, steps: Indices) -> Array:
+        return self._snapshot_row(POSITION, steps)
 
     def travel(self, steps: Indices) -> Array:
-        return self._slot(1, steps)
+        return self._snapshot_row(TRAVEL, steps)
 
     def gaps(self, steps: Indices) -> Array:
-        return self.plan.objective.gap(self.states(steps))
+        return self.plan.objective.gap(self.positions(steps))

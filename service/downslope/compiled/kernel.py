@@ -17,12 +17,12 @@ from numba.core.cgutils import get_or_insert_function
 from numba.cpython.unsafe.tuple import tuple_setitem
 from numba.extending import intrinsic, register_jitable
 
+from downslope.arrays import Array, Indices
 from downslope.compiled.variant import Variant
-from downslope.solvers import rules
-from downslope.solvers.arrays import Array, Indices
-from downslope.solvers.objective import soft_threshold
-from downslope.solvers.proximal import saga
-from downslope.solvers.transforms import decayed
+from downslope.glm.penalty import soft_threshold
+from downslope.optimize import rules
+from downslope.optimize.proximal import saga
+from downslope.optimize.transforms import decayed
 
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}}
 """No other flag of fastmath, since divergence is seen by its infinities and NaNs."""
@@ -31,10 +31,10 @@ AHEAD, LINE, PREFETCHED = 16, 8, 128
 
 # `compile_loop` gives each variant its own values of these, which Numba takes for constants.
 RULE: Any = None
-SLOPE: Any = None
-LOSS: Any = None
+GRADIENT: Any = None
+FAMILY: Any = None
 BLANK: tuple[float, ...] = ()
-SLOTS = SINGLE = SAGA = CHAINED = L1 = 0
+SLOTS = SINGLE = SAGA = TRANSFORMED = L1 = 0
 
 SHARED: list[Any] = [
     *(function for _, function in inspect.getmembers(rules, inspect.isfunction)),
@@ -46,82 +46,95 @@ for function in SHARED:
 
 
 def loop(
-    data: tuple[Array, Array, Array],
-    per_place: tuple[Array, Array, Array, Array],
+    data: tuple[Array, Array, float],
+    vectors: tuple[Array, Array, Array, Array],
     settings: tuple[tuple[float, ...], tuple[float, ...], tuple[float, ...]],
     steps: tuple[int, int, Indices, Array, Array],
-    table: Array,
+    saga_table: Array,
     known: tuple[Indices, Array],
     wanted: Indices,
     out: Array,
     now: Array,
 ) -> None:
-    """Write the wanted steps' snapshots, each worked out from the last known one before it.
+    """Write the snapshots of the wanted steps, each from the last known one before it.
 
-    A snapshot is (2 + SLOTS, width): the position, the sum of its travel from `origin`, and the rule's state.
-    `now` is room for one, and a last row of zeros in which to sum a batch.
-    An empty array stands for targets of 0, weights of 1, no average and, as SAGA's table, for steps taken before.
+    A snapshot has the shape (2 + SLOTS, width). It holds the position, the sum of its travel from
+    `origin`, and the rule's state. `now` has room for one, and a last row in which a batch is summed.
+
+    Empty `weights` are all 1, and an empty `origin` keeps no travel. An empty `saga_table` says that
+    the steps have been taken before, and left the table's entries that they met in `replaced`.
     """
-    (rows, y, weights), (penalty, l1, zero, origin), (start, size, order, rates, forgotten) = (
-        data,
-        per_place,
-        steps,
-    )
-    (of_rule, of_loss, transforms), (known_steps, snapshots) = settings, known
-    count, width, size = len(rows) - 1, rows.shape[1], 1 if SINGLE else size
-    loss = LOSS(*of_loss)
-    step, nearest = -1, 0
+    table, weights, offset = data
+    l2, l1, zero, origin = vectors
+    of_rule, of_family, transforms = settings
+    start, size, order, rates, replaced = steps
+    known_steps, snapshots = known
+    rows = len(table) - 1
+    width = table.shape[1] - 1
+    if SINGLE:
+        size = 1
+    family = FAMILY(*of_family)
+
+    step = -1
+    nearest = 0
     for index in range(len(wanted)):
         while nearest + 1 < len(known_steps) and known_steps[nearest + 1] <= wanted[index]:
             nearest += 1
         if known_steps[nearest] > step:
             step = known_steps[nearest]
             _copy(snapshots[nearest], now[:-1])
+
         for at in range(step - start, wanted[index] - start):
-            row, slope, used = np.uint64(0), 0.0, 0
+            # The gradient of the loss. Unsigned indices spare Numba its test for negative ones.
+            row = np.uint64(0)
+            multiple = 0.0
+            used = 0
             for place in range(at * size, at * size + size):
-                _fetch(rows, y, weights, order[np.uint64(min(place + AHEAD, len(order) - 1))])
-                row, p = np.uint64(order[np.uint64(place)]), 0.0
-                if not SINGLE and row == np.uint64(count):
+                _fetch(table, weights, order[np.uint64(min(place + AHEAD, len(order) - 1))])
+                row = np.uint64(order[np.uint64(place)])
+                if not SINGLE and row == np.uint64(rows):
                     break
+                p = offset
                 for j in range(width):
-                    p += rows[row, j] * now[0, j]
-                slope, used = SLOPE(loss, p, y[row] if len(y) else 0.0), used + 1
+                    p += table[row, j] * now[0, j]
+                multiple = GRADIENT(family, p, table[row, width])
+                used += 1
                 if len(weights):
-                    slope = slope * weights[row] if weights[row] else 0.0
+                    multiple = multiple * weights[row] if weights[row] else 0.0
                 if not SINGLE:
                     for j in range(width):
-                        now[-1, j] += slope * rows[row, j]
+                        now[-1, j] += multiple * table[row, j]
             if SAGA:
-                if len(table):
-                    forgotten[at], table[row] = table[row], slope
-                slope -= forgotten[at]
+                if len(saga_table):
+                    replaced[at] = saga_table[row]
+                    saga_table[row] = multiple
+                multiple -= replaced[at]
 
-            rate, number, share = (
-                rates[np.uint64(min(at, len(rates) - 1))],
-                start + at + 1.0,
-                1 / used,
-            )
-            for j in range(width - 1):
-                x, state = now[0, j], BLANK
-                gradient = slope * rows[row, j] if SINGLE else now[-1, j] * share
+            # The rule, for one coordinate at a time.
+            rate = rates[np.uint64(min(at, len(rates) - 1))]
+            number = start + at + 1.0
+            share = 1 / used
+            for j in range(width):
+                x = now[0, j]
+                gradient = multiple * table[row, j] if SINGLE else now[-1, j] * share
+                state = BLANK
                 for slot in range(SLOTS):
                     state = tuple_setitem(state, slot, now[2 + slot, j])
                 if SAGA:
-                    change, state = RULE(gradient, state, rate, penalty[j] * x, count)
-                elif CHAINED:
-                    scale, decay, decoupled, dampening, outside = transforms
-                    gradient = scale * (gradient + penalty[j] * x)
+                    update, state = RULE(gradient, state, rate, l2[j] * x, rows)
+                elif TRANSFORMED:
+                    scale, weight_decay, decoupled, dampening, outside = transforms
+                    gradient = scale * (gradient + l2[j] * x)
+                    decay = weight_decay * (x - zero[j])
                     x, gradient = decayed(
-                        x, gradient, decay * (x - zero[j]), rate, number, decoupled != 0, dampening
+                        x, gradient, decay, rate, number, decoupled != 0, dampening
                     )
-                    change, state = RULE(
-                        gradient, state, 1.0 if outside else rate, number, *of_rule
-                    )
-                    change *= rate if outside else 1.0
+                    inner_rate = 1.0 if outside else rate
+                    update, state = RULE(gradient, state, inner_rate, number, *of_rule)
+                    update *= rate if outside else 1.0
                 else:
-                    change, state = RULE(gradient + penalty[j] * x, state, rate, number, *of_rule)
-                now[0, j] = soft_threshold(x - change, rate * l1[j]) if L1 else x - change
+                    update, state = RULE(gradient + l2[j] * x, state, rate, number, *of_rule)
+                now[0, j] = soft_threshold(x - update, rate * l1[j]) if L1 else x - update
                 for slot in range(SLOTS):
                     now[2 + slot, j] = state[slot]
                 if not SINGLE:
@@ -141,13 +154,11 @@ def _copy(source: Array, target: Array) -> None:
 
 
 @numba.njit(inline="always")
-def _fetch(rows: Array, y: Array, weights: Array, row: int) -> None:
+def _fetch(rows: Array, weights: Array, row: int) -> None:
     width = rows.shape[1]
     for j in range(0, min(width, PREFETCHED), LINE):
         _prefetch(rows, row * width + j)
     _prefetch(rows, row * width + width - 1)
-    if len(y):
-        _prefetch(y, row)
     if len(weights):
         _prefetch(weights, row)
 
@@ -175,19 +186,19 @@ def compile_loop(variant: Variant) -> Callable[..., None]:
     jit = numba.njit(forceinline=True, **OPTIONS)
     constants = {
         "RULE": jit(variant.rule),
-        "SLOPE": jit(variant.loss.slope),
-        "LOSS": namedtuple("Loss", variant.loss.__match_args__),  # Stands in for `self`.
+        "GRADIENT": jit(variant.family.gradient),
+        "FAMILY": namedtuple("Family", variant.family.__match_args__),  # Stands in for `self`.
         "BLANK": (0.0,) * max(1, variant.slots),
         "SLOTS": variant.slots,
         "SINGLE": variant.single,
         "SAGA": variant.rule is saga,
-        "CHAINED": variant.chained,
+        "TRANSFORMED": variant.transformed,
         "L1": variant.l1,
     }
     function = FunctionType(loop.__code__, globals() | constants)
     # Numba keys its cache by name, and watches only this file. One name for each variant also keeps processes that
     # compile different ones at once from writing the same index.
-    sources = {inspect.getfile(each) for each in [*SHARED, variant.rule, variant.loss.slope]}
+    sources = {inspect.getfile(each) for each in [*SHARED, variant.rule, variant.family.gradient]}
     digest = hashlib.sha256(b"".join(Path(path).read_bytes() for path in sorted(sources)))
     function.__qualname__ = f"{variant.name}_{digest.hexdigest()[:16]}"
     compiled = numba.njit(nogil=True, _nrt=False, **OPTIONS)(
@@ -215,11 +226,11 @@ def _signature(variant: Variant) -> Any:
     vector, matrix = (numba.types.Array(real, axes, "C", readonly=True) for axes in (1, 2))
     counts = (
         len(inspect.getfullargspec(variant.rule).kwonlyargs),
-        len(variant.loss.__match_args__),
+        len(variant.family.__match_args__),
         5,
     )
     return numba.void(
-        group([matrix, vector, vector]),
+        group([matrix, vector, real]),
         group([vector] * 4),
         group([group([real] * count) for count in counts]),
         group([whole, whole, whole[::1], vector, real[::1]]),

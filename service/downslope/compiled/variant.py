@@ -9,8 +9,8 @@ from functools import cache
 from importlib.metadata import distributions
 
 from downslope import control
-from downslope.solvers.losses import Loss
-from downslope.solvers.rules import Update
+from downslope.glm.families import Family
+from downslope.optimize.rules import Update
 
 POLL_SECONDS = 0.05
 OLDEST_NUMBA = (0, 68)
@@ -20,17 +20,17 @@ OLDEST_NUMBA = (0, 68)
 class Variant:
     rule: Callable[..., Update]
     slots: int
-    loss: type[Loss]
+    family: type[Family]
     single: bool
     """Whether each batch is one row."""
-    chained: bool
+    transformed: bool
     """Whether the rule has transforms around it."""
     l1: bool
 
     @property
     def name(self) -> str:
-        flags = [flag for flag in ("single", "chained", "l1") if vars(self)[flag]]
-        return "_".join([self.rule.__name__, self.loss.name, *flags])
+        flags = [flag for flag in ("single", "transformed", "l1") if vars(self)[flag]]
+        return "_".join([self.rule.__name__, self.family.name, *flags])
 
 
 @cache

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from downslope.solvers.arrays import Array
+from downslope.arrays import Array
 
 Steps = tuple[int | tuple[float] | str, ...]
 """In postfix order: an int is a column by its position, a string one of `FUNCTIONS`, and a constant stands in a tuple,

@@ -7,6 +7,7 @@ from itertools import combinations, product
 import numpy as np
 
 from downslope import control
+from downslope.arrays import Array, Mask
 from downslope.errors import InvalidInputError
 from downslope.features import selection
 from downslope.features.encoding import Derived, Encoding, Variable, offsets_of, safe_widths
@@ -18,7 +19,6 @@ from downslope.features.targets import POSITIVE_CLASS, encode_target, find_class
 from downslope.features.terms import Factor, Features, check_size
 from downslope.schemas.datasets import Model, TableFields
 from downslope.settings import Settings
-from downslope.solvers.arrays import Array, Mask
 from downslope.tables.doubts import review
 from downslope.tables.names import NameIndex
 from downslope.tables.spellings import as_text
@@ -89,7 +89,7 @@ def select_by_formula(
     amounts = {at: used[at] for at in used if at in computed or at not in as_levels}
     table = as_text(table, used.keys() - amounts.keys())
     for at, pointer in used.items():
-        selection.check_usable(table.columns[at], pointer, fields.missing, model.loss)
+        selection.check_usable(table.columns[at], pointer, fields.missing, model.family)
     cautions = review(table, used, read, as_levels)
     rows, because = selection.complete_rows(table, list(used), within)
     ask_about_codes(table, fields, amounts, rows)

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from downslope.arrays import Array
 from downslope.errors import InvalidInputError
 from downslope.features.encoding import Encoding, Reasons, Variable, offsets_of, unnamed_width
-from downslope.solvers.arrays import Array
 from downslope.tables.doubts import refusal
 from downslope.tables.names import NameIndex
 from downslope.tables.spellings import as_text

@@ -7,14 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from downslope import control
+from downslope.arrays import EPSILON, Array, Indices
 from downslope.caching import cached_property
-from downslope.features.terms import Factor, Term, columns_of, design_of, is_exact
-from downslope.solvers.arrays import EPSILON, Array, Indices
-from downslope.solvers.design import CHUNK_CELLS, Design
-from downslope.solvers.summary import Summary, summarize
+from downslope.features.terms import Factor, Term, columns_of, is_exact, matrix_of
+from downslope.glm.data import Data
+from downslope.glm.families import Squared
+from downslope.glm.matrix import Matrix
+from downslope.glm.problem import Problem
 from downslope.tables.table import WHOLE_NUMBERS
 
 GLANCE_ROWS = 16
+LONGEST_READ = 2**16
 TRIAL_ROWS = 1024
 SAFE_GROWTH = 1e7
 """Raw terms that can be no more than this many times the size of their sum need no trial."""
@@ -75,10 +78,10 @@ class Columns:
         marks = tuple(
             column[:, None] for column in columns if count_distinct(column, 2, but_zero=True) == 1
         )
-        summary = (
-            _summary(Design(marks, np.ones(len(marks[0])), intercept=False)) if marks else None
-        )
-        return summary is not None and summary.optimal_cost < 1e-20
+        if not marks:
+            return False
+        ones = _factored(Matrix(marks, intercept=False), np.ones(len(marks[0])))
+        return ones is not None and ones.least_squares.cost < 1e-20
 
 
 def count_distinct(values: Array, most: int, *, but_zero: bool = False) -> int:
@@ -87,7 +90,7 @@ def count_distinct(values: Array, most: int, *, but_zero: bool = False) -> int:
     while start < len(values) and len(seen) - but_zero < most:
         chunk = values[start : start + size]
         seen = np.union1d(seen, chunk[~np.isin(chunk, seen)])
-        start, size = start + size, min(8 * size, CHUNK_CELLS)
+        start, size = start + size, min(8 * size, LONGEST_READ)
     return min(len(seen) - but_zero, most)
 
 
@@ -174,32 +177,39 @@ def _raw_holds(
         y[rows] - y[0] * constant
     )  # An offset in y goes into the constant, wherever the centres are.
 
-    def trial(centres: Sequence[float]) -> Summary | None:
+    def trial(centres: Sequence[float]) -> Problem | None:
         each = enumerate(zip(far, centres, strict=True))
         terms = [
             term
             for place, (at, centre) in each
             for term in powers_about(place, degrees[at], centre, constant)
         ]
-        return _summary(design_of(ones + terms, sample, y, columns.intercept))
+        return _factored(matrix_of(ones + terms, sample, columns.intercept), y)
 
     raw, centred = trial([0.0] * len(far)), trial(list(far.values()))
     if raw is None or centred is None:
         return centred is None
-    if raw.rank < centred.rank or raw.condition > max(WORST_CONDITION, 1e4 * centred.condition):
+    if raw.least_squares.rank < centred.least_squares.rank:
         return False
-    with np.errstate(all="ignore"):
-        shifts = [
-            fit.rounding(fit.standardization.to_user(fit.inverse @ fit.target)).sum()
-            for fit in (raw, centred)
-        ]
-    return not shifts[0] > max(MOST_ROUNDING * (raw.y_variance or 1.0) ** 0.5, 100 * shifts[1])
+    if raw.least_squares.condition > max(WORST_CONDITION, 1e4 * centred.least_squares.condition):
+        return False
+    spread = (raw.moments.y_variance or 1.0) ** 0.5
+    return not _rounding(raw) > max(MOST_ROUNDING * spread, 100 * _rounding(centred))
 
 
 @np.errstate(all="ignore")
-def _summary(design: Design) -> Summary | None:
-    """None if it leaves the range of a float."""
+def _rounding(problem: Problem) -> float:
+    """Return how far the last digits of the fitted parameters can move a prediction."""
+    standardized = problem.standardized
+    return standardized.rounding(standardized.to_user(problem.least_squares.minimizer))
+
+
+@np.errstate(all="ignore")
+def _factored(matrix: Matrix, y: Array) -> Problem | None:
+    """Return the problem of least squares, or None if factoring it leaves the range of a float."""
+    problem = Problem(Data(matrix, y), Squared())
     try:
-        return summarize(design)
+        _ = problem.least_squares
     except (ArithmeticError, np.linalg.LinAlgError):
         return None
+    return problem

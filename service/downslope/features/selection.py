@@ -13,9 +13,9 @@ from downslope.features.encoding import Encoding, Variable, safe_widths
 from downslope.features.missing_codes import ask_about_codes
 from downslope.features.targets import encode_target
 from downslope.features.terms import check_size
+from downslope.glm.families import Family
 from downslope.schemas.datasets import Model, TableFields
 from downslope.settings import Settings
-from downslope.solvers.losses import LossName
 from downslope.tables.doubts import review
 from downslope.tables.names import NameIndex
 from downslope.tables.spellings import as_text
@@ -109,7 +109,7 @@ def select(
 
     used = reserved | chosen
     for position, pointer in used.items():
-        check_usable(table.columns[position], pointer, fields.missing, model.loss)
+        check_usable(table.columns[position], pointer, fields.missing, model.family)
     cautions = review(table, used, chosen, categories) if encoding is None else ()
     rows, because = complete_rows(table, list(used), within)
     if encoding is None:
@@ -188,13 +188,13 @@ def as_numbers(column: Column, otherwise: str) -> tuple[str, Fix | None]:
     return f"If they are amounts, read it with read_as={form}.", {"upload": {"read_as": [form]}}
 
 
-def check_usable(column: Column, pointer: str, missing: str, loss: LossName) -> None:
+def check_usable(column: Column, pointer: str, missing: str, family: Family) -> None:
     name = quoted(column.name)
     allowed = {TARGET: ("number", "boolean", "date"), WEIGHTS: ("number", "boolean")}.get(pointer)
     if (
         allowed
         and column.type not in allowed
-        and not (pointer == TARGET and loss == "logistic" and column.levels)
+        and not (pointer == TARGET and family.two_classes and column.levels)
     ):
         example = f", such as {quoted(column.levels[0])}" if column.levels else ""
         remedy, fix = as_numbers(column, "Name a numeric column.")

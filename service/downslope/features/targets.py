@@ -5,10 +5,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from downslope.arrays import Array
 from downslope.errors import InvalidInputError
 from downslope.schemas.datasets import Model
-from downslope.solvers.arrays import Array
-from downslope.solvers.design import Design
 from downslope.tables.values.cells import as_cell, label, read_cell
 from downslope.wording import quoted, quoted_list
 
@@ -31,16 +30,19 @@ def encode_target(
     `name_of` names the class that a value stands for. `ordered` says that the later class has the
     greater value, which holds for numbers and for the codes of levels in a declared order.
     """
-    if model.loss == "poisson" and (negative := values < 0).any():
-        row = int(negative.argmax())
+    family = model.family
+    invalid = family.invalid(values)
+    if invalid is not None and invalid.any():
+        row = int(invalid.argmax())
         where, pointer = place(row)
         raise InvalidInputError(
-            f"The poisson loss takes counts of zero or more, and {where} has {values[row]:g}.",
+            f"The {family.name} loss takes {family.valid_targets}, "
+            f"and {where} has {values[row]:g}.",
             pointer,
             code="unusable_target",
             remedy="Correct it, mark it as missing, or use another loss.",
         )
-    if model.loss != "logistic":
+    if not family.two_classes:
         return values, ()
     low = float(values.min()) + 0.0  # Adding zero turns -0 into 0.
     high = float(values.max()) + 0.0
@@ -98,19 +100,3 @@ def _third_class(values: Array, place: Place, name_of: Callable[[float], str]) -
         code="unusable_target",
         remedy="Merge the classes into two, leave the rows of the others out, or use another loss.",
     )
-
-
-def check_outcomes(design: Design) -> None:
-    """Refuse rows that all push the prediction to the same infinity. No penalty helps, since none has the intercept."""
-    if not design.loss.linked:
-        return
-    y = design.y if design.weights is None else design.y[design.weights > 0]
-    if y.min() == y.max() and design.loss.escape(y[:1]).any():
-        what = "is in one class" if design.loss.name == "logistic" else "has a count of 0"
-        rows = f"Every one of the {len(y):,} rows" if len(y) > 1 else "The only row"
-        raise InvalidInputError(
-            f"{rows} fitted {what}, so there is nothing to tell apart. Add rows with another outcome, and check that "
-            "missing values, weights and validation_fraction leave some.",
-            "/dataset",
-            code="unusable_target",
-        )

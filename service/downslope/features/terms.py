@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from downslope import control
+from downslope.arrays import Array
 from downslope.caching import cached_property
 from downslope.errors import InvalidInputError
 from downslope.features.encoding import Encoding
+from downslope.glm.matrix import Matrix
 from downslope.schemas.datasets import NewRows
 from downslope.settings import Settings
-from downslope.solvers.arrays import Array
-from downslope.solvers.design import Design
 from downslope.tables.table import WHOLE_NUMBERS
 
 
@@ -53,23 +53,30 @@ class Features:
         """Whether the terms are the features themselves."""
         return self.terms == raw_powers([1] * len(self.encoding.feature_names))
 
-    def design(self, blocks: tuple[Array, ...], y: Array, pointer: str, l2: float = 0.0) -> Design:
+    def unchecked_matrix(self, groups: tuple[Array, ...]) -> Matrix:
+        """Return the design matrix for the encoded features. Its powers may have overflowed."""
         if self.plain:
-            return Design(blocks, y, intercept=self.intercept, l2=l2)
-        design = design_of(self.terms, columns_of(blocks), y, self.intercept, l2)
-        if not np.isfinite([design.blocks[0].min(), design.blocks[0].max()]).all():
-            if self.encoding.derived:
-                reason = "A product or a power in the formula overflows."
-                raise InvalidInputError(
-                    reason, "/dataset/formula", code="overflow", remedy="Rescale its columns."
-                )
+            return Matrix(groups, self.intercept)
+        return matrix_of(self.terms, columns_of(groups), self.intercept)
+
+    def matrix(self, groups: tuple[Array, ...]) -> Matrix:
+        """Return the design matrix for the encoded features, or refuse one that overflows."""
+        matrix = self.unchecked_matrix(groups)
+        if self.plain or np.isfinite([matrix.groups[0].min(), matrix.groups[0].max()]).all():
+            return matrix
+        if self.encoding.derived:
             raise InvalidInputError(
-                f"A feature overflows when raised to the power {max(map(len, self.terms))}.",
-                pointer,
+                "A product or a power in the formula overflows.",
+                "/dataset/formula",
                 code="overflow",
-                remedy="Rescale it, or lower model.degree.",
+                remedy="Rescale its columns.",
             )
-        return design
+        raise InvalidInputError(
+            f"A feature overflows when raised to the power {max(map(len, self.terms))}.",
+            "/model/degree",
+            code="overflow",
+            remedy="Rescale it, or lower model.degree.",
+        )
 
     def new_rows(self, rows: NewRows, pointer: str, max_cells: int) -> Array:
         """The encoded features of rows that came in a request."""
@@ -114,14 +121,9 @@ def columns_of(blocks: tuple[Array, ...]) -> list[Array]:
 
 
 @np.errstate(all="ignore")
-def design_of(
-    terms: Sequence[Term],
-    columns: Sequence[Array],
-    y: Array,
-    intercept: bool,
-    l2: float = 0.0,
-) -> Design:
-    matrix = np.empty((len(terms), len(y)))
+def matrix_of(terms: Sequence[Term], columns: Sequence[Array], intercept: bool) -> Matrix:
+    """Return the matrix whose columns are these products of the encoded features."""
+    matrix = np.empty((len(terms), len(columns[0])))
     made: dict[Term, Array] = {}
 
     def product(term: Term, out: Array) -> Array:
@@ -139,14 +141,8 @@ def design_of(
         factor: _offset(columns[factor.feature], factor.centre)
         for factor in {term[-1] for term in terms}
     }
-    return Design(
-        (matrix.T,),
-        y,
-        intercept=intercept,
-        l2=l2,
-        powers=tuple(_powers(terms)),
-        offsets=np.array([offsets[term[-1]] for term in terms]),
-    )
+    term_offsets = np.array([offsets[term[-1]] for term in terms])
+    return Matrix((matrix.T,), intercept, tuple(_powers(terms)), term_offsets)
 
 
 def _powers(terms: Sequence[Term]) -> list[int]:

@@ -1,31 +1,34 @@
 """The stable and the best settings of every method, without running any."""
 
+from contextlib import suppress
 from typing import get_args
 
 import numpy as np
 
-from downslope.context import Context
-from downslope.fitting.baseline import defined, report_baseline
-from downslope.fitting.diagnostics import diagnose
-from downslope.fitting.planning import echo, make_plan, outline
-from downslope.fitting.preparation import PreparedData, prepare
+from downslope.fitting.context import Context
+from downslope.fitting.optimum_report import defined, report_optimum
+from downslope.fitting.planning import echo, make_plan
+from downslope.fitting.regression import Regression, prepare
+from downslope.fitting.run_report import diagnose
 from downslope.fitting.sources import open_source
+from downslope.fitting.validation import outline
+from downslope.glm.scaling import Scaling
+from downslope.optimize.plan import Plan
 from downslope.schemas.optimizers import METHODS, Iterative
 from downslope.schemas.replies import AnalyzeResponse, ScalingAnalysis
 from downslope.schemas.requests import Subject
-from downslope.solvers.coordinates import Scaling
-from downslope.solvers.plan import Plan
 
 
 def analyze(subject: Subject, context: Context) -> AnalyzeResponse:
-    with prepare(subject, open_source(subject, context), context) as prepared:
-        baseline = report_baseline(prepared)
+    """Return the reply of `/v1/analyze`."""
+    with prepare(subject, open_source(subject, context), context) as regression:
+        baseline = report_optimum(regression)
         scalings = {}
-        for scaling in ("none", "standardize") if subject.model.l1 else get_args(Scaling):
-            try:
-                scalings[scaling] = _analyze_scaling(prepared, scaling)
-            except OverflowError:
-                continue
+        for scaling in get_args(Scaling):
+            if scaling != "whiten" or not subject.model.l1:
+                with suppress(OverflowError):  # No run could move in these coordinates.
+                    scalings[scaling] = _analyze_scaling(regression, scaling)
+        plans = _default_plans(regression, "auto")
         return AnalyzeResponse(
             parameter_names=baseline.parameter_names,
             rank=baseline.closed_form.rank,
@@ -33,36 +36,30 @@ def analyze(subject: Subject, context: Context) -> AnalyzeResponse:
             data=baseline.data,
             warnings=baseline.warnings,
             scalings=scalings,
-            recommended={
-                config.method: echo(config, plan)
-                for config, plan in _default_plans(prepared, "auto")
-            },
+            recommended={config.method: echo(config, plan) for config, plan in plans},
         )
 
 
-def _analyze_scaling(prepared: PreparedData, scaling: Scaling) -> ScalingAnalysis:
-    bowl = prepared.problem.objective(scaling).bowl
-    flat = np.zeros(bowl.coordinates.width - 1 - len(bowl.root))
+def _analyze_scaling(regression: Regression, scaling: Scaling) -> ScalingAnalysis:
+    curvature = regression.problem.objective(scaling).curvature
+    eigenvalues = np.sort(curvature.spectrum.singular**2)[::-1]
+    plans = _default_plans(regression, scaling)
     return ScalingAnalysis(
-        eigenvalues=np.append(np.sort(bowl.spectrum.singular**2)[::-1], flat),
-        condition_number=defined(bowl.spectrum.condition),
-        methods={
-            config.method: diagnose(plan) for config, plan in _default_plans(prepared, scaling)
-        },
+        eigenvalues=np.append(eigenvalues, np.zeros(curvature.width - len(eigenvalues))),
+        condition_number=defined(curvature.condition),
+        methods={config.method: diagnose(plan) for config, plan in plans},
     )
 
 
-def _default_plans(prepared: PreparedData, scaling: str) -> list[tuple[Iterative, Plan]]:
-    problem, names = prepared.problem, prepared.source.features.parameter_names
-    models = {
-        name: model
-        for name, model in METHODS.items()
-        if issubclass(model, Iterative) and (model.family.theory.takes_l1 or not problem.design.l1)
-    }
-    configs = [
-        model.model_validate({"method": name, "scaling": scaling}) for name, model in models.items()
-    ]
-    return [
-        (config, make_plan(config, outline(config, problem.design.rows, names, ""), problem))
-        for config in configs
-    ]
+def _default_plans(regression: Regression, scaling: str) -> list[tuple[Iterative, Plan]]:
+    """Return each method that can take the problem, with its plan at its default settings."""
+    problem = regression.problem
+    plans = []
+    for name, schema in METHODS.items():
+        if issubclass(schema, Iterative) and (
+            schema.algorithm.theory.takes_l1 or not problem.penalty.has_l1
+        ):
+            config: Iterative = schema.model_validate({"method": name, "scaling": scaling})
+            shape = outline(config, problem.data.rows, regression.parameter_names, "")
+            plans.append((config, make_plan(config, shape, problem)))
+    return plans

@@ -3,11 +3,11 @@
 import numpy as np
 
 from downslope import control
+from downslope.arrays import EPSILON, Array
 from downslope.errors import Fix, InvalidInputError
+from downslope.glm.linalg import CUBE_SECONDS
 from downslope.schemas.datasets import Quadratic
 from downslope.schemas.requests import SplitSubject, Subject
-from downslope.solvers.arrays import EPSILON, Array
-from downslope.solvers.summary import CUBE_SECONDS
 
 POINTER = "/dataset/quadratic/hessian"
 ASYMMETRY = 1e-9
@@ -15,7 +15,7 @@ ASYMMETRY = 1e-9
 
 def check_model(subject: Subject) -> None:
     model = subject.model
-    wrong = {"loss": model.loss != "squared", "degree": model.degree > 1}
+    wrong = {"loss": not model.family.quadratic, "degree": model.degree > 1}
     wrong["fit_intercept"] = model.fit_intercept and "fit_intercept" in model.model_fields_set
     fix: Fix
     if names := [name for name, is_wrong in wrong.items() if is_wrong]:

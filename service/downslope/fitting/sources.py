@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import InstanceOf
 
 from downslope import control
-from downslope.context import Context
+from downslope.arrays import Array, Mask
 from downslope.errors import InvalidInputError
 from downslope.features.encoding import Encoding
 from downslope.features.formula_powers import FormulaPowers
@@ -27,8 +27,10 @@ from downslope.features.powers import (
 from downslope.features.selection import select
 from downslope.features.targets import POSITIVE_CLASS, encode_target, positive_last
 from downslope.features.terms import Factor, Features, check_size, raw_powers
+from downslope.fitting.context import Context
 from downslope.fitting.given_bowl import bowl_rows, check_model
-from downslope.fitting.synthetic import default_names, generate
+from downslope.fitting.synthetic import LOWEST_TARGETS, default_names, generate
+from downslope.glm.families import Family
 from downslope.schemas.datasets import (
     ArrayData,
     GeneratedData,
@@ -45,7 +47,6 @@ from downslope.schemas.inference import Cluster
 from downslope.schemas.optimizers import Iterative
 from downslope.schemas.replies import LeftOut, Notice, SyntheticResponse
 from downslope.schemas.requests import CompareRequest, FitRequest, RunOptions, Subject
-from downslope.solvers.arrays import Array, Mask
 from downslope.tables.records import table_from_records
 from downslope.tables.table import Table
 from downslope.tables.values.cells import label
@@ -103,7 +104,7 @@ def with_table(subject: S, table: Table) -> S:
 def open_source(subject: Subject, context: Context, within: Mask | None = None) -> Source:
     """`within` holds a table to these rows, which must have no gap in the columns used."""
     dataset, model = subject.dataset, subject.model
-    if model.positive_class is not None and model.loss != "logistic":
+    if model.positive_class is not None and not model.family.two_classes:
         raise InvalidInputError(
             f"The {model.loss} loss has no classes.",
             POSITIVE_CLASS,
@@ -256,7 +257,7 @@ def _target(given: Array | list[str | bool], model: Model) -> tuple[Array, tuple
 
     if isinstance(given, np.ndarray):
         return encode_target(given.ravel(), model, place)
-    if model.loss != "logistic":
+    if not model.family.two_classes:
         raise InvalidInputError(
             f"y starts with {quoted(label(given[0]))}, and the {model.loss} loss needs a number.",
             "/dataset/y/0",
@@ -269,11 +270,19 @@ def _target(given: Array | list[str | bool], model: Model) -> tuple[Array, tuple
     return encode_target(codes, model, place, lambda code: levels[int(code)], ordered=False)
 
 
+def _can_fit(family: Family, outcome: str) -> bool:
+    """Return whether a family takes every target that this kind of outcome can have."""
+    if family.two_classes:
+        return outcome == "binary"
+    invalid = family.invalid(np.array(LOWEST_TARGETS[outcome], ndmin=1))
+    return invalid is None or not invalid.any()
+
+
 def _from_synthetic(subject: Subject, spec: Synthetic, context: Context) -> Source:
-    loss = subject.model.loss
-    outcome = {"logistic": "binary", "poisson": "count"}.get(loss)
-    if outcome and spec.outcome not in (None, outcome, "binary"):
-        reason = f"The {loss} loss cannot fit a {spec.outcome} outcome."
+    family = subject.model.family
+    outcome = spec.outcome or family.outcome
+    if not _can_fit(family, outcome):
+        reason = f"The {family.name} loss cannot fit a {outcome} outcome."
         fix = {"dataset": {"synthetic": {"outcome": None}}}
         raise InvalidInputError(
             reason,
@@ -282,8 +291,8 @@ def _from_synthetic(subject: Subject, spec: Synthetic, context: Context) -> Sour
             remedy="Leave it out.",
             fix=fix,
         )
-    spec = spec.model_copy(update={"outcome": spec.outcome or outcome})
-    classes = positive_last(("0", "1"), subject.model) if loss == "logistic" else ()
+    spec = spec.model_copy(update={"outcome": outcome})
+    classes = positive_last(("0", "1"), subject.model) if family.two_classes else ()
 
     def arrays(rows: int) -> Arrays:
         data = generate(spec.model_copy(update={"rows": rows}), "/dataset/synthetic")
@@ -327,7 +336,7 @@ def _from_table(
     elif isinstance(dataset, TableData):
         table = dataset.table
     else:
-        table = context.workspace.tables.open(dataset.id, context.owner)
+        table = context.open_table(dataset.id)
         key = dataset.model_dump_json(), cluster  # The cluster column is no default feature.
     table = without_codes(table, dataset)
     if dataset.formula is None:

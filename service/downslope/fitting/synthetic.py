@@ -5,15 +5,17 @@ from collections.abc import Iterator
 import numpy as np
 
 from downslope import control
+from downslope.arrays import Array
 from downslope.errors import InvalidInputError
+from downslope.glm.families import Logistic
+from downslope.glm.linalg import CUBE_SECONDS
 from downslope.schemas.datasets import Synthetic
 from downslope.schemas.replies import SyntheticResponse
-from downslope.solvers.arrays import Array
-from downslope.solvers.losses import Logistic
-from downslope.solvers.summary import CUBE_SECONDS
 
 PART_CELLS = 2**19
 LARGEST_LOG_COUNT = 36
+LOWEST_TARGETS = {"normal": -1.0, "binary": 0.0, "count": 0.0}
+"""For each outcome, a target that it can have and that a family is likeliest to refuse."""
 
 
 def default_names(features: int) -> list[str]:

@@ -12,8 +12,8 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 from isal.isal_zlib import crc32
 
-from downslope.context import Context, Workspace
 from downslope.errors import DownslopeError, InvalidInputError
+from downslope.fitting.context import Context, no_service
 from downslope.interface import frames
 from downslope.schemas import datasets
 from downslope.schemas.base import Reply, Request
@@ -51,10 +51,7 @@ _PARTS: dict[str, Iterable[type[Request]]] = {
 
 def refuse_id(id: str) -> NoReturn:
     """Raise the error for the id of an uploaded table in a call that has no service."""
-    raise InvalidInputError(
-        f'The id "{id}" names a table that a service holds. '
-        "Use a downslope.Client, or give the file."
-    )
+    raise no_service(id)
 
 
 def make_request(
@@ -379,18 +376,18 @@ def require_unchanged(data: Any, fitted_checksum: int) -> None:
 
 
 @cache
-def workspace() -> Workspace:
+def shared_context() -> Context:
     """Return what the calls in this process share. Reading the settings outlasts a small fit."""
-    return Workspace(load_settings())
+    return Context(load_settings())
 
 
 @contextmanager
 def local_context() -> Iterator[Context]:
     """Yield the context of a call in this process."""
     try:
-        yield Context(workspace())
+        yield shared_context()
     except DownslopeError:
-        workspace.cache_clear()  # Whoever met a limit may now raise it.
+        shared_context.cache_clear()  # Whoever met a limit may now raise it.
         raise
 
 

@@ -20,7 +20,7 @@ from pydantic import BaseModel, ValidationError
 
 from downslope import errors
 from downslope.errors import DownslopeError
-from downslope.fitting.fitted_model import FittedModel
+from downslope.fitting.model import FittedModel
 from downslope.fitting.synthetic import default_names
 from downslope.interface import calls, frames
 from downslope.interface.checks import CheckResult

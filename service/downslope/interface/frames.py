@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from downslope.errors import InvalidInputError
+from downslope.glm.families import FAMILIES
 from downslope.schemas.base import member
 from downslope.tables.names import NameIndex
 from downslope.wording import quoted
@@ -85,7 +86,8 @@ def with_declared_class(fields: dict[str, Any], y: Any) -> dict[str, Any]:
     """Return a call's fields with the positive class that y declares, which a list would lose."""
     model = fields.get("model", {})
     levels = declared_levels(y)
-    is_open = member(model, "loss") == "logistic" and member(model, "positive_class") is None
+    family = FAMILIES.get(str(member(model, "loss")))
+    is_open = family and family.two_classes and member(model, "positive_class") is None
     if not (levels and is_open):
         return fields
     present = set(np.asarray(y, object).ravel().tolist())

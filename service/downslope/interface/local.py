@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
-from downslope.context import Context
-from downslope.fitting import analysis, runs, selection
+from downslope.fitting import analysis, selection
+from downslope.fitting.context import Context
+from downslope.fitting.fit import solve_with_model
 from downslope.interface import calls
 from downslope.interface.keywords import (
     CheckKeywords,
@@ -58,8 +59,8 @@ def run(
     """Solve a request, and return the result, which holds the fitted model and can draw itself."""
     checksum = calls.checksum(request.dataset)
     with calls.local_context() as context:
-        context = Context(context.workspace, examined=[])  # Pictures reuse the fit's pass.
-        reply, model = runs.solve_with_model(request, context)
+        context = Context(context.settings, own_cache={})  # Pictures reuse the fit's passes.
+        reply, model = solve_with_model(request, context)
 
     def draw(spec: Spec) -> bytes:
         from downslope.plots.pictures import plot_result

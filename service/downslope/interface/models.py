@@ -7,7 +7,7 @@ from typing import Any, BinaryIO, Unpack
 import msgspec
 
 from downslope.fitting import scoring
-from downslope.fitting.fitted_model import FittedModel, read_model
+from downslope.fitting.model import FittedModel, read_model
 from downslope.interface import calls
 from downslope.interface.files import FilePath, opened, written
 from downslope.interface.keywords import ReadingKeywords

@@ -246,7 +246,7 @@ def _problem(reply: replies.Baseline) -> list[str]:
     model = reply.model
     if model and model.huber_delta:
         lines.append(f"Loss: {model.loss}, with δ {model.huber_delta:g}.")
-    elif model and model.loss != "squared":
+    elif model and not model.family.quadratic:
         lines.append(f"Loss: {model.loss}.")
     return lines
 

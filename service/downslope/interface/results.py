@@ -9,7 +9,7 @@ from typing import Any, Self, Unpack, get_args
 from pydantic import ConfigDict
 
 from downslope.errors import InvalidInputError
-from downslope.fitting.fitted_model import FittedModel
+from downslope.fitting.model import FittedModel
 from downslope.interface import report
 from downslope.interface.calls import local_context
 from downslope.interface.files import FilePath, check_output, written

@@ -3,9 +3,9 @@
 import numpy as np
 
 from downslope.errors import InvalidInputError
-from downslope.fitting.inference import row_influence, row_numbers
-from downslope.fitting.preparation import PreparedData
-from downslope.inference.influence import Influence
+from downslope.fitting.regression import Regression
+from downslope.fitting.statistics import row_influence
+from downslope.inference.robust import Influence
 from downslope.plots.checks import MOST_LABELS, Estimates, ResidualPanels
 from downslope.schemas.replies import Baseline
 from downslope.schemas.selection import SelectResponse
@@ -14,7 +14,7 @@ SAMPLE_ROWS, EXTREME_ROWS = 1500, 30
 
 
 def check_of(
-    kind: str, prepared: PreparedData, reply: Baseline, level: float
+    kind: str, prepared: Regression, reply: Baseline, level: float
 ) -> ResidualPanels | Estimates:
     parameters = reply.closed_form.parameters
     if parameters is None or prepared.finite_fit is None:
@@ -43,9 +43,9 @@ def check_of(
     )
 
 
-def _residuals(prepared: PreparedData, found: Influence) -> ResidualPanels:
+def _residuals(prepared: Regression, found: Influence) -> ResidualPanels:
     """A sample of the rows that have any weight, and all those that stand out."""
-    design = prepared.problem.design
+    design = prepared.problem.data
     rows = np.arange(design.rows)
     rows = rows if design.weights is None else rows[design.weights > 0]
     chosen = [np.random.default_rng(0).choice(rows, min(SAMPLE_ROWS, len(rows)), replace=False)]
@@ -64,7 +64,7 @@ def _residuals(prepared: PreparedData, found: Influence) -> ResidualPanels:
     return ResidualPanels(
         prepared.source.target,
         len(rows),
-        row_numbers(prepared)[shown],
+        prepared.row_numbers[shown],
         quantiles=np.array([(ranks + 1) / (len(ordered) + 1), ordered[ranks]]),
         **{name: values[shown] for name, values in found._asdict().items()},
     )

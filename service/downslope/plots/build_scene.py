@@ -7,11 +7,16 @@ from typing import Any
 import numpy as np
 
 from downslope import control
+from downslope.arrays import Array, Indices
 from downslope.errors import InvalidInputError
+from downslope.fitting.comparison import unique_labels
 from downslope.fitting.planning import make_plan
-from downslope.fitting.preparation import PreparedData
-from downslope.fitting.ranking import unique_labels
-from downslope.fitting.runs import Checked
+from downslope.fitting.regression import Regression
+from downslope.fitting.validation import Checked
+from downslope.glm.problem import Problem
+from downslope.glm.scaling import Scaling
+from downslope.optimize.batches import Batching, BatchStream
+from downslope.optimize.history import spread
 from downslope.plots.landscape.grid import default_ranges
 from downslope.plots.landscape.sample import take_sample
 from downslope.plots.landscape.slices import (
@@ -20,6 +25,7 @@ from downslope.plots.landscape.slices import (
     choose_parameters,
     local_shape,
     reserve_for_slices,
+    user_hessian,
     whole_slice,
 )
 from downslope.plots.scene import Cloud, Data, Frame, Scene, Trace
@@ -29,11 +35,6 @@ from downslope.schemas.landscape import Points
 from downslope.schemas.optimizers import Iterative, Optimizer
 from downslope.schemas.plots import MAX_PARAMETERS
 from downslope.schemas.replies import CompareResponse, FitResponse, Run
-from downslope.solvers.arrays import Array, Indices
-from downslope.solvers.batches import Batching, BatchStream
-from downslope.solvers.coordinates import Scaling
-from downslope.solvers.regression import Regression
-from downslope.solvers.thinning import spread
 
 SAMPLE_ROWS = 1500
 STATES_PER_RUN = 2000
@@ -60,25 +61,22 @@ class SceneBuilder:
         self._spec, self._configs, self._shapes = (
             spec,
             list(checked.request.configs.values()),
-            checked.shapes,
+            checked.outlines,
         )
         self._parameters = _parameters(checked, spec)
-        self._runs = list(dict.fromkeys(spec.options.runs or range(len(checked.shapes))))
-        if (highest := max(self._runs)) >= len(checked.shapes):
+        self._runs = list(dict.fromkeys(spec.options.runs or range(len(checked.outlines))))
+        if (highest := max(self._runs)) >= len(checked.outlines):
             raise InvalidInputError(
-                f"There is no run {highest}. In runs, count from 0 to {len(checked.shapes) - 1}.",
+                f"There is no run {highest}. In runs, count from 0 to {len(checked.outlines) - 1}.",
                 code="unknown_run",
             )
         if spec.kind == "batch_surface":
-            self._runs = [min(self._runs, key=lambda run: checked.shapes[run].batching.full)]
-        self._batching = checked.shapes[self._runs[0]].batching
+            self._runs = [min(self._runs, key=lambda run: checked.outlines[run].batching.full)]
+        self._batching = checked.outlines[self._runs[0]].batching
 
-    def scene(self, prepared: PreparedData, reply: FitResponse | CompareResponse) -> Scene:
-        problem, exact, design = (
-            prepared.problem,
-            prepared.problem.closed_form,
-            prepared.problem.design,
-        )
+    def scene(self, prepared: Regression, reply: FitResponse | CompareResponse) -> Scene:
+        problem = prepared.problem
+        exact = problem.optimum
         runs = reply.runs if isinstance(reply, CompareResponse) else [reply]
         groups = _groups([self._configs[index] for index in self._runs])
         traces = [
@@ -90,13 +88,11 @@ class SceneBuilder:
             (trace.parameters[-1] for trace in traces if not trace.runs_away),
             traces[0].parameters[0],
         )
-        endless = len(exact.null) and not design.l1 and design.loss.name != "huber"
+        endless = (
+            exact.ties.dimension and not problem.penalty.has_l1 and problem.family.strictly_convex
+        )
         optimum = (
-            end
-            if exact.separating is not None
-            else end - exact.error(end)
-            if endless
-            else exact.parameters
+            end if not exact.exists else end - exact.error(end) if endless else exact.parameters
         )
         chosen = self._parameters or _weightiest(prepared, optimum, self._spec)
         plane = Plane.over(chosen[:2], optimum)
@@ -113,7 +109,7 @@ class SceneBuilder:
             data=_data(prepared),
             options=self._spec.options,
             groups=len({trace.group for trace in traces}),
-            exists=exact.separating is None,
+            exists=exact.exists,
         )
         if self._spec.options.coordinates == "run":
             scalings = [runs[index].diagnostics.scaling for index in self._runs]
@@ -130,7 +126,7 @@ class SceneBuilder:
         return replace(scene, frames=tuple(self._frames(problem, scene)))
 
     def _trace(
-        self, problem: Regression, run: Run, index: int, group: int, label: str | None
+        self, problem: Problem, run: Run, index: int, group: int, label: str | None
     ) -> Trace:
         control.check()
         history, step, diverged = run.history, run.history.step, run.stop_reason == "diverged"
@@ -151,7 +147,7 @@ class SceneBuilder:
             _gap(problem, history.parameters[kept], history.cost[kept]),
         )
         unstable = any(warning.code == "unstable_learning_rate" for warning in run.warnings)
-        rising = gap[-1] > (gap[0] if unstable else 10 * max(gap[0], problem.closed_form.cost))
+        rising = gap[-1] > (gap[0] if unstable else 10 * max(gap[0], problem.optimum.cost))
         config = self._configs[index]
         # The zigzag of a rate or a search that the user chose is their lesson, and is drawn as it is.
         automatic = isinstance(config, Iterative) and config.learning_rate == "auto"
@@ -191,7 +187,7 @@ class SceneBuilder:
         )
         return replace(trace, plan=plan, rates=rates)
 
-    def _frames(self, problem: Regression, scene: Scene) -> Iterator[Frame]:
+    def _frames(self, problem: Problem, scene: Scene) -> Iterator[Frame]:
         batching, kept = self._batching, scene.watched_steps
         if batching.full:
             steps = frame_steps(kept, self._spec.frames)
@@ -236,13 +232,13 @@ def _parameters(checked: Checked, spec: Spec) -> list[int]:
     return choose_parameters(given, names, features.intercept, None)
 
 
-def _weightiest(prepared: PreparedData, optimum: Array, spec: Spec) -> list[int]:
+def _weightiest(prepared: Regression, optimum: Array, spec: Spec) -> list[int]:
     """The parameters whose columns move the predictions most, and a quantity's before an indicator's."""
     features, most = prepared.source.features, MAX_PARAMETERS if spec.kind == "parameters" else 2
     first, quantities = int(features.intercept), features.encoding.quantities
     if len(optimum) <= most:
         return list(range(len(optimum)))
-    sizes = np.abs(optimum * prepared.problem.summary.standardization.scale)[first:]
+    sizes = np.abs(optimum * prepared.problem.standardized.scales)[first:]
     numeric = np.array(
         [all(factor.feature in quantities for factor in term) for term in features.terms]
     )
@@ -264,24 +260,22 @@ def _groups(configs: list[Optimizer]) -> list[tuple[int, str | None]]:
     return [(leaders.index(first), labels[leaders.index(first)]) for first in firsts]
 
 
-def _gap(problem: Regression, parameters: Array, cost: Array) -> Array:
+def _gap(problem: Problem, parameters: Array, cost: Array) -> Array:
     """The cost less the optimum cancels, so under least squares the gap is measured from the parameters."""
-    summary, exact = problem.summary, problem.closed_form
-    if not problem.design.least_squares:
+    exact = problem.optimum
+    if not problem.is_least_squares:
         return np.maximum(cost - exact.cost, 0.0)
-    residual = (parameters - exact.parameters) @ summary.standardization.rows_to_user(
-        summary.root
-    ).T
+    residual = user_hessian(problem).root_times(parameters - exact.parameters)
     return np.asarray(np.nan_to_num(np.vecdot(residual, residual) / 2))
 
 
-def _bounces(problem: Regression, parameters: Array) -> bool:
+def _bounces(problem: Problem, parameters: Array) -> bool:
     """Whether the run turns back on itself, by more than a right angle, in nearly all of its early steps."""
-    moves = np.diff(problem.summary.standardization.from_user(parameters[: BOUNCES + 1]), axis=0)
+    moves = np.diff(problem.standardized.from_user(parameters[: BOUNCES + 1]), axis=0)
     return len(moves) == BOUNCES and bool(np.mean(np.vecdot(moves[1:], moves[:-1]) < 0) > 0.6)
 
 
-def _over(problem: Regression, plane: Plane) -> dict[str, Any]:
+def _over(problem: Problem, plane: Plane) -> dict[str, Any]:
     """The fields of a scene that depend on its plane."""
     return {
         "cost_slice": whole_slice(problem, plane).thinned(SCORED_ROWS),
@@ -291,20 +285,20 @@ def _over(problem: Regression, plane: Plane) -> dict[str, Any]:
 
 
 def _in_run(
-    problem: Regression, scene: Scene, plane: Plane, scalings: list[Scaling], scaling: Scaling
+    problem: Problem, scene: Scene, plane: Plane, scalings: list[Scaling], scaling: Scaling
 ) -> Scene:
-    coordinates, word = problem.objective(scaling).coordinates, SCALED[scaling]
+    coordinates, word = problem.coordinates(scaling), SCALED[scaling]
     traces = [
         replace(
             trace,
-            parameters=np.array([coordinates.state(state)[:-1] for state in trace.parameters]),
+            parameters=coordinates.from_user(trace.parameters),
         )
         for trace, its_scaling in zip(scene.traces, scalings, strict=True)
         if its_scaling == scaling
     ]
     names = (
         [f"direction {at + 1}" for at in range(len(scene.names))]
-        if coordinates.whitening
+        if scaling == "whiten"
         else scene.names
     )
     return replace(
@@ -316,7 +310,7 @@ def _in_run(
     )
 
 
-def _data(prepared: PreparedData) -> Data:
+def _data(prepared: Regression) -> Data:
     sample, features = take_sample(prepared, SAMPLE_ROWS), prepared.source.features
 
     def cloud(points: Points) -> Cloud:
@@ -332,7 +326,7 @@ def _data(prepared: PreparedData) -> Data:
         rows=prepared.source.rows,
         target=sample.target,
         classes=prepared.source.classes,
-        loss=prepared.problem.design.loss,
+        loss=prepared.problem.family,
         features=sample.feature_names,
         dated=all(source.type == "date" for source in features.encoding.sources),
         terms=[()] * features.intercept + list(features.terms),

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from downslope.arrays import Array, Indices
 from downslope.plots.lettering import plain
 from downslope.plots.style import EXACT, MUTED, OKABE_ITO, add_note
-from downslope.solvers.arrays import Array, Indices
 
 NAMED_ROWS = 3
 MOST_LABELS = 40

@@ -11,6 +11,7 @@ from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from downslope.arrays import Array
 from downslope.plots.lettering import plain
 from downslope.plots.motion import Motion
 from downslope.plots.scene import Cloud, Data, Scene
@@ -26,7 +27,6 @@ from downslope.plots.style import (
     ramp,
     run_styles,
 )
-from downslope.solvers.arrays import Array
 
 CURVE_POINTS = 240
 BOUNDARY_POINTS = 80
@@ -69,7 +69,7 @@ class _Curves:
         self._x = across.place(across.points(CURVE_POINTS))
         self._design = _design(data, [across.points(CURVE_POINTS)], origin)
         across.fit(axes, "x", scene.names[column] if origin else feature)
-        self._span.fit(axes, "y", _predicted(data) if data.loss.name == "logistic" else data.target)
+        self._span.fit(axes, "y", _predicted(data) if data.loss.two_classes else data.target)
         if dated:
             locator = dates.AutoDateLocator(minticks=3, maxticks=8)  # type: ignore[no-untyped-call]
             axes.xaxis.set_major_locator(locator)
@@ -95,7 +95,7 @@ class _Predictions:
     def __init__(self, axes: Axes, scene: Scene, states: list[Array], series: int) -> None:
         data, self._axes, count = scene.data, axes, int(np.clip(MOST_DOTS // series, 20, 400))
         self._cloud = cloud = Cloud(data.used.design[:count], data.used.y[:count])
-        self._loss, self._x, classes = data.loss, cloud.y, data.loss.name == "logistic"
+        self._loss, self._x, classes = data.loss, cloud.y, data.loss.two_classes
         if classes:  # Spread sideways, or each class would be one line of dots.
             self._x = cloud.y + np.linspace(-0.3, 0.3, len(cloud.y))
         self._across = Span.around(self._x).unless(scene.options.ranges, 0)
@@ -188,7 +188,7 @@ def _add_optimum(panel: _Panel, scene: Scene, style: dict[str, Any], unique: boo
 def _predicted(data: Data) -> str:
     return (
         f"probability that {data.target} = {data.classes[1]}"
-        if data.loss.name == "logistic"
+        if data.loss.two_classes
         else f"predicted {data.target}"
     )
 
@@ -246,7 +246,7 @@ def _panel(axes: Axes, scene: Scene, states: list[Array], series: int) -> _Panel
     columns = [column for column, term in enumerate(data.terms) if len(term) == 1]
     if len(data.features) == len(columns) == 1:
         return _Curves(axes, scene, states, data.features[0])
-    if len(data.features) == len(columns) == 2 and data.loss.name == "logistic":
+    if len(data.features) == len(columns) == 2 and data.loss.two_classes:
         return _Boundaries(axes, scene, sorted(columns, key=data.terms.__getitem__))
     return _Predictions(axes, scene, states, series)
 

@@ -8,6 +8,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.ticker import MaxNLocator
 
+from downslope.arrays import Array
 from downslope.errors import InvalidInputError
 from downslope.plots.lettering import log_ticks, plain
 from downslope.plots.scene import Scene
@@ -24,7 +25,6 @@ from downslope.plots.style import (
     run_styles,
 )
 from downslope.schemas.plots import PlotOptions
-from downslope.solvers.arrays import Array
 
 NARROW = 1 / 25
 """What happens within this share of an axis cannot be seen."""

@@ -8,12 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.contour import ContourSet
 
+from downslope.arrays import Array
 from downslope.errors import InvalidInputError
 from downslope.plots.landscape.slices import CostSlice
 from downslope.plots.scene import Scene
 from downslope.plots.spans import RESOLUTION, Span
 from downslope.plots.style import COST_COLORS
-from downslope.solvers.arrays import Array
 
 LEVELS = 12
 GRID_POINTS = 121

@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from downslope.arrays import Array
 from downslope.plots.motion import Motion
 from downslope.plots.scene import Scene
 from downslope.plots.style import BOUNCE, HEAD, STAR, START, add_line, midline, run_styles
-from downslope.solvers.arrays import Array
 
 DOTTED_STATES = 30
 

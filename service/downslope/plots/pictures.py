@@ -8,12 +8,13 @@ from dataclasses import replace
 from importlib import import_module
 
 from downslope import control
-from downslope.context import Context
 from downslope.errors import InvalidInputError
-from downslope.fitting import runs
-from downslope.fitting.baseline import report_baseline
-from downslope.fitting.preparation import prepare
+from downslope.fitting.context import Context
+from downslope.fitting.fit import solved
+from downslope.fitting.optimum_report import report_optimum
+from downslope.fitting.regression import prepare
 from downslope.fitting.sources import open_source
+from downslope.fitting.validation import check
 from downslope.plots.build_scene import SceneBuilder
 from downslope.plots.scene import Scene, modelled_class
 from downslope.plots.spec import CHECKS, Spec
@@ -41,12 +42,12 @@ def plot(request: FitRequest | CompareRequest, spec: Spec, context: Context) -> 
         history = history.model_copy(update={"include": [*history.include, "learning_rate"]})
     if history.every is None and "max_points" not in history.model_fields_set:
         points = max(history.max_points, RECORDED_STATES // len(request.configs))
-        if request.model.loss == "squared":  # Otherwise each state takes a pass over the rows.
+        if request.model.family.quadratic:  # Otherwise each state takes a pass over the rows.
             history = history.model_copy(update={"max_points": points})
-    checked = runs.check(request.model_copy(update={"history": history}), context)
+    checked = check(request.model_copy(update={"history": history}), context)
     builder, spared = SceneBuilder(checked, spec), DRAWING_SHARE * context.settings.time_limit
     control.extend(-spared)
-    with runs.solved(checked, context) as (prepared, reply):
+    with solved(checked, context) as (prepared, reply):
         control.extend(spared)
         scene = builder.scene(prepared, reply)
     return _draw(scene, spec, context)
@@ -64,7 +65,7 @@ def plot_result(
         return _plot_check(request, spec, context, result)
     if spec.options.seeds:
         return plot(request, spec, context)
-    checked = runs.check(request, context)
+    checked = check(request, context)
     builder = SceneBuilder(checked, spec)
     with prepare(request, checked.source, context) as prepared:
         scene = builder.scene(prepared, result)
@@ -82,7 +83,7 @@ def _plot_check(
         from downslope.plots.build_checks import check_of
         from downslope.plots.rendering import render_still
     with prepare(request, open_source(request, context), context) as prepared:
-        baseline = result or report_baseline(prepared)
+        baseline = result or report_optimum(prepared)
         lay_out = check_of(spec.kind, prepared, baseline, request.inference.level)
     with easel(context):
         source = prepared.source

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from downslope.arrays import Array, Indices, Mask
 from downslope.caching import cached_property
 from downslope.features.terms import Term
+from downslope.glm.families import Family
+from downslope.optimize.plan import Plan
 from downslope.plots.landscape.slices import CostSlice
 from downslope.schemas.plots import PlotOptions
-from downslope.solvers.arrays import Array, Indices, Mask
-from downslope.solvers.losses import Loss
-from downslope.solvers.plan import Plan
 
 WIDEST_SWING = 1e3
 """A run whose cost gap peaks this many times higher than every other's is framed like one that runs away."""
@@ -80,7 +80,7 @@ class Data:
     """In the data set, held out or not."""
     target: str
     classes: tuple[str, ...]
-    loss: Loss
+    loss: Family
     features: list[str]
     dated: bool
     """Whether every feature is days since 1970."""

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from downslope.arrays import Array
 from downslope.caching import cached_property
 from downslope.plots.lettering import LONGEST_NAME, plain, power_of_ten
-from downslope.solvers.arrays import Array
 
 RESOLUTION = 1e-11
 """Values that differ by less than this share of their size differ by rounding alone."""

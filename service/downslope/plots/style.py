@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
+from downslope.arrays import Array
 from downslope.plots.lettering import ems, plain
 from downslope.plots.scene import Scene, Trace
-from downslope.solvers.arrays import Array
 
 OKABE_ITO = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255")
 """Told apart with any common colour blindness. Two of Paul Tol's replace its yellow, too pale for a line, and black."""

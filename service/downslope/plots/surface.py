@@ -9,6 +9,7 @@ from matplotlib.colors import LightSource, to_rgb
 from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
+from downslope.arrays import Array
 from downslope.plots.contour import CURVE_POINTS, add_title, draw_curve
 from downslope.plots.landscape.slices import CostSlice
 from downslope.plots.level_sets import LevelSets, highest, is_equal, window
@@ -17,7 +18,6 @@ from downslope.plots.paths import add_paths, put, subdivided
 from downslope.plots.scene import Scene
 from downslope.plots.spans import Span
 from downslope.plots.style import BOUNCE, HEAD, INK, MUTED, STAR, Key, add_line, entry, run_styles
-from downslope.solvers.arrays import Array
 
 CELLAR = 0.8
 """The floor lies this share of the bowl's height below it, so that the shadows can be seen."""

@@ -4,6 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from downslope.arrays import Array
+from downslope.optimize import algorithms
+from downslope.optimize.plan import Plan
 from downslope.plots.histories import draw_gap, log_axis, time_axis
 from downslope.plots.lettering import log_ticks
 from downslope.plots.scene import Scene, Trace
@@ -23,17 +26,13 @@ from downslope.plots.style import (
     run_styles,
 )
 from downslope.schemas.plots import PlotOptions
-from downslope.solvers import families
-from downslope.solvers.arrays import Array
-from downslope.solvers.plan import Plan
-from downslope.solvers.steppers import RuleStepper
 
 MOST_MODES = 6
 MOST_PANELS = 6
 MAP_POINTS = 240
 UNSTABLE = "#f6d9cc"
 
-_MAPPED = (families.DESCENT, families.HEAVY_BALL, families.NESTEROV)
+_MAPPED = (algorithms.DESCENT, algorithms.HEAVY_BALL, algorithms.NESTEROV)
 
 
 def lay_out_schedule(figure: Figure, scene: Scene, options: PlotOptions) -> Key:
@@ -80,14 +79,14 @@ def lay_out_modes(figure: Figure, scene: Scene, options: PlotOptions) -> Key:
                 (time, np.maximum(column, low - 99)),
                 {"color": colour, "label": f"λ = {curvature:.3g}"},
             )
-        count = len(plan.objective.bowl.spectrum.singular)
+        count = len(plan.objective.curvature.spectrum.singular)
         title = f"{len(curvatures)} of {count:,}" if len(curvatures) < count else None
         axes.legend(
             title=title, loc="best", frameon=True, edgecolor="none", fontsize=8.5
         ).set_in_layout(False)
         axes.set_title(run_name(trace, 90 // -(-len(shown) // rows)), fontsize=10.5)
     figure.supylabel("error along each eigenvector", fontsize=10.5)
-    where = "" if shown[0][1].objective.quadratic else " at the optimum"
+    where = "" if shown[0][1].objective.family.quadratic else " at the optimum"
     left_out = (
         f"; the first {len(shown)} of {len(planned)} runs" if len(shown) < len(planned) else ""
     )
@@ -100,14 +99,11 @@ def lay_out_modes(figure: Figure, scene: Scene, options: PlotOptions) -> Key:
 def _mode_errors(trace: Trace, plan: Plan) -> tuple[Array, Array]:
     """Some eigenvalues, from the greatest to the least, and log₁₀ of each state's error along their eigenvectors."""
     objective = plan.objective
-    spectrum, coordinates = objective.bowl.spectrum, objective.coordinates
+    spectrum, coordinates = objective.curvature.spectrum, objective.coordinates
     order = np.argsort(-spectrum.singular)
     chosen = order[np.linspace(0, len(order) - 1, min(len(order), MOST_MODES)).round().astype(int)]
-    errors = np.array([coordinates.state(state) for state in trace.parameters])
-    errors -= coordinates.state(objective.optimum.parameters)
-    return spectrum.singular[chosen] ** 2, np.log10(
-        np.abs(errors[:, :-1] @ spectrum.right[chosen].T)
-    )
+    errors = coordinates.from_user(trace.parameters) - objective.optimal_position
+    return spectrum.singular[chosen] ** 2, np.log10(np.abs(errors @ spectrum.right[chosen].T))
 
 
 def lay_out_stability(figure: Figure, scene: Scene, options: PlotOptions) -> Key:
@@ -117,19 +113,22 @@ def lay_out_stability(figure: Figure, scene: Scene, options: PlotOptions) -> Key
     plans = [trace.plan for trace in scene.traces if trace.plan]
     objective, axes = plans[0].objective, figure.add_subplot()
     family = next(
-        (plan.stepper.family for plan in plans if plan.stepper.family in _MAPPED[1:]),
-        families.HEAVY_BALL,
+        (plan.stepper.algorithm for plan in plans if plan.stepper.algorithm in _MAPPED[1:]),
+        algorithms.HEAVY_BALL,
     )
-    ahead, (least, greatest) = family is families.NESTEROV, objective.bowl.spectrum.bounds
+    ahead, (least, greatest) = (
+        family is algorithms.NESTEROV,
+        (objective.curvature.smallest, objective.curvature.largest),
+    )
     marked = [
         (trace, plan, style)
         for trace, style in zip(scene.traces, run_styles(scene), strict=True)
         if (plan := trace.plan)
-        and plan.stepper.family in (families.DESCENT, family)
+        and plan.stepper.algorithm in (algorithms.DESCENT, family)
         and plan.objective.coordinates.scaling == objective.coordinates.scaling
-        and isinstance(plan.stepper, RuleStepper)
+        and plan.stepper.is_bare_rule
         and plan.batching.full
-        and plan.constant_rate
+        and plan.has_constant_rate
     ]
     widest = max(
         [
@@ -152,7 +151,8 @@ def lay_out_stability(figure: Figure, scene: Scene, options: PlotOptions) -> Key
     axes.set_title(f"{'Nesterov' if ahead else 'Heavy ball'} on all rows")
     add_note(
         axes,
-        f"κ = {greatest / least:.3g}" + ("" if objective.quadratic else ", near the optimum only"),
+        f"κ = {greatest / least:.3g}"
+        + ("" if objective.family.quadratic else ", near the optimum only"),
     )
 
     key = entry("diverges", color=UNSTABLE, linewidth=8)
@@ -217,7 +217,7 @@ def _why_not(scene: Scene) -> str | None:
         return "No finite optimum exists to converge to. Set model.l2."
     return (
         None
-        if plans[0].objective.bowl.spectrum.singular.size
+        if plans[0].objective.curvature.spectrum.singular.size
         else "The cost is the same everywhere."
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from downslope.solvers.arrays import Indices
+from downslope.arrays import Indices
 
 
 def nearest(kept: Indices, wanted: Sequence[int]) -> Indices:

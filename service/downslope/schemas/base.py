@@ -22,7 +22,7 @@ from pydantic import (
 )
 from pydantic_core import InitErrorDetails, PydanticCustomError, core_schema
 
-from downslope.solvers.arrays import Array, Indices
+from downslope.arrays import Array, Indices
 
 TAG_PREFIX = "\0"
 """Marks the union tags that Pydantic puts into error paths, so that they can be told from keys."""

@@ -18,9 +18,9 @@ from msgspec import Raw
 from pydantic_core import from_json
 
 from downslope import control
+from downslope.arrays import Array, Indices
 from downslope.errors import InvalidInputError
 from downslope.schemas.base import MOST_LISTED_STEPS, Excerpt, ParsedBatches
-from downslope.solvers.arrays import Array, Indices
 from downslope.wording import quoted
 
 SLICE_BYTES = 2**17

@@ -14,9 +14,9 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from downslope.errors import Fix
+from downslope.optimize.batches import USUAL_BATCH_SIZE
 from downslope.schemas.base import untagged
 from downslope.schemas.optimizers import METHODS
-from downslope.solvers.batches import USUAL_BATCH_SIZE
 
 Path = Sequence[str | int]
 """The keys and indices that lead to a place in a request."""

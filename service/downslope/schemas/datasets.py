@@ -1,5 +1,6 @@
 """The ways to give a data set, and the model to fit to it."""
 
+import dataclasses
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -7,6 +8,7 @@ from pydantic import BeforeValidator, Field, GetPydanticSchema, model_validator
 from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import core_schema
 
+from downslope.glm.families import FAMILIES, Family
 from downslope.schemas.base import (
     Count,
     Floats,
@@ -22,8 +24,8 @@ from downslope.schemas.base import (
     invalid,
     tag,
 )
-from downslope.solvers.losses import LOSSES, Huber, Loss, LossName
 
+LossName = Literal["squared", "logistic", "poisson", "huber"]
 Outcome = Literal["normal", "binary", "count"]
 Formula = Annotated[str, Field(max_length=20_000)]
 Names = Annotated[list[Name], Field(min_length=1, fail_fast=True)]
@@ -266,8 +268,12 @@ class Model(Request):
     greater of two numbers, or the later of two words, ignoring case."""
 
     @property
-    def row_loss(self) -> Loss:
-        return Huber(self.huber_delta) if self.huber_delta else LOSSES[self.loss]()
+    def family(self) -> Family:
+        """The loss's family. Each of its settings is a field named after both, as `huber_delta`."""
+        family = FAMILIES[self.loss]
+        names = [field.name for field in dataclasses.fields(family)]
+        settings = {name: getattr(self, f"{self.loss}_{name}") for name in names}
+        return family(**{name: value for name, value in settings.items() if value is not None})
 
     @model_validator(mode="after")
     def _check_delta(self) -> Self:

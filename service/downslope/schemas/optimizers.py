@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, Union, get
 from pydantic import Field, model_validator
 from typing_extensions import TypeAliasType
 
+from downslope.optimize import algorithms
+from downslope.optimize.steppers import Algorithm
 from downslope.schemas.base import (
     MOST_LISTED_STEPS,
     Batches,
@@ -22,8 +24,6 @@ from downslope.schemas.base import (
     tag,
 )
 from downslope.schemas.schedules import ScheduleConfig
-from downslope.solvers import families
-from downslope.solvers.steppers import Family
 
 _word_or_value = chosen_by(lambda value: "word" if isinstance(value, str) else "value")
 
@@ -57,6 +57,9 @@ LOOP_FIELDS = (
     "momentum_by_step",
 )
 """The settings that act around a rule."""
+LABELLED_FIELDS = {"learning_rate": "rate", "momentum": "momentum", "batch_size": "batch"}
+"""The settings that a default label always names, and its words for them."""
+LINE_SEARCHES = ("exact", "backtracking")
 
 
 class StopRules(Request):
@@ -85,6 +88,17 @@ class Method(Request):
     label: Annotated[str, Field(max_length=200)] | None = None
     """A name for this run in comparisons and plots."""
 
+    @property
+    def default_label(self) -> str:
+        fields = vars(self)
+        parts = [self.method]
+        if fields.get("learning_rate") in LINE_SEARCHES:
+            parts.append(f"{fields['learning_rate']} search")
+        for name, word in LABELLED_FIELDS.items():
+            if isinstance(fields.get(name), int | float):
+                parts.append(f"{word} {fields[name]:.10g}")
+        return ", ".join(parts)
+
     @model_validator(mode="before")
     @classmethod
     def _without_foreign_nulls(cls, given: object) -> object:
@@ -106,7 +120,7 @@ class NormalEquation(Method):
 
 
 class Iterative(Method):
-    family: ClassVar[Family]
+    algorithm: ClassVar[Algorithm]
     """Its update rule. The rule's keyword arguments are fields of the same name."""
     rows_per_step: ClassVar[Literal["all", "one", "some"]] = "all"
     """Without a `batch_size`."""
@@ -140,6 +154,19 @@ class Iterative(Method):
     """Report the running (Polyak) average of the iterates."""
 
     @property
+    def chosen_algorithm(self) -> Algorithm:
+        """The method's algorithm, or the one that takes its place under a line search."""
+        if self.learning_rate in LINE_SEARCHES and self.algorithm.with_search:
+            return self.algorithm.with_search
+        return self.algorithm
+
+    def change_to(self, method: str) -> dict[str, object]:
+        """Return the fields that turn this config into another method at its automatic settings."""
+        foreign = type(self).model_fields.keys() - METHODS[method].model_fields.keys()
+        automatic = {"method": method, "learning_rate": "auto", "scaling": "auto", "schedule": None}
+        return {**automatic, **dict.fromkeys(sorted(foreign))}
+
+    @property
     def scheduled(self) -> bool:
         kind = (
             self.schedule
@@ -150,7 +177,7 @@ class Iterative(Method):
 
     @model_validator(mode="after")
     def _check_search(self) -> Self:
-        if self.scheduled and self.learning_rate in ("exact", "backtracking"):
+        if self.scheduled and self.learning_rate in LINE_SEARCHES:
             raise invalid(
                 "A line search sets each step's rate. Leave schedule out, or give a numeric rate",
                 "schedule",
@@ -181,7 +208,7 @@ class Transformed(Iterative):
 
     @model_validator(mode="after")
     def _check_unsearched(self) -> Self:
-        for name in LOOP_FIELDS if self.learning_rate in ("exact", "backtracking") else ():
+        for name in LOOP_FIELDS if self.learning_rate in LINE_SEARCHES else ():
             if vars(self).get(name):
                 raise invalid(
                     f"A line search follows the cost itself. Leave {name} out, or give a numeric rate",
@@ -221,7 +248,7 @@ class Batch(Transformed):
     """Gradient descent on all rows."""
 
     title = "Batch descent"
-    family = families.DESCENT
+    algorithm = algorithms.DESCENT
     method: Literal["batch"] = "batch"
     learning_rate: AnyRate = "auto"
     """A number is taken literally, a list has one for each step, and `auto` chooses one. `exact` and `backtracking`
@@ -232,7 +259,7 @@ class Sgd(Ordered, Transformed):
     """Gradient descent on one row at a time."""
 
     title = "SGD"
-    family = families.DESCENT
+    algorithm = algorithms.DESCENT
     rows_per_step = "one"
     method: Literal["sgd"]
 
@@ -241,7 +268,7 @@ class Minibatch(Batched):
     """Gradient descent on some rows at a time."""
 
     title = "Mini-batch"
-    family = families.DESCENT
+    algorithm = algorithms.DESCENT
     rows_per_step = "some"
     method: Literal["minibatch"]
 
@@ -258,7 +285,7 @@ class WithMomentum(Batched):
 class Momentum(WithMomentum):
     """Gradient descent with a velocity: Polyak's heavy ball."""
 
-    family = families.HEAVY_BALL
+    algorithm = algorithms.HEAVY_BALL
     method: Literal["momentum"]
     dampening: Fraction | None = None
     """The share of each gradient after the first that is kept out of the velocity. Needs torch's convention."""
@@ -276,7 +303,7 @@ class Momentum(WithMomentum):
 class Nesterov(WithMomentum):
     """Momentum that takes its step from where the velocity leads."""
 
-    family = families.NESTEROV
+    algorithm = algorithms.NESTEROV
     method: Literal["nesterov"]
 
 
@@ -284,7 +311,7 @@ class Adagrad(Batched):
     """Divides each gradient by the root of the sum of its squares so far."""
 
     title = "AdaGrad"
-    family = families.ADAGRAD
+    algorithm = algorithms.ADAGRAD
     method: Literal["adagrad"]
     epsilon: Positive = 1e-10
     """Keeps the divisor above zero."""
@@ -294,7 +321,7 @@ class Rmsprop(Batched):
     """Divides each gradient by the root of a running mean of its squares."""
 
     title = "RMSProp"
-    family = families.RMSPROP
+    algorithm = algorithms.RMSPROP
     method: Literal["rmsprop"]
     rho: Fraction = 0.99
     """The share of the mean square that each step keeps. torch calls it `alpha`."""
@@ -306,7 +333,7 @@ class Adadelta(Batched):
     """RMSProp, with each step also scaled by the size of the recent steps."""
 
     title = "AdaDelta"
-    family = families.ADADELTA
+    algorithm = algorithms.ADADELTA
     method: Literal["adadelta"]
     rho: Fraction = 0.9
     """The share of both mean squares that each step keeps."""
@@ -330,7 +357,7 @@ class WithMoments(Batched):
 class Adam(WithMoments):
     """Running means of the gradient and of its square, corrected for starting at zero."""
 
-    family = families.ADAM
+    algorithm = algorithms.ADAM
     method: Literal["adam"]
 
 
@@ -338,7 +365,7 @@ class Adamw(WithMoments):
     """Adam with a weight decay that the mean square does not divide."""
 
     title = "AdamW"
-    family = families.ADAM
+    algorithm = algorithms.ADAM
     usual_decay = 0.01
     decouples = True
     method: Literal["adamw"]
@@ -348,14 +375,14 @@ class Radam(WithMoments):
     """Adam that holds its rate back while the mean square is still uncertain."""
 
     title = "RAdam"
-    family = families.RADAM
+    algorithm = algorithms.RADAM
     method: Literal["radam"]
 
 
 class Lion(Batched):
     """Moves every parameter by the rate, in the direction of a mean gradient. Its weight decay is decoupled."""
 
-    family = families.LION
+    algorithm = algorithms.LION
     decouples = True
     method: Literal["lion"]
     beta1: Fraction = 0.9
@@ -368,7 +395,7 @@ class Adamax(WithMoments):
     """Adam with a decaying maximum in the place of the mean square."""
 
     title = "AdaMax"
-    family = families.ADAMAX
+    algorithm = algorithms.ADAMAX
     method: Literal["adamax"]
 
 
@@ -376,7 +403,7 @@ class Nadam(WithMoments):
     """Adam with Nesterov's momentum."""
 
     title = "NAdam"
-    family = families.NADAM
+    algorithm = algorithms.NADAM
     method: Literal["nadam"]
     momentum_decay: NonNegative = 0.004
     """How quickly the momentum rises from half of `beta1` to all of it."""
@@ -386,14 +413,14 @@ class Amsgrad(WithMoments):
     """Adam with the greatest mean square so far."""
 
     title = "AMSGrad"
-    family = families.AMSGRAD
+    algorithm = algorithms.AMSGRAD
     method: Literal["amsgrad"]
 
 
 class Newton(Iterative):
     """Steps to the least of the parabola that the gradient and the Hessian describe."""
 
-    family = families.NEWTON
+    algorithm = algorithms.NEWTON
     method: Literal["newton"]
 
 
@@ -401,7 +428,7 @@ class ConjugateGradient(Iterative):
     """Each direction spoils none of the earlier ones, so least squares takes one step for each parameter."""
 
     title = "Conjugate gradient"
-    family = families.CONJUGATE_GRADIENT
+    algorithm = algorithms.CONJUGATE_GRADIENT
     method: Literal["conjugate_gradient"]
 
 
@@ -409,7 +436,7 @@ class Lbfgs(Iterative):
     """Newton's method with a Hessian that is inferred from the last few steps."""
 
     title = "L-BFGS"
-    family = families.LBFGS
+    algorithm = algorithms.LBFGS
     method: Literal["lbfgs"]
     memory: Annotated[Count, Field(le=100)] = 10
     """How many steps it remembers."""
@@ -419,7 +446,7 @@ class CoordinateDescent(Iterative):
     """Minimises over one parameter after another. A step is one sweep over all of them."""
 
     title = "Coordinate descent"
-    family = families.COORDINATE_DESCENT
+    algorithm = algorithms.COORDINATE_DESCENT
     method: Literal["coordinate_descent"]
 
 
@@ -427,7 +454,7 @@ class Fista(Iterative):
     """Nesterov's acceleration with a momentum that grows, which also takes an l1 penalty."""
 
     title = "FISTA"
-    family = families.FISTA
+    algorithm = algorithms.FISTA
     method: Literal["fista"]
     learning_rate: ListedRate = "auto"
     """A number is taken literally, and a list has one for each step. `auto` is one over the greatest curvature."""
@@ -437,7 +464,7 @@ class Saga(Ordered):
     """SGD that remembers each row's last gradient, and so has no noise floor at a constant rate."""
 
     title = "SAGA"
-    family = families.SAGA
+    algorithm = algorithms.SAGA
     rows_per_step = "one"
     method: Literal["saga"]
 

@@ -4,6 +4,11 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from downslope.glm.optimum import FoundBy
+from downslope.glm.scaling import Scaling
+from downslope.optimize.engines import EngineName
+from downslope.optimize.monitor import StopReason
+from downslope.optimize.theory import LimitKind
 from downslope.schemas.base import (
     Integers,
     Matrix,
@@ -16,11 +21,6 @@ from downslope.schemas.base import (
 from downslope.schemas.datasets import Model
 from downslope.schemas.inference import Inference, Residuals, Unscored
 from downslope.schemas.optimizers import ResolvedOptimizer
-from downslope.solvers.closed_form import FoundBy
-from downslope.solvers.coordinates import Scaling
-from downslope.solvers.monitor import StopReason
-from downslope.solvers.stretch import EngineName
-from downslope.solvers.theory import LimitKind
 
 Cause = Literal[
     "unstable_rate",

@@ -19,7 +19,7 @@ from downslope.api.jobs.queue import CONNECTIONS, database_down
 from downslope.api.jobs.records import Record
 from downslope.api.jobs.service import JobService
 from downslope.api.store.shares import Capacity
-from downslope.context import Workspace
+from downslope.api.workspace import Workspace
 from downslope.errors import UnavailableError
 
 Arguments = TypeVarTuple("Arguments")

@@ -17,9 +17,10 @@ import msgspec
 from downslope.api.jobs.checkpoints import JobCheckpoints
 from downslope.api.jobs.records import Ending, Failure, Ticket
 from downslope.api.store.jobs import JobStore
-from downslope.context import Context, Solved, Workspace
+from downslope.api.workspace import Workspace
 from downslope.control import Control, Progress, using
 from downslope.errors import DownslopeError, loggable
+from downslope.fitting.context import Context, Solved
 from downslope.settings import Settings
 
 logger = logging.getLogger("downslope")
@@ -156,18 +157,18 @@ def _main(settings_json: str, ticket: Ticket, attempt: int, pipe: Connection) ->
     store = JobStore(workspace.tables)
     checkpoints = JobCheckpoints(store, ticket.stem, attempt, settings.job_checkpoint_seconds)
     with using(Control(checkpoints.began + settings.job_time_limit, on_progress=note_progress)):
-        report.ending = outcome(ticket, attempt, Context(workspace, checkpoints=checkpoints))
+        report.ending = outcome(store, ticket, attempt, workspace.context(checkpoints=checkpoints))
     finished.set()
     reporter.join()
 
 
-def outcome(ticket: Ticket, attempt: int, context: Context) -> Ending:
+def outcome(store: JobStore, ticket: Ticket, attempt: int, context: Context) -> Ending:
     """Solve the job and store its result. Return how it ended, even if that is by an error."""
     # Imported here, since the worker itself starts sooner without the solvers.
     from downslope.api.jobs.results import make_result
 
     try:
-        return make_result(JobStore(context.workspace.tables), ticket, attempt, context)
+        return make_result(store, ticket, attempt, context)
     except DownslopeError as error:
         failure = Failure.of(error)
     except MemoryError:

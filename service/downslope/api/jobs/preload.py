@@ -4,13 +4,13 @@ import gc
 
 import downslope.api.jobs.child
 import downslope.api.jobs.results  # noqa: F401
-from downslope.context import Context, Workspace
-from downslope.fitting.runs import solve
+from downslope.fitting.context import Context
+from downslope.fitting.fit import solve
 from downslope.schemas.decoding import validate
 from downslope.schemas.requests import FitOrCompareRequest
 from downslope.settings import Settings
 
 _records = [{"x": x, "y": x * x} for x in range(5)]
 _request = validate({"dataset": {"records": _records, "target": "y"}}, FitOrCompareRequest).root
-solve(_request, Context(Workspace(Settings.model_construct())))
+solve(_request, Context(Settings.model_construct()))
 gc.freeze()  # A collection in a child would otherwise copy every page.

@@ -7,12 +7,12 @@ import msgspec
 
 from downslope.api.jobs.records import Ending, Record, Ticket
 from downslope.api.store.jobs import JobStore
-from downslope.context import Context
 from downslope.control import Progress
 from downslope.features.defaults import CONSTANT_IN_USE
 from downslope.fitting import scoring
-from downslope.fitting.fitted_model import FittedModel
-from downslope.fitting.runs import bare, solve_with_model
+from downslope.fitting.context import Context
+from downslope.fitting.fit import bare, solve_with_model
+from downslope.fitting.model import FittedModel
 from downslope.fitting.sources import SettledModel, with_table
 from downslope.plots.pictures import plot_result
 from downslope.plots.spec import Spec

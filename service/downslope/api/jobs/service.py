@@ -15,9 +15,10 @@ from downslope.api.jobs.queue import Queue
 from downslope.api.jobs.records import Record, Ticket
 from downslope.api.store.disk import checksum
 from downslope.api.store.jobs import JobStore
-from downslope.context import Context, Workspace
+from downslope.api.workspace import Workspace
 from downslope.errors import DownslopeError, InvalidInputError, NotFoundError, UnavailableError
-from downslope.fitting.runs import check
+from downslope.fitting.context import Context
+from downslope.fitting.validation import check
 from downslope.schemas.decoding import decode
 from downslope.schemas.requests import CompareRequest, FitOrCompareRequest
 from downslope.wording import quoted

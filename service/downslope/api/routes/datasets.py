@@ -10,8 +10,8 @@ from downslope.api.gate import JSON, TheGate
 from downslope.api.openapi import BODY_ERRORS
 from downslope.api.problems import documented
 from downslope.api.store.tables import StoredTable
-from downslope.context import Context
 from downslope.errors import ConflictError, NotFoundError, StorageFullError, UnavailableError
+from downslope.fitting.context import Context
 from downslope.schemas.encoding import encode
 from downslope.schemas.tables import (
     ColumnReport,
@@ -101,7 +101,7 @@ async def upload_dataset(
 async def get_dataset(id: Id, gate: TheGate) -> Response:
     """Describe a stored table, as its upload did."""
     reply = await gate.run(
-        lambda context: encode(describe(context.workspace.tables.get(id, context.owner)))
+        lambda context: encode(describe(gate.workspace.tables.get(id, context.owner)))
     )
     return Response(reply, media_type=JSON)
 
@@ -109,7 +109,7 @@ async def get_dataset(id: Id, gate: TheGate) -> Response:
 @router.delete("/{id}", status_code=204, responses=LOOKUP_ERRORS)
 async def delete_dataset(id: Id, gate: TheGate) -> None:
     """Delete a stored table. Fits that are already running on it finish."""
-    await gate.run(lambda context: context.workspace.tables.delete(id, context.owner))
+    await gate.run(lambda context: gate.workspace.tables.delete(id, context.owner))
 
 
 def describe(stored: StoredTable) -> DatasetResponse:

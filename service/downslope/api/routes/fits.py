@@ -12,9 +12,10 @@ from pydantic import WithJsonSchema
 from downslope.api.gate import TheGate
 from downslope.api.openapi import BODY_ERRORS, json_body
 from downslope.api.problems import Responses, documented
-from downslope.context import Context
 from downslope.errors import NotFoundError
-from downslope.fitting import analysis, runs, selection
+from downslope.fitting import analysis, selection
+from downslope.fitting import fit as fitting
+from downslope.fitting.context import Context
 from downslope.fitting.sources import generated_data
 from downslope.schemas.datasets import Synthetic
 from downslope.schemas.replies import (
@@ -90,13 +91,13 @@ async def _solver(
     """Return the function that makes the reply which the client prefers."""
     if "fitted-model" in re.split(r"[\s,;]+", ",".join(prefer or ()).lower()):
         return _solve_with_model
-    return runs.solve
+    return fitting.solve
 
 
 def _solve_with_model(
     request: FitRequest | CompareRequest, context: Context
 ) -> FitResponse | CompareResponse:
-    reply, model = runs.solve_with_model(request, context)
+    reply, model = fitting.solve_with_model(request, context)
     return reply.model_copy(update={"fitted_model": orjson.Fragment(msgspec.json.encode(model))})
 
 
@@ -114,7 +115,7 @@ async def fit(gate: TheGate, solve: Solver) -> Response:
 
     Divergence is a result, not an error.
     """
-    return await gate.answer_or_csv(FitRequest, solve, runs.solve_as_csv)
+    return await gate.answer_or_csv(FitRequest, solve, fitting.solve_as_csv)
 
 
 @router.post(
@@ -159,7 +160,7 @@ async def fit_model(gate: TheGate) -> Response:
     """Run a fit or a comparison, and answer with the model to keep."""
 
     def work(body: FitOrCompareRequest, context: Context) -> bytes:
-        _, model = runs.solve_with_model(runs.bare(body.root), context)
+        _, model = fitting.solve_with_model(fitting.bare(body.root), context)
         return msgspec.json.encode(model)
 
     return await gate.answer(FitOrCompareRequest, work)

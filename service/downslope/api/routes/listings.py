@@ -10,8 +10,8 @@ from downslope.api.jobs.replies import summarize
 from downslope.api.keys import NamedOwner
 from downslope.api.problems import documented
 from downslope.api.routes.datasets import describe
-from downslope.context import Context
 from downslope.errors import InvalidInputError, UnavailableError
+from downslope.fitting.context import Context
 from downslope.schemas.encoding import encode
 from downslope.schemas.jobs import DatasetPage, JobPage, Paging
 
@@ -27,7 +27,7 @@ async def list_datasets(paging: PagingQuery, gate: TheGate, owner: NamedOwner) -
     """List the tables of this API key, in order of id. A service without keys lists nothing."""
 
     def read(context: Context) -> bytes:
-        found = context.workspace.tables.page(owner, paging.after, paging.limit + 1)
+        found = gate.workspace.tables.page(owner, paging.after, paging.limit + 1)
         page = DatasetPage(items=list(map(describe, found[: paging.limit])), next=None)
         if len(found) > paging.limit:
             page.next = page.items[-1].id

@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from downslope.context import Context
+from downslope.arrays import Array
 from downslope.errors import InvalidInputError
-from downslope.fitting.planning import row_indices
-from downslope.fitting.preparation import held_out_count, prepare
+from downslope.fitting.context import Context
+from downslope.fitting.regression import held_out_count, prepare
 from downslope.fitting.sources import Source, open_source
+from downslope.fitting.validation import row_indices
+from downslope.glm.problem import Problem
 from downslope.plots.landscape.sample import take_sample
 from downslope.plots.landscape.slices import (
     Plane,
@@ -18,8 +20,6 @@ from downslope.plots.landscape.slices import (
 )
 from downslope.schemas.landscape import LandscapeRequest, LandscapeResponse
 from downslope.settings import Settings
-from downslope.solvers.arrays import Array
-from downslope.solvers.regression import Regression
 from downslope.wording import counted
 
 MARGIN = 1.25
@@ -36,7 +36,7 @@ def cost_grid(request: LandscapeRequest, context: Context) -> LandscapeResponse:
     _check_reply_size(request, source, len(indices), context.settings)
     resolution = _resolution(request, source, len(indices), context.settings)
     with prepare(request, source, context) as prepared:
-        problem, exact = prepared.problem, prepared.problem.closed_form
+        problem, exact = prepared.problem, prepared.problem.optimum
         plane = Plane.over(indices, exact.parameters)
         ranges = request.ranges or default_ranges(problem, plane).tolist()
         reserve_for_slices(problem, 0 if request.rows is None else len(request.rows))
@@ -62,19 +62,19 @@ def cost_grid(request: LandscapeRequest, context: Context) -> LandscapeResponse:
             cost=cost,
             quadratic=cost_slice.quadratic,
             through=exact.parameters,
-            optimum=cost_slice.origin if exact.separating is None else None,
+            optimum=cost_slice.origin if exact.exists else None,
             optimal_cost=exact.cost,
-            unique=exact.separating is None and not len(exact.null),
+            unique=exact.is_unique,
         )
         if request.sample:
             reply.sample = take_sample(prepared, request.sample)
         return reply
 
 
-def default_ranges(problem: Regression, plane: Plane) -> Array:
+def default_ranges(problem: Problem, plane: Plane) -> Array:
     """(k, 2): about the optimum, out to zero and to where each parameter alone moves predictions by y's spread."""
     origin, slopes = plane.origin, np.hypot.reduce(local_shape(problem, plane)[:, :-1], axis=0)
-    reach = np.where(slopes > 0, problem.summary.standardization.y_scale / slopes, 1.0)
+    reach = np.where(slopes > 0, problem.standardized.unit / slopes, 1.0)
     return np.asarray(
         origin[:, None] + np.outer(np.maximum(np.abs(origin), reach), [-MARGIN, MARGIN])
     )
@@ -82,7 +82,7 @@ def default_ranges(problem: Regression, plane: Plane) -> Array:
 
 def _resolution(request: LandscapeRequest, source: Source, count: int, settings: Settings) -> int:
     """Only the squared loss knows a point's cost without a pass over the rows."""
-    if request.model.loss == "squared":
+    if request.model.family.quadratic:
         return request.resolution
     rows = source.rows if request.rows is None else len(request.rows)
     allowed = LOSSES_PER_SECOND * settings.time_limit

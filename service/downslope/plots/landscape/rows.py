@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from downslope import control
-from downslope.solvers.arrays import Array
-from downslope.solvers.design import Design
-from downslope.solvers.losses import Loss
+from downslope.arrays import Array
+from downslope.glm.data import Data
+from downslope.glm.families import Family
 
 CACHED_CELLS = 2**14
 
@@ -16,7 +16,7 @@ CACHED_CELLS = 2**14
 class RowLosses:
     """constant + slope · offsets + Σ share · ℓ(p + offsets · columns, y)"""
 
-    loss: Loss
+    loss: Family
     columns: Array
     """(k, rows)."""
     p: Array
@@ -38,7 +38,7 @@ class RowLosses:
             for start in range(0, len(points), count):
                 control.check()
                 p = points[start : start + count] @ self.columns[:, rows] + self.p[rows]
-                total[start : start + count] += self.loss.value(p, self.y[rows]) @ self.shares[rows]
+                total[start : start + count] += self.loss.loss(p, self.y[rows]) @ self.shares[rows]
         return np.asarray(total.reshape(stacked.shape[:-1]))
 
     def thinned(self, count: int) -> "RowLosses":
@@ -49,7 +49,7 @@ class RowLosses:
         if len(self.y) <= count:
             return self
         chances = self.shares / self.shares.sum()
-        for weights in (self.shares, self.shares * self.loss.curvature(self.p, self.y)):
+        for weights in (self.shares, self.shares * self.loss.hessian(self.p, self.y)):
             control.check()
             chances += np.square(np.linalg.qr((self.columns * np.sqrt(weights)).T)[0]).sum(axis=1)
         chances /= chances.sum()
@@ -66,20 +66,23 @@ class RowLosses:
         )
 
     def _tangent(self) -> tuple[float, Array]:
-        slopes = self.loss.slope(self.p, self.y) * self.shares
-        return float(self.loss.value(self.p, self.y) @ self.shares), self.columns @ slopes
+        slopes = self.loss.gradient(self.p, self.y) * self.shares
+        return float(self.loss.loss(self.p, self.y) @ self.shares), self.columns @ slopes
 
 
-def row_losses(design: Design, directions: Array, point: Array, weights: Array | None) -> RowLosses:
-    columns, p = np.empty((len(directions), design.rows)), np.empty(design.rows)
-    for span in design.spans():
-        columns[:, span], p[span] = design.predict(directions, span), design.predict(point, span)
+def row_losses(
+    family: Family, design: Data, directions: Array, point: Array, weights: Array | None
+) -> RowLosses:
+    both = np.vstack([directions, point])
+    products = np.empty((len(both), design.rows))
+    design.blocks.fill(products, lambda block: block.matrix.times(both))
+    columns, p = products[:-1], products[-1]
     shares = (np.ones(design.rows) if weights is None else weights) / design.rows
     kept = (
         slice(None) if shares.all() else shares > 0
     )  # A row of weight 0 does not count even if its loss overflows.
     return RowLosses(
-        design.loss,
+        family,
         columns[:, kept],
         p[kept],
         design.y[kept],

@@ -1,29 +1,24 @@
 """A bounded sample of the data, for drawing."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from downslope.fitting.preparation import PreparedData
+from downslope.arrays import Array
+from downslope.fitting.regression import Regression
+from downslope.glm.problem import Problem
 from downslope.schemas.landscape import Points, Sample
-from downslope.solvers.arrays import Array
-from downslope.solvers.design import Design
 
 
-def take_sample(prepared: PreparedData, count: int) -> Sample:
+def take_sample(prepared: Regression, count: int) -> Sample:
     """At most `count` rows in all, shared between those used and those held out as the data are."""
-    design, source, exact = (
-        prepared.problem.design,
-        prepared.source,
-        prepared.problem.closed_form.parameters,
-    )
+    source = prepared.source
+    exact = prepared.problem.optimum.parameters
     held_out = (
         0
         if prepared.held_out is None
-        else min(count - 1, -(-count * prepared.held_out.rows // source.rows))
+        else min(count - 1, -(-count * prepared.held_out.data.rows // source.rows))
     )
     sample = Sample(
-        **_points(design, count - held_out, exact).model_dump(exclude_unset=True),
+        **_points(prepared.problem, count - held_out, exact).model_dump(exclude_unset=True),
         target=source.target,
         feature_names=list(source.features.encoding.feature_names),
         powers=[len(term) for term in source.features.terms],
@@ -36,15 +31,14 @@ def take_sample(prepared: PreparedData, count: int) -> Sample:
     return sample
 
 
-def _points(design: Design, count: int, parameters: Array) -> Points:
+def _points(problem: Problem, count: int, parameters: Array) -> Points:
+    design = problem.data
     rows = np.sort(
         np.random.default_rng(0).choice(design.rows, min(count, design.rows), replace=False)
     )
-    chosen = replace(design, weights=None).take(rows)
-    prediction = design.loss.mean(chosen.predict(parameters))
-    points = Points(
-        rows=rows, x=np.hstack(chosen.blocks), y=np.array(chosen.y), prediction=prediction
-    )
+    chosen = design.matrix.take(rows)
+    prediction = problem.family.mean(chosen.times(parameters))
+    points = Points(rows=rows, x=np.hstack(chosen.groups), y=design.y[rows], prediction=prediction)
     if not np.isfinite(points.prediction).all():
         raise OverflowError
     if design.weights is not None:

@@ -12,12 +12,12 @@ from difflib import get_close_matches
 import numpy as np
 
 from downslope import control
+from downslope.arrays import Array, Indices
 from downslope.errors import InvalidInputError
+from downslope.glm.hessian import Hessian
+from downslope.glm.problem import Problem
+from downslope.glm.scaling import Coordinates
 from downslope.plots.landscape.rows import RowLosses, row_losses
-from downslope.solvers.arrays import Array, Indices
-from downslope.solvers.coordinates import Coordinates
-from downslope.solvers.design import Design
-from downslope.solvers.regression import Regression
 from downslope.wording import quoted, quoted_list
 
 CHUNK_CELLS = 2**20
@@ -78,36 +78,36 @@ class Plane:
 
     def in_run(self, coordinates: Coordinates) -> "Plane":
         """Over the same indices, in the coordinates that a run moves in."""
-        scaling, white = coordinates.standardization, coordinates.whitening
-        directions = self.directions @ white.basis if white else self.directions
-        origin = self.directions @ coordinates.state(self.point)[:-1]
-        return Plane(
-            self.point, scaling.directions_to_user(directions) if scaling else directions, origin
-        )
+        origin = self.directions @ coordinates.from_user(self.point)
+        return Plane(self.point, coordinates.directions_to_user(self.directions), origin)
 
 
-def reserve_for_slices(problem: Regression, batch_rows: int = 0) -> None:
+def reserve_for_slices(problem: Problem, batch_rows: int = 0) -> None:
     """For one slice after another, of all rows or of batches of this size."""
-    design = problem.design
-    if design.loss.name != "squared":
+    design = problem.data
+    if not problem.family.quadratic:
         control.reserve(
-            ROW_BYTES * max(design.rows, batch_rows) + 8 * batch_rows * (design.parameters + 1)
+            ROW_BYTES * max(design.rows, batch_rows) + 8 * batch_rows * (design.matrix.width + 1)
         )
 
 
-def local_shape(problem: Regression, plane: Plane) -> Array:
+def user_hessian(problem: Problem) -> Hessian:
+    """Return the Hessian at the optimum in the user's units, however large or small it is."""
+    return Hessian.of(problem.factored_hessian, problem.standardized, problem.coordinates("none"))
+
+
+def local_shape(problem: Problem, plane: Plane) -> Array:
     """(k + 1, k + 1): the triangle of the bowl that the cost has at its optimum."""
-    summary = problem.summary
-    columns = summary.standardization.rows_to_user(summary.root) @ plane.directions.T
+    columns = user_hessian(problem).root_times(plane.directions).T
     return _factor(np.column_stack([columns, np.zeros(len(columns))]))
 
 
-def whole_slice(problem: Regression, plane: Plane) -> CostSlice:
+def whole_slice(problem: Problem, plane: Plane) -> CostSlice:
     """Under the squared loss the plane's point must be an optimum, since its residuals count only towards the floor."""
-    design, exact = problem.design, problem.closed_form
-    penalties = _penalties(design, plane)
-    if design.loss.name != "squared":
-        rows = row_losses(design, plane.directions, plane.point, design.weights)
+    design, exact = problem.data, problem.optimum
+    penalties = _penalties(problem, plane)
+    if not problem.family.quadratic:
+        rows = row_losses(problem.family, design, plane.directions, plane.point, design.weights)
         return replace(
             penalties, floor=exact.cost, rows=replace(rows, constant=penalties.floor - exact.cost)
         )
@@ -115,37 +115,43 @@ def whole_slice(problem: Regression, plane: Plane) -> CostSlice:
     tilt = (
         penalties.tilt
         if exact.subgradient is None
-        else design.l1 * plane.directions @ exact.subgradient
+        else plane.directions @ (problem.penalty.l1 * exact.subgradient)
     )
     return replace(penalties, triangle=local_shape(problem, plane), floor=exact.cost, tilt=tilt)
 
 
-def batch_slice(problem: Regression, plane: Plane, rows: Indices) -> CostSlice:
+def batch_slice(problem: Problem, plane: Plane, rows: Indices) -> CostSlice:
     """The cost that a step on these rows descends: their mean, with the weights as scaled over all rows."""
-    design, size = problem.design, max(1, CHUNK_CELLS // problem.design.parameters)
+    design, size = problem.data, max(1, CHUNK_CELLS // problem.data.matrix.width)
     penalties, weights = (
-        _penalties(design, plane),
+        _penalties(problem, plane),
         None if design.weights is None else design.weights[rows],
     )
-    if design.loss.name != "squared":
+    if not problem.family.quadratic:
         batch = replace(design, weights=None).take(rows)
-        return replace(penalties, rows=row_losses(batch, plane.directions, plane.point, weights))
+        return replace(
+            penalties,
+            rows=row_losses(problem.family, batch, plane.directions, plane.point, weights),
+        )
     triangle = penalties.triangle
     for start in range(0, len(rows), size):
         control.check()
         batch = replace(design, weights=None).take(rows[start : start + size])
-        columns = np.vstack([batch.predict(plane.directions), batch.predict(plane.point) - batch.y])
+        columns = np.vstack(
+            [batch.matrix.times(plane.directions), batch.matrix.times(plane.point) - batch.y]
+        )
         shares = (1.0 if weights is None else weights[start : start + size]) / len(rows)
         triangle = _factor(triangle, (columns * np.sqrt(shares)).T)
     return replace(penalties, triangle=triangle)
 
 
-def _penalties(design: Design, plane: Plane) -> CostSlice:
+def _penalties(problem: Problem, plane: Plane) -> CostSlice:
     """With l1 no run is whitened, so each value is a multiple of one penalised parameter at most."""
-    directions, point = plane.directions[:, design.intercept :], plane.point[design.intercept :]
-    triangle = _factor(np.sqrt(design.l2) * np.vstack([directions, point]).T)
-    held = design.l1 * float(np.abs(point[~directions.any(axis=0)]).sum())
-    l1: Array = design.l1 * np.abs(directions).sum(axis=1)
+    penalty = problem.penalty
+    triangle = _factor((np.sqrt(penalty.l2) * np.vstack([plane.directions, plane.point])).T)
+    is_held = ~plane.directions.any(axis=0)
+    held = float(np.abs(plane.point[is_held]) @ penalty.l1[is_held])
+    l1 = np.abs(plane.directions) @ penalty.l1
     return CostSlice(plane.origin, triangle, held, l1, np.zeros(len(l1)))
 
 

@@ -13,10 +13,11 @@ from downslope.checking.mistakes import explain
 from downslope.checking.precision import find_rounding
 from downslope.checking.replay import LANES, Loop
 from downslope.errors import Fix, InvalidInputError
+from downslope.features.source import Source
 from downslope.fitting.context import Context
 from downslope.fitting.planning import make_plan
 from downslope.fitting.regression import held_out_count, prepare
-from downslope.fitting.sources import Source, open_source
+from downslope.fitting.sources import open_source
 from downslope.fitting.validation import check_l1, outline
 from downslope.glm.objective import Objective
 from downslope.schemas.checks import CheckRequest, CheckResponse, Explanation

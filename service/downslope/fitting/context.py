@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from downslope.errors import InvalidInputError
+from downslope.features.terms import Features
 from downslope.optimize.checkpoint import CheckpointStore
 from downslope.settings import Settings
 from downslope.tables.table import Table
@@ -49,6 +50,8 @@ class Context:
     checkpoints: CheckpointStore | None = None
     own_cache: Cache | None = None
     """The cache of a caller who will come back with the same problem, as to draw it."""
+    settled: Features | None = None
+    """The features of a stored result, to repeat. Today's defaults might choose others."""
 
     def open_table(self, id: str) -> Table:
         if self.host is None:

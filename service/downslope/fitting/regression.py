@@ -10,8 +10,8 @@ from downslope import control
 from downslope.arrays import Indices, Mask
 from downslope.caching import cached_property
 from downslope.errors import InvalidInputError
+from downslope.features.source import Source
 from downslope.fitting.context import Context
-from downslope.fitting.sources import Source
 from downslope.fitting.statistics import Statistics, estimate
 from downslope.fitting.unknown_levels import Levels
 from downslope.glm.data import Data

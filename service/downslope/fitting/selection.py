@@ -9,10 +9,11 @@ import numpy as np
 
 from downslope.arrays import Array, Mask
 from downslope.errors import InvalidInputError
+from downslope.features.source import Source
 from downslope.fitting.context import Context
 from downslope.fitting.optimum_report import defined, report_optimum
 from downslope.fitting.regression import Regression, penalty_of, prepare
-from downslope.fitting.sources import Source, open_source, with_table
+from downslope.fitting.sources import open_source, with_table
 from downslope.fitting.unknown_levels import Levels
 from downslope.inference.folds import Folds, fold_errors
 from downslope.schemas.datasets import Model

@@ -2,13 +2,12 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from collections.abc import Hashable
+from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Any, Self, TypeVar
+from typing import TypeVar
 
 import numpy as np
-from pydantic import InstanceOf
 
 from downslope import control
 from downslope.arrays import Array, Mask
@@ -25,6 +24,7 @@ from downslope.features.powers import (
     powers_about,
 )
 from downslope.features.selection import select
+from downslope.features.source import Arrays, Source
 from downslope.features.targets import POSITIVE_CLASS, encode_target, positive_last
 from downslope.features.terms import Factor, Features, check_size, raw_powers
 from downslope.fitting.context import Context
@@ -53,46 +53,6 @@ from downslope.tables.values.cells import label
 from downslope.wording import quoted, quoted_list
 
 S = TypeVar("S", bound=Subject)
-
-Arrays = tuple[tuple[Array, ...], Array, Array | None]
-"""The blocks of x, y, and the weights."""
-
-
-class SettledModel(Model):
-    """The model of a stored result, whose features are not chosen again: the defaults may have changed since."""
-
-    features: InstanceOf[Features]
-
-    @classmethod
-    def of(cls, model: Model, features: Features, classes: tuple[str, ...]) -> Self:
-        """Return the model of a stored request, held to the features and classes of its result."""
-        fields: dict[str, Any] = dict(model)
-        fields["positive_class"] = classes[-1] if classes else None
-        return cls(**fields, features=features)
-
-
-@dataclass(frozen=True, eq=False)
-class Source:
-    rows: int
-    features: Features
-    arrays: Callable[[], Arrays]
-    target: str = "y"
-    classes: tuple[str, ...] = ()
-    """Under the logistic loss, the negative and the positive class, which y has as 0 and 1."""
-    key: Hashable | None = None
-    """Equal for equal data, where that can be known without reading them."""
-    mapped: bool = False
-    """Whether x is a view of a stored table, and so takes no memory."""
-    rows_dropped: int = 0
-    left_out: tuple[LeftOut, ...] = ()
-    notices: tuple[Notice, ...] = ()
-    uncentred: tuple[str, ...] = ()
-    """Features that would have been centred, had that not changed a penalty."""
-    coarse: tuple[tuple[str, float], ...] = ()
-    """Columns that floats have rounded coarsely, each with the number of floats that it spans."""
-    table: Table | None = None
-    kept: Mask | None = None
-    """Which of its rows are used, if not all."""
 
 
 def with_table(subject: S, table: Table) -> S:
@@ -155,8 +115,9 @@ def _unnamed(count: int, intercept: bool) -> Features:
 def _with_powers(source: Source, arrays: Arrays, subject: Subject, context: Context) -> Source:
     """Choose the terms. They follow from the data and the model alone, so every run and picture has the same ones."""
     model, encoding = subject.model, source.features.encoding
-    if isinstance(model, SettledModel):
-        return replace(source, features=model.features)
+    if context.settled:
+        key = source.key and (source.key, context.settled)
+        return replace(source, features=context.settled, key=key)
     columns, names = Columns(*arrays, source.features.intercept), encoding.feature_names
     degrees = dict.fromkeys(encoding.quantities, 1)
     for at in (*degrees, -1):
@@ -313,7 +274,7 @@ def _from_synthetic(subject: Subject, spec: Synthetic, context: Context) -> Sour
 
 def _from_quadratic(subject: Subject, bowl: Quadratic, context: Context) -> Source:
     size = len(bowl.hessian)
-    if not isinstance(subject.model, SettledModel):
+    if not context.settled:
         check_model(subject)
     _check_work(size, size, context, "/dataset/quadratic/hessian")
     x, y = bowl_rows(bowl)
@@ -328,7 +289,7 @@ def _from_table(
 ) -> Source:
     key: Hashable | None = None
     model = subject.model
-    settled = model.features if isinstance(model, SettledModel) else None
+    settled = context.settled
     covariance = subject.inference.covariance if isinstance(subject, RunOptions) else None
     cluster = covariance.cluster if isinstance(covariance, Cluster) else None
     if isinstance(dataset, RecordData):

@@ -6,8 +6,8 @@ import numpy as np
 
 from downslope.arrays import Array, Indices, Mask
 from downslope.caching import cached_property
+from downslope.features.source import Source
 from downslope.features.terms import columns_of
-from downslope.fitting.sources import Source
 from downslope.glm.data import Data
 from downslope.glm.matrix import Matrix
 from downslope.glm.optimum import NEGLIGIBLE

@@ -7,10 +7,11 @@ import numpy as np
 
 from downslope.arrays import Indices
 from downslope.errors import Fix, InvalidInputError
+from downslope.features.source import Source
 from downslope.fitting import scoring
 from downslope.fitting.context import Context
 from downslope.fitting.regression import held_out_count
-from downslope.fitting.sources import Source, open_source
+from downslope.fitting.sources import open_source
 from downslope.optimize.batches import Batching, even_batch_size
 from downslope.optimize.history import Recording
 from downslope.schemas.inference import Residuals

@@ -1,6 +1,7 @@
 """Making a job's result, and using it afterwards."""
 
 import time
+from dataclasses import replace
 from typing import BinaryIO
 
 import msgspec
@@ -13,7 +14,7 @@ from downslope.fitting import scoring
 from downslope.fitting.context import Context
 from downslope.fitting.fit import bare, solve_with_model
 from downslope.fitting.model import FittedModel
-from downslope.fitting.sources import SettledModel, with_table
+from downslope.fitting.sources import with_table
 from downslope.plots.pictures import plot_result
 from downslope.plots.spec import Spec
 from downslope.schemas.datasets import NewRows, StoredData, TableFields
@@ -63,11 +64,13 @@ def picture(store: JobStore, record: Record, spec: Spec, context: Context) -> by
             names += [column.name for column in left_out if column.reason == CONSTANT_IN_USE]
         dataset = dataset.model_copy(update={"features": names})
     # The defaults for Huber's δ and for the covariance may have changed since the job ran.
-    settled = SettledModel.of(request.model, model.features, model.classes)
+    positive_class = model.classes[-1] if model.classes else None
+    settled = request.model.model_copy(update={"positive_class": positive_class})
     if reply.model is not None:
         settled = settled.model_copy(update={"huber_delta": reply.model.huber_delta})
     inference = reply.inference or Inference(covariance="classical")
     as_fitted = {"dataset": dataset, "model": settled, "inference": inference}
+    context = replace(context, settled=model.features)
     return plot_result(request.model_copy(update=as_fitted), reply, spec, context)
 
 

@@ -4,9 +4,10 @@ import numpy as np
 
 from downslope.arrays import Array
 from downslope.errors import InvalidInputError
+from downslope.features.source import Source
 from downslope.fitting.context import Context
 from downslope.fitting.regression import held_out_count, prepare
-from downslope.fitting.sources import Source, open_source
+from downslope.fitting.sources import open_source
 from downslope.fitting.validation import row_indices
 from downslope.glm.problem import Problem
 from downslope.plots.landscape.sample import take_sample

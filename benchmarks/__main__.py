@@ -1,4 +1,7 @@
-"""Run the suites named, or all, and print a Markdown table for each. A suite is a module with `run(bench)`."""
+"""Run the suites named, or all, and print a Markdown table for each.
+
+A suite is a module whose `run(bench)` yields rows. Its goals are in those rows.
+"""
 
 import importlib
 import sys
@@ -63,7 +66,8 @@ def main(names):
         suite = importlib.import_module(f"benchmarks.{name}")
         print(f"\n### {suite.__doc__.splitlines()[0].rstrip('.')}\n")
         print(
-            "| Work | Downslope | Beside | Its figure | Ratio | Goal |\n| --- | --: | --- | --: | --: | --- |"
+            "| Work | Downslope | Beside | Its figure | Ratio | Goal |\n"
+            "| --- | --: | --- | --: | --: | --- |"
         )
         with (
             tempfile.TemporaryDirectory() as scratch,

@@ -148,7 +148,7 @@ def rules(installs):
 
 
 def saga(installs):
-    """Each has its own rate and order of rows, so the answers are compared with the optimum that both reach."""
+    """Each has its own rate and order of rows, so both are compared with the optimum."""
     size = 50_000
     settings = {"solver": "saga", "max_iter": 30, "tol": 0, "random_state": 0}
     for loss, case, peer in (

@@ -11,7 +11,7 @@ from benchmarks.harness import Row, agree, timed
 from downslope.caching import cached_property
 
 PEER_CELLS = 2e8
-"""A full-batch peer is timed on as many steps as touch this many numbers, and scaled: all its steps cost the same."""
+"""A full-batch peer is timed until it has read this many numbers, since its steps are all alike."""
 TORCH_STEPS = 2000
 
 

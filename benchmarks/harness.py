@@ -22,7 +22,7 @@ class Row:
     peer: str
     theirs: float
     target: float | None = None
-    """The least ratio theirs / ours that meets the goal. For a fixed budget, `theirs` is the budget and this is 1."""
+    """The least ratio theirs / ours that meets the goal. It is 1 if `theirs` is a budget."""
     unit: str = "s"
     """s, bytes, or % of a core."""
     plain: float | None = None
@@ -35,7 +35,7 @@ class Bench:
     scratch: Path
 
     def post(self, path, request):
-        """The body of the reply. Clients pay for the round trip, gzip included, and parse as they like."""
+        """Return the body of the reply, which is unzipped but not parsed."""
         body = request if isinstance(request, bytes) else as_json(request)
         response = self.service.client.post(
             path, content=body, headers={"content-type": "application/json"}
@@ -53,7 +53,7 @@ class Bench:
         return {"id": response.json()["id"], "target": names[-1], "features": names[:-1]}
 
     def peak_memory(self, work):
-        """The greatest resident size of the whole server process, mapped files included, while the work runs."""
+        """Return the server's greatest resident size, with its mapped files, during the work."""
         server = psutil.Process(self.service.process.pid)
         with ThreadPoolExecutor(1) as pool:
             peak, running = server.memory_info().rss, pool.submit(work)

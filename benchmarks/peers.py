@@ -73,7 +73,7 @@ def torch_run(x, y, method, rate, batches, loss=lambda p, y: torch.mean((p - y) 
 
 
 def optax_runner(x, y, optimizer, l2=0.0):
-    """A compiled function from a number of full-batch steps, or an array of batches, to the path."""
+    """Return a compiled function from a number of steps, or an array of batches, to the path."""
     data = jnp.asarray(with_ones(x)), jnp.asarray(y)
 
     @partial(jax.jit, static_argnames="steps")

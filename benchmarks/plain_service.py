@@ -1,4 +1,4 @@
-"""The endpoint that one would write in an afternoon: FastAPI's own parsing, a numpy loop, and lists."""
+"""The endpoint that one would write in an afternoon, with FastAPI's parsing and a numpy loop."""
 
 import sys
 

@@ -1,7 +1,7 @@
 """The playground, in headless Chromium.
 
-A move is timed in the page, from the slider's event to the frame that shows the new charts: the request, the fit, the
-reply and the drawing.
+A move is timed in the page, from the slider's event to the frame that shows the new charts:
+the request, the fit, the reply and the drawing.
 """
 
 import statistics
@@ -25,7 +25,8 @@ TIME_MOVES = """async (slider, moves) => {
         });
         observer.observe(document.body, { attributes: true, subtree: true });
     });
-    const painted = () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+    const painted = () =>
+        new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
     const seconds = [];
     for (let move = 0; move < moves; move++) {
         const before = document.getElementById("legend").textContent;
@@ -35,7 +36,8 @@ TIME_MOVES = """async (slider, moves) => {
         await ready();
         await painted();
         seconds.push((performance.now() - began) / 1000);
-        if (document.getElementById("legend").textContent === before) throw new Error("The move changed nothing");
+        if (document.getElementById("legend").textContent === before)
+            throw new Error("The move changed nothing");
     }
     return seconds;
 }"""

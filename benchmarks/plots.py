@@ -28,7 +28,7 @@ SGD = {"dataset": LINE, "optimizer": {"method": "sgd", "learning_rate": 0.02, "e
 
 
 def landscape(bench, context, rows):
-    """Arrays in and a grid out, as for the peer; and then with the JSON and gzip of 40,000 numbers on top."""
+    """Time a grid in the process, as the peer is timed, and then through HTTP."""
     random = np.random.default_rng(0)
     x = random.normal(size=rows)
     y = 1 + 2 * x + random.normal(size=rows)
@@ -59,7 +59,7 @@ def landscape(bench, context, rows):
 
 
 def animation(bench, context, kind, request, target):
-    """The peer redraws the very same figure for each frame, laid out once, through matplotlib's own GIF writer."""
+    """The peer lays the same figure out once, and redraws it for matplotlib's GIF writer."""
     spec = make_spec(kind, PlotOptions(format="gif"))
     checked = check(validate(request, FitRequest), context)
     with solved(checked, context) as (prepared, reply):

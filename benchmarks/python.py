@@ -12,7 +12,10 @@ from benchmarks.harness import Row, agree, as_json, timed
 
 EXACTLY = {"method": "normal_equation"}
 OURS = "import downslope; print(downslope.fit([1, 2, 3], [3, 5, 7]))"
-THEIRS = "from sklearn.linear_model import LinearRegression as L; print(L().fit([[1], [2], [3]], [3, 5, 7]).coef_)"
+THEIRS = (
+    "from sklearn.linear_model import LinearRegression as L; "
+    "print(L().fit([[1], [2], [3]], [3, 5, 7]).coef_)"
+)
 
 
 def plane(rows, features):

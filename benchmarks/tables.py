@@ -70,7 +70,7 @@ def run(bench):
     shape, peer = f"{ROWS:,}×{FEATURES}", "`read_csv` and `LinearRegression`"
 
     tenth, _ = timed(lambda: upload_and_fit(bench, small), budget=3)
-    # A table that is opened as soon as it is written is mapped twice, and its pages would count twice.
+    # A table that is opened as soon as it is written is mapped, and so counted, twice.
     memory = bench.peak_memory(lambda: upload_and_fit(bench, large, pause=0.05))
     ours, parameters = timed(lambda: upload_and_fit(bench, large), budget=6)
     theirs, expected = timed(lambda: with_peers(large), budget=6)

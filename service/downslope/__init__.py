@@ -1,6 +1,6 @@
 """Gradient descent on linear models, with its history and its distance from the exact answer.
 
-`fit`, `compare`, `analyze` and `select` run in this process, and `Client` does the same with a service.
+`fit`, `compare`, `analyze` and `select` run in this process. `Client` does the same with a service.
 """
 
 import gc
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """Each name is imported when it is first used, so that `downslope --help` and a fit load only their own."""
+        """Import each name when it is first used, so that `downslope --help` loads little."""
         if name == "testing":
             return import_module("downslope.testing")
         if name not in __all__:
@@ -37,7 +37,8 @@ else:
         homes = {"Client": "client", "KeptModel": "models", "load": "models"}
         home = homes.get(name, "results" if name.endswith("Result") else "local")
         collecting = gc.isenabled()
-        gc.disable()  # An import leaves little garbage, and looking for it takes a tenth of the time.
+        # An import leaves little garbage, and looking for it takes a tenth of the time.
+        gc.disable()
         try:
             return globals().setdefault(
                 name, getattr(import_module(f"downslope.interface.{home}"), name)

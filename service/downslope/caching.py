@@ -1,16 +1,22 @@
-"""`cached_property` as Python 3.12 has it."""
+"""`cached_property` without a lock, as Python 3.12 has it."""
 
 import functools
-from collections.abc import Callable
-from contextlib import nullcontext
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 T = TypeVar("T", covariant=True)
 
 
 class cached_property(functools.cached_property[T]):  # noqa: TID251
-    """Python 3.11's takes one lock for all instances, so a request that gave way inside it would block every other."""
+    """A property that is computed once.
 
-    def __init__(self, func: Callable[[Any], T]) -> None:
-        super().__init__(func)
-        self.lock = nullcontext()
+    Python 3.11's takes one lock for all instances, so a request that gave way to others inside it
+    would block them all.
+    """
+
+    if not TYPE_CHECKING:  # The inherited signatures are the more exact.
+
+        def __get__(self, instance: Any, owner: Any = None) -> Any:
+            if instance is None:
+                return self
+            value = instance.__dict__[self.attrname] = self.func(instance)
+            return value

@@ -1,4 +1,4 @@
-"""The settings of a training loop, against naive loops and their consequences. test_torch_loops.py has torch's."""
+"""The settings of a training loop, against naive loops and their consequences."""
 
 import numpy as np
 import pytest

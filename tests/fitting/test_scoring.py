@@ -150,7 +150,7 @@ def test_a_damaged_model_is_refused(files, change):
 
 
 def test_a_model_of_version_1_predicts_what_statsmodels_did():
-    """The file is as it was first saved, except that its whole floats are written as JavaScript would."""
+    """The file is as it was first saved, but with whole floats as JavaScript writes them."""
     found = downslope.load(Path(__file__).with_name("model_1.json")).predict(
         [{"x": 3, "g": "b", "day": "2024-02-09"}]
     )

@@ -197,7 +197,7 @@ def test_the_tail_of_f(above, below):
 
 
 def test_an_error_that_clustering_leaves_nothing_of_is_null():
-    """The residuals of each cluster add up to zero, so statsmodels gives 1e-16 and a p-value of 0 for any data."""
+    """Each cluster's residuals add up to zero, so statsmodels gives p = 0 for any data."""
     records = [{"g": "abc"[at % 3], "y": at * at % 7} for at in range(30)]
     found = downslope.fit(
         records, formula="y ~ g", inference={"covariance": {"cluster": "g"}}

@@ -1,4 +1,4 @@
-"""Runs on the other losses, and the methods beyond the rules: their iterates, and the claims of the textbooks."""
+"""The other losses, and the methods that are no rules: their steps and their textbook claims."""
 
 from itertools import pairwise
 

@@ -280,7 +280,7 @@ def _is_noisy(run: _Run) -> bool:
         return False
     steps = max(1, run.outcome.steps)
     gap = run.relative_gap * plan.objective.gap_unit
-    if plan.is_affine:
+    if plan.has_modes:
         # Batches disagree at the optimum only as far as it leaves residuals.
         if gap > 1000 * plan.objective.optimal_cost:
             return False
@@ -330,7 +330,8 @@ def _explain_slowness(run: _Run) -> tuple[Cause, str]:
         return "collinearity", f"The features are nearly collinear, {slow}{whitened}.{pace}"
     if penalty.has_l2:
         return "scale", (
-            f"The features, or the ridge penalties on them, differ in scale, {slow}{whitened}.{pace}"
+            f"The features, or the ridge penalties on them, differ in scale, "
+            f"{slow}{whitened}.{pace}"
         )
     return "scale", (
         f"The features differ in scale or lie far from zero, {slow}, against "

@@ -59,7 +59,7 @@ class Context:
         return self.host.open_table(id, self.owner)
 
     def cache(self, key: Hashable | None, width: int) -> Cache:
-        """Return the cache for a problem. Its key is None unless its data are stored or generated."""
+        """Return a problem's cache. Only stored and generated data have a key."""
         if self.own_cache is not None:
             return self.own_cache
         if self.host is None or key is None:

@@ -19,7 +19,9 @@ from downslope.fitting.statistics import report_residuals
 from downslope.fitting.validation import Checked, check, too_many_states
 from downslope.glm.problem import Problem
 from downslope.optimize.driver import descend
-from downslope.optimize.history import HistoryTooLongError
+from downslope.optimize.history import HistoryTooLongError, Recording
+from downslope.optimize.monitor import Outcome
+from downslope.optimize.plan import Plan
 from downslope.schemas.base import Reply
 from downslope.schemas.datasets import StoredData
 from downslope.schemas.optimizers import Iterative
@@ -100,16 +102,22 @@ def _run(checked: Checked, problem: Problem, context: Context) -> list[FinishedR
         for index, config in enumerate(configs)
         if isinstance(config, Iterative)
     }
-    extra_engines = [COMPILED] if context.settings.compiled else []
-    try:
-        outcomes = descend(list(plans.values()), recording, context.checkpoints, extra_engines)
-    except HistoryTooLongError:
-        raise too_many_states(recording, max(plan.max_steps for plan in plans.values())) from None
-    outcome_of = dict(zip(plans, outcomes, strict=True))
+    outcome_of = {}
+    if plans:
+        outcomes = _descend(list(plans.values()), recording, context)
+        outcome_of = dict(zip(plans, outcomes, strict=True))
     return [
         FinishedRun(config, plans.get(index), outcome_of.get(index) or closed_form_outcome(problem))
         for index, config in enumerate(configs)
     ]
+
+
+def _descend(plans: list[Plan], recording: Recording, context: Context) -> list[Outcome]:
+    extra_engines = [COMPILED] if context.settings.compiled else []
+    try:
+        return descend(plans, recording, context.checkpoints, extra_engines)
+    except HistoryTooLongError:
+        raise too_many_states(recording, max(plan.max_steps for plan in plans)) from None
 
 
 def _fields(part: Reply) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The part of a reply that depends on no run: the optimum, its statistics and the data's warnings."""
+"""The part of a reply that depends on no run: the optimum, its statistics and its warnings."""
 
 import math
 from itertools import groupby

@@ -1,4 +1,4 @@
-"""From an optimizer's config to a plan with every choice made, and back to a config to repeat it."""
+"""From an optimizer's config to a plan with every choice made, and back to a config."""
 
 from contextlib import suppress
 from dataclasses import asdict, replace

@@ -125,6 +125,10 @@ class Data:
     @cached_property
     def blocks(self) -> "Blocks":
         """The rows cut into blocks, by their number and width alone."""
+        # A copy, because data that were their own block would stay until the next collection.
+        whole = Data(self.matrix, self.y, self.weights, self.offset, self.mean_weight)
+        if self.rows <= FEWEST_BLOCK_ROWS:
+            return Blocks([[whole]], self.rows)
         width = self.matrix.width
         worthwhile = min(self.rows * (width + ROW_CELLS) // TASK_CELLS, MOST_TASKS)
         # A task's result can be a Gram matrix, which should be much smaller than the task's rows.
@@ -133,9 +137,7 @@ class Data:
         tasks = 1 << (max(1, min(worthwhile, possible)).bit_length() - 1)
         block_rows = max(FEWEST_BLOCK_ROWS, BLOCK_CELLS // (width + 1))
         per_task = -(-self.rows // (tasks * block_rows))
-        # The blocks of small data are a copy of this object, which must not refer to itself.
-        parts = replace(self).split(tasks)
-        return Blocks([part.split(per_task) for part in parts], self.rows)
+        return Blocks([part.split(per_task) for part in whole.split(tasks)], self.rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,7 +178,7 @@ class Blocks:
         return functools.reduce(combine, in_parallel(run, self.tasks))
 
     def mean(self, values_of: Callable[[Data], Array]) -> Array:
-        """Return the weighted mean over all rows of the values (..., rows) that each block gives."""
+        """Return the weighted mean of the values (..., rows) that the blocks give."""
         total = self.reduce(lambda block: block.weigh(values_of(block)).sum(axis=-1))
         return np.asarray(total / self.rows)
 

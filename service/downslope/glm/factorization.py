@@ -51,7 +51,7 @@ class Factorization:
     ridge_root: Array
     """The ridge term is ½‖ridge_root · φ‖²."""
     balance: Array
-    """Factors on the parameters that bring the data's and the ridge term's curvature to one size."""
+    """Factors on the parameters that make the ridge term no steeper than the data."""
     rest: Subspace
     """The other directions, for parameters that have been multiplied by `balance`."""
     rest_is_penalized: bool

@@ -95,7 +95,7 @@ class Family(ABC):
         return None
 
     def row_metrics(self, p: Array, y: Array, loss: Array) -> dict[str, Array]:
-        """Return each row's part in the family's own `metrics` of a reply, which are their means."""
+        """Return the values of each row whose means are the family's own `metrics` in a reply."""
         return {}
 
     # What the search for the optimum needs. The defaults suit the log and the logit link.
@@ -160,7 +160,8 @@ class ExponentialFamily(Family):
     def saturated_log_likelihood(self, y: Array, dispersion: Array) -> Array:
         """Return each row's log-density if its mean were its own target.
 
-        `dispersion` has each row's own: the family's dispersion over the row's weight.
+        `dispersion` is the family's dispersion over each row's weight. Without weights it has the
+        length 1, and broadcasts.
         """
 
     def likelihood_dispersion(self, dispersion: float, deviance_per_row: float) -> float:

@@ -14,6 +14,8 @@ from downslope.glm.scaling import Coordinates, Standardized, Whitened
 
 EIGH_CONDITION = 1e4
 """Up to this condition number `eigh` keeps twelve digits, in a third of the time of `svd`."""
+WIDEST_SPECTRUM = 200
+"""With ridge on wide data, the spectrum takes width³ operations: some 10 ms at this width."""
 
 
 class Spectrum(NamedTuple):
@@ -72,6 +74,11 @@ class Hessian:
     @property
     def is_singular(self) -> bool:
         return self.diagonal_root is None and len(self.root) < self.width
+
+    @property
+    def has_cheap_spectrum(self) -> bool:
+        """Whether `spectrum` takes no more work than finding the optimum did."""
+        return self.diagonal_root is None or self.width <= WIDEST_SPECTRUM
 
     def root_times(self, vectors: Array) -> Array:
         """Return R @ v for each v in `vectors`."""

@@ -132,7 +132,7 @@ def minimize(hessian: Array, gradient: Array, start: Array, l1: Array) -> tuple[
 
 
 def _newton_step(hessian: Array, slope: Array, active: Mask, newcomer_signs: Array) -> Array:
-    """Return Newton's step on the active set, less the newcomers that it would move the wrong way."""
+    """Return Newton's step on the active set, less newcomers that it moves the wrong way."""
     while True:
         step = np.zeros_like(slope)
         step[active] = -damped_solve(hessian[np.ix_(active, active)], slope[active])

@@ -139,7 +139,7 @@ def _refine(
     y_ratio = standardized.unit / units[-1]
     ridge_root = factored.ridge_root * ratios
     contraction = min(1.0, 100 * EPSILON * factored.condition)
-    # A factor as good as QR's shrinks the error in the cost's norm, where flat directions count little.
+    # A factor as good as QR's shrinks the error in the cost's norm, which discounts flat axes.
     in_cost_norm = factored.condition > GRAM_CONDITION and accuracy > FINEST
 
     high = factored.minimizer * y_ratio / ratios

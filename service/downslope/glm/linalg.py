@@ -23,7 +23,7 @@ class Subspace(ABC):
 
     @abstractmethod
     def coordinates(self, vectors: Array) -> Array:
-        """Return the parts of vectors along the basis, from shape (..., size) to (..., dimension)."""
+        """Return the parts of vectors along the basis, from (..., size) to (..., dimension)."""
 
     @abstractmethod
     def vectors(self, coordinates: Array) -> Array:

@@ -64,7 +64,7 @@ def _middle(low: float, high: float) -> float:
 def backtracking(
     changes: Callable[[float], tuple[float, float]], first: float, noise: float
 ) -> Found:
-    """Halve the step until the cost falls by a fair share of what the slope promises (Armijo, 1966).
+    """Halve the step until the cost falls by a fair share of what its slope says (Armijo, 1966).
 
     `changes` returns the actual change of the cost at a step, and the promised one. A difference
     within `noise` is rounding.

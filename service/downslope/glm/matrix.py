@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from downslope.arrays import Array, Indices, Mask
+from downslope.caching import cached_property
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +31,7 @@ class Matrix:
     def rows(self) -> int:
         return len(self.groups[0])
 
-    @property
+    @cached_property
     def width(self) -> int:
         """The number of columns with the intercept's, which is the number of parameters."""
         return self.intercept + sum(group.shape[1] for group in self.groups)

@@ -21,7 +21,7 @@ class Moments:
     """What one pass shows of the columns. All means are weighted."""
 
     standardized: Standardized
-    """The coordinates in which the columns, and y as the target of least squares, have unit size."""
+    """The coordinates in which the columns and the target have unit size."""
     gram: Array | None
     """The mean of aaᵀ over the standardized rows a = [x, y]. It is not formed for wide data."""
     means: Array

@@ -135,7 +135,7 @@ class Likelihood:
 
     @cached_property
     def whitener(self) -> Array:
-        """The matrix (width, rank) that takes a centred row to where the Hessian is the identity."""
+        """The matrix (width, rank) that takes a centred row to where the Hessian is I."""
         return self.optimum.hessian.inverse / self.problem.standardized.scales[:, None]
 
     def whitened(self, block: Data) -> Matrix:
@@ -183,7 +183,7 @@ class Likelihood:
             return math.nan
 
         def saturated(block: Data) -> float:
-            dispersions = np.full(block.rows, dispersion)
+            dispersions = np.array([dispersion])
             y = block.y
             if block.weights is not None:
                 counted = block.weights > 0
@@ -191,7 +191,8 @@ class Likelihood:
                 y = y[counted]
             if not len(y):
                 return 0.0
-            return float(self.family.saturated_log_likelihood(y, dispersions).sum())
+            values = self.family.saturated_log_likelihood(y, dispersions)
+            return float(values.sum()) * (len(y) // len(values))  # One value may stand for all.
 
         scaled = data.blocks.reduce(saturated) - deviance / 2 / dispersion
         return scaled - self.observations * math.log(self.unit)

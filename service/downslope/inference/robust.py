@@ -86,7 +86,7 @@ def newey_west(likelihood: Likelihood, lags: int, order: Indices | slice) -> Cov
 
 
 def influence(problem: Problem, *, quasi: bool = False) -> Influence:
-    """Return each row's figures. With `quasi`, residuals are standardized by Pearson's dispersion."""
+    """Return each row's figures. With `quasi`, Pearson's dispersion scales the residuals."""
     data = problem.data
     p = data.predictor(problem.optimum.parameters)
     fitted = problem.family.mean(p)

@@ -56,8 +56,6 @@ def descend(
     The engines take turns, one stretch each, so that a time limit leaves every run with its share.
     `extra_engines` are offered each plan first.
     """
-    if not plans:
-        return []
     assignments = _assign(plans, recording.include, [*extra_engines, *ENGINES])
     engine_of = {run: each.engine for each in assignments for run in each.runs}
     monitors = [

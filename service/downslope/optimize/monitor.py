@@ -69,7 +69,7 @@ class Monitor:
         self._objective = objective = plan.objective
         self._engine = engine
         self._recorder = Recorder(plan, recording)
-        unpredictable = plan.average or not plan.is_steady
+        unpredictable = plan.average or not (plan.is_steady and plan.has_modes)
         self._tests_epochs = plan.stop is not None or (watch_convergence and unpredictable)
         self._first_converged: int | None = None
         self._passes_to_converge = 0.0

@@ -17,7 +17,7 @@ from downslope.optimize.theory import Limit, Theory
 from downslope.optimize.transforms import Transforms
 
 KEPT_MODES_WIDTH = 32
-"""A plan this narrow keeps its modes for later questions. Hundreds of wider ones would fill memory."""
+"""A plan this narrow keeps its modes for later. Hundreds of wider ones would fill the memory."""
 ROUNDING_GAP = 1e-20
 """A relative gap below this is only rounding. Exact fits of a few rows had gaps of up to 1e-25."""
 
@@ -110,6 +110,11 @@ class Plan:
         return self.objective.is_quadratic and is_linear_rule and self.listed_rates is None
 
     @property
+    def has_modes(self) -> bool:
+        """Whether the plan is affine, and can be followed along each eigenvector of the Hessian."""
+        return self.is_affine and self.objective.curvature.has_cheap_spectrum
+
+    @property
     def is_steady(self) -> bool:
         """Whether every step is the same affine map."""
         return self.is_affine and self.batching.full and self.has_constant_rate
@@ -152,6 +157,6 @@ class Plan:
     def predicted_steps(self, relative_gap: float) -> int | None:
         """Return the steps that a stable steady plan needs to reach this gap, if time allows."""
         control.check()
-        if self.average or not self.is_provably_stable or control.expired():
+        if self.average or not (self.is_provably_stable and self.has_modes) or control.expired():
             return None
         return self.modes().first_below(relative_gap * self.objective.gap_unit)

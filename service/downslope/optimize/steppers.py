@@ -154,7 +154,7 @@ class Algorithm:
     with_search: "Algorithm | None" = None
     """The algorithm that takes its place if the learning rate is a line search."""
     state_names: tuple[str, ...] = ()
-    """What a history calls the first values of the state, which have a number for each parameter."""
+    """What a history calls the first values of the state, which are vectors."""
 
     @cached_property
     def setting_names(self) -> tuple[str, ...]:

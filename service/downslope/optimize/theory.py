@@ -68,7 +68,7 @@ class Theory(ABC):
         return None
 
     def settling_limit(self, plan: "Plan") -> float:
-        """Return the rate above which even a run at the optimum would leave it, if that is known."""
+        """Return the rate above which even a run at the optimum would leave it, if known."""
         return inf
 
     def has_noise_floor(self, batching: Batching) -> bool:
@@ -149,7 +149,7 @@ class Linear(Theory):
             return (1 - plan.momentum) / largest
         if not plan.objective.is_quadratic:
             return 1 / largest
-        # The ideal rate for a huge κ rounds to the limit, where the steepest direction never settles.
+        # For a huge κ the ideal rate rounds to the limit, at which the run never settles.
         smallest = max(plan.smallest_curvature, largest * 1e-6 * (1 - plan.momentum))
         return self.full_batch_rate(smallest, largest, plan.momentum)
 
@@ -199,7 +199,7 @@ class Adaptive(Theory):
     """If the rule circles the optimum even on all rows, the steps for each unit of κ in which its
     rate should fall by the factor e."""
     noisy_decay_steps: float = 50.0
-    """With partial batches, the steps for each unit of κ after which its rate should have halved."""
+    """With partial batches, the steps for each unit of κ in which its rate should halve."""
     retraces: bool = False
 
     recovers = True

@@ -121,7 +121,7 @@ class TransformedRule:
         return self._objective.penalty.prox(position - update, scaled_rate), state
 
     def _decay_direction(self, position: Array) -> Array:
-        """Return the user's parameters as a step if the decay is decoupled, or else as a gradient."""
+        """Return the user's parameters: as a step if decay is decoupled, else as a gradient."""
         transforms = self._transforms
         if transforms.decoupled or not transforms.weight_decay:
             return position - self._zero

@@ -1,9 +1,10 @@
 """The engine for small batches, which solves for all the steps of a segment at once.
 
 Under a linear rule, the residual that row i meets is eᵢ, what it would be if the segment had no
-gradients, plus a multiple of xᵢ·xⱼ for each earlier row j. So the steps c that a segment takes along
-its rows solve a lower triangular system, (S⁻¹ - K ∘ XXᵀ) c = e, whose matrix does not depend on the
-state. S holds minus each row's rate over its batch size, and K is the rule's response to one step.
+gradients, plus a multiple of xᵢ·xⱼ for each earlier row j. So the steps c that a segment takes
+along its rows solve a lower triangular system, (S⁻¹ - K ∘ XXᵀ) c = e, whose matrix does not depend
+on the state. S holds minus each row's rate over its batch size, and K is the rule's response to one
+step.
 
 In here `width` counts the extended position's last place, and `order` is the number of values that
 belong to one coordinate: the position's, and one for each slot of the rule.
@@ -22,7 +23,7 @@ from downslope.optimize.plan import Plan
 from downslope.optimize.steppers import Stepper, rule_step
 
 NARROW_STATE = 24
-"""A segment is fastest with 16 rows for a state of up to this size, and with 32 for a larger one."""
+"""A segment is fastest with 16 rows for a state of up to this size, and else with 32."""
 FEW_ROWS = 4
 """On batches of up to this many rows, this engine beats the plain loop at any width."""
 MOMENTUM_CELLS = 2000

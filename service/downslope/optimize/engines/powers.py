@@ -36,7 +36,7 @@ RINGING = 60.0
 """Swings in the gap die like γᵏ, so they are gone after this many times 1 / (1 - γ) steps."""
 SCANNED_CELLS = 2**26
 FARTHEST_START = 1e20
-"""Rounding here is relative to the first error, so from a larger relative gap the loop ends closer."""
+"""From a larger relative gap the loop ends closer, since rounding here grows with the start."""
 TIGHTEST_GAP = 1e-14
 
 
@@ -179,11 +179,9 @@ def _run(plan: "Plan", demands: Demands, resumed: Resumption) -> Iterator[Stretc
         yield stretch(start, end, partial(scanned, start, end))
 
 
-POWERS = Engine(
-    "powers",
-    can_run=lambda plan: (
-        plan.is_steady and plan.objective.relative_gap(plan.start) <= FARTHEST_START
-    ),
-    pays=lambda plan, demands: True,
-    run=_run,
-)
+def _can_run(plan: "Plan") -> bool:
+    is_near = plan.is_steady and plan.objective.relative_gap(plan.start) <= FARTHEST_START
+    return is_near and plan.has_modes
+
+
+POWERS = Engine("powers", _can_run, lambda plan, demands: True, _run)

@@ -1,0 +1,43 @@
+"""`reduce` visits every row once, and gives the same bits on any number of cores."""
+
+import threading
+
+import numpy as np
+import pytest
+
+import downslope
+from downslope import threads
+from downslope.glm.data import Data
+from downslope.glm.matrix import Matrix
+from tests.loss_oracles import outcomes
+
+
+@pytest.mark.parametrize("rows", [1, 2047, 2049, 100_003, 300_000])
+def test_a_pass_visits_every_row_once_and_in_order(rows):
+    data = Data(Matrix((np.zeros((rows, 3)),)), np.arange(float(rows)))
+    assert np.array_equal(np.concatenate(data.blocks.reduce(lambda block: [block.y])), data.y)
+    assert np.array_equal(data.blocks.fill(np.empty(rows), lambda block: block.y), data.y)
+
+
+def test_a_long_pass_uses_several_threads(monkeypatch):
+    monkeypatch.setattr(threads, "usable_cores", lambda: 2)
+    data = Data(Matrix((np.zeros((300_000, 3)),)), np.zeros(300_000))
+    assert len(data.blocks.reduce(lambda _: {threading.get_ident()}, set.union)) == 2
+
+
+def test_an_error_on_another_thread_reaches_the_caller(monkeypatch):
+    monkeypatch.setattr(threads, "usable_cores", lambda: 2)
+    data = Data(Matrix((np.zeros((300_000, 3)),)), np.zeros(300_000))
+    with pytest.raises(ZeroDivisionError):
+        data.blocks.reduce(lambda block: 1 / (block.span.stop - data.rows))
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_a_reply_is_the_same_for_any_number_of_cores(monkeypatch, loss):
+    x, y = outcomes(loss, 250_000, 4)
+    replies = set()
+    for cores in (1, 2, 5):
+        monkeypatch.setattr(threads, "usable_cores", lambda cores=cores: cores)
+        result = downslope.fit(x, y, loss=loss, covariance="HC0", max_steps=3)
+        replies.add(result.model_dump_json())
+    assert len(replies) == 1

@@ -37,7 +37,8 @@ lock:
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.runtime: requirements/runtime.txt pyproject.toml | $(BIN)/python
+# The installed metadata hold a copy of the version in __init__.py.
+$(VENV)/.runtime: requirements/runtime.txt pyproject.toml service/downslope/__init__.py | $(BIN)/python
 	$(BIN)/pip install --quiet -r requirements/runtime.txt -e .
 	touch $@
 

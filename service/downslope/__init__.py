@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from downslope.errors import DownslopeError
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = [
     "AnalyzeResult",
     "Client",
@@ -18,8 +18,13 @@ __all__ = [
     "FitResult",
     "KeptModel",
     "SelectResult",
+    "analyze",
+    "check",
+    "compare",
+    "fit",
+    "load",
+    "select",
 ]
-__all__ += ["analyze", "check", "compare", "fit", "load", "select"]
 
 if TYPE_CHECKING:
     from downslope.interface.client import Client
@@ -40,9 +45,8 @@ else:
         # An import leaves little garbage, and looking for it takes a tenth of the time.
         gc.disable()
         try:
-            return globals().setdefault(
-                name, getattr(import_module(f"downslope.interface.{home}"), name)
-            )
+            module = import_module(f"downslope.interface.{home}")
+            return globals().setdefault(name, getattr(module, name))
         finally:
             if collecting:
                 gc.enable()

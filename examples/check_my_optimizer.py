@@ -1,4 +1,7 @@
-"""Hold an optimizer of your own against Downslope's, step by step: python check_my_optimizer.py [URL]"""
+"""Compare an optimizer of your own with Downslope's, step by step.
+
+Start the service, and run `python check_my_optimizer.py [URL]`.
+"""
 
 import sys
 

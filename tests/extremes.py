@@ -1,8 +1,8 @@
 """Small, legal, extreme requests against a real server under an 8 GiB cap, one at a time.
 
-Run with `python -m tests.extremes [--count N]` on Linux. Each request must end within twice the time limit and within
-the memory budget, by a result or a clear refusal, while `/healthz` answers. One that takes long is sent again and
-abandoned, and the work must then stop within a second.
+Run with `python -m tests.extremes [--count N]` on Linux. Each request must end within twice the
+time limit and within the memory budget, by a result or a clear refusal, while `/healthz` answers.
+One that takes long is sent again and abandoned, and the work must then stop within a second.
 """
 
 import argparse

@@ -1,4 +1,7 @@
-"""The other losses and the methods beyond the rules, from their definitions. They share no code with the service."""
+"""Oracles for the losses and for the methods that need more than a gradient.
+
+They are written from the definitions, and share no code with the service.
+"""
 
 import numpy as np
 from scipy.optimize import linprog, minimize_scalar
@@ -73,7 +76,7 @@ class LossObjective(Objective):
         return np.sign(theta) * np.maximum(np.abs(theta) - rate * self.l1, 0)
 
     def violation(self, theta):
-        """How far the conditions for an optimum are from holding, relative to the size of each column's terms."""
+        """Return the worst violation of the optimality conditions, relative to its column."""
         gradient = self.gradient(theta)
         left = np.where(theta == 0, self.shrink(gradient, 1), gradient + self.l1 * np.sign(theta))
         sizes = np.abs(self.matrix).mean(axis=0) * min(self.delta, np.abs(self.y).mean())
@@ -85,7 +88,7 @@ class LossObjective(Objective):
         ).fun
 
     def is_separable(self):
-        """By linear programming: whether some direction lowers the loss of a row for ever, and raises none."""
+        """Return whether some direction lowers a row's loss for ever, and raises no row's."""
         matrix, y = self.matrix[self.weights > 0], self.y[self.weights > 0]
         free = np.ones(len(y), bool) if self.loss == "logistic" else y == 0
         rows = matrix[free] * np.where(y[free] > 0, 1, -1)[:, None]

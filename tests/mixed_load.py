@@ -1,6 +1,7 @@
-"""Every kind of request at once against a real server, while its memory, threads and files are watched.
+"""Send a real server every kind of request at once, and watch its memory, threads and files.
 
-Run with `python -m tests.mixed_load [SECONDS]`. It prints its counts, and fails on a wrong answer or on growth.
+Run with `python -m tests.mixed_load [SECONDS]`. It prints its counts, and fails on a wrong answer
+or on growth.
 """
 
 import json
@@ -25,7 +26,7 @@ from tests.servers import in_process, raw_post
 CLIENTS = 4
 ROUNDS = 10
 REST = 6
-"""A client rests this many times as long as it has waited, so that the load leaves the machine usable."""
+"""A client rests this many times as long as it has waited, so that the machine stays usable."""
 STALL_SECONDS = 0.3
 ALLOWED_GROWTH = {"MB": 100, "threads": 8, "open files": 8, "processes": 1}
 """Over the second half, by when caches and pools are full."""
@@ -194,7 +195,7 @@ def usage(processes):
 
 
 def watch(server, seconds):
-    """The counts of what was done, and what the API and the worker's processes hold at rest after each round."""
+    """Return counts of what was done, and what the server's processes hold after each round."""
     api, counts, held = psutil.Process(server.process.pid), Counter(), []
     for number in range(ROUNDS):
         seeds, until = (

@@ -58,7 +58,10 @@ def naive_path(objective, start, batches, rates, momentum=0.0, nesterov=False):
 
 
 def naive_adaptive_path(objective, method, batches, rate, **settings):
-    """Each rule as its paper states it, one parameter at a time, with sums over the whole past where it has them."""
+    """Return the path of an adaptive rule, computed as its paper states it.
+
+    It takes one parameter at a time, and sums over the whole past where the paper does.
+    """
     memory = {"rmsprop": 0.99, "adadelta": 0.9}.get(method)
     rho, beta1, beta2 = (
         settings.get("rho", memory),

@@ -5,8 +5,8 @@ from sklearn import datasets as sklearn_sets
 from statsmodels import datasets as statsmodels_sets
 
 STATSMODELS = (
-    "anes96 cancer ccard committee copper cpunish engel fair grunfeld longley modechoice randhie scotland spector "
-    "stackloss star98 statecrime strikes"
+    "anes96 cancer ccard committee copper cpunish engel fair grunfeld longley modechoice "
+    "randhie scotland spector stackloss star98 statecrime strikes"
 )
 
 
@@ -29,7 +29,10 @@ def rescaled(x, y, seed=0):
 
 
 def outcome_sets():
-    """name: (loss, x, y), raw, for the sets of classes and of counts. Those with more classes give one or two pairs."""
+    """Return the raw data sets of classes and of counts, as (loss, x, y) by name.
+
+    A set with more than two classes gives one or two pairs of them.
+    """
     iris, wine, digits = (
         getattr(sklearn_sets, f"load_{name}")(return_X_y=True)
         for name in ("iris", "wine", "digits")

@@ -38,7 +38,10 @@ def connect(port):
 def raw_post(client, body, declared=None, path="/v1/fit", key=None):
     """An open socket that has sent this body, which may be shorter than it has declared."""
     connection = socket.create_connection((client.base_url.host, client.base_url.port), timeout=30)
-    head = b"POST %b HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: %d\r\n"
+    head = (
+        b"POST %b HTTP/1.1\r\nHost: localhost\r\n"
+        b"Content-Type: application/json\r\nContent-Length: %d\r\n"
+    )
     authorization = b"Authorization: Bearer %b\r\n" % key.encode() if key else b""
     connection.sendall(
         head % (path.encode(), declared or len(body)) + authorization + b"\r\n" + body

@@ -2,11 +2,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: serve test lint openapi bench lock
+.PHONY: serve quick test lint openapi bench lock
 
 # FAST=1 adds the compiled engine.
 serve: $(VENV)/.runtime $(if $(FAST),$(VENV)/.fast)
 	$(BIN)/downslope serve $(ARGS)
+
+# Under a minute on two cores. It leaves out the browser, Node, Numba and job processes.
+quick: $(VENV)/.dev
+	$(BIN)/pytest -n 2 --dist loadfile @tests/quick.txt $(ARGS)
 
 # A file's tests stay in one process, with the server or the browser that they share. ARGS=-n0 runs in this one.
 test: $(VENV)/.dev

@@ -13,7 +13,7 @@ ENDINGS = {
     "timestamps.json": ["relative_cost_gap"],
     "compare_ravine.json": ["relative_cost_gap"] * 3,
 }
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.json")), ids=lambda path: path.name)

@@ -1,4 +1,4 @@
-"""The one exception tree. Each class carries the HTTP status that it stands for, and knows nothing else of HTTP."""
+"""The one exception tree. Each class has an HTTP status, and knows nothing else of HTTP."""
 
 import traceback
 from collections.abc import Sequence
@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 Fix = dict[str, Any]
-"""A change to a request, laid over its body key by key, where null removes a key: `{"model": {"degree": 2}}`.
+"""A change to a request, such as `{"model": {"degree": 2}}`.
 
-Two keys are not part of the body: `upload` holds query parameters to upload the file again with, and `endpoint` a path
-to post to instead.
+It is laid over the body key by key, where null removes a key. Two keys are not part of the body:
+`upload` holds query parameters to upload the file again with, and `endpoint` a path to post to
+instead.
 """
 
 
@@ -23,7 +24,7 @@ class Fault:
 
 @dataclass(frozen=True)
 class Choice:
-    """One answer to a question that only the user can settle, and the change that gives that answer."""
+    """One answer to a question that only the user can settle, and the change that gives it."""
 
     meaning: str
     """The answer in a few words, fit for a button."""
@@ -32,20 +33,20 @@ class Choice:
 
 
 def pointer_token(key: str) -> str:
-    """A key as one step of a JSON pointer."""
+    """Return a key as one step of a JSON pointer."""
     return key.replace("~", "~0").replace("/", "~1")
 
 
 def loggable(error: Exception) -> str:
-    """An exception's type and frames. Its message is left out, since it can quote the user's data."""
+    """Return an exception's type and frames, without its message, which can quote users' data."""
     return f"{type(error).__name__}\n{''.join(traceback.format_tb(error.__traceback__))}"
 
 
 class DownslopeError(Exception):
     """A failure that the user can act on.
 
-    `reason` names the place and the cause, and `remedy` says in words what `fix` or `choices` say as data, so that the
-    page and the command line can put it in words of their own. `detail` is both sentences.
+    `reason` names the place and the cause. `remedy` says in words what `fix` or `choices` say as
+    data, so the page and the command line can replace it by their own words. `detail` is both.
     """
 
     status = 500
@@ -62,11 +63,16 @@ class DownslopeError(Exception):
         choices: Sequence[Choice] = (),
         faults: Sequence[Fault] = (),
     ) -> None:
-        self.reason, self.remedy, self.detail = reason, remedy, f"{reason} {remedy}".rstrip()
+        self.reason = reason
+        self.remedy = remedy
+        self.detail = f"{reason} {remedy}".rstrip()
         super().__init__(self.detail)
         self.code = code or self.code
-        self.fix, self.choices = fix, tuple(choices)
-        self.faults = tuple(faults) if pointer is None else (Fault(pointer, self.detail),)
+        self.fix = fix
+        self.choices = tuple(choices)
+        self.faults = tuple(faults)
+        if pointer is not None:
+            self.faults = (Fault(pointer, self.detail),)
 
 
 class UnauthorizedError(DownslopeError):
@@ -147,7 +153,6 @@ class StorageFullError(DownslopeError):
 
 
 def error_class(status: int) -> type[DownslopeError]:
-    """To raise again what was stored or received."""
-    return next(
-        (kind for kind in DownslopeError.__subclasses__() if kind.status == status), DownslopeError
-    )
+    """Return the class with this HTTP status, to raise an error that was stored or received."""
+    classes = (kind for kind in DownslopeError.__subclasses__() if kind.status == status)
+    return next(classes, DownslopeError)

@@ -50,6 +50,12 @@ def _check_database_url(url: SecretStr) -> SecretStr:
     return url
 
 
+def _check_root_path(path: str) -> str:
+    if not re.fullmatch(PATH_PREFIX, path):
+        raise ValueError("give a path such as /downslope, of letters, digits and _ . ~ @ + -")
+    return path
+
+
 CommaSeparated = Annotated[tuple[str, ...], BeforeValidator(_split)]
 Period = Annotated[float, Field(ge=0, le=1e9)]
 
@@ -108,7 +114,7 @@ class Settings(BaseModel):
     # Access.
     api_keys: Annotated[tuple[SecretStr, ...], BeforeValidator(_split_keys)] = ()
     cors_origins: CommaSeparated = ()
-    root_path: Annotated[str, Field(pattern=f"^{PATH_PREFIX}$")] = ""
+    root_path: Annotated[str, AfterValidator(_check_root_path)] = ""
 
     @property
     def has_several_keys(self) -> bool:
@@ -121,7 +127,8 @@ def load_settings() -> Settings:
     try:
         return Settings()
     except ValidationError as error:
-        wrong = [
-            f"DOWNSLOPE_{str(item['loc'][0]).upper()}: {item['msg']}." for item in error.errors()
-        ]
-        raise InvalidInputError(" ".join(wrong)) from None
+        sentences = []
+        for fault in error.errors():
+            name = str(fault["loc"][0]).upper()
+            sentences.append(f"DOWNSLOPE_{name}: {fault['msg'].removeprefix('Value error, ')}.")
+        raise InvalidInputError(" ".join(sentences)) from None

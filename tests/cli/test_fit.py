@@ -3,11 +3,11 @@ import json
 import shlex
 import subprocess
 import sys
-from importlib.metadata import version
 
 import numpy as np
 import pytest
 
+from downslope import __version__
 from downslope.cli import main
 from downslope.interface import progress
 from tests.servers import environment
@@ -156,7 +156,7 @@ def test_categories_and_their_baselines(run):
 def test_the_version(capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["--version"])
-    assert capsys.readouterr().out == f"downslope {version('downslope')}\n"
+    assert capsys.readouterr().out == f"downslope {__version__}\n"
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
-from importlib.metadata import version
 from typing import Any
 
 from anyio import to_thread
@@ -15,6 +14,7 @@ from fastapi import APIRouter, Depends, FastAPI
 from fastapi_offline import FastAPIOffline
 from threadpoolctl import threadpool_limits
 
+from downslope import __version__
 from downslope.api import keys, middleware, openapi, origins, playground, problems
 from downslope.api.delivery import deliver
 from downslope.api.jobs.async_service import AsyncJobs
@@ -38,7 +38,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         title="Downslope",
         summary="Gradient descent on linear models, with its history and its distance from the "
         "exact answer.",
-        version=version("downslope"),
+        version=__version__,
         redoc_url=None,
         lifespan=_lifespan,
         separate_input_output_schemas=False,

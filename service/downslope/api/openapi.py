@@ -82,7 +82,9 @@ def _complete(document: dict[str, Any]) -> None:
     schemas["ResolvedOptimizer"] = _resolved(schemas["ResolvedOptimizer"], schemas)
     components["schemas"] = dict(sorted(schemas.items()))
     for schema in schemas.values():
+        _unwrap_description(schema)
         for field in schema.get("properties", {}).values():
+            _unwrap_description(field)
             # A constant field names its model, so the model's description explains it.
             if "const" in field and "description" in schema:
                 field.setdefault("description", schema["description"])
@@ -97,7 +99,17 @@ def _complete(document: dict[str, Any]) -> None:
         for operation in operations.values():
             if path.startswith("/v1/"):
                 operation["security"] = [{"apiKey": []}, {}]  # The empty one makes it optional.
+            for described in (operation, *operation.get("parameters", ())):
+                _unwrap_description(described)
+                _unwrap_description(described.get("schema", {}))
             _complete_responses(operation, replies)
+
+
+def _unwrap_description(described: Schema) -> None:
+    """Join the lines of each paragraph of a docstring, since viewers show every line break."""
+    if "description" in described:
+        paragraphs = described["description"].split("\n\n")
+        described["description"] = "\n\n".join(" ".join(text.split()) for text in paragraphs)
 
 
 def _complete_responses(operation: Schema, example_replies: dict[str, Any]) -> None:

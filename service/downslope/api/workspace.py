@@ -12,7 +12,7 @@ from downslope.settings import Settings
 from downslope.tables.table import Table
 
 CACHED_MATRICES = 16
-"""A problem's cache holds about this many square matrices once all three scalings have been used."""
+"""A problem's cache holds about this many square matrices once it has used all three scalings."""
 
 
 class Workspace:

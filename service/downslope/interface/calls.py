@@ -19,9 +19,7 @@ from downslope.schemas import datasets
 from downslope.schemas.base import Reply, Request
 from downslope.schemas.corrections import correct
 from downslope.schemas.decoding import validate
-from downslope.schemas.inference import Inference
-from downslope.schemas.optimizers import METHODS
-from downslope.schemas.requests import Subject
+from downslope.schemas.requests import PARTS, Subject
 from downslope.schemas.tables import DatasetResponse, ReadOptions
 from downslope.settings import load_settings
 from downslope.tables.table import Table
@@ -32,21 +30,6 @@ Read = Callable[[Any, ReadOptions], Table | DatasetResponse]
 
 CELL_OPTIONS = {"decimal", "date_order", "na_values"}
 """The reading options that say how cells are written, and so hold for a second file too."""
-
-_PARTS: dict[str, Iterable[type[Request]]] = {
-    "dataset": [
-        datasets.ArrayData,
-        datasets.GeneratedData,
-        datasets.QuadraticData,
-        datasets.RecordData,
-        datasets.StoredData,
-    ],
-    "model": [datasets.Model],
-    "inference": [Inference],
-    "optimizer": METHODS.values(),
-    "optimizers": METHODS.values(),
-}
-"""The parts of a request whose fields can be given as keywords, and the schemas of each."""
 
 
 def refuse_id(id: str) -> NoReturn:
@@ -100,7 +83,7 @@ def _places(schema: type[Request]) -> dict[str, str | None]:
     """Return the part of the request that each keyword belongs in, or None for its top level."""
     places = {
         name: part
-        for part, models in _PARTS.items()
+        for part, models in PARTS.items()
         if part in schema.model_fields
         for model in models
         for name in model.model_fields

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from downslope.schemas.base import Numbers, OptionalVector, Reply
+from downslope.schemas.arrays import Numbers, OptionalVector
+from downslope.schemas.base import Reply
 from downslope.schemas.optimizers import Optimizer
 from downslope.schemas.requests import FitRequest
 

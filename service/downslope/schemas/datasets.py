@@ -1,6 +1,5 @@
 """The ways to give a data set, and the model to fit to it."""
 
-import dataclasses
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -9,6 +8,7 @@ from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import core_schema
 
 from downslope.glm.families import FAMILIES, Family
+from downslope.schemas.arrays import Numbers
 from downslope.schemas.base import (
     Count,
     Floats,
@@ -16,12 +16,12 @@ from downslope.schemas.base import (
     Index,
     Name,
     NonNegative,
-    Numbers,
     Positive,
     Records,
     Request,
     chosen_by,
     invalid,
+    matching,
     tag,
 )
 
@@ -29,44 +29,63 @@ LossName = Literal["squared", "logistic", "poisson", "huber"]
 Outcome = Literal["normal", "binary", "count"]
 Formula = Annotated[str, Field(max_length=20_000)]
 Names = Annotated[list[Name], Field(min_length=1, fail_fast=True)]
-NumberInColumn = Annotated[Name, Field(pattern=r"^(.+:)?-?[0-9]+(\.[0-9]+)?(e[+-]?[0-9]{1,2})?$")]
+NumberInColumn = Annotated[
+    Name,
+    matching(
+        r"^(.+:)?-?[0-9]+(\.[0-9]+)?(e[+-]?[0-9]{1,2})?$",
+        "Give a column and one number, such as age:-9999, or a number alone for every column",
+    ),
+]
+
+
+def _kind_of_label(value: Any) -> str:
+    if isinstance(value, bool):
+        return "boolean"
+    return "word"
 
 
 def _kind_of_class(value: Any) -> str:
-    if isinstance(value, bool):
-        return "truth"
-    return "number" if isinstance(value, int | float) else "word"
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return "number"
+    return _kind_of_label(value)
 
 
-_word_or_truth = chosen_by(lambda value: "truth" if isinstance(value, bool) else "word")
-Class = Annotated[
-    Annotated[Name, tag("word")] | Annotated[bool, tag("truth")] | Annotated[float, tag("number")],
-    chosen_by(_kind_of_class),
-]
+def _as_list(value: object) -> object:
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    return value
+
+
+_Word = Annotated[Name, tag("word")]
+_Boolean = Annotated[bool, tag("boolean")]
+Class = Annotated[_Word | _Boolean | Annotated[float, tag("number")], chosen_by(_kind_of_class)]
 Classes = Annotated[
-    list[Annotated[Annotated[Name, tag("word")] | Annotated[bool, tag("truth")], _word_or_truth]],
+    list[Annotated[_Word | _Boolean, chosen_by(_kind_of_label)]],
     Field(fail_fast=True),
-    BeforeValidator(lambda given: given.tolist() if isinstance(given, np.ndarray) else given),
+    BeforeValidator(_as_list),
 ]
 
 
 def _kind_of_y(value: Any) -> str:
-    listed = isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim == 1)
-    return "classes" if listed and len(value) and isinstance(value[0], str | bool) else "numbers"
+    is_flat = isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim == 1)
+    if is_flat and len(value) and isinstance(value[0], str | bool):
+        return "classes"
+    return "numbers"
 
 
 class ArrayData(Request):
     x: Numbers
-    """One list for each row, or a flat list for a single feature."""
+    """The features: one list for each row, or a flat list for a single feature."""
     y: Annotated[
         Annotated[Numbers, tag("numbers")] | Annotated[Classes, tag("classes")],
         chosen_by(_kind_of_y),
     ]
-    """One number for each row. For the logistic loss, any two numbers, two words, or booleans."""
+    """The target: one number for each row. The logistic loss takes any two numbers, two words, or
+    booleans."""
     feature_names: Names | None = None
-    """By default `x1`, `x2`, …"""
+    """A name for each feature. By default `x1`, `x2`, …"""
     weights: Numbers | None = None
-    """One number, zero or more, for each row."""
+    """The weight of each row, zero or more. By default all rows count equally."""
 
     @model_validator(mode="after")
     def _check_shapes(self) -> Self:
@@ -79,13 +98,15 @@ class ArrayData(Request):
                 )
             if values is not None and len(values) != rows:
                 raise invalid(
-                    f"{name} has length {len(values):,} and x has {rows:,} rows; give one number for each",
+                    f"{name} has length {len(values):,} and x has {rows:,} rows; "
+                    "give one number for each",
                     name,
                 )
         features = self.x.size // rows
         if self.feature_names is not None and len(self.feature_names) != features:
             raise invalid(
-                f"There are {len(self.feature_names)} names for {features} features; give one for each",
+                f"There are {len(self.feature_names)} names for {features} features; "
+                "give one for each",
                 "feature_names",
             )
         if self.weights is not None and self.weights.min() < 0:
@@ -98,32 +119,35 @@ class ArrayData(Request):
 
 
 class Synthetic(Request):
-    """p = intercept + x · coefficients, and y is drawn about it."""
+    """Generated data. Each y is drawn at random around p = intercept + x · coefficients."""
 
     rows: Count = 100
-    """How many to generate."""
+    """The number of rows to generate."""
     features: Count | None = None
-    """By default as many as `coefficients`, or 1."""
+    """The number of features. By default as many as `coefficients`, or 1."""
     noise: NonNegative = 1.0
-    """The standard deviation of a `normal` outcome."""
+    """The standard deviation of the noise in a `normal` outcome."""
     outcome: Outcome | None = None
-    """`normal` is p plus noise, `binary` is 1 with the probability 1 / (1 + e⁻ᵖ), and `count` is Poisson with the mean
-    eᵖ. By default the one that suits the model's loss."""
+    """How y is drawn. `normal` is p plus noise, `binary` is 1 with the probability 1 / (1 + e⁻ᵖ),
+    and `count` is Poisson with the mean eᵖ. By default the one that suits the model's loss."""
     outliers: Fraction = 0.0
-    """The share of a `normal` outcome's rows that lie some twenty standard deviations above the others."""
+    """The share of rows that lie about twenty standard deviations above the others, in a `normal`
+    outcome."""
     coefficients: Floats | None = None
-    """By default drawn from the seed, between 1 and 5 in size. Smaller for the other outcomes, to keep p moderate."""
+    """The true coefficient of each feature. By default they are drawn from the seed, between 1 and
+    5 in size for a `normal` outcome and smaller for the others."""
     intercept: float = 0.0
-    """The planted value of y where x is zero."""
+    """The true intercept, which is p where x is zero."""
     seed: Index = 0
     """The same seed gives the same data."""
     distribution: Literal["normal", "uniform"] = "normal"
-    """Of each feature."""
+    """The distribution that each feature is drawn from."""
     x_range: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
-    """[low, high]: the ends of a uniform x, or the mean ± 3 standard deviations of a normal one. By default x has
-    mean 0 and variance 1."""
+    """The range of each feature, as [low, high]: the ends of a uniform one, or the mean ± 3
+    standard deviations of a normal one. By default each has mean 0 and variance 1."""
     condition_number: Annotated[float, Field(ge=1, le=1e24)] | None = None
-    """Mix the features into a ravine. Without `x_range`, this is the unscaled Hessian's condition number."""
+    """Correlate the features so that the cost is a ravine. Without `x_range`, this is the condition
+    number of the unscaled Hessian."""
 
     @property
     def feature_count(self) -> int:
@@ -155,7 +179,8 @@ class Quadratic(Request):
     hessian: Numbers
     """A symmetric matrix with no negative eigenvalue, as a list of rows."""
     optimum: Floats | None = None
-    """By default zero, which is also where a run starts unless it has `initial_parameters`."""
+    """The parameters at which the cost is least. By default zero, which is also where a run starts
+    unless it has `initial_parameters`."""
 
     @model_validator(mode="after")
     def _check_shapes(self) -> Self:
@@ -171,16 +196,18 @@ class Quadratic(Request):
 
 class QuadraticData(Request):
     quadratic: Quadratic
-    """A bowl, given directly."""
+    """A quadratic cost that is given directly, with no rows of data."""
 
 
 class TableFields(Request):
     target: Name | None = None
     """The column to predict. Give this or `formula`."""
     formula: Formula | None = None
-    """In the place of `target` and `features`, such as `log(wage) ~ educ + I(exper**2) + female*married`."""
+    """The target and the terms in one, such as `log(wage) ~ educ + I(exper**2) + female*married`.
+    It takes the place of `target` and `features`."""
     features: Names | None = None
-    """By default every other column but identifiers, free text, constants, row numbers and those with many gaps."""
+    """The columns to predict from. By default all others, except identifiers, free text, constants,
+    row numbers and columns with many missing values."""
     exclude: list[Name] = Field(default=[], fail_fast=True)
     """Columns to leave out of the default features."""
     categorical: list[Name] = Field(default=[], fail_fast=True)
@@ -192,7 +219,8 @@ class TableFields(Request):
     missing_codes: list[NumberInColumn] = Field(default=[], fail_fast=True)
     """Numbers that mark a missing value: `age:-9999` in one column, or `-9999` in all."""
     real_values: list[NumberInColumn] = Field(default=[], fail_fast=True)
-    """Numbers that look like such codes and are real values. Written like `missing_codes`."""
+    """Numbers that look like codes for a missing value but are real: `age:99` in one column, or
+    `99` in all."""
 
     @model_validator(mode="after")
     def _check_formula(self) -> Self:
@@ -206,12 +234,12 @@ class TableFields(Request):
 
 class RecordData(TableFields):
     records: Records
-    """One object for each row."""
+    """The table, as one object for each row."""
 
 
 class StoredData(TableFields):
     id: Name
-    """From `POST /v1/datasets`."""
+    """The id of a table, as `POST /v1/datasets` gave it."""
 
 
 class TableData(TableFields):
@@ -221,17 +249,26 @@ class TableData(TableFields):
     """A `Table`, which was checked when it was built."""
 
 
+DATASET_FORMS = (ArrayData, GeneratedData, QuadraticData, RecordData, StoredData)
+"""The forms of a data set that JSON can give."""
+
+
 def _form(value: Any) -> str | None:
-    keys = value if isinstance(value, dict) else getattr(value, "__dict__", {})
-    if hasattr(keys.get("table"), "numbers"):
+    """Return the key that tells which form a data set has."""
+    fields = value
+    if not isinstance(value, dict):
+        fields = getattr(value, "__dict__", {})
+    if hasattr(fields.get("table"), "numbers"):
         return "table"
-    return next(
-        (key for key in ("x", "synthetic", "quadratic", "records", "id") if key in keys),
-        "x" if "y" in keys else None,
-    )
+    for key in ("x", "synthetic", "quadratic", "records", "id"):
+        if key in fields:
+            return key
+    if "y" in fields:  # The error will then say that x is missing.
+        return "x"
+    return None
 
 
-# Behind a function, or the model would still be among the OpenAPI document's schemas.
+# Validating by a function keeps a model out of the OpenAPI document's schemas.
 _UNDOCUMENTED = GetPydanticSchema(
     lambda model, _: core_schema.no_info_plain_validator_function(model.model_validate)
 )
@@ -245,24 +282,31 @@ Dataset = Annotated[
     | Annotated[TableData, _UNDOCUMENTED, SkipJsonSchema(), tag("table")],
     chosen_by(
         _form,
-        "Give an object with x and y, with synthetic or quadratic, with records and target, or with id and target",
+        "Give an object with x and y, with synthetic or quadratic, "
+        "with records and target, or with id and target",
     ),
 ]
 
 
 class Model(Request):
     fit_intercept: bool = True
-    """Without one, the first category keeps all its levels, and a column of ones is a default feature."""
+    """Whether the model has an intercept. Without one, the first category keeps all its levels, and
+    a column of ones is a default feature."""
     degree: Count = 1
-    """Use each numeric feature's powers up to this one, as far as its distinct values can carry them."""
+    """The highest power of each numeric feature. A feature with few distinct values gets only the
+    powers that they determine."""
     l2: NonNegative = 0.0
-    """Ridge: adds (l2 / 2)‖θ‖², without the intercept and in the data's own units, to the cost."""
+    """The ridge penalty. It adds (l2 / 2)‖θ‖² to the cost, where θ is in the data's own units and
+    leaves out the intercept."""
     l1: NonNegative = 0.0
-    """Lasso: adds l1‖θ‖₁ in the same way, which makes some parameters exactly zero."""
+    """The lasso penalty, which makes some parameters exactly zero. It adds l1‖θ‖₁ to the cost,
+    where θ is in the data's own units and leaves out the intercept."""
     loss: LossName = "squared"
-    """`logistic` is for two classes, `poisson` for counts, and `huber` for a target with outliers."""
+    """The loss of each row. `squared` is least squares, `logistic` is for two classes, `poisson`
+    for counts, and `huber` for a target with outliers."""
     huber_delta: Positive | None = None
-    """The residual, in the target's units, past which `huber` grows linearly. By default from the residuals' spread."""
+    """The residual, in the target's units, past which the `huber` loss grows linearly. By default
+    it is chosen from the spread of the residuals."""
     positive_class: Class | None = None
     """The class that counts as 1 under `logistic`. By default the last in a declared order, the
     greater of two numbers, or the later of two words, ignoring case."""
@@ -271,9 +315,12 @@ class Model(Request):
     def family(self) -> Family:
         """The loss's family. Each of its settings is a field named after both, as `huber_delta`."""
         family = FAMILIES[self.loss]
-        names = [field.name for field in dataclasses.fields(family)]
-        settings = {name: getattr(self, f"{self.loss}_{name}") for name in names}
-        return family(**{name: value for name, value in settings.items() if value is not None})
+        settings = {}
+        for name in family.__match_args__:  # These are the fields, and quicker than `fields()`.
+            value = getattr(self, f"{self.loss}_{name}")
+            if value is not None:
+                settings[name] = value
+        return family(**settings)
 
     @model_validator(mode="after")
     def _check_delta(self) -> Self:
@@ -289,11 +336,12 @@ class NewRows(Request):
     """Rows to predict, as exactly one of `x`, `records` and `id`."""
 
     x: Numbers | None = None
-    """The features, before any powers are taken."""
+    """The features of each row, before any powers are taken."""
     records: Records | None = None
     """One object for each row, with the columns that the fit used."""
     id: Name | None = None
-    """An uploaded table with those columns. A row of it that cannot be predicted gets null and a reason."""
+    """The id of an uploaded table with the columns that the fit used. A row that cannot be
+    predicted gets null and a reason."""
     table: SkipJsonSchema[Any] = Field(default=None, exclude=True)
     """A `Table` that is in memory, which JSON cannot give."""
 

@@ -16,6 +16,7 @@ from downslope.schemas.problems import MAX_FAULTS
 M = TypeVar("M", bound=BaseModel)
 
 BULK_BYTES = 2**15
+"""A body of at least this size is parsed a slice at a time."""
 
 _WORDING = {
     "missing": "This field is required",
@@ -25,6 +26,7 @@ _WORDING = {
 
 
 def decode(body: bytes | bytearray, model: type[M]) -> M:
+    """Return the request in a JSON body."""
     if body.startswith(BOM_UTF8):
         body = body[len(BOM_UTF8) :]
     try:
@@ -37,6 +39,7 @@ def decode(body: bytes | bytearray, model: type[M]) -> M:
 
 
 def validate(document: object, model: type[M]) -> M:
+    """Return parsed JSON as a request, or raise an error about its first few faults."""
     try:
         return model.model_validate(document)
     except ValidationError as error:
@@ -44,35 +47,34 @@ def validate(document: object, model: type[M]) -> M:
     # A mistyped key explains the missing field that comes with it, so it goes first.
     details.sort(key=lambda detail: detail["type"] != "extra_forbidden")
     faults = [_fault(detail, document, model) for detail in details[:MAX_FAULTS]]
-    place, more = f"At {faults[0].pointer or 'the top level'}:", ""
-    if len(details) > 1:
-        more = (
-            f" There are {len(details) - 1:,} more errors."
-            if len(details) > 2
-            else " There is one more error."
-        )
+    place = f"At {faults[0].pointer or 'the top level'}:"
+    more = ""
+    if len(details) == 2:
+        more = " There is one more error."
+    elif len(details) > 2:
+        more = f" There are {len(details) - 1:,} more errors."
     if details[0]["type"] != "extra_forbidden":
         raise InvalidInputError(f"{place} {faults[0].detail}{more}", faults=faults)
-    first, fix = (
-        correct_at(details[0]["loc"], document, model),
-        settling_fix(details, document, model),
-    )
+    correction = correct_at(details[0]["loc"], document, model)
     raise InvalidInputError(
-        f"{place} {first.reason}",
-        code=first.code,
-        remedy=first.remedy + more,
-        fix=fix,
+        f"{place} {correction.reason}",
+        code=correction.code,
+        remedy=correction.remedy + more,
+        fix=settling_fix(details, document, model),
         faults=faults,
     )
 
 
 def _fault(error: ErrorDetails, document: object, model: type[BaseModel]) -> Fault:
+    """Return one of Pydantic's errors as a JSON pointer and a sentence."""
     place = (*error["loc"], *error.get("ctx", {}).get("path", ()))
     keys = [str(part)[: 2 * MAX_ECHO] for part in untagged(place)]
-    message, value = _WORDING.get(error["type"], error["msg"]), error["input"]
+    message = _WORDING.get(error["type"], error["msg"])
+    value = error["input"]
     if error["type"] == "extra_forbidden":
         message = correct_at(place, document, model).message
     elif error["type"] == "unknown_kind" and isinstance(value, dict):
+        # The pointer goes on to the field that should have named the kind.
         keys += islice((key for key in ("method", "type") if key in value and key in message), 1)
     elif error["type"] != "invalid" and isinstance(value, str | int | float | None):
         message += f", not {_as_json(value)}"
@@ -80,10 +82,11 @@ def _fault(error: ErrorDetails, document: object, model: type[BaseModel]) -> Fau
 
 
 def _as_json(value: str | int | float | None) -> str:
+    """Return a wrong value as the user wrote it, cut short."""
     if isinstance(value, str):
         return f'"{value[:MAX_ECHO]}"'
-    return (
-        "a number this large"
-        if isinstance(value, int) and abs(value) > 10**MAX_ECHO
-        else str(value).lower().replace("none", "null")
-    )
+    if value is None:
+        return "null"
+    if isinstance(value, int) and abs(value) > 10**MAX_ECHO:
+        return "a number this large"
+    return str(value).lower()

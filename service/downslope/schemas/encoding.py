@@ -1,4 +1,8 @@
-"""Replies as JSON bytes. Long arrays are written a slice at a time, since orjson holds the interpreter lock."""
+"""Replies as JSON bytes.
+
+orjson holds the interpreter lock, so a large reply is first written as an outline without its
+arrays, and they are then filled in a slice at a time.
+"""
 
 import io
 from collections.abc import Iterator
@@ -12,11 +16,12 @@ from downslope import control
 
 SLICE_NUMBERS = 2**16
 _LISTS = (np.ndarray, list)
-_GAP = b"\0"
-"""Stands where a long array belongs. JSON has no other use for this byte."""
+_MARK = b"\0"
+"""In an outline, an array's index stands between two of these. JSON never holds this byte."""
 
 
 def encode(reply: BaseModel) -> bytes:
+    """Return the JSON of the fields that were set in a reply."""
     arrays: list[Any] = []
     numbers = 0
 
@@ -29,12 +34,12 @@ def encode(reply: BaseModel) -> bytes:
         given = value.model_fields_set
         fields = {name: field for name, field in value.__dict__.items() if name in given}
         for name, field in fields.items():
-            if (
-                isinstance(field, _LISTS)
-                and (size := _size(field))
-                and (numbers := numbers + size) > SLICE_NUMBERS
-            ):
-                fields[name] = orjson.Fragment(b"%b%d%b" % (_GAP, len(arrays), _GAP))
+            if not isinstance(field, _LISTS):
+                continue
+            size = _size(field)
+            numbers += size
+            if size and numbers > SLICE_NUMBERS:
+                fields[name] = orjson.Fragment(b"%b%d%b" % (_MARK, len(arrays), _MARK))
                 arrays.append(field)
         return fields
 
@@ -42,32 +47,43 @@ def encode(reply: BaseModel) -> bytes:
     if not arrays:
         return outline
     whole = io.BytesIO()  # It hands its bytes over without a copy.
-    for position, part in enumerate(outline.split(_GAP)):
-        for piece in _slices(arrays[int(part)]) if position % 2 else [part]:
-            control.check()
-            control.reserve(2 * len(piece))  # The buffer may be copied as it grows.
-            whole.write(piece)
+    for piece in _pieces(outline, arrays):
+        control.check()
+        control.reserve(2 * len(piece))  # The buffer may be copied as it grows.
+        whole.write(piece)
     return whole.getvalue()
 
 
+def _pieces(outline: bytes, arrays: list[Any]) -> Iterator[bytes | memoryview]:
+    """Yield the outline's text, with each marked index replaced by the JSON of that array."""
+    parts = outline.split(_MARK)
+    yield parts[0]
+    for index, text in zip(parts[1::2], parts[2::2], strict=True):
+        yield from _slices(arrays[int(index)])
+        yield text
+
+
 def _size(field: Any) -> int:
-    """Of an array or a list of arrays, judged by its first. Other lists count for nothing."""
+    """Return about how many numbers an array or a list of arrays holds, and 0 for other lists."""
     if isinstance(field, np.ndarray):
         return field.size
-    return len(field) * field[0].size if field and isinstance(field[0], np.ndarray) else 0
+    if field and isinstance(field[0], np.ndarray):
+        return len(field) * field[0].size
+    return 0
 
 
 def _slices(array: Any) -> Iterator[bytes | memoryview]:
+    """Yield the JSON of an array in pieces of about `SLICE_NUMBERS` numbers."""
     step = max(1, SLICE_NUMBERS * len(array) // _size(array))
     for start in range(0, len(array), step):
         yield b"," if start else b"["
-        yield memoryview(
-            orjson.dumps(array[start : start + step], _contiguous, orjson.OPT_SERIALIZE_NUMPY)
-        )[1:-1]
+        text = orjson.dumps(array[start : start + step], _contiguous, orjson.OPT_SERIALIZE_NUMPY)
+        yield memoryview(text)[1:-1]
     yield b"]"
 
 
 def _contiguous(value: object) -> object:
+    """Return a strided array as a contiguous one, which is the only kind that orjson writes."""
     if isinstance(value, np.ndarray) and not value.flags.c_contiguous:
         return np.ascontiguousarray(value)
     raise TypeError(f"{type(value).__name__} has no JSON form")

@@ -4,17 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from downslope.schemas.base import (
-    Index,
-    Integers,
-    Name,
-    OptionalVector,
-    Reply,
-    Request,
-    chosen_by,
-    member,
-    tag,
-)
+from downslope.schemas.arrays import Integers, OptionalVector
+from downslope.schemas.base import Index, Name, Reply, Request, chosen_by, member, tag
 
 
 class Cluster(Request):
@@ -25,13 +16,16 @@ class Cluster(Request):
 
 class Hac(Request):
     hac: Index
-    """Newey and West's estimate, for errors that are correlated up to this many rows apart.
-    Rows that are out of date order are sorted, or refused if their dates do not settle an order."""
+    """The number of lags in Newey and West's estimate, which allows for errors that are correlated
+    up to this many rows apart. Rows that are out of date order are sorted, or refused if their
+    dates do not settle an order."""
 
 
 def _kind(value: Any) -> str | None:
+    if isinstance(value, str):
+        return "name"
     keys = (key for key in ("cluster", "hac") if member(value, key) is not None)
-    return "name" if isinstance(value, str) else next(keys, None)
+    return next(keys, None)
 
 
 CovarianceKind = Annotated[
@@ -47,32 +41,33 @@ CovarianceKind = Annotated[
 
 class Inference(Request):
     covariance: CovarianceKind = "auto"
-    """`quasi` is `classical` times the dispersion. `auto` takes it for counts whose Pearson χ² is
-    too large at the 1% level, and otherwise takes `classical`. `HC0` to `HC3` allow for noise that
-    differs between rows."""
+    """How the standard errors are estimated. `quasi` is `classical` times the dispersion. `auto` is
+    `quasi` for counts whose Pearson χ² is too large at the 1% level, and otherwise `classical`.
+    `HC0` to `HC3` allow for noise that differs between rows."""
     level: Annotated[float, Field(ge=0.01, le=0.999999)] = 0.95
-    """Of every interval."""
+    """The confidence level of every interval."""
 
 
 class Residuals(Reply):
-    """Of the closed form: parallel lists, one entry for each row that was fitted."""
+    """The residuals at the optimum, as parallel lists with an entry for each fitted row."""
 
     row: Integers
-    """Counted from 1 among all the rows of the data set."""
+    """The row's number among all rows of the data set, counted from 1."""
     fitted: OptionalVector
-    """The prediction."""
+    """The prediction for the row."""
     residual: OptionalVector
     """The target less the prediction."""
     standardized: OptionalVector
-    """The residual over its own standard deviation. This and the rest are null where there are no standard errors."""
+    """The residual over its own standard deviation. Null without standard errors."""
     leverage: OptionalVector
-    """How far the row's prediction follows its own target, from 0 to 1."""
+    """How far the row's prediction follows its own target, from 0 to 1. Null without standard
+    errors."""
     cooks_distance: OptionalVector
-    """How far the fit would move without the row."""
+    """Cook's distance: how far the fit would move without the row. Null without standard errors."""
 
 
 class Unscored(Reply):
     row: int
-    """Counted from 1."""
+    """The row's number among the rows to predict, counted from 1."""
     reason: str
-    """Why it has no prediction."""
+    """Why the row has no prediction."""

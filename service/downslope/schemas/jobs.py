@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, RootModel
 
-from downslope.schemas.base import Reply
+from downslope.schemas.base import Reply, matching
 from downslope.schemas.problems import Problem
 from downslope.schemas.replies import CompareResponse, FitResponse
 from downslope.schemas.tables import DatasetResponse
@@ -15,32 +15,32 @@ Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 class JobProgress(Reply):
     run: int
-    """An index into `optimizers`, whose runs take turns. 0 for a single fit."""
+    """The run that is reported, as an index into `optimizers`. It is 0 for a single fit."""
     step: int
     """The steps that this run has taken."""
     max_steps: int
-    """A stop rule may end the run sooner."""
+    """The most steps that this run will take. A stop rule may end it sooner."""
     cost: float
     """The cost at this step."""
     relative_cost_gap: float
-    """How much of the way to the closed form's cost is left."""
+    """The run's cost above the optimum's, without units. It has converged at 1e-6."""
 
 
 class JobSummary(Reply):
     id: str
-    """Names the job in `/v1/jobs/{id}`."""
+    """The job's name in `/v1/jobs/{id}`."""
     kind: Literal["fit", "compare"]
-    """`compare` if the request has `optimizers`."""
+    """`compare` if the request has `optimizers`, and otherwise `fit`."""
     status: Status
-    """The last three are final."""
+    """The job's state. `succeeded`, `failed` and `cancelled` are final."""
     attempts: int
     """How often a worker has taken the job."""
     created_at: datetime
-    """When it was accepted."""
+    """When the job was accepted."""
     finished_at: datetime | None
-    """Null until it has ended."""
+    """When the job ended, or null until then."""
     progress: JobProgress | None
-    """Null until the first steps are done."""
+    """How far the job has come, or null until its first steps are done."""
     error: Problem | None = None
     """Why the job failed."""
 
@@ -49,14 +49,14 @@ class FitJob(JobSummary):
     kind: Literal["fit"]
     """The request has one `optimizer`."""
     result: FitResponse | None = None
-    """Once the job has succeeded: what `/v1/fit` answers to the same request."""
+    """What `/v1/fit` answers to the same request, once the job has succeeded."""
 
 
 class CompareJob(JobSummary):
     kind: Literal["compare"]
     """The request has `optimizers`."""
     result: CompareResponse | None = None
-    """Once the job has succeeded: what `/v1/compare` answers to the same request."""
+    """What `/v1/compare` answers to the same request, once the job has succeeded."""
 
 
 class Job(RootModel[FitJob | CompareJob]):
@@ -67,9 +67,9 @@ class Job(RootModel[FitJob | CompareJob]):
 
 class StateEvent(Reply):
     id: str
-    """Send it as `Last-Event-ID` to resume."""
+    """The event's id. Send it as `Last-Event-ID` to resume the stream."""
     event: Literal["progress", "succeeded", "failed", "cancelled"]
-    """All but `progress` end the stream."""
+    """What has happened. Every event but `progress` ends the stream."""
     data: Job
     """The whole job, as it is now."""
 
@@ -78,7 +78,7 @@ class GoneEvent(Reply):
     event: Literal["gone"]
     """The job was deleted, or its result cannot be read. This ends the stream."""
     data: Problem
-    """Which of the two."""
+    """The error, which says whether the job was deleted or its result is unreadable."""
 
 
 class JobEvent(RootModel[StateEvent | GoneEvent]):
@@ -87,25 +87,28 @@ class JobEvent(RootModel[StateEvent | GoneEvent]):
     root: Annotated[StateEvent | GoneEvent, Field(discriminator="event")]
 
 
+_Cursor = Annotated[str, matching(r"^[0-9a-f]{32}$", 'Give the "next" of the page before')]
+
+
 class Paging(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
     limit: Annotated[int, Field(ge=1, le=200)] = 50
     """The most items on a page."""
-    after: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")] | None = None
-    """The `next` of the page before."""
+    after: _Cursor | None = None
+    """Where the page starts: the `next` of the page before."""
 
 
 class Page(Reply):
     next: str | None
-    """Send this as `after` to get the next page. Null on the last."""
+    """Send this as `after` to get the next page. It is null on the last page."""
 
 
 class JobPage(Page):
     items: list[JobSummary]
-    """Newest first, without their results."""
+    """The jobs, newest first and without their results."""
 
 
 class DatasetPage(Page):
     items: list[DatasetResponse]
-    """In order of id."""
+    """The uploaded tables, in order of id."""

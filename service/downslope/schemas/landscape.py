@@ -4,18 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from downslope.schemas.base import (
-    Count,
-    Index,
-    Integers,
-    Matrix,
-    Name,
-    Reply,
-    RowIndices,
-    Vector,
-    chosen_by,
-    tag,
-)
+from downslope.schemas.arrays import Integers, Matrix, RowIndices, Vector
+from downslope.schemas.base import Count, Index, Name, Reply, chosen_by, tag
 from downslope.schemas.requests import SplitSubject
 
 Parameter = Annotated[

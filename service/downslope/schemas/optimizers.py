@@ -1,4 +1,4 @@
-"""One model for each method, with exactly the fields that mean something to it."""
+"""One schema for each method, with exactly the fields that mean something to it."""
 
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, Union, get_args
 
@@ -7,9 +7,8 @@ from typing_extensions import TypeAliasType
 
 from downslope.optimize import algorithms
 from downslope.optimize.steppers import Algorithm
+from downslope.schemas.arrays import MOST_LISTED_STEPS, Batches, RowIndices
 from downslope.schemas.base import (
-    MOST_LISTED_STEPS,
-    Batches,
     Count,
     Floats,
     Fraction,
@@ -17,7 +16,6 @@ from downslope.schemas.base import (
     NonNegative,
     Positive,
     Request,
-    RowIndices,
     chosen_by,
     invalid,
     member,
@@ -25,25 +23,32 @@ from downslope.schemas.base import (
 )
 from downslope.schemas.schedules import ScheduleConfig
 
-_word_or_value = chosen_by(lambda value: "word" if isinstance(value, str) else "value")
+
+def _word_or_value(value: object) -> str:
+    if isinstance(value, str):
+        return "word"
+    return "value"
+
+
+def _kind_of_rate(value: object) -> str:
+    if isinstance(value, list):
+        return "list"
+    return _word_or_value(value)
 
 
 _BY_STEP = Field(min_length=1, max_length=MOST_LISTED_STEPS, fail_fast=True)
-_Listed = Annotated[list[NonNegative], _BY_STEP, tag("list")]
-_list_or_one = chosen_by(
-    lambda value: (
-        "list" if isinstance(value, list) else "word" if isinstance(value, str) else "value"
-    )
-)
-ListedRate = Annotated[
-    Annotated[Positive, tag("value")] | _Listed | Annotated[Literal["auto"], tag("word")],
-    _list_or_one,
+_OneRate = Annotated[Positive, tag("value")]
+_RateByStep = Annotated[list[NonNegative], _BY_STEP, tag("list")]
+RateWithoutSearch = Annotated[
+    _OneRate | _RateByStep | Annotated[Literal["auto"], tag("word")], chosen_by(_kind_of_rate)
 ]
-AnyRate = Annotated[
-    Annotated[Positive, tag("value")]
-    | _Listed
-    | Annotated[Literal["auto", "exact", "backtracking"], tag("word")],
-    _list_or_one,
+Rate = Annotated[
+    _OneRate | _RateByStep | Annotated[Literal["auto", "exact", "backtracking"], tag("word")],
+    chosen_by(_kind_of_rate),
+]
+Start = Annotated[
+    Annotated[Floats, tag("value")] | Annotated[Literal["random"], tag("word")],
+    chosen_by(_word_or_value),
 ]
 
 LOOP_FIELDS = (
@@ -56,29 +61,25 @@ LOOP_FIELDS = (
     "dampening",
     "momentum_by_step",
 )
-"""The settings that act around a rule."""
+"""The settings of a training loop that change the gradient or the step of any update rule."""
 LABELLED_FIELDS = {"learning_rate": "rate", "momentum": "momentum", "batch_size": "batch"}
 """The settings that a default label always names, and its words for them."""
 LINE_SEARCHES = ("exact", "backtracking")
 
 
 class StopRules(Request):
-    """Tested on the whole data set at the end of each epoch. The first that holds ends the run."""
+    """Rules that end a run. Each is tested on the whole data set at the end of every epoch."""
 
     cost_change: NonNegative | None = None
-    """The cost has changed by at most this much since the last test."""
+    """Stop once the cost has changed by at most this much since the last test."""
     gradient_norm: NonNegative | None = None
-    """The gradient, in the data's own units, is at most this long."""
+    """Stop once the gradient, in the data's own units, is at most this long."""
     relative_cost_gap: NonNegative | None = None
-    """The relative cost gap is at most this. A run has converged at 1e-6."""
+    """Stop once the relative cost gap is at most this. A run has converged at 1e-6."""
 
     @model_validator(mode="after")
     def _check_any(self) -> Self:
-        if (
-            self.cost_change is None
-            and self.gradient_norm is None
-            and self.relative_cost_gap is None
-        ):
+        if all(threshold is None for _, threshold in self):
             raise invalid("Give cost_change, gradient_norm or relative_cost_gap, or leave stop out")
         return self
 
@@ -102,54 +103,52 @@ class Method(Request):
     @model_validator(mode="before")
     @classmethod
     def _without_foreign_nulls(cls, given: object) -> object:
-        """A fix that changes the method sets the old one's fields to null."""
+        """Drop other methods' null fields, which a fix that changes the method leaves behind."""
         if not isinstance(given, dict) or all(value is not None for value in given.values()):
             return given
-        foreign = {
-            name for model in METHODS.values() for name in model.model_fields
-        } - cls.model_fields.keys()
+        of_any_method = {name for model in METHODS.values() for name in model.model_fields}
+        foreign = of_any_method - cls.model_fields.keys()
         return {
             key: value for key, value in given.items() if value is not None or key not in foreign
         }
 
 
 class NormalEquation(Method):
-    """The closed form alone."""
+    """Solves for the optimum, and takes no steps."""
 
     method: Literal["normal_equation"]
 
 
 class Iterative(Method):
     algorithm: ClassVar[Algorithm]
-    """Its update rule. The rule's keyword arguments are fields of the same name."""
+    """The method's update rule, whose keyword arguments are fields of the same name."""
     rows_per_step: ClassVar[Literal["all", "one", "some"]] = "all"
-    """Without a `batch_size`."""
+    """How many rows a step uses if no `batch_size` is given."""
     title: ClassVar[str] = ""
-    """What the playground calls it, if not by the name of its class."""
+    """What the playground calls the method, if not by the name of its class."""
 
-    learning_rate: AnyRate = "auto"
-    """The share of its step that the method takes, a list of them, or a line search. `auto` is its usual search."""
+    learning_rate: Rate = "auto"
+    """The share of its full step that the method takes: a number, a list with one for each step, or
+    the line search `exact` or `backtracking`. `auto` is the method's usual search."""
     scaling: Literal["auto", "none", "standardize", "whiten"] = "auto"
-    """The coordinates that the run moves in. `auto` is `none` with a numeric rate, and otherwise the mildest of the
-    other two that converges quickly."""
+    """The coordinates that the run moves in. With a numeric rate, `auto` is `none`. Otherwise it is
+    `standardize` if that converges quickly, and else `whiten`."""
     schedule: ScheduleConfig | None = None
-    """How the rate changes. By default constant with a numeric rate, and whatever converges with an automatic one."""
+    """How the rate changes during the run. By default a numeric rate stays constant, and an
+    automatic one gets a schedule that converges."""
     max_steps: Annotated[Index, Field(le=10**12)] | None = None
-    """The most updates to make. Without `stop`, exactly this many are made. 0 scores `initial_parameters`."""
+    """The most updates to make. Without `stop`, exactly this many are made. With 0, the reply
+    describes `initial_parameters`."""
     epochs: Count | None = None
-    """The same in passes over the data. With both, the shorter holds."""
+    """The most times to go through all the rows. With `max_steps` too, the shorter length holds."""
     stop: StopRules | None = None
-    """When to end early. With no length and no `stop`, the run goes on until it converges."""
-    initial_parameters: (
-        Annotated[
-            Annotated[Floats, tag("value")] | Annotated[Literal["random"], tag("word")],
-            _word_or_value,
-        ]
-        | None
-    ) = None
-    """Intercept first, in the data's own units. By default zero in the coordinates that the run moves in."""
+    """When to end early. With no `max_steps`, `epochs` or `stop`, the run goes on until it
+    converges."""
+    initial_parameters: Start | None = None
+    """Where the run starts: `random`, or a list in the data's own units with the intercept first.
+    By default zero in the coordinates that the run moves in."""
     seed: Index = 0
-    """For the shuffle and a random start."""
+    """The seed for shuffling the rows and for a random start."""
     average: bool = False
     """Report the running (Polyak) average of the iterates."""
 
@@ -168,12 +167,10 @@ class Iterative(Method):
 
     @property
     def scheduled(self) -> bool:
-        kind = (
-            self.schedule
-            if isinstance(self.schedule, str)
-            else self.schedule and self.schedule.type
-        )
-        return kind not in (None, "constant") or bool(member(self.schedule, "warmup_steps"))
+        """Whether a schedule or a warm-up changes the rate during the run."""
+        if self.schedule is None or isinstance(self.schedule, str):
+            return self.schedule not in (None, "constant")
+        return self.schedule.type != "constant" or bool(self.schedule.warmup_steps)
 
     @model_validator(mode="after")
     def _check_search(self) -> Self:
@@ -190,42 +187,48 @@ class Iterative(Method):
 
 
 class Transformed(Iterative):
-    """A method whose rule sees only a gradient. These fields mean what they do in torch, and act in this order."""
+    """A method whose rule sees only a gradient. These fields act as in torch, in this order."""
 
     usual_decay: ClassVar[float] = 0.0
-    """With a numeric rate."""
+    """The default `weight_decay` with a numeric rate."""
     decouples: ClassVar[bool] = False
     """Whether its weight decay is decoupled by default."""
 
     reduction: Literal["mean", "sum"] | None = None
-    """`sum` multiplies each step's gradient by its number of rows. By default `mean`."""
+    """How a batch's gradients are combined. `sum` is the mean times the number of rows. By default
+    `mean`."""
     gradient_scale: Positive | None = None
-    """Multiplies the gradient. 2 is torch's `MSELoss`."""
+    """A factor on every gradient. 2 gives the gradient of torch's `MSELoss`."""
     clip_norm: Positive | None = None
-    """A longer gradient is shortened to this length, as by `clip_grad_norm_`."""
+    """A longer gradient is shortened to this length, as by torch's `clip_grad_norm_`."""
     weight_decay: NonNegative | None = None
-    """On every parameter, the intercept too. By default none, or 0.01 for `adamw` with a numeric rate."""
+    """The weight decay on every parameter, the intercept too. By default none, or 0.01 for `adamw`
+    with a numeric rate."""
 
     @model_validator(mode="after")
     def _check_unsearched(self) -> Self:
-        for name in LOOP_FIELDS if self.learning_rate in LINE_SEARCHES else ():
+        if self.learning_rate not in LINE_SEARCHES:
+            return self
+        for name in LOOP_FIELDS:
             if vars(self).get(name):
                 raise invalid(
-                    f"A line search follows the cost itself. Leave {name} out, or give a numeric rate",
+                    f"A line search follows the cost itself. "
+                    f"Leave {name} out, or give a numeric rate",
                     name,
                 )
         return self
 
 
 class Ordered(Iterative):
-    learning_rate: ListedRate = "auto"
-    """A number is taken literally, and a list has one for each step. `auto` chooses one that converges."""
+    learning_rate: RateWithoutSearch = "auto"
+    """The learning rate: a number, which is taken literally, or a list with one for each step.
+    `auto` chooses one that converges."""
     shuffle: bool = True
     """Reshuffle the rows every epoch."""
     row_order: RowIndices | None = None
-    """The row indices to consume, batch after batch. It sets the length of the run."""
+    """The indices of the rows to use, batch after batch. They set the length of the run."""
     batches: Batches | None = None
-    """The row indices of each step. It sets the length of the run."""
+    """A list of row indices for each step. They set the length of the run."""
 
     @model_validator(mode="after")
     def _check_order(self) -> Self:
@@ -241,7 +244,8 @@ class Ordered(Iterative):
 
 class Batched(Ordered, Transformed):
     batch_size: Count | None = None
-    """The rows in each step, or all if there are fewer. By default all rows, or about 64 for `minibatch`."""
+    """The number of rows in each step, or all if there are fewer. By default all rows, or about 64
+    for `minibatch`."""
 
 
 class Batch(Transformed):
@@ -250,9 +254,9 @@ class Batch(Transformed):
     title = "Batch descent"
     algorithm = algorithms.DESCENT
     method: Literal["batch"] = "batch"
-    learning_rate: AnyRate = "auto"
-    """A number is taken literally, a list has one for each step, and `auto` chooses one. `exact` and `backtracking`
-    search for one in each step."""
+    learning_rate: Rate = "auto"
+    """The learning rate: a number, which is taken literally, or a list with one for each step.
+    `auto` chooses one, and `exact` and `backtracking` search for one in each step."""
 
 
 class Sgd(Ordered, Transformed):
@@ -275,11 +279,14 @@ class Minibatch(Batched):
 
 class WithMomentum(Batched):
     momentum: Fraction | None = None
-    """The share of the velocity that each step keeps. By default 0.5, or the best with an automatic rate."""
+    """The share of the velocity that each step keeps. By default 0.5 with a numeric rate, and the
+    best value with an automatic one."""
     momentum_convention: Literal["classical", "torch"] | None = None
-    """`torch` keeps the rate outside the velocity. By default it is inside, which differs once the rate changes."""
+    """Where the rate is applied. `classical`, the default, puts it inside the velocity, and `torch`
+    outside. They differ once the rate changes."""
     momentum_by_step: Annotated[list[Fraction], _BY_STEP] | None = None
-    """In the place of `momentum`, one for each step, as `OneCycleLR` sets it. It sets the length of the run."""
+    """A value of `momentum` for each step, as torch's `OneCycleLR` sets it. The list sets the
+    length of the run."""
 
 
 class Momentum(WithMomentum):
@@ -288,7 +295,8 @@ class Momentum(WithMomentum):
     algorithm = algorithms.HEAVY_BALL
     method: Literal["momentum"]
     dampening: Fraction | None = None
-    """The share of each gradient after the first that is kept out of the velocity. Needs torch's convention."""
+    """The share of each gradient after the first that is kept out of the velocity. It needs
+    `momentum_convention` to be `torch`."""
 
     @model_validator(mode="after")
     def _check_dampening(self) -> Self:
@@ -314,7 +322,7 @@ class Adagrad(Batched):
     algorithm = algorithms.ADAGRAD
     method: Literal["adagrad"]
     epsilon: Positive = 1e-10
-    """Keeps the divisor above zero."""
+    """A small number that keeps the divisor of the gradient above zero."""
 
 
 class Rmsprop(Batched):
@@ -326,7 +334,7 @@ class Rmsprop(Batched):
     rho: Fraction = 0.99
     """The share of the mean square that each step keeps. torch calls it `alpha`."""
     epsilon: Positive = 1e-8
-    """Keeps the divisor above zero."""
+    """A small number that keeps the divisor of the gradient above zero."""
 
 
 class Adadelta(Batched):
@@ -336,22 +344,24 @@ class Adadelta(Batched):
     algorithm = algorithms.ADADELTA
     method: Literal["adadelta"]
     rho: Fraction = 0.9
-    """The share of both mean squares that each step keeps."""
+    """The share of the mean squares, of gradients and of steps, that each step keeps."""
     epsilon: Positive = 1e-6
-    """Added under both roots, so it also sets the size of the first steps."""
+    """A small number that is added to both mean squares. It sets the size of the first steps."""
 
 
 class WithMoments(Batched):
     beta1: Fraction = 0.9
     """The share of the mean gradient that each step keeps."""
     beta2: Fraction = 0.999
-    """The same for the measure of the gradient's size."""
+    """The share of the gradient's mean square (for `adamax`, its maximum) that each step keeps."""
     epsilon: Positive = 1e-8
-    """Keeps the divisor above zero."""
+    """A small number that keeps the divisor of the gradient above zero."""
     decoupled_weight_decay: bool | None = None
-    """Shrink the parameters by rate · `weight_decay`, and add nothing to the gradient. By default only for `adamw`."""
+    """Shrink the parameters by rate · `weight_decay`, and add nothing to the gradient. By default
+    only `adamw` does."""
     momentum_by_step: Annotated[list[Fraction], _BY_STEP] | None = None
-    """In the place of `beta1`, one for each step, as `OneCycleLR` sets it. It sets the length of the run."""
+    """A value of `beta1` for each step, as torch's `OneCycleLR` sets it. The list sets the length
+    of the run."""
 
 
 class Adam(WithMoments):
@@ -380,7 +390,7 @@ class Radam(WithMoments):
 
 
 class Lion(Batched):
-    """Moves every parameter by the rate, in the direction of a mean gradient. Its weight decay is decoupled."""
+    """Moves each parameter by the rate, by the sign of a mean gradient. Its decay is decoupled."""
 
     algorithm = algorithms.LION
     decouples = True
@@ -418,14 +428,14 @@ class Amsgrad(WithMoments):
 
 
 class Newton(Iterative):
-    """Steps to the least of the parabola that the gradient and the Hessian describe."""
+    """Steps to the minimum of the quadratic that the gradient and the Hessian describe."""
 
     algorithm = algorithms.NEWTON
     method: Literal["newton"]
 
 
 class ConjugateGradient(Iterative):
-    """Each direction spoils none of the earlier ones, so least squares takes one step for each parameter."""
+    """Searches along conjugate directions, so least squares takes one step for each parameter."""
 
     title = "Conjugate gradient"
     algorithm = algorithms.CONJUGATE_GRADIENT
@@ -439,7 +449,7 @@ class Lbfgs(Iterative):
     algorithm = algorithms.LBFGS
     method: Literal["lbfgs"]
     memory: Annotated[Count, Field(le=100)] = 10
-    """How many steps it remembers."""
+    """The number of recent steps that the Hessian is inferred from."""
 
 
 class CoordinateDescent(Iterative):
@@ -456,12 +466,13 @@ class Fista(Iterative):
     title = "FISTA"
     algorithm = algorithms.FISTA
     method: Literal["fista"]
-    learning_rate: ListedRate = "auto"
-    """A number is taken literally, and a list has one for each step. `auto` is one over the greatest curvature."""
+    learning_rate: RateWithoutSearch = "auto"
+    """The learning rate: a number, which is taken literally, or a list with one for each step.
+    `auto` is one over the Hessian's greatest eigenvalue."""
 
 
 class Saga(Ordered):
-    """SGD that remembers each row's last gradient, and so has no noise floor at a constant rate."""
+    """SGD that remembers each row's last gradient, and so converges at a constant rate."""
 
     title = "SAGA"
     algorithm = algorithms.SAGA
@@ -491,4 +502,5 @@ else:
     ]
 
 ResolvedOptimizer = TypeAliasType("ResolvedOptimizer", Optimizer)
-"""In a reply, with no choice left open. The same models hold it, and the OpenAPI document narrows their schemas."""
+"""An optimizer in a reply, with no choice left open. It is held by the same classes as in a
+request, and the OpenAPI document narrows their schemas."""

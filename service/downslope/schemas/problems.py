@@ -17,6 +17,10 @@ class FieldError(Reply):
     detail: str
     """What is wrong there, and what to do about it."""
 
+    @classmethod
+    def of(cls, fault: Fault, length: int) -> Self:
+        return cls(pointer=_cut(fault.pointer, length), detail=_cut(fault.detail, length))
+
 
 class Problem(Reply):
     """An error, as RFC 9457 has it."""
@@ -24,26 +28,32 @@ class Problem(Reply):
     type: str
     """Always `about:blank`."""
     title: str
-    """The name of the status."""
+    """The name of the HTTP status."""
     status: int
     """The HTTP status."""
     code: str
-    """What kind of error this is. It stays the same between releases, while the wording may change."""
+    """The kind of error. It stays the same between releases, while the wording may change."""
     detail: str
-    """The place, the cause and the remedy."""
+    """Where the error is, what caused it, and what to do about it."""
     reason: str | None = None
-    """With `fix` or `choices`: `detail` without its remedy, for a front end that words its own."""
+    """The text of `detail` without its remedy, for a front end that words its own. It comes with
+    `fix` or `choices`."""
     fix: Fix | None = None
-    """The change that settles it. Lay it over the body key by key, where null removes a key; but `upload` holds query
-    parameters to upload the file again with, and `endpoint` a path to post to instead."""
+    """The change to the request that settles the error. Lay it over the body key by key, where null
+    removes a key. Two keys are not part of the body: `upload` holds query parameters to upload the
+    file again with, and `endpoint` a path to post to instead."""
     choices: list[Choice] | None = None
-    """In the place of `fix`, where only you can know which of several changes is right."""
+    """Several possible fixes, in the place of `fix`, where only you can know which is right."""
     errors: list[FieldError] | None = None
-    """For a 422: up to five wrong places."""
+    """Up to five wrong places in the request. Only a 422 has them."""
 
     @classmethod
     def of(cls, error: DownslopeError) -> Self:
-        """Users' text is cut until the whole is under 8 KB. A fix cannot be cut, so a long one is left out."""
+        """Return an error's reply, with its texts cut until the whole is under 8 KB.
+
+        A fix cannot be cut, so a long one is left out. A character can take six bytes, and the last
+        of the lengths fits even then.
+        """
         for length, with_fix in ((1500, True), (500, True), (500, False), (100, False)):
             problem = cls(
                 type="about:blank",
@@ -52,27 +62,22 @@ class Problem(Reply):
                 code=error.code,
                 detail=_cut(error.detail, length),
             )
+            if with_fix and (error.fix or error.choices):
+                problem.reason = _cut(error.reason, length)
             if with_fix and error.fix:
-                problem.reason, problem.fix = _cut(error.reason, length), error.fix
+                problem.fix = error.fix
             if with_fix and error.choices:
-                problem.reason, problem.choices = _cut(error.reason, length), list(error.choices)
+                problem.choices = list(error.choices)
             if error.status == HTTPStatus.UNPROCESSABLE_ENTITY:
-                problem.errors = [
-                    FieldError(
-                        pointer=_cut(fault.pointer, length), detail=_cut(fault.detail, length)
-                    )
-                    for fault in error.faults[:MAX_FAULTS] or [Fault("", error.detail)]
-                ]
-            if (
-                len(encode(problem)) <= MAX_BYTES
-            ):  # A character can take six bytes, so the last length always fits.
+                faults = error.faults[:MAX_FAULTS] or [Fault("", error.detail)]
+                problem.errors = [FieldError.of(fault, length) for fault in faults]
+            if len(encode(problem)) <= MAX_BYTES:
                 break
         return problem
 
 
 def _cut(text: str, length: int) -> str:
-    return (
-        (text if len(text) <= length else text[: length - 1] + "…")
-        .encode(errors="replace")
-        .decode()
-    )
+    """Return at most `length` characters, without the lone surrogates that UTF-8 cannot hold."""
+    if len(text) > length:
+        text = text[: length - 1] + "…"
+    return text.encode(errors="replace").decode()

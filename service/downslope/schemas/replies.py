@@ -1,23 +1,27 @@
-"""What the endpoints that fit answer. Parameters are intercept first, and everything is in the data's own units."""
+"""What the endpoints that fit answer.
+
+Parameters come with the intercept first, and everything is in the data's own units.
+"""
 
 from typing import Any, Literal
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from downslope.glm.optimum import FoundBy
 from downslope.glm.scaling import Scaling
 from downslope.optimize.engines import EngineName
 from downslope.optimize.monitor import StopReason
 from downslope.optimize.theory import LimitKind
-from downslope.schemas.base import (
+from downslope.schemas.arrays import (
     Integers,
     Matrix,
     OptionalMatrix,
     OptionalVector,
     Ragged,
-    Reply,
     Vector,
 )
+from downslope.schemas.base import Reply
 from downslope.schemas.datasets import Model
 from downslope.schemas.inference import Inference, Residuals, Unscored
 from downslope.schemas.optimizers import ResolvedOptimizer
@@ -53,94 +57,105 @@ class Notice(Reply):
         "rows_not_predicted",
         "rows_sorted",
     ]
-    """What kind of warning this is. It stays the same between releases, while the wording may change."""
+    """The kind of warning. It stays the same between releases, while the wording may change."""
     message: str
     """The cause and the setting to change."""
     reason: str | None = None
-    """With `fix`: `message` without its remedy, for a front end that words its own."""
+    """The text of `message` without its remedy, for a front end that words its own. It comes with a
+    fix."""
     cause: Cause | None = None
     """Why a run did not converge."""
     fix: dict[str, Any] | None = None
-    """Lay these fields over the reply's `optimizer` to get a run that converges. Absent if none can."""
+    """Lay these fields over the reply's `optimizer` to get a run that converges. Absent if no run
+    can."""
     model_fix: dict[str, Any] | None = None
-    """In the place of `fix`, where no optimizer would help: lay these fields over `model`."""
+    """Lay these fields over `model`. They come in the place of `fix` where no optimizer would
+    help."""
 
 
 class History(Reply):
     """Parallel lists, one entry for each kept state. Step 0 is the starting point."""
 
     step: Integers
-    """How many updates had been made."""
+    """The number of updates made so far."""
     epoch: Vector
-    """The same in turns through all the rows."""
+    """The number of times that the run has gone through all the rows so far."""
     passes: Vector | None = None
-    """The work so far, for the methods that take more than one pass over the data in an epoch."""
+    """The work so far in passes over the data, for methods that take more than one in an epoch."""
     cost: Vector
-    """Over the whole data set."""
+    """The cost over the whole data set."""
     parameters: Matrix
-    """One list for each state, in the order of `parameter_names`."""
+    """The parameters of each state, in the order of `parameter_names`."""
     gradient: Matrix | None = None
-    """Of the batch that the next update uses."""
+    """The gradient on the batch that the next update uses."""
     learning_rate: Vector | None = None
-    """Of the next update."""
+    """The learning rate of the next update."""
     cost_gap: Vector | None = None
-    """The cost less the closed form's."""
+    """The cost less the optimum's."""
     distance: Vector | None = None
-    """To the nearest optimum."""
+    """The distance from the parameters to the nearest optimum."""
     rows: Ragged | None = None
     """The batch that the next update uses, as indices into the rows used."""
     batch_cost: Vector | None = None
-    """Of the batch that the next update uses."""
+    """The cost on the batch that the next update uses."""
     running_cost: Vector | None = None
     """The mean of `batch_cost` over all steps so far."""
     state: dict[str, Matrix] | None = None
-    """What the rule remembers, such as Adam's `m` and `v`, in the coordinates that the run moves in."""
+    """What the update rule remembers, such as Adam's `m` and `v`, in the coordinates that the run
+    moves in."""
     validation_cost: Vector | None = None
     """The mean loss on the rows held out. A logistic or Poisson one stops at 1e100."""
 
 
 class ClosedForm(Reply):
     parameters: OptionalVector | None
-    """If not unique, the optimum of least norm in standardised coordinates. If some rows are
-    predicted perfectly, the optimum of the others, with null for each parameter that has no finite
-    one. Null as a whole if no rows are left."""
+    """The optimum. If there are many, it is the one of least norm in standardised coordinates. If
+    some rows are predicted perfectly, it is the optimum of the others, with null for each parameter
+    that has no finite value. It is null as a whole if no rows are left."""
     rows_set_aside: int | None = None
-    """How many rows are predicted perfectly, if some are. The errors and tests leave them out."""
+    """The number of rows that are predicted perfectly, if any. Errors and tests leave them out."""
     cost: float
-    """The least that any parameters can reach or approach."""
+    """The least cost that any parameters can reach or approach."""
     found_by: FoundBy | None = None
-    """How the optimum was found, apart from any run. Results stored by the first release lack it."""
+    """How the optimum was found, apart from any run. Results stored by release 0.1 lack it."""
     certified_gap: float | None = None
-    """A proven bound on the relative cost gap of `parameters`. Null if there is no optimum, or no proof."""
+    """A proven bound on the relative cost gap of `parameters`. Null if there is no optimum, or no
+    proof."""
     rank: int
     """How many independent combinations of the parameters the data determine."""
     unique: bool
     """Whether there is exactly one optimum."""
     r_squared: float | None
-    """The share of a constant prediction's loss that the fit removes. Null if the target does not vary."""
+    """R²: the share of a constant prediction's loss that the optimum removes. Null if the target
+    does not vary."""
     residual_sd: float | None
-    """The estimated standard deviation of the noise. Null with no degrees of freedom, or without least squares."""
+    """The estimated standard deviation of the noise. Null unless the fit is least squares with
+    degrees of freedom left."""
     standard_errors: OptionalVector
-    """Null with a penalty, for `huber`, with no degrees of freedom, and where the data leave a parameter free."""
+    """The standard error of each parameter. Null with a penalty, for `huber`, with no degrees of
+    freedom, and where the data leave a parameter free."""
     t_values: OptionalVector | None = None
     """Each parameter over its standard error. Results stored by earlier releases lack it."""
     p_values: OptionalVector
-    """Two-sided, that each is zero. Null with no error. The test is z for `HC0` to `HC3`, for
-    `hac`, and for classical errors of `logistic` and `poisson`. Otherwise it is t."""
+    """The two-sided p-value of the test that each parameter is zero, or null without a standard
+    error. The test is z for `HC0` to `HC3`, for `hac`, and for classical errors of `logistic` and
+    `poisson`. Otherwise it is t."""
     confidence_intervals: OptionalMatrix
-    """At `inference.level`, as [low, high]."""
+    """The confidence interval of each parameter at `inference.level`, as [low, high]."""
     degrees_of_freedom: int | None = None
-    """The rows less the rank. This and the next five are null where there are no standard errors."""
+    """The number of rows less the rank. Null without standard errors."""
     adjusted_r_squared: float | None = None
-    """For least squares: R², less what so many parameters would explain by chance."""
+    """R², less what so many parameters would explain by chance. Only least squares with standard
+    errors has it."""
     f_statistic: float | None = None
-    """For least squares: tests that all parameters but the constant are zero, with the covariance asked for."""
+    """The F statistic of the test that all parameters but the constant are zero, with the
+    covariance asked for. Only least squares with standard errors has it."""
     f_p_value: float | None = None
-    """Of `f_statistic`."""
+    """The p-value of `f_statistic`."""
     aic: float | None = None
-    """Akaike's criterion: -2 log-likelihood + 2 rank."""
+    """Akaike's criterion: -2 log-likelihood + 2 rank. Null without standard errors."""
     bic: float | None = None
-    """Schwarz's criterion: -2 log-likelihood + log(rows) rank."""
+    """Schwarz's criterion: -2 log-likelihood + log(rows) rank. Null without standard errors."""
     dispersion: float | None = None
     """Pearson's χ² over the degrees of freedom. It is near 1 for counts that are Poisson, and for
     least squares it is the variance of a row of weight 1. Absent without standard errors."""
@@ -160,7 +175,8 @@ class Comparison(Reply):
     parameter_error: OptionalVector
     """The run's parameters less the optimum's. Null for each that has no finite optimum."""
     parameter_error_in_standard_errors: OptionalVector
-    """Each error over its standard error. Null where there is none, or the fit is exact."""
+    """Each of `parameter_error` over that parameter's standard error. Null where there is none, or
+    the fit is exact."""
     parameter_distance: float | None
     """The Euclidean length of `parameter_error`."""
     cost_gap: float
@@ -177,7 +193,8 @@ class Metrics(Reply):
     mae: float
     """The mean absolute error."""
     r_squared: float | None
-    """The share of a constant prediction's loss that the run removes. Null if the target does not vary."""
+    """R²: the share of a constant prediction's loss that the run removes. Null if the target does
+    not vary."""
     deviance: float | None = None
     """For `logistic` and `poisson`: the mean deviance, which is twice the mean loss."""
     log_loss: float | None = None
@@ -187,50 +204,56 @@ class Metrics(Reply):
 
 
 class Diagnostics(Reply):
-    """For one method, batch size and scaling. A rate means something only together with its scaling."""
+    """Limits and best settings for one method, batch size and scaling."""
 
     scaling: Scaling
-    """The coordinates that these figures hold in."""
+    """The coordinates that these figures hold in. A rate means nothing apart from its scaling."""
     condition_number: float | None
-    """Of the Hessian at the optimum, without the directions in which the cost is flat."""
+    """The condition number of the Hessian at the optimum, without the directions in which the cost
+    is flat."""
     batch_size: int | None
-    """The rows in each step. Null for the closed form."""
+    """The number of rows in each step. Null for `normal_equation`."""
     max_stable_learning_rate: float | None
-    """At this run's momentum. Adaptive methods have none."""
+    """The greatest learning rate that is stable at this run's momentum. Adaptive methods have
+    none."""
     limit_kind: LimitKind | None
-    """Above an `exact` limit the run diverges. A `safe_bound` holds everywhere, and higher rates may work. A limit
-    that is `near_optimum` holds only there."""
+    """How to read `max_stable_learning_rate`. Above an `exact` limit the run diverges. A
+    `safe_bound` holds everywhere, and higher rates may work. A limit that is `near_optimum` holds
+    only there."""
     best_learning_rate: float | None
-    """Goes with `best_momentum`. With partial batches or an adaptive method, the rate to start a decay from."""
+    """The rate that converges fastest, together with `best_momentum`. With partial batches or an
+    adaptive method, it is the rate to start a decay from."""
     best_momentum: float | None
-    """Goes with `best_learning_rate`. Null for a method without momentum."""
+    """The momentum that goes with `best_learning_rate`. Null for a method without momentum."""
     predicted_steps: int | None
-    """To reach `stop.relative_cost_gap`, or else to converge. Known for stable full-batch runs of `batch`, `momentum`
-    and `nesterov` at a constant rate."""
+    """The steps that theory predicts to reach `stop.relative_cost_gap`, or else to converge. It is
+    known for stable full-batch runs of `batch`, `momentum` and `nesterov` at a constant rate."""
     engine: EngineName | None = None
-    """What took the steps: `compiled` needs the `fast` extra, and the others are numpy. Null if nothing was run."""
+    """What took the steps. `compiled` needs the `fast` extra, and the others use numpy. Null if
+    nothing was run."""
 
 
 class LeftOut(Reply):
     name: str
-    """The column."""
+    """The name of the column."""
     reason: str
-    """Why it is not a feature. Name it in `features` to use it all the same."""
+    """Why the column is not a feature. Name it in `features` to use it all the same."""
 
 
 class DataReport(Reply):
     target: str
     """The name of what is predicted."""
     rows_used: int
-    """The rows that were fitted."""
+    """The number of rows that were fitted."""
     rows_dropped: int
-    """The rows left out because they lack a value."""
+    """The number of rows that were left out for a missing value."""
     rows_held_out: int
-    """The rows that `validation_fraction` kept out of the fit."""
+    """The number of rows that `validation_fraction` kept out of the fit."""
     columns_left_out: list[LeftOut]
     """The columns that were not taken as default features."""
     baseline_levels: dict[str, str] = Field(default={})
-    """For each category, the level that has no parameter, and that its other levels are measured from."""
+    """The baseline of each category: the level that has no parameter, and that the others are
+    measured from."""
     classes: list[str] | None = None
     """Under the logistic loss: the negative class, and then the positive one, whose probability is
     predicted."""
@@ -238,12 +261,14 @@ class DataReport(Reply):
 
 class _Predicted(Reply):
     closed_form: OptionalVector | None
-    """For each new row, from the closed form. Null if there is no optimum, and for a row like those
-    that the fit predicts perfectly."""
+    """The optimum's prediction for each new row. Null if there is no optimum, and for a row like
+    those that the fit predicts perfectly."""
     confidence_intervals: OptionalMatrix | None = None
-    """For the mean of such rows, as [low, high]. Null where there are no standard errors."""
+    """The interval for the mean target at each new row, as [low, high]. Null without standard
+    errors."""
     prediction_intervals: OptionalMatrix | None = None
-    """For least squares: where one new row, of mean weight, will lie."""
+    """The interval for the target of each new row itself, at the mean weight, as [low, high]. Only
+    least squares has it."""
     units: str | None = None
     """What is predicted, such as `log(wage)`. A transformed target is not transformed back."""
     unscored: list[Unscored] = Field(default=[])
@@ -252,23 +277,23 @@ class _Predicted(Reply):
 
 class Predictions(_Predicted):
     optimizer: OptionalVector
-    """For each new row, from the parameters that the run ended at."""
+    """The prediction for each new row from the parameters that the run ended at."""
 
 
 class RunPredictions(Reply):
     label: str
     """The run's label in the comparison."""
     optimizer: OptionalVector
-    """With the parameters that the run ended on, for each new row."""
+    """The prediction for each new row from the parameters that the run ended at."""
 
 
 class ModelPredictions(_Predicted):
     optimizer: OptionalVector | None = None
-    """For a fit."""
+    """The prediction for each new row from where the run ended. A comparison has `runs` instead."""
     runs: list[RunPredictions] | None = None
-    """For a comparison, in the order of its request."""
+    """The predictions of each run of a comparison, in the order of its request."""
     warnings: list[Notice] = Field(default=[])
-    """About the new rows, if there are any."""
+    """Warnings about the new rows, if there are any."""
 
 
 class Run(Reply):
@@ -277,15 +302,16 @@ class Run(Reply):
     parameter_names: list[str]
     """The order of every list of parameters, intercept first."""
     parameters: Vector
-    """Where the run ended."""
+    """The parameters that the run ended at."""
     cost: float
-    """At `parameters`, over all the rows used."""
+    """The cost at `parameters`, over all the rows used."""
     steps: int
-    """How many updates were made."""
+    """The number of updates made."""
     epochs: float
-    """The same in turns through all the rows."""
+    """The number of times that the run went through all the rows."""
     passes: float | None = None
-    """The work done, in passes over the data, with line searches and Hessians. The first release did not store it."""
+    """The work done in passes over the data, counting line searches and Hessians. Results stored by
+    release 0.1 lack it."""
     converged: bool
     """Whether the relative cost gap is at most 1e-6, whatever stopped the run."""
     stop_reason: StopReason
@@ -299,71 +325,77 @@ class Run(Reply):
     diagnostics: Diagnostics
     """The stable and the best settings for this method on these data."""
     optimizer: ResolvedOptimizer
-    """With every automatic choice filled in. Posting it back repeats the run."""
+    """The optimizer with every automatic choice filled in. Posting it back repeats the run."""
     predictions: Predictions | None = None
-    """For the rows in `predict`."""
+    """The predictions for the rows in `predict`."""
     history: History
     """The states along the way."""
 
 
 class Baseline(Reply):
+    # `model` and `inference` can be absent but never null, so they can be posted back as they are.
     parameter_names: list[str]
     """The order of every list of parameters, intercept first."""
-    model: Model | None = None
-    """With every choice filled in, such as `huber_delta`. Results stored by the first release lack it."""
+    model: Model | SkipJsonSchema[None] = None
+    """The model with every choice filled in, such as `huber_delta`. Results stored by release 0.1
+    lack it."""
     closed_form: ClosedForm
     """The exact optimum and its statistics."""
     data: DataReport
     """Which rows and columns were used."""
     warnings: list[Notice]
-    """About the data."""
-    inference: Inference | None = None
-    """With the covariance that was used. Results stored by earlier releases may lack it."""
+    """Warnings about the data."""
+    inference: Inference | SkipJsonSchema[None] = None
+    """How the standard errors were found, with `auto` replaced by its choice. Results stored by
+    earlier releases may lack it."""
     residuals: Residuals | None = None
-    """If they were asked for. Null if there is no optimum."""
+    """Each row's residual and influence, if they were asked for. Null if there is no optimum."""
 
 
 class FitResponse(Baseline, Run):
     warnings: list[Notice]
-    """About the data, and then about the run."""
+    """Warnings about the data, and then about the run."""
 
 
 class Placing(Reply):
     run: int
-    """An index into `runs`."""
+    """The run, as an index into `runs`."""
     label: str
-    """That run's label."""
+    """The run's label."""
     converged: bool
-    """Whether that run ended with a relative cost gap of at most 1e-6."""
+    """Whether the run ended with a relative cost gap of at most 1e-6."""
     steps_to_converge: int | None
-    """The updates that it needed to converge. Null if it did not."""
+    """The number of updates that the run needed to converge. Null if it did not."""
     epochs_to_converge: float | None
-    """The same in turns through all the rows."""
+    """The number of epochs that the run needed to converge. Null if it did not."""
     passes_to_converge: float | None = None
-    """The work that it needed, in passes over the data, with line searches and Hessians."""
+    """The passes over the data that the run needed to converge, counting line searches and
+    Hessians."""
     relative_cost_gap: float
-    """At its end."""
+    """The relative cost gap at the end of the run."""
 
 
 class CompareResponse(Baseline):
     ranking: list[Placing]
-    """Best first: the runs that converged by the work they needed, then the others by how close they came."""
+    """The runs, best first: those that converged by the work that they needed, and then the others
+    by how close they came."""
     runs: list[Run]
-    """In the order of the request."""
+    """The result of each run, in the order of the request."""
 
 
 class ScalingAnalysis(Reply):
     eigenvalues: Vector
-    """Of the Hessian, greatest first."""
+    """The eigenvalues of the Hessian, greatest first."""
     condition_number: float | None
-    """Of the Hessian at the optimum, without the directions in which the cost is flat."""
+    """The condition number of the Hessian at the optimum, without the directions in which the cost
+    is flat."""
     methods: dict[str, Diagnostics]
-    """Each at its default batch size and its best settings."""
+    """The limits and best settings of each method, at its default batch size."""
 
 
 class AnalyzeResponse(Reply):
     parameter_names: list[str]
-    """The model's parameters, intercept first."""
+    """The names of the model's parameters, intercept first."""
     rank: int
     """How many independent combinations of the parameters the data determine."""
     unique: bool
@@ -371,21 +403,22 @@ class AnalyzeResponse(Reply):
     data: DataReport
     """Which rows and columns were used."""
     warnings: list[Notice]
-    """About the data."""
+    """Warnings about the data."""
     scalings: dict[Scaling, ScalingAnalysis]
-    """Without any in which a run would leave the range of a float."""
+    """The analysis under each scaling, except any in which a run would leave the range of a
+    float."""
     recommended: dict[str, ResolvedOptimizer]
     """For each method, the optimizer that its defaults come to."""
 
 
 class SyntheticResponse(Reply):
     x: Matrix
-    """One list for each row."""
+    """The features, as one list for each row."""
     y: Vector
-    """One number for each row, with the noise."""
+    """The target of each row, with its noise."""
     feature_names: list[str]
-    """One for each column of `x`."""
+    """The name of each column of `x`."""
     intercept: float
-    """The true one, which `y` was made with."""
+    """The true intercept, which `y` was made with."""
     coefficients: Vector
-    """The true ones, one for each feature."""
+    """The true coefficient of each feature, which `y` was made with."""

@@ -1,13 +1,23 @@
 """The bodies of the endpoints that fit."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, RootModel, model_validator
 
 from downslope.schemas.base import Count, Index, Request, chosen_by, invalid, member, tag
-from downslope.schemas.datasets import Dataset, Model, NewRows, TableFields
+from downslope.schemas.datasets import DATASET_FORMS, Dataset, Model, NewRows, TableFields
 from downslope.schemas.inference import Inference
-from downslope.schemas.optimizers import Batch, Newton, Optimizer
+from downslope.schemas.optimizers import METHODS, Batch, Newton, Optimizer
+
+PARTS: dict[str, Iterable[type[Request]]] = {
+    "dataset": DATASET_FORMS,
+    "model": [Model],
+    "inference": [Inference],
+    "optimizer": METHODS.values(),
+    "optimizers": METHODS.values(),
+}
+"""The main parts of a request, and the schemas that each can have."""
 
 Extra = Literal[
     "gradient",
@@ -23,11 +33,12 @@ Extra = Literal[
 
 class HistoryOptions(Request):
     max_points: Annotated[Count, Field(ge=2)] = 1000
-    """A longer run is thinned to this many states, dense at the start and with the first and the last."""
+    """The most states to keep. A longer run is thinned: densely kept at the start, and always with
+    its first and last state."""
     every: Count | None = None
-    """Keep each k-th state and the last instead."""
+    """Keep every k-th state and the last, in the place of thinning to `max_points`."""
     include: list[Extra] = Field(default=[], fail_fast=True)
-    """Further lists to add to the history."""
+    """The optional lists to add to the history."""
 
     @model_validator(mode="after")
     def _check_one(self) -> Self:
@@ -40,9 +51,10 @@ class Subject(Request):
     """A data set and the model to fit to it."""
 
     dataset: Dataset
-    """Arrays, generated data, records, or the id of an uploaded table."""
+    """The data: arrays, generated data, a quadratic cost, records, or the id of an uploaded
+    table."""
     model: Model = Model()
-    """The intercept, powers and penalty. By default a plain linear fit with an intercept."""
+    """The loss, intercept, powers and penalties. By default least squares with an intercept."""
 
     @model_validator(mode="after")
     def _check_target(self) -> Self:
@@ -59,7 +71,7 @@ class SplitSubject(Subject):
     validation_fraction: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """Hold this share of the rows out of the fit, and report their cost in the history."""
     validation_seed: Index = 0
-    """Chooses the rows that are held out."""
+    """The seed that chooses the rows to hold out."""
 
 
 class RunOptions(SplitSubject):
@@ -93,7 +105,7 @@ class FitRequest(RunOptions):
 
     @property
     def configs(self) -> dict[str, Optimizer]:
-        """Each optimizer by its JSON pointer."""
+        """Each optimizer of the request, by its JSON pointer."""
         return {"/optimizer": self._with_method(self.optimizer)}
 
 
@@ -107,8 +119,14 @@ class CompareRequest(RunOptions):
         return {f"/optimizers/{index}": config for index, config in enumerate(configs)}
 
 
+def _fit_or_compare(value: object) -> str:
+    if member(value, "optimizers") is None:
+        return "fit"
+    return "compare"
+
+
 class FitOrCompareRequest(RootModel[FitRequest | CompareRequest]):
     root: Annotated[
         Annotated[FitRequest, tag("fit")] | Annotated[CompareRequest, tag("compare")],
-        chosen_by(lambda value: "fit" if member(value, "optimizers") is None else "compare"),
+        chosen_by(_fit_or_compare),
     ]

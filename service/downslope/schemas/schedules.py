@@ -10,55 +10,58 @@ Factor = Annotated[float, Field(gt=0, le=1)]
 ScheduleName = Literal["constant", "step", "exponential", "inverse_time", "cosine"]
 
 
-class Warmed(Request):
+class Schedule(Request):
     warmup_steps: Index | None = None
-    """With w of them, step k < w has the rate · (k + 1) / w. The schedule then starts from its own step 0."""
+    """The number of steps w over which the rate first rises: step k < w has rate · (k + 1) / w. The
+    schedule then starts from its own step 0."""
 
 
-class ConstantSchedule(Warmed):
+class ConstantSchedule(Schedule):
     """The same rate at every step."""
 
     type: Literal["constant"]
 
 
-class StepSchedule(Warmed):
-    """rate · factor ^ ⌊k / every⌋"""
+class StepSchedule(Schedule):
+    """Step k has rate · factor ^ ⌊k / every⌋."""
 
     type: Literal["step"]
     every: Count | None = None
-    """The steps between two cuts. By default a tenth of the run."""
+    """The number of steps between two cuts of the rate. By default a tenth of the run."""
     factor: Factor = 0.5
-    """Multiplies the rate at each cut."""
+    """The factor on the rate at each cut."""
 
 
-class ExponentialSchedule(Warmed):
-    """rate · factor ^ k"""
+class ExponentialSchedule(Schedule):
+    """Step k has rate · factor ^ k."""
 
     type: Literal["exponential"]
     factor: Factor | None = None
-    """Multiplies the rate at each step. By default such that the run ends at a hundredth of the rate."""
+    """The factor on the rate at each step. By default the run ends at a hundredth of the rate."""
 
 
-class InverseTimeSchedule(Warmed):
-    """rate / (1 + decay · k)"""
+class InverseTimeSchedule(Schedule):
+    """Step k has rate / (1 + decay · k)."""
 
     type: Literal["inverse_time"]
     decay: NonNegative | None = None
-    """How quickly the rate falls. By default such that the run ends at a hundredth of the rate."""
+    """How quickly the rate falls. By default the run ends at a hundredth of the rate."""
 
 
-class CosineSchedule(Warmed):
+class CosineSchedule(Schedule):
     """Half a cosine wave from the rate down to `final` times the rate."""
 
     type: Literal["cosine"]
     steps: Count | None = None
-    """The length of the half wave. By default the whole run."""
+    """The number of steps in the half wave. By default the whole run."""
     final: Annotated[float, Field(ge=0, le=1)] = 0.0
     """The share of the rate that is left at the end."""
 
 
 def _kind(value: Any) -> object:
-    return "name" if isinstance(value, str) else member(value, "type")
+    if isinstance(value, str):
+        return "name"
+    return member(value, "type")
 
 
 ScheduleConfig = Annotated[
@@ -70,6 +73,7 @@ ScheduleConfig = Annotated[
     | Annotated[CosineSchedule, tag("cosine")],
     chosen_by(
         _kind,
-        "Give constant, step, exponential, inverse_time or cosine, alone or as the type of an object",
+        "Give constant, step, exponential, inverse_time or cosine, "
+        "alone or as the type of an object",
     ),
 ]

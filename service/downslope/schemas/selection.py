@@ -12,13 +12,14 @@ from downslope.schemas.requests import Subject
 
 class Candidate(Request):
     formula: Formula | None = None
-    """In the place of the data set's own `formula`, or its `target` and `features`."""
+    """This candidate's formula. It replaces the data set's `formula`, or its `target` and
+    `features`."""
     features: Names | None = None
-    """In the place of the data set's own."""
+    """This candidate's columns to predict from. They replace the data set's `features`."""
     model: Model = Model()
     """The fields given here are laid over the request's `model`."""
     label: Name | None = None
-    """By default made from the other fields."""
+    """A name for this candidate. By default it is made from the other fields."""
 
     @model_validator(mode="after")
     def _check_one(self) -> Self:
@@ -31,31 +32,24 @@ class SelectRequest(Subject):
     candidates: Annotated[list[Candidate], Field(min_length=1, fail_fast=True)]
     """The models to compare. All are judged on the rows that every one of them can use."""
     folds: Annotated[Count, Field(ge=2)] = 10
-    """As many as there are rows is leave-one-out."""
+    """The number of parts to split the rows into. One for each row is leave-one-out."""
     shuffle: bool = True
-    """Otherwise each fold is a stretch of neighbouring rows."""
+    """Deal the rows to the folds at random. Otherwise a fold is a stretch of neighbouring rows."""
     seed: Index = 0
-    """Deals the rows to the folds."""
+    """The seed for dealing the rows to the folds."""
 
     @model_validator(mode="after")
     def _check_target(self) -> Self:
         dataset = self.dataset
-        for at, candidate in enumerate(self.candidates):
-            if not isinstance(dataset, TableFields):
-                if candidate.formula is not None or candidate.features is not None:
-                    raise invalid(
-                        "formula and features name columns. Give records or a table",
-                        "candidates",
-                        at,
-                    )
-            elif (
-                candidate.formula is None
-                and dataset.target is None
-                and (candidate.features or not dataset.formula)
-            ):
-                raise invalid(
-                    "Give this candidate a formula, or give the data set a target", "candidates", at
-                )
+        for index, candidate in enumerate(self.candidates):
+            if isinstance(dataset, TableFields):
+                inherits_formula = dataset.formula and not candidate.features
+                if candidate.formula is None and dataset.target is None and not inherits_formula:
+                    advice = "Give this candidate a formula, or give the data set a target"
+                    raise invalid(advice, "candidates", index)
+            elif candidate.formula is not None or candidate.features is not None:
+                advice = "formula and features name columns. Give records or a table"
+                raise invalid(advice, "candidates", index)
         return self
 
 
@@ -63,27 +57,28 @@ class Score(Reply):
     label: str
     """The candidate's `label`, or one made from its fields."""
     parameters: int
-    """How many the model has."""
+    """The number of parameters in the model."""
     cv_rmse: float | None
-    """The root of the weighted mean, over all rows, of the squared error when the row's fold is left out of the fit."""
+    """The cross-validated root mean squared error. Each row is predicted by a fit without its fold,
+    and counts by its weight."""
     cv_standard_error: float | None
-    """Of `cv_rmse`, from its spread between the folds."""
+    """The standard error of `cv_rmse`, from its spread between the folds."""
     reason: str | None = None
     """Why `cv_rmse` is null."""
 
 
 class SelectResponse(Reply):
     candidates: list[Score]
-    """In the order of the request."""
+    """The score of each candidate, in the order of the request."""
     best: int | None
-    """The index of the least `cv_rmse`. Null if no candidate has one."""
+    """The index of the candidate with the least `cv_rmse`. Null if no candidate has one."""
     target: str
     """What is predicted, and so the units of `cv_rmse`."""
     classes: list[str] | None = None
-    """Under the logistic loss: the negative class, and the one whose probability is predicted."""
+    """The negative class and then the positive one, under the logistic loss."""
     rows_used: int
-    """The rows that every candidate can use."""
+    """The number of rows that every candidate can use."""
     folds: int
-    """How many parts they were split into."""
+    """The number of parts that the rows were split into."""
     warnings: list[Notice]
-    """About the data."""
+    """Warnings about the data."""

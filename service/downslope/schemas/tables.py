@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeInt
 
-from downslope.schemas.base import Reply
+from downslope.schemas.base import Reply, matching
 
 NAME_LENGTH = 255
 
@@ -26,49 +26,75 @@ _SIGN_NAMES = {
     " ": "whitespace",
     ".": "point",
 }
-_BY_SIGN = BeforeValidator(
-    lambda value: _SIGN_NAMES.get(value, value) if isinstance(value, str) else value
-)
+
+
+def _name_of_sign(value: object) -> object:
+    """Accept a sign itself, such as ";", for its name."""
+    if isinstance(value, str):
+        return _SIGN_NAMES.get(value, value)
+    return value
+
+
+_BY_SIGN = BeforeValidator(_name_of_sign)
 _STAMPS = r"yyyyww|yyyy\.mm|yyyymm(dd(hh(mm(ss)?)?)?)?"
 _FORMS = rf"number|serial|{_STAMPS}|hours_minutes|minutes_seconds|(years_from|days_of)_[12]\d{{3}}"
+
+
+_ColumnForm = Annotated[
+    str,
+    matching(
+        rf"^.+:({_FORMS})$",
+        "Give a column, a colon and a form, such as shipped:serial. The forms are number, serial, "
+        "yyyyww, yyyy.mm, yyyymm to yyyymmddhhmmss, hours_minutes, minutes_seconds, and "
+        "years_from_1930 or days_of_2024 with any year",
+    ),
+]
 
 
 def _lines(value: int | str) -> int | str:
     if not re.fullmatch(r"[1-9][0-9]{0,14}(-[0-9]{0,15})?", str(value)):
         raise ValueError("Give a line from 1 on, such as 7, or a range, such as 7-9 or 7-")
-    return value if "-" in str(value) else int(value)
+    if "-" in str(value):
+        return value
+    return int(value)
 
 
 _Lines = list[Annotated[int | str, AfterValidator(_lines)]]
 
 
+# This is no strict `Request`, since query parameters are all text.
 class ReadOptions(BaseModel):
-    """Each is worked out from the file when it is left out. Not strict, since query parameters are all text."""
+    """How to read a file. An option that is left out is worked out from the file."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
     separator: Annotated[SeparatorName | None, _BY_SIGN] = None
-    """`whitespace` splits at any run of spaces or tabs, and `aligned` at a tab or at two or more spaces."""
+    """What divides the cells of a line. `whitespace` is any run of spaces or tabs, and `aligned` is
+    a tab or at least two spaces."""
     decimal: Annotated[DecimalName | None, _BY_SIGN] = None
     """The decimal mark. It settles whether `1,234` is about one or about a thousand."""
     date_order: DateOrder | None = None
-    """Settles dates such as `03/04/2020`."""
+    """The order of day, month and year, which settles dates such as `03/04/2020`."""
     header_row: NonNegativeInt | None = None
-    """The line, or the sheet's row, that holds the column names, counted from 1. 0 means that none does."""
+    """The line, or the sheet's row, that holds the column names, counted from 1. 0 means that none
+    does."""
     skip_rows: _Lines = []
-    """Lines, or rows of a sheet or of another format, to ignore: `7`, `7-9`, or `7-` to the end. May be repeated."""
+    """Lines or rows to ignore: `7`, `7-9`, or `7-` to the end. Repeat the parameter for each."""
     keep_rows: _Lines = []
-    """Lines that are data as they stand, though they look like totals or lack fields. Written like `skip_rows`."""
+    """Lines that are data though they look like totals or lack fields: `7`, `7-9`, or `7-` to the
+    end. Repeat the parameter for each."""
     na_values: list[str] = []
     """Further cells to read as missing, words or numbers. Repeat the parameter for each."""
-    read_as: list[Annotated[str, Field(pattern=rf"^.+:({_FORMS})$")]] = []
-    """How to read one column, as in `shipped:serial`, `code:number` or `born:years_from_1930`. May be repeated."""
+    read_as: list[_ColumnForm] = []
+    """How to read one column, as in `shipped:serial`, `code:number` or `born:years_from_1930`.
+    Repeat the parameter for each."""
     text_columns: list[str] = []
     """Columns to read as categories, exactly as they are written. Repeat the parameter for each."""
     sheet: str | None = None
     """The name of a workbook's sheet. By default the first that holds a table."""
     encoding: str | None = None
-    """For text that is not UTF-8, UTF-16, Windows-1252, GBK or CP949, such as `cp1251`."""
+    """The text's encoding, such as `cp1251`. UTF-8, UTF-16, Windows-1252, GBK and CP949 are
+    recognised without it."""
 
     @property
     def decimal_mark(self) -> str | None:
@@ -86,15 +112,15 @@ class FileFormat(Reply):
     type: FileKind
     """The kind of file, as told by its content."""
     compression: Literal["gzip", "zip"] | None = None
-    """What it was unpacked from."""
+    """The compression that the file was unpacked from."""
     encoding: str | None = None
-    """Of a text file."""
+    """The encoding of a text file."""
     separator: SeparatorName | None = None
     """What divides the cells of a line."""
     decimal: DecimalName | None = None
-    """The decimal mark of its numbers."""
+    """The decimal mark of the file's numbers."""
     date_order: DateOrder | None = None
-    """The order of day, month and year in its dates."""
+    """The order of day, month and year in the file's dates."""
     sheet: str | None = None
     """The workbook's sheet that was read."""
     header_row: int | None = None
@@ -105,28 +131,28 @@ class FileFormat(Reply):
 
 class ColumnReport(Reply):
     name: str
-    """What `target`, `features` and `weights` call it."""
+    """The column's name, as `target`, `features` and `weights` give it."""
     type: Literal["number", "boolean", "date", "text"]
-    """What its cells were read as. As a feature, `text` is a category."""
+    """What the column's cells were read as. As a feature, `text` is a category."""
     missing: int
-    """How many of its cells have no value."""
+    """The number of cells that have no value."""
     left_out_because: str | None
-    """Why it is not a feature unless `features` names it."""
+    """Why the column is no feature unless `features` names it. Null if it is one."""
     problem: str | None
     """The error that a fit which uses this column would get."""
 
 
 class DatasetResponse(Reply):
     id: str
-    """Give it as `dataset.id`. It cannot be guessed or looked up, so keep it."""
+    """The table's id, to give as `dataset.id`. It cannot be guessed, so keep it."""
     name: str | None
-    """The label that the upload gave it, if any."""
+    """The label that the upload gave the table, if any."""
     created_at: datetime
-    """When it was stored."""
+    """When the table was stored."""
     rows: int
-    """The rows of data, without the header and any that were skipped."""
+    """The number of rows of data, without the header and any that were skipped."""
     columns: list[ColumnReport]
-    """In the order of the file."""
+    """The columns, in the order of the file."""
     format: FileFormat
     """How the file was read."""
     preview: list[dict[str, bool | float | str | None]]

@@ -315,8 +315,9 @@ class Model(Request):
     def family(self) -> Family:
         """The loss's family. Each of its settings is a field named after both, as `huber_delta`."""
         family = FAMILIES[self.loss]
+        names: tuple[str, ...] = family.__match_args__  # As `dataclasses.fields`, but quicker.
         settings = {}
-        for name in family.__match_args__:  # These are the fields, and quicker than `fields()`.
+        for name in names:
             value = getattr(self, f"{self.loss}_{name}")
             if value is not None:
                 settings[name] = value

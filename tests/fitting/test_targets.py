@@ -4,6 +4,13 @@ import numpy as np
 import pytest
 
 import downslope
+from downslope.errors import InvalidInputError
+from downslope.fitting.context import Context
+from downslope.fitting.sources import open_source
+from downslope.glm.families import FAMILIES, Family, Poisson
+from downslope.schemas.datasets import Model
+from downslope.schemas.requests import Subject
+from downslope.settings import Settings
 from tests.loss_oracles import outcomes
 
 X, Y = outcomes("logistic", 30, 1)
@@ -130,3 +137,34 @@ def test_analysis_offers_what_the_model_can_take(client):
     assert client.post(
         "/v1/fit", json=body | {"optimizer": analysis["recommended"]["fista"]}
     ).json()["converged"]
+
+
+class Positive(Poisson):
+    """A family as a user might add it, with `outcome` left at the default of all families."""
+
+    name = "positive"
+    valid_targets = "numbers above zero"
+    outcome = Family.outcome
+
+    def invalid(self, y):
+        return y <= 0
+
+
+def generated_targets(monkeypatch, **spec):
+    monkeypatch.setitem(FAMILIES, "positive", Positive)
+    subject = Subject(dataset={"synthetic": spec})
+    subject = subject.model_copy(update={"model": Model.model_construct(loss="positive")})
+    return open_source(subject, Context(Settings())).arrays()[1]
+
+
+@pytest.mark.parametrize("outcome", [None, "normal", "binary", "count"])
+def test_a_new_family_refuses_generated_targets_that_it_cannot_take(monkeypatch, outcome):
+    with pytest.raises(InvalidInputError, match="The positive loss") as caught:
+        generated_targets(monkeypatch, outcome=outcome)
+    assert caught.value.code == "unusable_target"
+
+
+def test_a_new_family_takes_generated_targets_once_the_remedy_is_followed(monkeypatch):
+    with pytest.raises(InvalidInputError, match=r"numbers above zero.*Choose an intercept"):
+        generated_targets(monkeypatch)
+    assert generated_targets(monkeypatch, intercept=50).min() > 0

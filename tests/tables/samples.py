@@ -1,12 +1,14 @@
 """One clean table, and the means to read any spelling of it."""
 
 import io
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 
-from downslope.features.selection import select
-from downslope.schemas.datasets import TableFields
+from downslope.features.from_table import from_table
+from downslope.features.recipes import Query
+from downslope.schemas.datasets import Model, TableFields
 from downslope.schemas.tables import ReadOptions
 from downslope.settings import Settings
 from downslope.tables.read import read_table
@@ -36,7 +38,23 @@ def choose(table, target, features=None, weights=None, missing="drop", **limits)
     fields = TableFields.model_construct(
         target=target, features=features, weights=weights, missing=missing
     )
-    return select(table, fields, Settings(**limits))
+    source = from_table(Query(table, fields, Model(), Settings(**limits)))
+    groups, y, weights = source.arrays()
+    said = {"rows_dropped": [], "doubtful_values": []}
+    for notice in source.notices:
+        said[notice.code].append(notice.message)
+    return SimpleNamespace(
+        groups=groups,
+        y=y,
+        weights=weights,
+        target=source.target,
+        encoding=source.features.encoding,
+        feature_names=source.features.encoding.feature_names,
+        rows_dropped=source.rows_dropped,
+        dropped_because="".join(said["rows_dropped"]),
+        cautions=said["doubtful_values"],
+        left_out={column.name: column.reason for column in source.left_out},
+    )
 
 
 def contents(table):

@@ -439,5 +439,5 @@ def test_any_text_gives_finite_arrays_or_a_clear_error(content, header_row):
     except DownslopeError as error:
         outcome = error.detail.isprintable() and error.status == 422
     else:
-        outcome = np.isfinite(np.column_stack([*selection.blocks, selection.y])).all()
+        outcome = np.isfinite(np.column_stack([*selection.groups, selection.y])).all()
     assert outcome

@@ -328,7 +328,7 @@ def test_records_get_a_remedy_that_needs_no_upload(client, x, remedy, followed, 
 )
 def test_values_that_need_no_question_are_read_alike_in_prediction(cells, x, note):
     selection = choose(read(column(*cells))[0], "y")
-    assert selection.blocks[0].ravel().tolist() == x
+    assert selection.groups[0].ravel().tolist() == x
     assert selection.encoding.encode([{"x": cell} for cell in cells], "/p").ravel().tolist() == x
     assert [note in caution for caution in selection.cautions] == [True] * bool(note)
 

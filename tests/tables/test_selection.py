@@ -38,7 +38,7 @@ def test_the_features_are_those_that_pandas_makes():
     )
     assert selection.feature_names == ("sold", "city=Malmö", "city=San José", "area", "change")
     np.testing.assert_array_equal(
-        np.hstack(selection.blocks), oracle[list(selection.feature_names)]
+        np.hstack(selection.groups), oracle[list(selection.feature_names)]
     )
     np.testing.assert_array_equal(selection.y, oracle["price"])
     assert selection.rows_dropped == 2
@@ -48,8 +48,8 @@ def test_the_features_are_those_that_pandas_makes():
 def test_complete_numeric_columns_are_views():
     table = table_of(a=[1, 2], b=[3, 5], y=[1, 0], c=[7, 9], unused=[None, "x"])
     selection = choose(table, "y", ["a", "b", "c"])
-    assert [block.tolist() for block in selection.blocks] == [[[1, 3], [2, 5]], [[7], [9]]]
-    assert all(np.shares_memory(array, table.numbers) for array in (*selection.blocks, selection.y))
+    assert [block.tolist() for block in selection.groups] == [[[1, 3], [2, 5]], [[7], [9]]]
+    assert all(np.shares_memory(array, table.numbers) for array in (*selection.groups, selection.y))
 
 
 def test_what_is_left_out_by_default_and_why():
@@ -161,7 +161,7 @@ def test_spellings_of_one_word_are_one_level_in_training_and_prediction():
     selection = choose(table, "y")
     assert table.columns[0].preview[0] == "Lyon"
     assert selection.feature_names == ("g=No",)
-    assert selection.blocks[0].ravel().tolist() == [0, 0, 0, 1, 1, 1]
+    assert selection.groups[0].ravel().tolist() == [0, 0, 0, 1, 1, 1]
     assert '"lyon" as "Lyon", "NO." as "No"' in selection.cautions[0]
     assert selection.encoding.encode([{"g": "LYON"}, {"g": "no"}], "/p").tolist() == [[0], [1]]
 
@@ -183,7 +183,7 @@ def test_codes_that_differ_in_case_are_refused_unless_kept_as_written(upper, low
 )
 def test_dates_saved_as_numbers_are_dates_in_training_and_prediction(name, numbers):
     selection = choose(table_of(**{name: numbers}, y=range(5)), "y")
-    assert selection.blocks[0].ravel().tolist() == [18292, 18293, 18321, 18322, 18627]
+    assert selection.groups[0].ravel().tolist() == [18292, 18293, 18321, 18322, 18627]
     assert "is read as dates" in selection.cautions[0]
     assert selection.encoding.encode([{name: numbers[0]}, {name: "2020-02-01"}], "/p").tolist() == [
         [18292],
@@ -205,7 +205,7 @@ def test_dates_saved_as_numbers_are_dates_in_training_and_prediction(name, numbe
 )
 def test_other_numbers_stay_as_they_are(name, numbers):
     assert (
-        choose(table_of(**{name: numbers}, y=range(len(numbers))), "y").blocks[0].ravel().tolist()
+        choose(table_of(**{name: numbers}, y=range(len(numbers))), "y").groups[0].ravel().tolist()
         == numbers
     )
 
@@ -239,7 +239,7 @@ def test_prediction_encodes_as_training_did_even_after_storage():
         {"DAY": "03/04/2020", " City": "Nice ", "area": 80, "new": "False"},
     ]
     assert encoding == selection.encoding
-    np.testing.assert_array_equal(encoding.encode(records, "/p"), np.hstack(selection.blocks)[:2])
+    np.testing.assert_array_equal(encoding.encode(records, "/p"), np.hstack(selection.groups)[:2])
 
 
 @pytest.mark.parametrize(
@@ -272,6 +272,6 @@ def test_plain_numeric_features():
 
 
 def test_fitting_a_stored_table_or_records_needs_no_file_reader():
-    code = "import sys, downslope.features.selection, downslope.api.store.tables\n"
+    code = "import sys, downslope.features.from_table, downslope.api.store.tables\n"
     code += "print({'pandas', 'pyarrow'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

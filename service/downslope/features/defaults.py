@@ -1,52 +1,61 @@
 """Which columns are features when a request names none."""
 
-from collections.abc import Collection
-
 import numpy as np
 
-from downslope.tables.table import WHOLE_NUMBERS, Floats, Table
+from downslope.features.expressions import Part
+from downslope.features.recipes import Named, Query
+from downslope.tables.table import WHOLE_NUMBERS, Table
 
 SURVIVING_SHARE = 2 / 3
-"""Of the rows that have a target, how many the gaps in the features must leave."""
+"""Missing values in the default features must leave this share of the rows that have a target."""
 CONSTANT_IN_USE = "it is constant in the rows used"
 _GLANCED_ROWS = 16
 
 
-def left_out_by_default(
-    table: Table,
-    reserved: Collection[int],
-    excluded: Collection[int],
-    categories: Collection[int],
-    intercept: bool,
-    drops_rows: bool,
-    target: int,
-) -> dict[int, str]:
-    """The reason, for the position of each column that is neither a feature nor reserved as the target or weights."""
-    reasons: dict[int, str] = {}
-    candidates, needs_ones = [], not intercept
-    for at, column in enumerate(table.columns):
-        if at in reserved:
+def default_features(
+    query: Query, target: Part, categories: Named, intercept: bool
+) -> tuple[list[int], dict[int, str]]:
+    """Return the default features, and why each other column is left out, both by position.
+
+    The columns of the target and the weights are in neither.
+    """
+    table = query.table
+    reserved = [*target.columns, *query.weights]
+    reasons = dict.fromkeys(query.named("exclude", {}), "exclude names it")
+    if query.cluster is not None:
+        at = query.index.find(query.cluster, "/inference/covariance/cluster")
+        if at not in categories:
+            reasons.setdefault(at, "it names the clusters")
+
+    others = [at for at in range(len(table.columns)) if at not in reserved]
+    candidates = []
+    needs_ones = not intercept
+    for at in others:
+        if at in reasons:
             continue
-        if at in excluded:
-            reasons[at] = "exclude names it"
-        elif at in categories or not column.left_out_because:
+        reason = table.columns[at].left_out_because
+        if at in categories or not reason:
             candidates.append(at)
         elif needs_ones and is_ones(table, at):
             needs_ones = False
+        elif reason == "it is constant" and abs(table.numbers[0, at]) >= WHOLE_NUMBERS:
+            reasons[at] = "it is constant in the 16 digits that a float holds"
         else:
-            rounded = (
-                column.left_out_because == "it is constant"
-                and abs(table.numbers[0, at]) >= WHOLE_NUMBERS
-            )
-            reasons[at] = (
-                "it is constant in the 16 digits that a float holds"
-                if rounded
-                else column.left_out_because
-            )
-    copies = _copies(table, target, [at for at in candidates if at not in categories])
-    reasons |= dict.fromkeys(copies, "it is a copy of the target")
-    candidates = [at for at in candidates if at not in copies]
-    return reasons | (_for_gaps(table, reserved, candidates) if drops_rows else {})
+            reasons[at] = reason
+
+    for at in _copies(table, target.column, [at for at in candidates if at not in categories]):
+        reasons[at] = "it is a copy of the target"
+        candidates.remove(at)
+    if query.fields.missing == "drop":
+        reasons |= _spoilt_by_missing_values(table, reserved, candidates)
+    features = [at for at in others if at not in reasons]
+    return features, {at: reasons[at] for at in others if at in reasons}
+
+
+def is_ones(table: Table, position: int) -> bool:
+    """Return whether a column is all ones, and so is the user's own intercept."""
+    values = table.numbers[:, position]
+    return table.columns[position].type == "number" and bool(values[0] == 1 and (values == 1).all())
 
 
 def _copies(table: Table, target: int, candidates: list[int]) -> list[int]:
@@ -71,45 +80,46 @@ def _copies(table: Table, target: int, candidates: list[int]) -> list[int]:
     return copies
 
 
-def is_ones(table: Table, position: int) -> bool:
-    """Whether a column is the user's own intercept."""
-    values = table.numbers[:, position]
-    return table.columns[position].type == "number" and bool(values[0] == 1 and (values == 1).all())
+def _spoilt_by_missing_values(
+    table: Table, reserved: list[int], candidates: list[int]
+) -> dict[int, str]:
+    """Return the candidates that would cost too many rows, or be constant in the rest, and why.
 
-
-def _is_constant(values: Floats) -> bool:
-    return len(values) > 0 and bool(values.min() == values.max())
-
-
-def _for_gaps(table: Table, reserved: Collection[int], candidates: list[int]) -> dict[int, str]:
-    """Take the fullest columns first, and each further one only if enough rows survive it."""
-    if not any(table.columns[at].missing for at in (*reserved, *candidates)):
+    The fullest column is always taken, and each further one only if enough rows survive it.
+    """
+    columns = table.columns
+    if not any(columns[at].missing for at in (*reserved, *candidates)):
         return {}
-    rows = ~np.isnan(table.numbers[:, list(reserved)]).any(axis=1)
-    needed, reasons = SURVIVING_SHARE * rows.sum(), {}
-    kept: list[int] = []
-    for at in sorted(candidates, key=lambda at: table.columns[at].missing):
-        column = table.columns[at]
-        # A cell that could not be read is no gap: it is an error, unless the column is mostly empty anyway.
-        present = (
-            rows & ~np.isnan(table.numbers[:, at]) if column.missing and not column.doubts else rows
-        )
-        left = rows.sum() * (1 - column.missing / table.rows) if column.doubts else present.sum()
-        if left < min(needed, rows.sum()) and kept:
+    rows = ~np.isnan(table.numbers[:, reserved]).any(axis=1)
+    needed = SURVIVING_SHARE * rows.sum()
+    reasons = {}
+    taken: list[int] = []
+    for at in sorted(candidates, key=lambda at: columns[at].missing):
+        missing = columns[at].missing
+        # A cell that could not be read is NaN too, but it is an error and not a missing value. So
+        # for a column that is in doubt, the rows that would be left are only estimated.
+        surviving = rows
+        left = rows.sum() * (1 - missing / table.rows)
+        if missing and not columns[at].doubts:
+            surviving = rows & ~np.isnan(table.numbers[:, at])
+            left = surviving.sum()
+        if taken and left < min(needed, rows.sum()):
             reasons[at] = (
-                f"it is missing in {column.missing:,} of {table.rows:,} rows, and would leave {left:,.0f}"
+                f"it is missing in {missing:,} of {table.rows:,} rows, and would leave {left:,.0f}"
             )
         else:
-            rows = present
-            kept.append(at)
-    constant = [
-        at
-        for at in kept
-        if not table.columns[at].doubts and _is_constant(table.numbers[:, at][rows])
-    ]
-    if gappy := [at for at in constant if table.columns[at].missing]:  # Their rows come back.
-        others = [at for at in candidates if at not in gappy]
-        return dict.fromkeys(gappy, "it is constant in the rows that it would leave") | _for_gaps(
-            table, reserved, others
-        )
-    return reasons | dict.fromkeys(constant, CONSTANT_IN_USE)
+            rows = surviving
+            taken.append(at)
+
+    constant = []
+    for at in taken:
+        values = table.numbers[:, at][rows]
+        if not columns[at].doubts and len(values) and values.min() == values.max():
+            constant.append(at)
+    incomplete = [at for at in constant if columns[at].missing]
+    if not incomplete:
+        return reasons | dict.fromkeys(constant, CONSTANT_IN_USE)
+    # Without these columns their rows come back, so the choice is made again.
+    others = [at for at in candidates if at not in incomplete]
+    reasons = _spoilt_by_missing_values(table, reserved, others)
+    return reasons | dict.fromkeys(incomplete, "it is constant in the rows that it would leave")

@@ -1,28 +1,68 @@
-"""Arithmetic on columns, as a list of steps. `FUNCTIONS` is all that a formula, or a stored model, can ever call."""
+"""Arithmetic on columns, as a list of steps.
+
+`FUNCTIONS` is all that a formula, or a stored model, can ever call.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
 from downslope.arrays import Array
 
 Steps = tuple[int | tuple[float] | str, ...]
-"""In postfix order: an int is a column by its position, a string one of `FUNCTIONS`, and a constant stands in a tuple,
-since neither `==` nor JSON tells 2.0 from 2."""
+"""An expression in postfix order. An int is a column by its position, and a string is one of
+`FUNCTIONS`. A constant stands in a tuple, since neither `==` nor JSON tells 2.0 from 2."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """A part is a column or an expression, used as the target or as one factor of a term."""
+
+    steps: Steps
+    name: str = field(compare=False)
+    categorical: bool = False
+    reference: str | None = None
+    """The baseline level, as in C(g, "b")."""
+    degree: int = 1
+    """The k of poly(x, k)."""
+    boolean: bool = field(default=False, compare=False)
+    """Whether it is a bare column of booleans, a category that keeps its name while it can."""
+
+    @property
+    def columns(self) -> list[int]:
+        """The positions of the columns that it reads."""
+        return [step for step in dict.fromkeys(self.steps) if isinstance(step, int)]
+
+    @property
+    def is_column(self) -> bool:
+        return len(self.steps) == 1
+
+    @property
+    def column(self) -> int:
+        """The position of its first column."""
+        return self.columns[0]
+
+    @property
+    def base(self) -> Self:
+        """The part without its powers."""
+        return replace(self, degree=1)
+
+    def renumbered(self, positions: Mapping[Any, int]) -> Steps:
+        """Return the steps with each column at its new position."""
+        return tuple(positions.get(step, step) for step in self.steps)
 
 
 def _month(days: Array) -> Array:
-    months = (
-        np.floor(np.nan_to_num(days))
-        .astype("datetime64[D]")
-        .astype("datetime64[M]")
-        .astype(np.int64)
-    )
+    """Return the month, from 1 to 12, of days since 1970."""
+    dates = np.floor(np.nan_to_num(days)).astype("datetime64[D]")
+    months = dates.astype("datetime64[M]").astype(np.int64)
     return np.where(np.isfinite(days), months % 12 + 1.0, np.nan)
 
 
 def _weekday(days: Array) -> Array:
-    """Monday is 1, and 1970 began on a Thursday."""
+    """Return the day of the week, where Monday is 1. The year 1970 began on a Thursday."""
     return np.asarray((np.floor(days) + 3) % 7 + 1)
 
 
@@ -64,9 +104,10 @@ def evaluate(steps: Steps, columns: Sequence[Array], offsets: Mapping[int, Array
     """
     stack: list[Array] = []
     for step in steps:
-        if isinstance(step, str):
-            count = 2 if step in OPERATORS else 1
-            stack[-count:] = [FUNCTIONS[step](*stack[-count:])]
+        if step in OPERATORS:
+            stack[-2:] = [OPERATORS[step](*stack[-2:])]
+        elif isinstance(step, str):
+            stack[-1] = FUNCTIONS[step](stack[-1])
         elif isinstance(step, tuple):
             stack.append(np.asarray(step[0]))
         elif step in offsets and AS_WRITTEN in steps:

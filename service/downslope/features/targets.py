@@ -1,4 +1,4 @@
-"""What each loss takes as its target."""
+"""From the values of a target to the y that a family takes."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ from downslope.tables.values.cells import as_cell, label, read_cell
 from downslope.wording import quoted, quoted_list
 
 Place = Callable[[int], tuple[str, str]]
-"""For one of the rows given: where its target is, in words and as a pointer."""
+"""A function that says where a row's target is, in words and as a pointer."""
 
 POSITIVE_CLASS = "/model/positive_class"
 
@@ -49,7 +49,9 @@ def encode_target(
     if ((values != low) & (values != high)).any():
         raise _third_class(values, place, name_of)
     value_of = {name_of(low): low, name_of(high): high}
-    names = list(value_of) if ordered else sorted(value_of, key=_natural_order)
+    names = list(value_of)
+    if not ordered:
+        names.sort(key=_natural_order)
     classes = positive_last(names, model)
     if (value_of[classes[0]], value_of[classes[-1]]) == (0, 1):
         return values, classes  # A stored column stays a view.
@@ -83,7 +85,8 @@ def find_class(classes: Sequence[str], given: str | float | bool, pointer: str) 
 def _natural_order(name: str) -> tuple[float, str, str]:
     """Return a key that sorts numbers and booleans by value, and then words, ignoring case."""
     for kind in ("number", "boolean"):
-        if (value := read_cell(name, kind, ".")) is not None:
+        value = read_cell(name, kind, ".")
+        if value is not None:
             return value, "", name
     return math.inf, name.casefold(), name
 

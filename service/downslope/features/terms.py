@@ -1,9 +1,9 @@
-"""How a row of the user's data becomes a row of the design matrix, in training and in prediction alike."""
+"""The terms of a model, which turn encoded features into the columns of its matrix."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -19,34 +19,54 @@ from downslope.tables.table import WHOLE_NUMBERS
 
 
 class Factor(NamedTuple):
-    """An encoded feature, by its position, less a constant."""
+    """A factor is an encoded feature, given by its position, less a constant."""
 
     feature: int
     centre: float = 0.0
 
 
 Term = tuple[Factor, ...]
-"""A column of the design matrix: the product of its factors. A square has the same factor twice."""
+"""A column of the matrix, which is the product of its factors. A square has one factor twice."""
 
 
 def raw_powers(degrees: Sequence[int]) -> tuple[Term, ...]:
+    """Return the powers of each feature up to its degree, with no centre."""
     return tuple(
         (Factor(at),) * power for at, degree in enumerate(degrees) for power in range(1, degree + 1)
     )
 
 
+def powers_about(feature: int, degree: int, centre: float, constant: bool) -> list[Term]:
+    """Return the powers of one feature about a centre.
+
+    If the model has no constant, each keeps one raw factor, so that the curve meets the origin.
+    """
+    centred = Factor(feature, centre)
+    first = centred if constant else Factor(feature)
+    return [(first, *[centred] * more) for more in range(degree)]
+
+
 @dataclass(frozen=True)
 class Features:
+    """These turn a row of the user's data into a row of the matrix, to fit or to predict."""
+
     encoding: Encoding
     terms: tuple[Term, ...]
     intercept: bool
 
+    @classmethod
+    def of(cls, encoding: Encoding, intercept: bool) -> Self:
+        """Return the features whose terms are just the encoded features."""
+        return cls(encoding, raw_powers([1] * len(encoding.feature_names)), intercept)
+
     @cached_property
     def parameter_names(self) -> list[str]:
-        names = self.encoding.feature_names
-        return ["intercept"] * self.intercept + (
-            list(names) if self.plain else [_name(t, names) for t in self.terms]
-        )
+        names = list(self.encoding.feature_names)
+        if not self.plain:
+            names = [_name(term, names) for term in self.terms]
+        if self.intercept:
+            names.insert(0, "intercept")
+        return names
 
     @cached_property
     def plain(self) -> bool:
@@ -54,13 +74,13 @@ class Features:
         return self.terms == raw_powers([1] * len(self.encoding.feature_names))
 
     def unchecked_matrix(self, groups: tuple[Array, ...]) -> Matrix:
-        """Return the design matrix for the encoded features. Its powers may have overflowed."""
+        """Return the matrix for the encoded features. Its powers may have overflowed."""
         if self.plain:
             return Matrix(groups, self.intercept)
         return matrix_of(self.terms, columns_of(groups), self.intercept)
 
     def matrix(self, groups: tuple[Array, ...]) -> Matrix:
-        """Return the design matrix for the encoded features, or refuse one that overflows."""
+        """Return the matrix for the encoded features, or refuse one that overflows."""
         matrix = self.unchecked_matrix(groups)
         if self.plain or np.isfinite([matrix.groups[0].min(), matrix.groups[0].max()]).all():
             return matrix
@@ -79,101 +99,107 @@ class Features:
         )
 
     def new_rows(self, rows: NewRows, pointer: str, max_cells: int) -> Array:
-        """The encoded features of rows that came in a request."""
-        encoding, width = self.encoding, len(self.parameter_names)
-        count = len(encoding.sources if encoding.derived else encoding.feature_names)
-        given = len(rows.records or ()) if rows.x is None else len(rows.x)
-        if given * width > max_cells:
-            raise InvalidInputError(
-                f"At most {max_cells // width:,} rows can be predicted at once. Send fewer.",
-                pointer,
-                code="past_limit",
-            )
+        """Return the encoded features of rows to predict that came as `x` or as `records`."""
+        encoding = self.encoding
+        most = max_cells // len(self.parameter_names)
+        records = rows.records or []
+        if len(records if rows.x is None else rows.x) > most:
+            reason = f"At most {most:,} rows can be predicted at once. Send fewer."
+            raise InvalidInputError(reason, pointer, code="past_limit")
         if rows.x is None:
-            return encoding.encode(rows.records or [], f"{pointer}/records")
-        if encoding.derived and any(source.levels for source in encoding.sources):
-            raise InvalidInputError(
-                "The formula has a column of text. Give records.", f"{pointer}/x"
-            )
-        x = rows.x.reshape(given, -1)
-        if x.shape[1] != count:
-            raise InvalidInputError(
-                f"Each row to predict has length {x.shape[1]}, and the fit has {count} features. "
-                f"Give a list of rows with {count} numbers each, or give records.",
-                f"{pointer}/x",
-            )
-        return encoding.expand_all(list(x.T), {}, f"{pointer}/x") if encoding.derived else x
+            return encoding.encode(records, f"{pointer}/records")
+        return encoding.encode_numbers(rows.x.reshape(len(rows.x), -1), f"{pointer}/x")
 
 
 def check_size(rows: int, columns: int, settings: Settings, pointer: str, cause: str = "") -> None:
+    """Refuse a matrix that is past the limits. `cause` is added to the reason."""
     if columns > settings.max_columns or rows * columns > settings.max_cells:
         raise InvalidInputError(
-            f"The design matrix would have {rows:,} rows of {columns:,} columns, and the limits are "
-            f"{settings.max_columns:,} columns and {settings.max_cells:,} cells.{cause}",
+            f"The design matrix would have {rows:,} rows of {columns:,} columns, and the limits "
+            f"are {settings.max_columns:,} columns and {settings.max_cells:,} cells.{cause}",
             pointer,
             code="past_limit",
             remedy="Use fewer rows, features or powers.",
         )
 
 
-def columns_of(blocks: tuple[Array, ...]) -> list[Array]:
-    return [column for block in blocks for column in block.T]
+def check_work(rows: int, columns: int, settings: Settings, direct: bool, pointer: str) -> None:
+    """Refuse a matrix that is past the limits or, for a `direct` request, too slow to solve."""
+    check_size(rows, columns, settings, pointer)
+    if direct and rows * columns**2 > settings.max_direct_work:
+        raise InvalidInputError(
+            f"The design matrix would have {rows:,} rows and {columns:,} columns, too many to "
+            "solve within a direct request (rows × columns² is limited to "
+            f"{settings.max_direct_work:.0e}).",
+            pointer,
+            code="needs_job",
+            remedy="Post the same request to /v1/jobs.",
+            fix={"endpoint": "/v1/jobs"},
+        )
+
+
+def columns_of(groups: tuple[Array, ...]) -> list[Array]:
+    """Return the columns of all the groups, as views."""
+    return [column for group in groups for column in group.T]
 
 
 @np.errstate(all="ignore")
 def matrix_of(terms: Sequence[Term], columns: Sequence[Array], intercept: bool) -> Matrix:
     """Return the matrix whose columns are these products of the encoded features."""
     matrix = np.empty((len(terms), len(columns[0])))
-    made: dict[Term, Array] = {}
-
-    def product(term: Term, out: Array) -> Array:
-        """Multiply the longest start of the term that has been made by the other factors."""
-        known = next((size for size in range(len(term), 0, -1) if term[:size] in made), 0)
-        out[:] = made[term[:known]] if known else 1.0
-        for feature, centre in term[known:]:
-            out *= columns[feature] - centre if centre else columns[feature]
-        return out
-
-    for term, row in zip(terms, matrix, strict=True):
+    made: dict[Term, Array | float] = {(): 1.0}
+    for term, product in zip(terms, matrix, strict=True):
         control.check()
-        made[term] = product(term, row)
-    offsets = {
-        factor: _offset(columns[factor.feature], factor.centre)
-        for factor in {term[-1] for term in terms}
-    }
+        # Start from the longest beginning of the term that has been made already.
+        known = len(term)
+        while term[:known] not in made:
+            known -= 1
+        product[:] = made[term[:known]]
+        for feature, centre in term[known:]:
+            product *= columns[feature] - centre if centre else columns[feature]
+        made[term] = product
+    last_factors = {term[-1] for term in terms}
+    offsets = {factor: _offset(columns[factor.feature], factor.centre) for factor in last_factors}
     term_offsets = np.array([offsets[term[-1]] for term in terms])
     return Matrix((matrix.T,), intercept, tuple(_powers(terms)), term_offsets)
 
 
 def _powers(terms: Sequence[Term]) -> list[int]:
-    """Each term's exponent, where it follows all the lower powers of its feature. Otherwise it counts as a column."""
+    """Return each term's exponent if it follows all its feature's lower powers, and otherwise 1."""
     powers: list[int] = []
-    for before, term in zip(((), *terms), terms, strict=False):
-        follows = (
-            before and before == term[:-1] and len(set(term)) == 1 and powers[-1] == len(before)
-        )
-        powers.append(len(term) if follows else 1)
+    before: Term = ()
+    for term in terms:
+        is_next_power = term[:-1] == before and len(set(term)) == 1
+        if before and is_next_power and powers[-1] == len(before):
+            powers.append(len(term))
+        else:
+            powers.append(1)
+        before = term
     return powers
 
 
 def is_exact(values: Array) -> bool:
-    """Whether these are whole numbers that cannot have been rounded on their way into floats."""
+    """Return whether the values are whole numbers, too short for floats to have rounded them."""
     return bool((values == np.rint(values)).all() and np.abs(values).max() < WHOLE_NUMBERS)
 
 
 def _offset(values: Array, centre: float) -> float:
-    return (
-        0.0
-        if not centre or is_exact(values)
-        else abs(centre) / (float(np.std(values - centre)) or np.inf)
-    )
+    """Return by what factor centring has magnified the values' rounding, or 0 if they have none."""
+    if not centre or is_exact(values):
+        return 0.0
+    return abs(centre) / (float(np.std(values - centre)) or np.inf)
 
 
 def _name(term: Term, names: Sequence[str]) -> str:
-    """Such as `x^2`, `(year-2000)^7`, `x*(x-2000)^2` and `x:g=b`."""
-    parts: dict[int, list[str]] = {}
+    """Return a term's name, such as `x^2`, `(year-2000)^7`, `x*(x-2000)^2` or `x:g=b`."""
+    by_feature: dict[int, list[str]] = {}
     for (feature, centre), power in Counter(term).items():
-        shift = f"{-centre:+.0f}" if centre.is_integer() and abs(centre) < 1e21 else f"{-centre:+}"
-        base = f"({names[feature]}{shift})" if centre else names[feature]
-        parts.setdefault(feature, []).append(base if power == 1 else f"{base}^{power}")
-    return ":".join(map("*".join, parts.values()))
+        name = names[feature]
+        if centre and centre.is_integer() and abs(centre) < 1e21:
+            name = f"({name}{-centre:+.0f})"
+        elif centre:
+            name = f"({name}{-centre:+})"
+        if power > 1:
+            name += f"^{power}"
+        by_feature.setdefault(feature, []).append(name)
+    return ":".join(map("*".join, by_feature.values()))

@@ -43,7 +43,9 @@ def select(request: SelectRequest, context: Context) -> SelectResponse:
     subjects = [_subject(request, index) for index in range(len(candidates))]
     groups = _sharing_a_matrix(candidates, subjects)
     source, usable = _common_rows(subjects, [group[0] for group in groups], context)
-    rows = source.rows if usable is None else int(usable.sum())
+    rows = source.rows
+    if usable is not None:
+        rows = int(usable.sum())
     folds = _folds(request, rows)
 
     scores: dict[int, Score] = {}
@@ -133,8 +135,10 @@ def _common_rows(
             source = _open(subjects[index], context)
         targets[source.target] = index
         codings.append(source.classes)
-        if source.kept is not None:
-            usable = source.kept if usable is None else usable & source.kept
+        if usable is None:
+            usable = source.kept
+        elif source.kept is not None:
+            usable = usable & source.kept
         if source.table is not None and index == 0:
             subjects[:] = [with_table(subject, source.table) for subject in subjects]
 
@@ -196,5 +200,7 @@ def _score(candidate: Candidate, shared: Regression, errors: Array, weights: Arr
 def _default_label(candidate: Candidate) -> str:
     parts = [candidate.formula or " + ".join(candidate.features or ())]
     for name, value in candidate.model.model_dump(exclude_unset=True).items():
-        parts.append(f"{name} {value:.3g}" if isinstance(value, float) else f"{name} {value}")
+        if isinstance(value, float):
+            value = f"{value:.3g}"
+        parts.append(f"{name} {value}")
     return ", ".join(filter(None, parts)) or "default"

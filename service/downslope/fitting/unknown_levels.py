@@ -6,7 +6,7 @@ import numpy as np
 
 from downslope.arrays import Array, Indices, Mask
 from downslope.caching import cached_property
-from downslope.features.source import Source
+from downslope.features.source import Groups, Source
 from downslope.features.terms import columns_of
 from downslope.glm.data import Data
 from downslope.glm.matrix import Matrix
@@ -34,7 +34,7 @@ class Levels:
         self._data = data
 
     @cached_property
-    def _encoded(self) -> tuple[Array, ...]:
+    def _encoded(self) -> Groups:
         return self._source.arrays()[0]
 
     @cached_property
@@ -68,7 +68,7 @@ class Levels:
             parameters = self._levels_most_alike(rows, training, fit)
         predictions = tested.times(parameters)
         if fit.rows_set_aside:
-            # Rows in the separated direction get their limit, which the search had all but reached.
+            # Separated rows get their limit, which the search had all but reached.
             separated = fit.diverges(tested)
             predictions[separated] = tested.times(fit.whole.optimum.parameters)[separated]
         return predictions

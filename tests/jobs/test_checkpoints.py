@@ -47,7 +47,7 @@ def test_the_latest_sound_checkpoint_counts_and_a_woken_worker_cannot_replace_it
 
 def test_a_lack_of_memory_is_named(job, monkeypatch):
     monkeypatch.setattr(results, "make_result", lambda *_: bytearray(2**62))
-    error = child.outcome(job[1], 1, job[2]).failure.error()
+    error = child.outcome(job[0], job[1], 1, job[2]).failure.error()
     assert (error.status, error.code) == (503, "out_of_memory")
 
 

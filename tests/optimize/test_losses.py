@@ -341,3 +341,14 @@ def test_rows_that_share_a_logarithm_keep_their_digits(rows, scale):
     assert Logistic().total_loss(p, np.ones(rows)) == pytest.approx(
         np.logaddexp(0, -p).sum(axis=1), rel=1e-13, abs=0
     )
+
+
+@pytest.mark.parametrize("model", [{}, {"l1": 1e-8}])
+def test_a_default_run_converges_from_a_start_that_curves_far_more(fit, model):
+    random = np.random.default_rng(0)
+    dataset = {"x": random.normal(5, 1, 100), "y": 1e-6 * random.poisson(3, 100)}
+    request = {"dataset": dataset, "model": {"loss": "poisson", "fit_intercept": False} | model}
+    reply = fit(**request, optimizer={"method": "batch"})
+    assert reply["converged"]
+    assert reply["steps"] < 1000
+    assert fit(**request, optimizer=reply["optimizer"])["history"] == reply["history"]

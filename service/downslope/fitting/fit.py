@@ -54,7 +54,7 @@ def solve_as_csv(request: AnyRequest, context: Context, file: BinaryIO) -> None:
     """Write the predictions alone, to which the limit on a reply's numbers does not apply."""
     if request.predict is None:
         raise InvalidInputError("CSV holds predictions. Give predict, or accept JSON.", "/predict")
-    checked = check(bare(request), context)
+    checked = check(without_listed_rows(request), context)
     rows = scoring.open_rows(checked.source.features, request.predict, "/predict", context)
     with solved(checked, context) as (regression, reply):
         model = build_model(regression, runs_of(reply))
@@ -132,7 +132,7 @@ def runs_of(reply: AnyReply) -> list[Run]:
     return [reply]
 
 
-def bare(request: AnyRequest) -> AnyRequest:
+def without_listed_rows(request: AnyRequest) -> AnyRequest:
     """Return the request without `predict` and `residuals`, which only a reply in JSON has."""
     return request.model_copy(update={"predict": None, "residuals": False})
 

@@ -140,7 +140,7 @@ def _warnings(regression: Regression) -> list[Notice]:
     optimum = problem.optimum
     warnings = []
     if optimum.escape is not None:
-        warnings.append(_separation_notice(regression, np.abs(optimum.escape)))
+        warnings.append(_separation_notice(regression, optimum.escape))
     if regression.finite_fit and optimum.ties.dimension and problem.least_squares.null.dimension:
         warnings.append(_rank_notice(regression))
     is_proved = optimum.found_by == "least_squares" or optimum.certified_gap <= CONVERGED_GAP
@@ -185,10 +185,11 @@ def _rank_notice(regression: Regression) -> Notice:
     )
 
 
-def _separation_notice(regression: Regression, shares: Array) -> Notice:
-    """Say that there is no optimum. `shares` has each parameter's part in the way to infinity."""
+def _separation_notice(regression: Regression, escape: Array) -> Notice:
+    """Say that there is no optimum, since the cost falls for ever in the direction `escape`."""
     problem = regression.problem
     fit = regression.finite_fit
+    shares = np.abs(escape)
     shares[: problem.data.matrix.intercept] = 0.0
     involved = np.flatnonzero(shares >= NAMED_SHARE * shares.max())
     if fit is None:
@@ -252,7 +253,7 @@ def _check_digits(regression: Regression) -> None:
 
 
 def _check_uncentred(regression: Regression) -> None:
-    """Refuse a penalised fit that floats could hold only about a centre, which it cannot have."""
+    """Refuse a penalised fit that needs its columns centred, which would change the penalty."""
     uncentred = regression.source.uncentred
     optimum = regression.problem.optimum
     if not uncentred or not (optimum.free.any() or optimum.rounding_gap > CONVERGED_GAP):

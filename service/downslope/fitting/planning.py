@@ -25,6 +25,8 @@ from downslope.schemas.optimizers import Iterative, StopRules, Transformed
 
 LITERAL_MOMENTUM = 0.5
 """The default momentum beside a numeric learning rate."""
+STEEP_START = 1e3
+"""A start that curves this many times more than the optimum slows a safe rate by as much."""
 SCHEDULES: dict[str, tuple[Any, Any]] = {
     "constant": (configs.ConstantSchedule, schedules.Constant),
     "step": (configs.StepSchedule, schedules.Step),
@@ -48,6 +50,9 @@ def make_plan(
 
     stepper = _stepper(config, outline.batching, objective, shows_state="state" in include)
     plan = Plan(objective, outline.batching, stepper, _start(config, objective, outline.pointer))
+    if is_automatic and _needs_search(config, plan):
+        searching = config.model_copy(update={"learning_rate": "backtracking", "scaling": scaling})
+        return make_plan(searching, outline, problem, include)
     if is_automatic and vars(config).get("momentum", 0.0) is None and not plan.transforms.momenta:
         plan = plan.with_momentum(theory.best_momentum(plan) or 0.0)
 
@@ -87,6 +92,16 @@ def mildest_scaling(problem: Problem, theory: Theory, batching: Batching) -> Sca
         if problem.hessian(problem.standardized).condition <= quick_condition:
             return "standardize"
     return "whiten"
+
+
+def _needs_search(config: Iterative, plan: Plan) -> bool:
+    """Return whether a constant rate that is safe at the start would crawl near the optimum."""
+    objective = plan.objective
+    if objective.has_bounded_curvature or not objective.has_optimum:
+        return False
+    is_plain = plan.stepper.is_bare_rule and not config.scheduled
+    can_search = config.rows_per_step == "all" and config.algorithm.with_search is not None
+    return is_plain and can_search and plan.smoothness > STEEP_START * objective.curvature.largest
 
 
 def _stepper(
@@ -192,8 +207,8 @@ def _schedule(config: configs.ScheduleConfig, length: int) -> schedules.Schedule
 
 def _default_goal(config: Iterative, plan: Plan) -> float:
     """Return the relative gap at which a run ends that has neither a length nor a stop rule."""
-    was_meant_noisy = config.rows_per_step != "all" and plan.batching.full
-    if plan.average or was_meant_noisy or not plan.objective.has_optimum:
+    batch_covers_all_rows = config.rows_per_step != "all" and plan.batching.full
+    if plan.average or batch_covers_all_rows or not plan.objective.has_optimum:
         return CONVERGED_GAP
     if plan.is_affine and plan.batching.full:
         return tightest_gap(plan)

@@ -33,7 +33,7 @@ DEFAULT_INFERENCE = Inference()
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """What a request is about. Like its `problem`, it computes nothing before it is asked."""
+    """What a request is about: its problem, and the names and the statistics that go with it."""
 
     source: Source
     problem: Problem
@@ -82,7 +82,7 @@ def prepare(subject: Subject, source: Source, context: Context) -> Iterator[Regr
         except (ArithmeticError, np.linalg.LinAlgError):
             raise InvalidInputError(
                 "A cost, a parameter or a curvature would leave the range of a float (about 1e-300 "
-                "to 1e300), and the cost is the square of y. Give the data, l2 and "
+                "to 1e300), and a cost can be as large as the square of y. Give the data, l2 and "
                 "initial_parameters in units nearer to 1; if only x is extreme, it is enough to "
                 'leave learning_rate and scaling at "auto".',
                 "/dataset",

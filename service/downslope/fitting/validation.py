@@ -1,4 +1,4 @@
-"""The checks of a request that need no pass over its data, so that a mistake is refused at once."""
+"""The checks of a request that come before any fitting, so that a mistake is refused at once."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -96,7 +96,10 @@ def check(request: FitRequest | CompareRequest, context: Context) -> Checked:
 
 
 def optimizer_fix(pointer: str, **fields: object) -> Fix | None:
-    """Return the fix that sets an optimizer's fields. None can reach into a comparison's list."""
+    """Return the fix that sets an optimizer's fields.
+
+    It is None in a comparison, because a fix cannot address an item of a list.
+    """
     if pointer == "/optimizer":
         return {"optimizer": fields}
     return None

@@ -53,13 +53,13 @@ class Family(ABC):
     the F test, the corrections HC1 to HC3 and prediction intervals apply."""
     fixed_dispersion: ClassVar[bool] = False
     """Whether a row's mean fixes its variance, so that the dispersion is 1. If not, the dispersion
-    is estimated as Pearson's χ² over the degrees of freedom, and tests use Student's t."""
+    is estimated as Pearson's χ² over the degrees of freedom, and classical tests use Student's t."""
     two_classes: ClassVar[bool] = False
     """Whether the target is one of two classes, which become 0 and 1."""
     valid_targets: ClassVar[str] = "numbers"
     """What `invalid` accepts, in words that finish the sentence "The loss takes …"."""
     outcome: ClassVar[str] = "normal"
-    """The `outcome` that generated data have by default."""
+    """The `outcome` that generated data have by default. They are refused if it is invalid."""
 
     # The loss and its derivatives.
 
@@ -98,7 +98,7 @@ class Family(ABC):
         """Return the values of each row whose means are the family's own `metrics` in a reply."""
         return {}
 
-    # What the search for the optimum needs. The defaults suit the log and the logit link.
+    # What the search for the optimum needs. The defaults hold if |ℓ‴| ≤ ℓ″.
 
     @property
     def shift_invariant(self) -> bool:
@@ -129,8 +129,8 @@ class Family(ABC):
         """Return whether a Newton step, which adds `step` to p, is short enough to be trusted.
 
         It must be sure to lower the cost, and `gradient + hessian * step` must be a gradient that
-        the loss can have. If the Hessian changes by at most the factor e^|step|, as it does under
-        the log and the logit link, half a unit is short enough for both.
+        the loss can have. If |ℓ‴| ≤ ℓ″, the Hessian changes by at most the factor e^|step|, and
+        half a unit is short enough for both.
         """
         return bool(max(step.max(), -step.min()) <= 0.5)
 
@@ -161,7 +161,7 @@ class ExponentialFamily(Family):
         """Return each row's log-density if its mean were its own target.
 
         `dispersion` is the family's dispersion over each row's weight. Without weights it has the
-        length 1, and broadcasts.
+        length 1 and broadcasts, and the result may have the length 1 if it does not depend on y.
         """
 
     def likelihood_dispersion(self, dispersion: float, deviance_per_row: float) -> float:
@@ -423,7 +423,10 @@ FAMILIES: dict[str, type[Family]] = {
 
 
 def log_gamma(values: Array) -> Array:
-    """Return log Γ of each value."""
+    """Return log Γ of each value.
+
+    In k log k - k - log Γ(k) the terms cancel, and leave no digits once k nears 1e15.
+    """
     return np.fromiter(map(math.lgamma, values.tolist()), np.float64, len(values))
 
 

@@ -243,8 +243,10 @@ class _Newton:
         return reach, family.is_short(p, block.y, move), int(perfect_rows)
 
     def _only_escapes(self, line: Line, reach: float, decrease: float) -> bool:
-        """Return whether a step moves far, but only rows whose loss vanishes towards infinity, and
-        for their sake."""
+        """Return whether a step heads for infinity.
+
+        It does if it moves only rows whose loss vanishes there, and they give most of its decrease.
+        """
         if not reach > 0.1:
             return False
         family = self.objective.family

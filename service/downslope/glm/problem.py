@@ -27,6 +27,9 @@ T = TypeVar("T")
 class Problem:
     """Data, a family and a penalty. Each result is computed when it is first used, and then kept.
 
+    Only a setting that the family leaves to the data, such as Huber's δ, is chosen at once. That
+    can take several fits.
+
     Nothing in `cache` grows with the number of rows or refers to them. A caller who meets the same
     problem again can pass the same dictionary, and so spare every pass.
 
@@ -98,7 +101,10 @@ class Problem:
 
     @cached_property
     def least_squares(self) -> Factorization:
-        """The factorization of least squares on the same matrix, with the same ridge term."""
+        """The factorization of least squares on the same matrix, with the same ridge term.
+
+        Every family needs it, for the matrix's rank and for the directions that the data span.
+        """
         return self.remember(
             "least_squares", lambda: factorize(self.data, self.moments, self.penalty)
         )
@@ -145,7 +151,7 @@ class Problem:
     def has_one_extreme_outcome(self) -> bool:
         """Whether all rows push the prediction to the same infinity, so that nothing can be fitted.
 
-        No penalty helps then, since none has the intercept.
+        No penalty helps then, since the intercept is never penalized.
         """
 
         def look() -> bool:

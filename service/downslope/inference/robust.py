@@ -86,7 +86,10 @@ def newey_west(likelihood: Likelihood, lags: int, order: Indices | slice) -> Cov
 
 
 def influence(problem: Problem, *, quasi: bool = False) -> Influence:
-    """Return each row's figures. With `quasi`, Pearson's dispersion scales the residuals."""
+    """Return each row's figures. With `quasi`, Pearson's dispersion scales the residuals.
+
+    Leverages come from the observed Hessian, as by default in statsmodels.
+    """
     data = problem.data
     p = data.predictor(problem.optimum.parameters)
     fitted = problem.family.mean(p)

@@ -90,7 +90,7 @@ def _test_columns(reply: replies.FitResponse) -> list[list[str]]:
     inference = reply.inference or Inference()
     is_t = inference.covariance == "quasi" or exact.clusters is not None
     if inference.covariance in ("auto", "classical"):
-        is_t = exact.residual_sd is not None
+        is_t = not (reply.model and reply.model.family.fixed_dispersion)
     low, high = exact.confidence_intervals.T
     return [
         _column("t" if is_t else "z", exact.t_values, 3),

@@ -12,7 +12,7 @@ from downslope.control import Progress
 from downslope.features.defaults import CONSTANT_IN_USE
 from downslope.fitting import scoring
 from downslope.fitting.context import Context
-from downslope.fitting.fit import bare, solve_with_model
+from downslope.fitting.fit import solve_with_model, without_listed_rows
 from downslope.fitting.model import FittedModel
 from downslope.fitting.sources import with_table
 from downslope.plots.pictures import plot_result
@@ -50,7 +50,7 @@ def make_result(store: JobStore, ticket: Ticket, attempt: int, context: Context)
 
 def picture(store: JobStore, record: Record, spec: Spec, context: Context) -> bytes:
     """Draw a job's stored reply over its data, which are prepared again as they were then."""
-    request = bare(_stored_request(store, record.ticket))
+    request = without_listed_rows(_stored_request(store, record.ticket))
     reply_type = FitResponse if record.ticket.kind == "fit" else CompareResponse
     reply = reply_type.model_validate_json(store.reply(*record.result))
     model = _model(store, record)

@@ -160,7 +160,7 @@ async def fit_model(gate: TheGate) -> Response:
     """Run a fit or a comparison, and answer with the model to keep."""
 
     def work(body: FitOrCompareRequest, context: Context) -> bytes:
-        _, model = fitting.solve_with_model(fitting.bare(body.root), context)
+        _, model = fitting.solve_with_model(fitting.without_listed_rows(body.root), context)
         return msgspec.json.encode(model)
 
     return await gate.answer(FitOrCompareRequest, work)

@@ -8,6 +8,7 @@ optimum exists. The duality gap at that point is at most the decrease that the g
 the step. For the log and the logit link, this is the inequality that bounds relative entropy by χ².
 """
 
+from collections.abc import Callable
 from operator import add, and_
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -142,7 +143,7 @@ class _Newton:
         last_decrease = np.inf
         for _ in range(most_steps):
             gradient, hessian = self.objective.derivatives(position)
-            target, solved = self._model_minimum(position, gradient, hessian)
+            target, solved = self._model_solver(hessian)(position, gradient)
             decrease = lasso.promised_decrease(penalty, gradient, position, target)
             line = self.objective.line(position, target - position)
             reach, is_short, perfect_rows = line.blocks.reduce(self._judge, each(max, and_, add))
@@ -187,10 +188,32 @@ class _Newton:
             self._constant_cost,
         )
         found = sample.run(origin, SAMPLE_STEPS, SAMPLE_MOVE)
-        position, settled = self._reuse(found.hessian, found.position, np.inf)
+        hessian = self._less_sampling_error(found.hessian, sample.objective.problem.data)
+        position, settled = self._reuse(hessian, found.position, np.inf)
         if settled or self.objective.cost(position) < self._constant_cost:
             return position
         return origin
+
+    def _less_sampling_error(self, hessian: Array, sample: Data) -> Array:
+        """Improve a sample's Hessian, with the Gram matrix as a control variate.
+
+        The Gram matrix of all rows is known, so the error of the sample's is too. The Hessian
+        shares most of that error, times the mean curvature of the loss.
+        """
+        coordinates = self.objective.coordinates
+        whole = self._problem.moments.gram
+        if whole is None or isinstance(coordinates, Whitened):
+            return hessian
+
+        def gram_of(block: Data) -> Array:
+            return coordinates.convert(block).matrix.gram(block.weigh(np.ones(block.rows)))
+
+        gram = sample.blocks.reduce(gram_of) / sample.rows
+        mean_curvature = (hessian.trace() - self.objective.penalty.l2.sum()) / gram.trace()
+        improved: Array = hessian + mean_curvature * (whole[:-1, :-1] - gram)
+        if np.isfinite(improved).all() and np.linalg.eigvalsh(improved)[0] > 0:
+            return improved
+        return hessian
 
     def _reuse(self, hessian: Array, position: Array, last_decrease: float) -> tuple[Array, bool]:
         """Take steps with an earlier Hessian for as long as each is much shorter than the last.
@@ -202,13 +225,14 @@ class _Newton:
         unconverted = Objective(
             self._problem, Coordinates(len(self._problem.penalty.l2)), copies_rows=False
         )
+        model_minimum = self._model_solver(hessian)
         best = position
         while True:
             gradient = unconverted.gradient(coordinates.to_user(position))
             gradient = coordinates.gradients_from_user(gradient)
             if not np.isfinite(gradient).all():
                 return best, False
-            target = self._model_minimum(position, gradient, hessian)[0]
+            target = model_minimum(position, gradient)[0]
             decrease = lasso.promised_decrease(self.objective.penalty, gradient, position, target)
             if not decrease < last_decrease / 16:
                 return (position if decrease < last_decrease else best), False
@@ -219,19 +243,21 @@ class _Newton:
             position = target
             last_decrease = decrease
 
-    def _model_minimum(
-        self, position: Array, gradient: Array, hessian: Array
-    ) -> tuple[Array, bool]:
-        """Return the minimum of the quadratic model, and whether it is proved to be that."""
-        control.check(CUBE_SECONDS * len(position) ** 3)
+    def _model_solver(self, hessian: Array) -> Callable[[Array, Array], tuple[Array, bool]]:
+        """Return the function from a position and its gradient to the quadratic model's minimum.
+
+        That function also returns whether the point is proved to be the minimum.
+        """
+        control.check(CUBE_SECONDS * len(hessian) ** 3)
         penalty = self.objective.penalty
         if penalty.has_l1:
-            damped = hessian + DAMPING * np.eye(len(position))
-            return lasso.minimize(damped, gradient, position, penalty.l1)
+            damped = hessian + DAMPING * np.eye(len(hessian))
+            return lambda position, gradient: lasso.minimize(damped, gradient, position, penalty.l1)
         curvatures, axes = np.linalg.eigh(self._to_white.T @ hessian @ self._to_white)
         axes = self._to_white @ axes
         least = DAMPING * curvatures.max(initial=0.0) or DAMPING
-        return position - axes @ (gradient @ axes / np.maximum(curvatures, least)), True
+        curvatures = np.maximum(curvatures, least)
+        return lambda position, gradient: (position - axes @ (gradient @ axes / curvatures), True)
 
     def _judge(self, block: Data) -> tuple[float, bool, int]:
         """Return a step's furthest move in a block of its `Line`, whether it is short there, and

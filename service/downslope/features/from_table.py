@@ -19,7 +19,7 @@ from downslope.features.recipes import (
     Query,
     Recipe,
     Rows,
-    level_name,
+    cell_of,
     remedy_for_text,
     row_name,
     values_of,
@@ -32,6 +32,7 @@ from downslope.schemas.replies import LeftOut, Notice
 from downslope.tables.doubts import review
 from downslope.tables.spellings import as_text
 from downslope.tables.table import Column
+from downslope.tables.values.cells import label
 from downslope.wording import counted, listed, quoted
 
 
@@ -196,9 +197,7 @@ def _target(recipe: Recipe, rows: Rows, model: Model) -> tuple[Array, tuple[str,
         return f"{where} of {quoted(column.name)}", FORMULA
 
     def name_of(value: float) -> str:
-        if column.levels:
-            return column.levels[int(value)]
-        return level_name(value, column.type)
+        return label(cell_of(column, value))
 
     values = values_of(target, recipe.table, rows)
     ordered = column.ordered or not column.levels

@@ -17,12 +17,12 @@ from downslope.features.encoding import (
     offsets_of,
     unnamed_width,
 )
+from downslope.features.recipes import cell_of
 from downslope.tables.doubts import refusal
 from downslope.tables.names import NameIndex
 from downslope.tables.spellings import as_text
 from downslope.tables.table import Column, Doubt, Table
-from downslope.tables.values.cells import Cell
-from downslope.tables.values.dates import utc_offset, write_date
+from downslope.tables.values.dates import utc_offset
 from downslope.tables.values.numerals import CLOCKS
 from downslope.wording import quoted, quoted_list
 
@@ -198,20 +198,9 @@ def _read(source: Variable, column: Column, values: Array, reasons: Reasons) -> 
     faults = {}
     for code in np.flatnonzero(np.isfinite(distinct)).tolist():
         try:
-            read[code] = source.read(_cell(column, float(distinct[code])))
+            read[code] = source.read(cell_of(column, float(distinct[code])))
         except ValueError as error:
             faults[code] = str(error)
     for row in np.flatnonzero(np.isin(codes, list(faults))).tolist():
         reasons.setdefault(row, faults[codes[row]])
     return read[codes]
-
-
-def _cell(column: Column, value: float) -> Cell:
-    """Return the cell that one of a table's numbers stands for."""
-    if column.type == "text":
-        return column.levels[int(value)]
-    if column.type == "date":
-        return write_date(value)
-    if column.type == "boolean":
-        return bool(value)
-    return value

@@ -16,8 +16,8 @@ from downslope.features.terms import Features
 from downslope.schemas.datasets import Model, TableFields
 from downslope.settings import Settings
 from downslope.tables.names import NameIndex
-from downslope.tables.table import WHOLE_NUMBERS, Column, ColumnType, Table
-from downslope.tables.values.cells import label, read_cell
+from downslope.tables.table import WHOLE_NUMBERS, Column, Table
+from downslope.tables.values.cells import Cell, label, read_cell
 from downslope.tables.values.dates import write_date
 from downslope.wording import quoted
 
@@ -116,19 +116,22 @@ def remedy_for_text(column: Column, otherwise: str) -> tuple[str, Fix | None]:
     return f"If they are amounts, read it with read_as={form}.", {"upload": {"read_as": [form]}}
 
 
-def level_name(value: float, kind: ColumnType) -> str:
-    """Return the name of the level that a number, a boolean or a date stands for."""
-    if kind == "date":
+def cell_of(column: Column | Variable, value: float) -> Cell:
+    """Return the cell that one of a column's numbers stands for."""
+    if column.type == "text":
+        return column.levels[int(value)]
+    if column.type == "date":
         return write_date(value)
-    if kind == "boolean":
-        return label(bool(value))
-    return label(value + 0.0)  # Adding zero turns -0 into 0.
+    if column.type == "boolean":
+        return bool(value)
+    return value + 0.0  # Adding zero turns -0 into 0.
 
 
 def as_category(variable: Variable, values: list[float]) -> Variable:
     """Return the variable as a category with one level for each of these distinct values."""
+    levels = tuple(label(cell_of(variable, value)) for value in values)
     if variable.type == "text":
-        return replace(variable, levels=tuple(variable.levels[int(code)] for code in values))
+        return replace(variable, levels=levels)
     if max(map(abs, values)) >= WHOLE_NUMBERS:
         raise InvalidInputError(
             f"Column {quoted(variable.name)} has numbers of over 15 digits, and floats may have "
@@ -138,7 +141,6 @@ def as_category(variable: Variable, values: list[float]) -> Variable:
             remedy="Send them as text, or read the file with this column in text_columns.",
             fix={"upload": {"text_columns": [variable.name]}},
         )
-    levels = tuple(level_name(value, variable.type) for value in values)
     return replace(variable, levels=levels, values=tuple(values))
 
 

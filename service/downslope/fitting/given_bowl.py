@@ -6,8 +6,11 @@ from downslope import control
 from downslope.arrays import EPSILON, Array
 from downslope.errors import Fix, InvalidInputError
 from downslope.glm.linalg import CUBE_SECONDS
+from downslope.optimize.batches import even_batch_size
 from downslope.schemas.datasets import Quadratic
-from downslope.schemas.requests import SplitSubject, Subject
+from downslope.schemas.optimizers import Batched, Ordered
+from downslope.schemas.replies import Notice
+from downslope.schemas.requests import CompareRequest, FitRequest, SplitSubject, Subject
 
 POINTER = "/dataset/quadratic/hessian"
 ASYMMETRY = 1e-9
@@ -28,6 +31,29 @@ def check_model(subject: Subject) -> None:
     if isinstance(subject, SplitSubject) and subject.validation_fraction:
         name = "validation_fraction"
         raise _conflict([name], f"/{name}", {name: None})
+
+
+def sampling_notices(subject: Subject, rows: int) -> tuple[Notice, ...]:
+    """Return a warning if some run takes fewer than all of the bowl's rows in a step."""
+    if not isinstance(subject, FitRequest | CompareRequest):
+        return ()
+    configs = [config for config in subject.configs.values() if isinstance(config, Ordered)]
+    if all(_smallest_batch(config, rows) >= rows for config in configs):
+        return ()
+    message = (
+        "A bowl has no data to sample. These steps take turns among the rows of its Hessian's "
+        "square root, so their staircase is not the noise of SGD. For that noise, use "
+        "dataset.synthetic."
+    )
+    return (Notice(code="sampled_bowl", message=message),)
+
+
+def _smallest_batch(config: Ordered, rows: int) -> int:
+    if config.batches is not None:
+        return min(map(len, config.batches))
+    if isinstance(config, Batched) and config.batch_size:
+        return config.batch_size
+    return {"all": rows, "one": 1, "some": even_batch_size(rows)}[config.rows_per_step]
 
 
 def _conflict(names: list[str], pointer: str, fix: Fix) -> InvalidInputError:

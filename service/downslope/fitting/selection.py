@@ -1,9 +1,10 @@
 """Comparing models by cross-validation, all on the same rows and folds."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -22,6 +23,8 @@ from downslope.schemas.replies import Notice
 from downslope.schemas.requests import Subject
 from downslope.schemas.selection import Candidate, Score, SelectRequest, SelectResponse
 from downslope.wording import quoted, quoted_list
+
+T = TypeVar("T")
 
 CLASSES_AS_NUMBERS = ((), ("0", "1"), ("false", "true"))
 """The classes of a target whose own values are the probabilities that a classifier predicts."""
@@ -51,8 +54,7 @@ def select(request: SelectRequest, context: Context) -> SelectResponse:
     scores: dict[int, Score] = {}
     warnings: dict[str, Notice] = {}
     for group in groups:
-        subject = subjects[group[0]]
-        with _about(group[0]), prepare(subject, _open(subject, context, usable), context) as shared:
+        with _prepared(group[0], subjects[group[0]], context, usable) as shared:
             weights = folds.weights(shared.problem.data)
             if np.count_nonzero(weights) < 2:
                 reason = "All the weight is in one fold. Change folds or seed."
@@ -75,6 +77,21 @@ def select(request: SelectRequest, context: Context) -> SelectResponse:
     if source.classes:
         reply.classes = list(source.classes)
     return reply
+
+
+def for_each_candidate(
+    request: SelectRequest, context: Context, function: Callable[[str, Regression], T]
+) -> list[T]:
+    """Apply a function to each candidate's label and its regression, on the rows common to all."""
+    context = replace(context, direct=False)
+    indices = list(range(len(request.candidates)))
+    subjects = [_subject(request, index) for index in indices]
+    _, usable = _common_rows(subjects, indices, context)
+    results = []
+    for index, subject in enumerate(subjects):
+        with _prepared(index, subject, context, usable) as regression:
+            results.append(function(_label(request.candidates[index]), regression))
+    return results
 
 
 def _subject(request: SelectRequest, index: int) -> Subject:
@@ -115,9 +132,15 @@ def _about(index: int) -> Iterator[None]:
         raise InvalidInputError(detail, f"/candidates/{index}", code=error.code) from None
 
 
-def _open(subject: Subject, context: Context, usable: Mask | None = None) -> Source:
-    """Return a candidate's source. Its rows depend on the other candidates, so it is not cached."""
-    return replace(open_source(subject, context, usable), key=None)
+@contextmanager
+def _prepared(
+    index: int, subject: Subject, context: Context, usable: Mask | None
+) -> Iterator[Regression]:
+    """Yield a candidate's regression. Its rows depend on the others, so it has no cache key."""
+    with _about(index):
+        source = replace(open_source(subject, context, usable), key=None)
+        with prepare(subject, source, context) as regression:
+            yield regression
 
 
 def _common_rows(
@@ -132,7 +155,7 @@ def _common_rows(
     usable = None
     for index in indices:
         with _about(index):
-            source = _open(subjects[index], context)
+            source = open_source(subjects[index], context)
         targets[source.target] = index
         codings.append(source.classes)
         if usable is None:
@@ -184,7 +207,7 @@ def _score(candidate: Candidate, shared: Regression, errors: Array, weights: Arr
     mse_error = np.std(errors - mse * weights, ddof=1) * np.sqrt(len(errors)) / weights.sum()
     rmse = np.sqrt(mse)
     score = Score(
-        label=candidate.label or _default_label(candidate),
+        label=_label(candidate),
         parameters=len(shared.parameter_names),
         cv_rmse=defined(rmse),
         cv_standard_error=defined(mse_error / 2 / (rmse or 1.0)),
@@ -197,10 +220,11 @@ def _score(candidate: Candidate, shared: Regression, errors: Array, weights: Arr
     return score
 
 
-def _default_label(candidate: Candidate) -> str:
+def _label(candidate: Candidate) -> str:
+    """Return a candidate's own label, or else one that says what it changes."""
     parts = [candidate.formula or " + ".join(candidate.features or ())]
     for name, value in candidate.model.model_dump(exclude_unset=True).items():
         if isinstance(value, float):
             value = f"{value:.3g}"
         parts.append(f"{name} {value}")
-    return ", ".join(filter(None, parts)) or "default"
+    return candidate.label or ", ".join(filter(None, parts)) or "default"

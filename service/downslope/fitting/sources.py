@@ -19,7 +19,7 @@ from downslope.features.source import Arrays, Source
 from downslope.features.targets import POSITIVE_CLASS, encode_target, positive_last
 from downslope.features.terms import Features, check_work
 from downslope.fitting.context import Context
-from downslope.fitting.given_bowl import bowl_rows, check_model
+from downslope.fitting.given_bowl import bowl_rows, check_model, sampling_notices
 from downslope.fitting.synthetic import check_targets, default_names, generate, outcome_for
 from downslope.schemas.datasets import (
     ArrayData,
@@ -170,7 +170,8 @@ def _from_quadratic(subject: Subject, bowl: Quadratic, context: Context) -> Sour
     size = len(bowl.hessian)
     check_work(size, size, context.settings, context.direct, "/dataset/quadratic/hessian")
     x, y = bowl_rows(bowl)
-    return Source(size, _unnamed_features(size, False), lambda: ((x,), y, None))
+    notices = sampling_notices(subject, size)
+    return Source(size, _unnamed_features(size, False), lambda: ((x,), y, None), notices=notices)
 
 
 def _from_table(

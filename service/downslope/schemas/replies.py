@@ -56,6 +56,7 @@ class Notice(Reply):
         "extrapolation",
         "rows_not_predicted",
         "rows_sorted",
+        "sampled_bowl",
     ]
     """The kind of warning. It stays the same between releases, while the wording may change."""
     message: str

@@ -140,7 +140,7 @@ def test_fields_that_disagree_are_refused_with_a_fix(fit, shops, fields):
     assert fit(**followed(request, error.fix))["converged"]
 
 
-def gappy(shares):
+def with_missing_values(shares):
     random = np.random.default_rng(1)
     frame = pd.DataFrame(random.normal(size=(300, len(shares) + 1)), columns=[*shares, "y"])
     for name, share in shares.items():
@@ -156,15 +156,15 @@ def gappy(shares):
         ({"only": 0.8}, []),
     ],
 )
-def test_ordinary_gaps_drop_rows_and_many_gaps_drop_the_column(fit, shares, gone):
-    frame = gappy(shares)
+def test_a_few_missing_values_drop_rows_and_many_drop_the_column(fit, shares, gone):
+    frame = with_missing_values(shares)
     reply = fit(dataset=table(frame))
     assert list(left_out(reply)) == gone
     assert reply["data"]["rows_used"] == len(frame.drop(columns=gone).dropna())
 
 
-def test_many_columns_with_a_few_gaps_each_leave_most_rows(fit):
-    frame = gappy({f"x{number}": 0.03 + number / 2000 for number in range(60)})
+def test_many_columns_with_a_few_missing_values_each_leave_most_rows(fit):
+    frame = with_missing_values({f"x{number}": 0.03 + number / 2000 for number in range(60)})
     reply = fit(dataset=table(frame))
     assert (
         200
@@ -189,7 +189,7 @@ def test_a_column_that_is_left_out_gives_its_rows_back(fit):
     assert (reply["data"]["rows_used"], list(left_out(reply))) == (9, ["note"])
 
 
-def test_unreadable_cells_are_not_taken_for_gaps(fit):
+def test_unreadable_cells_are_not_taken_for_missing_values(fit):
     frame = pd.DataFrame(
         {"x": range(9), "dose": [1.5, 2.5, 3.5, None, *["<LOD"] * 5], "y": range(9)}
     )
@@ -226,7 +226,7 @@ def test_a_column_gets_the_powers_that_its_values_can_carry(fit):
 
 
 def exact_predictions(x, y, powers, at):
-    """Of the raw polynomial, in rational arithmetic. The basis is the same span, scaled about the middle."""
+    """Return the raw polynomial's predictions in fractions, from a basis of the same span."""
     middle, half = Fraction(x[len(x) // 2]), Fraction(np.ptp(x))
 
     def basis(values):

@@ -41,8 +41,8 @@ def stage(context, reply, parse):
 
     def scene(request, kind, **options):
         checked, spec = check(parse(request), context), make_spec(kind, PlotOptions(**options))
-        with prepare(checked.request, checked.source, context) as prepared:
-            return SceneBuilder(checked, spec).scene(prepared, reply(request)), spec
+        with prepare(checked.request, checked.source, context) as regression:
+            return SceneBuilder(checked, spec).scene(regression, reply(request)), spec
 
     return scene
 

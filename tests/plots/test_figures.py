@@ -236,9 +236,9 @@ def test_batches_are_replayed_far_into_a_long_run(stage, fit):
     }
     history = fit(**request, history={"include": ["rows"]})["history"]
     rows = dict(zip(history["step"], history["rows"], strict=True))
-    frames = stage(request, "batch_surface")[0].frames
-    assert frames[-1].step == 1_500_000
-    for frame in frames:
-        assert frame.batch.cost(*np.array([0.3, -1])) == pytest.approx(
-            cost([0.3, -1], rows[frame.step])[0]
+    batches = stage(request, "batch_surface")[0].batches
+    assert max(batches) == 1_500_000
+    for step, batch in batches.items():
+        assert batch.cost_slice.cost(*np.array([0.3, -1])) == pytest.approx(
+            cost([0.3, -1], rows[step])[0]
         )

@@ -246,7 +246,8 @@ def test_the_options_pass_every_door(client, tmp_path):
     (tmp_path / "line.csv").write_text(
         "x1,y\n" + "".join(f"{x},{y}\n" for x, y in zip(*LINE.values(), strict=True))
     )
-    command = f"fit {tmp_path}/line.csv --target y --method sgd --learning-rate 0.03 --epochs 2 --plot-kind cost"
+    command = f"fit {tmp_path}/line.csv --target y --method sgd --learning-rate 0.03"
+    command += " --epochs 2 --plot-kind cost"
     main(
         [
             *command.split(),

@@ -105,8 +105,10 @@ def test_on_large_data_the_cost_is_estimated_and_a_rare_feature_counts(stage, la
     }
     (scene, _), objective = stage(request, "contour"), LossObjective(x, y, loss="logistic")
     for move in np.array([[0, 1e-2, 0], [0, 0, 2], [0, -1, -5], [0, 3, 0]]):
-        gap = objective.cost(scene.exact + move) - objective.cost(scene.exact)
-        assert scene.cost_slice.excess(*(scene.exact + move)[1:]) == pytest.approx(gap, rel=0.1)
+        gap = objective.cost(scene.closed_form + move) - objective.cost(scene.closed_form)
+        assert scene.cost_slice.excess(*(scene.closed_form + move)[1:]) == pytest.approx(
+            gap, rel=0.1
+        )
     with laid_out(request, "contour") as (figure, _):
         assert "estimated from" in figure.axes[0].get_title("right")
 

@@ -1,7 +1,7 @@
-"""The data with the fitted curve or, for several features, predicted against actual."""
+"""The data with what a model makes of them: a curve, a decision boundary, or its predictions."""
 
 import math
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any
 
@@ -10,20 +10,26 @@ from contourpy import contour_generator
 from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from numpy.typing import ArrayLike
 
 from downslope.arrays import Array
+from downslope.features.terms import Features
+from downslope.glm.data import Data
 from downslope.plots.lettering import plain
-from downslope.plots.motion import Motion
-from downslope.plots.scene import Cloud, Data, Scene
-from downslope.plots.spans import RESOLUTION, Span
+from downslope.plots.scene import Scatter, Scene
+from downslope.plots.spans import RESOLUTION, Span, Window
 from downslope.plots.style import (
+    DOT,
     EXACT,
     INK,
     MUTED,
-    Key,
+    Legend,
+    Motion,
+    Style,
     add_line,
     add_note,
     entry,
+    optimum_name,
     ramp,
     run_styles,
 )
@@ -32,246 +38,263 @@ CURVE_POINTS = 240
 BOUNDARY_POINTS = 80
 MOST_DOTS = 1500
 REACH = 5
-"""How far beyond the data an axis goes for a prediction, in halves of their range."""
+"""The vertical axis follows a prediction beyond the data by this many halves of their range."""
 LEAST_DAYS = 1e-4
+"""A shorter axis is not labelled with dates."""
 CALENDAR = (-719_000, 2_932_000)
 """The days, counted from 1970, of the years 1 to 9999."""
 
-_GAP = np.full((1, 2), np.nan)
-_CLASSES: list[dict[str, Any]] = [{"color": "white", "mec": MUTED}, {"color": MUTED, "mec": MUTED}]
-_HELD_OUT: dict[str, Any] = {
-    "marker": "^",
-    "markersize": 6,
-    "color": "white",
-    "mec": INK,
-    "mew": 0.8,
-    "linestyle": "",
-}
+_HELD_OUT = DOT | {"marker": "^", "markersize": 6, "color": "white", "mec": INK, "mew": 0.8}
+_LINE_BREAK = np.full((1, 2), np.nan)
 
 
-class _Curves:
-    def __init__(self, axes: Axes, scene: Scene, states: list[Array], feature: str) -> None:
-        data, self._axes = scene.data, axes
-        clouds = [cloud for cloud in (data.used, data.held_out) if cloud]
-        column, self._loss = int(not data.terms[0]), data.loss
-        centre, values = data.terms[column][0].centre, [cloud.design[:, column] for cloud in clouds]
+class _Panel(ABC):
+    """A view of the data, on which a model is one line or one set of dots.
+
+    The vertical axis makes room for the first of `states`, and for the others as far as that leaves
+    the data readable. `count` is the number of models that will be drawn.
+    """
+
+    title: str
+    window: Window
+
+    def __init__(
+        self, axes: Axes, scatter: Scatter, ranges: list[float], states: list[Array], count: int
+    ) -> None:
+        self.axes = axes
+        self.scatter = scatter
+        self.samples = scatter.samples
+        self.legend: Legend = []
+        self.model_style: Style = {}
+        self.optimum_style = EXACT | {"zorder": 4}
+        self._ranges = ranges
+        self._states = states
+        self._count = count
+        self._draw_data()
+        if len(self.samples) > 1:
+            self.legend += entry("held out", **_HELD_OUT)
+        axes.set_title(self.title)
+        shown = sum(sample.rows for sample in self.samples)
+        if shown < scatter.source.rows:
+            add_note(axes, f"{shown:,} of {scatter.source.rows:,} rows")
+
+    @abstractmethod
+    def _draw_data(self) -> None:
+        """Choose the window, and draw the rows in it."""
+
+    @abstractmethod
+    def coordinates(self, scatter: Scatter, parameters: Array) -> list[Array]:
+        """Return where on the axes a model is drawn, given its own features and family."""
+
+    def add(self, parameters: Array, style: Style, **changes: Any) -> Line2D:
+        coordinates = self.coordinates(self.scatter, parameters)
+        return add_line(self.axes, coordinates, self.model_style | style, **changes)
+
+    def _span(self, axis: int, *values: ArrayLike, margin: float = 0.05) -> Span:
+        return Span.around(*values, margin=margin).unless(self._ranges, axis)
+
+    def _span_of_targets(self) -> Span:
+        first, *others = self.scatter.family.mean(self.samples[0].predictor(np.array(self._states)))
+        data = Span.around(first, *(sample.y for sample in self.samples), margin=0.0)
+        near = Span(data.low - REACH * data.half, data.high + REACH * data.half)
+        predictions = np.ravel(others)
+        return self._span(1, data.low, data.high, predictions[near.holds(predictions)], margin=0.06)
+
+    @property
+    def _prediction_name(self) -> str:
+        source = self.scatter.source
+        if source.classes:
+            return f"probability that {source.target} = {source.classes[1]}"
+        return f"predicted {source.target}"
+
+
+class _Curves(_Panel):
+    """The target over the only feature."""
+
+    title = "Fit"
+
+    def _draw_data(self) -> None:
+        source = self.scatter.source
+        features = source.features
+        (name,) = features.encoding.feature_names
+        centre = features.terms[0][0].centre
+        columns = [sample.matrix.groups[0][:, 0] for sample in self.samples]
         # The axis is in the feature's own values, unless they are too close together for that.
-        origin = centre if np.ptp(values[0]) < 100 * RESOLUTION * abs(centre) else 0.0
-        values = [part + (centre - origin) for part in values]
-        across = Span.around(*values, margin=0.03).unless(scene.options.ranges, 0)
-        if (
-            dated := data.dated
-            and not origin
-            and CALENDAR[0] < across.low < across.high - LEAST_DAYS < CALENDAR[1]
-        ):
-            across = replace(across, literal=True)
-        self._span = _height(scene, clouds, states)
-        self._x = across.place(across.points(CURVE_POINTS))
-        self._design = _design(data, [across.points(CURVE_POINTS)], origin)
-        across.fit(axes, "x", scene.names[column] if origin else feature)
-        self._span.fit(axes, "y", _predicted(data) if data.loss.two_classes else data.target)
-        if dated:
+        self._origin = 0.0
+        if np.ptp(columns[0]) < 100 * RESOLUTION * abs(centre):
+            self._origin = centre
+            name = features.parameter_names[features.intercept]
+        columns = [column + (centre - self._origin) for column in columns]
+
+        across = self._span(0, *columns, margin=0.03)
+        is_date = all(column.type == "date" for column in features.encoding.sources)
+        in_calendar = CALENDAR[0] < across.low < across.high - LEAST_DAYS < CALENDAR[1]
+        across = replace(across, literal=is_date and in_calendar and not self._origin)
+        self.window = Window([across, self._span_of_targets()])
+        self.window.apply(
+            self.axes, name, self._prediction_name if source.classes else source.target
+        )
+        if across.literal:
             locator = dates.AutoDateLocator(minticks=3, maxticks=8)  # type: ignore[no-untyped-call]
-            axes.xaxis.set_major_locator(locator)
-            axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+            formatter = dates.ConciseDateFormatter(locator)  # type: ignore[no-untyped-call]
+            self.axes.xaxis.set(major_locator=locator, major_formatter=formatter)
 
-        dots = _dots(len(data.used.y)) | {"color": MUTED}
-        for cloud, x, style in zip(
-            clouds, values, (dots, _HELD_OUT | {"markersize": dots["markersize"]}), strict=False
-        ):
-            add_line(axes, (across.place(x), self._span.place(cloud.y)), style | {"zorder": 1.8})
-        self.key = _add_optimum(self, scene, EXACT | {"zorder": 4})
-        self.key += entry("held out", **_HELD_OUT) if data.held_out else []
-        _add_title(axes, "Fit", data, clouds)
+        dots = _dots(self.samples[0]) | {"color": MUTED}
+        for sample, x, style in zip(self.samples, columns, (dots, _HELD_OUT), strict=False):
+            places = self.window.place(x, sample.y)
+            add_line(self.axes, places, style, markersize=dots["markersize"], zorder=1.8)
 
-    def add(self, style: dict[str, Any]) -> Line2D:
-        return add_line(self._axes, ([], []), style)
-
-    def move(self, line: Line2D, parameters: Array) -> None:
-        line.set_data(self._x, self._span.place(self._loss.mean(self._design @ parameters)))
+    def coordinates(self, scatter: Scatter, parameters: Array) -> list[Array]:
+        x = self.window.spans[0].points(CURVE_POINTS)
+        predictor = _predictor(scatter.source.features, parameters, [x], self._origin)
+        return self.window.place(x, scatter.family.mean(predictor))
 
 
-class _Predictions:
-    def __init__(self, axes: Axes, scene: Scene, states: list[Array], series: int) -> None:
-        data, self._axes, count = scene.data, axes, int(np.clip(MOST_DOTS // series, 20, 400))
-        self._cloud = cloud = Cloud(data.used.design[:count], data.used.y[:count])
-        self._loss, self._x, classes = data.loss, cloud.y, data.loss.two_classes
-        if classes:  # Spread sideways, or each class would be one line of dots.
-            self._x = cloud.y + np.linspace(-0.3, 0.3, len(cloud.y))
-        self._across = Span.around(self._x).unless(scene.options.ranges, 0)
-        self._span = _height(scene, [cloud], states)
-        self._across.fit(axes, "x", f"actual {data.target}")
-        self._span.fit(axes, "y", _predicted(data))
-        ends = self._across.points(2)
-        heights = self._span.place([0.5, 0.5] if classes else ends)
-        axes.plot(self._across.place(ends), heights, color=MUTED, linewidth=0.9, zorder=1.8)
-        if classes:
-            axes.set_xticks([0, 1], [plain(name, 20) for name in data.classes])
-        rings = {"marker": "o", "mfc": "none", "mec": INK, "mew": 0.6, "linestyle": ""}
-        size = _dots(len(cloud.y))["markersize"] + 1.5
-        self.key = _add_optimum(
-            self, scene, rings | {"markersize": size, "zorder": 1.9}, unique=True
-        )
-        _add_title(axes, "Predicted against actual", data, [cloud])
+class _Boundaries(_Panel):
+    """Two classes over two features. A model is the line on which it finds them equally likely."""
 
-    def add(self, style: dict[str, Any]) -> Line2D:
-        return add_line(self._axes, ([], []), _dots(len(self._cloud.y)) | style)
+    title = "Decision boundary"
 
-    def move(self, line: Line2D, parameters: Array) -> None:
-        line.set_data(
-            self._across.place(self._x),
-            self._span.place(self._loss.mean(self._cloud.design @ parameters)),
-        )
+    def _draw_data(self) -> None:
+        source = self.scatter.source
+        terms = source.features.terms
+        columns = sorted(_linear_columns(source.features), key=terms.__getitem__)
+        centres = [terms[column][0].centre for column in columns]
+        points = [sample.matrix.groups[0][:, columns] + centres for sample in self.samples]
+        x, y = np.vstack(points).T
+        self.window = Window([self._span(0, x), self._span(1, y)])
+        self.window.apply(self.axes, *source.features.encoding.feature_names)
+        for target, colour in enumerate(["white", MUTED]):
+            style = _dots(self.samples[0]) | {"color": colour, "mec": MUTED, "mew": 0.8}
+            for sample, own, marker in zip(self.samples, points, "o^", strict=False):
+                places = self.window.place(*own[sample.y == target].T)
+                add_line(self.axes, places, style, marker=marker, zorder=1.8)
+            name = f"{plain(source.target, 20)} = {plain(source.classes[target], 20)}"
+            self.legend += entry(name, **style)
+
+    def coordinates(self, scatter: Scatter, parameters: Array) -> list[Array]:
+        grid = self.window.grid(BOUNDARY_POINTS)
+        x, y = self.window.place(*grid)
+        predictor = _predictor(scatter.source.features, parameters, grid)
+        pieces: Any = contour_generator(x, y, predictor).lines(0.0)
+        parts = [part for piece in pieces for part in (piece, _LINE_BREAK)]
+        return list(np.vstack(parts or [_LINE_BREAK]).T)
 
 
-class _Boundaries:
-    """Two classes over two features, and the line on which a model finds them equally likely."""
+class _Predictions(_Panel):
+    """Each row's prediction over its actual target, for any number of features."""
 
-    def __init__(self, axes: Axes, scene: Scene, columns: list[int]) -> None:
-        data, self._axes = scene.data, axes
-        clouds = [cloud for cloud in (data.used, data.held_out) if cloud]
-        places = [
-            cloud.design[:, columns] + [data.terms[column][0].centre for column in columns]
-            for cloud in clouds
-        ]
-        spans = [
-            Span.around(part).unless(scene.options.ranges, axis)
-            for axis, part in enumerate(np.vstack(places).T)
-        ]
-        grid = np.meshgrid(*(span.points(BOUNDARY_POINTS) for span in spans))
-        self._grid, self._design = (
-            [span.place(part) for span, part in zip(spans, grid, strict=True)],
-            _design(data, grid),
-        )
-        for span, axis, name in zip(spans, "xy", data.features, strict=True):
-            span.fit(axes, axis, name)
-        self.key = _add_optimum(self, scene, EXACT | {"zorder": 4})
-        for value, (name, mark) in enumerate(zip(data.classes, _CLASSES, strict=True)):
-            style = _dots(len(data.used.y)) | mark | {"mew": 0.8, "zorder": 1.8}
-            for cloud, place, shape in zip(clouds, places, "o^", strict=False):
-                x, y = place[cloud.y == value].T
-                add_line(axes, (spans[0].place(x), spans[1].place(y)), style | {"marker": shape})
-            self.key += entry(f"{plain(data.target, 20)} = {plain(name, 20)}", **style)
-        self.key += entry("held out", **_HELD_OUT) if data.held_out else []
-        _add_title(axes, "Decision boundary", data, clouds)
+    title = "Predicted against actual"
 
-    def add(self, style: dict[str, Any]) -> Line2D:
-        return add_line(self._axes, ([], []), style)
+    def _draw_data(self) -> None:
+        source = self.scatter.source
+        rows = min(self.samples[0].rows, int(np.clip(MOST_DOTS // self._count, 20, 400)))
+        sample = self.samples[0].take(np.arange(rows))
+        self.samples = [sample]
+        self.model_style = _dots(sample)
+        self.optimum_style = DOT | {"mfc": "none", "mec": INK, "mew": 0.6}
+        self.optimum_style.update(markersize=self.model_style["markersize"] + 1.5, zorder=1.9)
+        self._x = sample.y
+        if source.classes:  # Spread sideways, or each class would be one line of dots.
+            self._x = sample.y + np.linspace(-0.3, 0.3, rows)
+        self.window = Window([self._span(0, self._x), self._span_of_targets()])
+        self.window.apply(self.axes, f"actual {source.target}", self._prediction_name)
+        ends = self.window.spans[0].points(2)
+        guide = self.window.place(ends, [0.5, 0.5] if source.classes else ends)
+        self.axes.plot(*guide, color=MUTED, linewidth=0.9, zorder=1.8)
+        if source.classes:
+            self.axes.set_xticks([0, 1], [plain(name, 20) for name in source.classes])
 
-    def move(self, line: Line2D, parameters: Array) -> None:
-        x, y = self._grid
-        pieces: Any = contour_generator(x, y, self._design @ parameters).lines(0.0)
-        line.set_data(np.vstack([part for piece in pieces for part in (piece, _GAP)] or [_GAP]).T)
+    def coordinates(self, scatter: Scatter, parameters: Array) -> list[Array]:
+        predictor = scatter.samples[0].predictor(parameters)[: len(self._x)]
+        return self.window.place(self._x, scatter.family.mean(predictor))
 
 
-_Panel = _Curves | _Predictions | _Boundaries
+def _view_of(scatter: Scatter) -> type[_Panel]:
+    """Return the kind of panel that suits a model's features."""
+    features = scatter.source.features
+    count = len(features.encoding.feature_names)
+    if count == len(_linear_columns(features)) == 1:
+        return _Curves
+    if count == len(_linear_columns(features)) == 2 and scatter.family.two_classes:
+        return _Boundaries
+    return _Predictions
 
 
-def _design(data: Data, features: Sequence[Array], origin: float = 0.0) -> Array:
-    """(..., parameters), at these values of each feature less the origin."""
-    ones = np.ones_like(features[0])
+def _linear_columns(features: Features) -> list[int]:
+    """Return the indices of the terms that are one feature, and no product or power."""
+    return [index for index, term in enumerate(features.terms) if len(term) == 1]
+
+
+def _predictor(
+    features: Features, parameters: Array, values: list[Array], origin: float = 0.0
+) -> Array:
+    """Return the linear predictor, given an array for each feature of its values less `origin`."""
     columns = [
-        math.prod((features[at] - (centre - origin) for at, centre in term), start=ones)
-        for term in data.terms
+        math.prod(values[feature] - (centre - origin) for feature, centre in term)
+        for term in features.terms
     ]
-    return np.stack(columns, axis=-1)
+    if features.intercept:
+        columns.insert(0, np.ones_like(values[0]))
+    return np.asarray(np.stack(columns, axis=-1) @ parameters)
 
 
-def _add_optimum(panel: _Panel, scene: Scene, style: dict[str, Any], unique: bool = False) -> Key:
-    """`unique` is for a panel on which all optima look alike."""
-    if not scene.exists:
-        return []
-    panel.move(panel.add(style), scene.exact)
-    return entry("optimum" if unique or scene.unique else "one of many optima", **style)
+def _dots(sample: Data) -> Style:
+    """Return the style for a sample's dots, which are smaller and paler the more there are."""
+    style = DOT | {"mew": 0}
+    if sample.rows <= 60:
+        return style | {"markersize": 6, "alpha": 0.85}
+    if sample.rows <= 400:
+        return style | {"markersize": 4.5, "alpha": 0.65}
+    return style | {"markersize": 3, "alpha": 0.5}
 
 
-def _predicted(data: Data) -> str:
-    return (
-        f"probability that {data.target} = {data.classes[1]}"
-        if data.loss.two_classes
-        else f"predicted {data.target}"
-    )
+def _panel(axes: Axes, scene: Scene, shown: list[Any], count: int) -> _Panel:
+    """Return a panel with the data and the optimum. `shown` indexes each run's states to hold."""
+    states = [scene.closed_form]
+    for trace, in_view, indices in zip(scene.traces, scene.in_view, shown, strict=True):
+        states.extend(trace.parameters[indices][in_view[indices]])
+    panel = _view_of(scene.scatter)(axes, scene.scatter, scene.options.ranges, states, count)
+    if scene.has_optimum:
+        panel.add(scene.closed_form, panel.optimum_style)
+        # All optima make the same predictions for the rows that were fitted.
+        name = "optimum" if isinstance(panel, _Predictions) else optimum_name(scene)
+        panel.legend[:0] = entry(name, **panel.optimum_style)
+    return panel
 
 
-def draw_fit(axes: Axes, scene: Scene) -> Key:
-    """The steps of one run differ in colour. Several runs keep their own colours, and their earlier steps are paler."""
-    states = [
-        trace.parameters[position]
-        for trace, in_view in zip(scene.traces, scene.in_view, strict=True)
-        for position in trace.marked
-        if in_view[position]
-    ]
-    panel, key = _panel(axes, scene, states, sum(len(trace.marked) for trace in scene.traces)), []
+def draw_fit(axes: Axes, scene: Scene) -> Legend:
+    """Draw the marked states. Those of a single run differ in colour, and are named by step."""
+    marked = [trace.marked for trace in scene.traces]
+    panel = _panel(axes, scene, marked, sum(map(len, marked)))
+    legend: Legend = []
     for trace, style in zip(scene.traces, run_styles(scene), strict=True):
         count = len(trace.marked)
-        for order, position in enumerate(trace.marked):
-            if len(scene.traces) == 1 and len(trace.step) > 1:
-                line = panel.add(style | {"color": ramp(count)[order], "linewidth": 2.3})
-                key.append(
-                    (
-                        f"step {trace.step[position]:,}{' (early stopping)' if position == trace.early_stop else ''}",
-                        line,
-                    )
-                )
-            else:
-                line = panel.add(
-                    style | ({"alpha": 0.15 + 0.4 * order / count} if order < count - 1 else {})
-                )
-            panel.move(line, trace.parameters[position])
-    return key + panel.key
+        for order, state in enumerate(trace.marked):
+            line = panel.add(trace.parameters[state], style)
+            if len(scene.traces) == 1 and trace.moves:
+                line.set(color=ramp(count)[order], linewidth=2.3)
+                label = f"step {trace.step[state]:,}"
+                if state == trace.early_stop:
+                    label += " (early stopping)"
+                legend.append((label, line))
+            elif order < count - 1:  # Several runs keep their colours, paler at earlier steps.
+                line.set_alpha(0.15 + 0.4 * order / count)
+    return legend + panel.legend
 
 
-def animate_fit(axes: Axes, scene: Scene) -> tuple[Motion, Key]:
-    early = slice(2 if scene.steady else 4)
-    states = [
-        state
-        for trace, in_view in zip(scene.traces, scene.in_view, strict=True)
-        for state in trace.parameters[early][in_view[early]]
-    ]
-    panel = _panel(axes, scene, states, len(scene.traces))
+def animate_fit(axes: Axes, scene: Scene) -> tuple[Motion, Legend]:
+    traces = scene.traces
+    first_states = slice(2 if scene.steady else 4)
+    panel = _panel(axes, scene, [first_states] * len(traces), len(traces))
     lines = [
-        panel.add(style | {"linewidth": 1.3 * style["linewidth"]}) for style in run_styles(scene)
+        panel.add(trace.parameters[0], style, linewidth=1.3 * style["linewidth"])
+        for trace, style in zip(traces, run_styles(scene), strict=True)
     ]
 
     def show(step: int) -> list[Line2D]:
-        for trace, line in zip(scene.traces, lines, strict=True):
-            panel.move(line, trace.parameters[trace.position(step)])
+        for trace, line in zip(traces, lines, strict=True):
+            line.set_data(*panel.coordinates(scene.scatter, trace.parameters[trace.index_at(step)]))
         return sorted(lines, key=Line2D.get_zorder)
 
-    return show, panel.key
-
-
-def _panel(axes: Axes, scene: Scene, states: list[Array], series: int) -> _Panel:
-    data = scene.data
-    columns = [column for column, term in enumerate(data.terms) if len(term) == 1]
-    if len(data.features) == len(columns) == 1:
-        return _Curves(axes, scene, states, data.features[0])
-    if len(data.features) == len(columns) == 2 and data.loss.two_classes:
-        return _Boundaries(axes, scene, sorted(columns, key=data.terms.__getitem__))
-    return _Predictions(axes, scene, states, series)
-
-
-def _dots(count: int) -> dict[str, Any]:
-    size, alpha = (6, 0.85) if count <= 60 else (4.5, 0.65) if count <= 400 else (3, 0.5)
-    return {"marker": "o", "markersize": size, "alpha": alpha, "mew": 0, "linestyle": ""}
-
-
-def _height(scene: Scene, clouds: list[Cloud], states: list[Array]) -> Span:
-    """The data, and the predictions of these states as far as that leaves the data readable."""
-    mean = scene.data.loss.mean
-    data = Span.around(
-        *(cloud.y for cloud in clouds), mean(clouds[0].design @ scene.exact), margin=0.0
-    )
-    predictions = mean(np.reshape(states, (-1, len(scene.exact))) @ clouds[0].design.T)
-    near = (predictions > data.low - REACH * data.half) & (
-        predictions < data.high + REACH * data.half
-    )
-    return Span.around(data.low, data.high, predictions[near], margin=0.06).unless(
-        scene.options.ranges, 1
-    )
-
-
-def _add_title(axes: Axes, title: str, data: Data, clouds: list[Cloud]) -> None:
-    axes.set_title(title)
-    if (shown := sum(len(cloud.y) for cloud in clouds)) < data.rows:
-        add_note(axes, f"{shown:,} of {data.rows:,} rows")
+    return show, panel.legend

@@ -1,6 +1,5 @@
 """The window on the chosen parameters, and the level sets of the cost within it."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,178 +11,152 @@ from downslope.arrays import Array
 from downslope.errors import InvalidInputError
 from downslope.plots.landscape.slices import CostSlice
 from downslope.plots.scene import Scene
-from downslope.plots.spans import RESOLUTION, Span
-from downslope.plots.style import COST_COLORS
+from downslope.plots.spans import RESOLUTION, Span, Window
+from downslope.plots.style import CONTOURS, COST_COLORS
 
 LEVELS = 12
 GRID_POINTS = 121
 PANEL_SHAPE = 1.3
-"""Width over height."""
+"""A panel's usual width over its height."""
 LEGIBLE_STRETCH = 8
-"""Equal axes may leave the paths as little as one part in so many of an axis."""
+"""Equal axes may leave the paths as little as one part in this many of an axis."""
 RAVINE = 1 / 30
+"""A valley is a ravine if its `flatness` is below this."""
 
 
-def window(scene: Scene, shape: float = PANEL_SHAPE) -> list[Span]:
-    """One span for each parameter of the slice. For equal axes, they are widened to a panel of this shape."""
-    given = scene.options.ranges
-    spans = [span.unless(given, axis) for axis, span in enumerate(_about_the_paths(scene))]
-    if len(given) == 4 or not is_equal(scene, spans):
-        return spans
-    height = min(max(spans[0].half / shape, spans[1].half), 1e307)
-    middles = [
-        (span.low + span.half, half)
-        for span, half in zip(spans, (height * shape, height), strict=True)
-    ]
-    return [
-        Span(at - half, at + half).unless(given, axis) for axis, (at, half) in enumerate(middles)
-    ]
+def window_on(scene: Scene, shape: float = PANEL_SHAPE) -> Window:
+    """Return the window on a scene's plane, for a panel whose width over its height is `shape`.
+
+    A unit is as long on both axes if that is legible. Otherwise a round bowl could look like a
+    ravine, or the reverse.
+    """
+    ranges = scene.options.ranges
+    aspect = scene.options.aspect
+    spans = [span.unless(ranges, axis) for axis, span in enumerate(_around_the_paths(scene))]
+    halves = [span.half for span in spans]
+    is_legible = max(halves) <= LEGIBLE_STRETCH * min(halves)
+    if len(spans) == 1 or aspect == "auto" or not (is_legible or aspect == "equal"):
+        return Window(spans)
+    half_height = min(max(halves[0] / shape, halves[1]), 1e307)
+    for axis, half in enumerate([half_height * shape, half_height]):
+        middle = spans[axis].low + halves[axis]
+        spans[axis] = Span(middle - half, middle + half).unless(ranges, axis)
+    return Window(spans, is_equal=True)
 
 
-def is_equal(scene: Scene, spans: list[Span]) -> bool:
-    """Whether a unit is to be as long on both axes. Otherwise a round bowl can look like a ravine, or the reverse."""
-    if len(spans) == 1 or scene.options.aspect == "auto":
-        return False
-    short, long = sorted(span.half for span in spans)
-    return scene.options.aspect == "equal" or long <= LEGIBLE_STRETCH * short
-
-
-def _about_the_paths(scene: Scene) -> list[Span]:
-    """They hold the paths, with room on every side of the optimum."""
+def _around_the_paths(scene: Scene) -> list[Span]:
+    """Return spans that hold the paths, with room on every side of the optimum."""
     cost_slice = scene.cost_slice
-    offsets = (
-        scene.viewed([trace.parameters[:, scene.plane] for trace in scene.traces])
-        - cost_slice.origin
-    )
-    below, above = np.maximum(-offsets.min(axis=0), 0), np.maximum(offsets.max(axis=0), 0)
-    extent = np.where(
-        np.maximum(below, above) > RESOLUTION * scene.reach, np.maximum(below, above), 0.0
-    )
-    # A parameter that hardly moves still gets a range over which the cost changes as it does along the other.
-    slopes = np.hypot.reduce(scene.shape, axis=0)
-    rise = (extent * slopes).max()
-    least = np.where(
-        (slopes > 0) & (rise > 0), 0.3 * rise / slopes, np.where(extent > 0, 0.0, scene.reach)
-    )
-    room = np.maximum(least, (0.55 if len(extent) == 2 else 1.0) * extent)
-    ends = cost_slice.origin + np.array([-np.maximum(below, room), np.maximum(above, room)])
-    if cost_slice.l1.any():  # The corners are where a parameter is zero.
-        ends = np.vstack(
-            [ends, np.where(cost_slice.l1 > 0, -0.3 * cost_slice.origin, cost_slice.origin)]
-        )
-    return [Span.around(pair, margin=0.08) for pair in ends.T]
+    origin = cost_slice.origin
+    offsets = scene.viewed([trace.parameters[:, scene.plane] for trace in scene.traces]) - origin
+    below = np.maximum(-offsets.min(axis=0), 0)
+    above = np.maximum(offsets.max(axis=0), 0)
+    extent = np.maximum(below, above)
+    extent[extent <= RESOLUTION * cost_slice.reach] = 0.0
+
+    # A parameter that hardly moves gets a range over which the cost rises as along the other.
+    steepness = np.hypot.reduce(cost_slice.hessian_root, axis=0)
+    rise = (extent * steepness).max()
+    least = np.where(extent > 0, 0.0, cost_slice.reach)
+    least = np.where((steepness > 0) & (rise > 0), 0.3 * rise / steepness, least)
+    room = np.maximum(least, extent if len(extent) == 1 else 0.55 * extent)
+    ends = [origin - np.maximum(below, room), origin + np.maximum(above, room)]
+    # A lasso term has its corners where a parameter is zero.
+    ends.append(np.where(cost_slice.l1 > 0, -0.3 * origin, origin))
+    return [Span.around(values, margin=0.08) for values in np.transpose(ends)]
 
 
-def highest(cost_slice: CostSlice, spans: list[Span]) -> float:
-    """The cost is convex, so its greatest value is in a corner. One that grows exponentially is cut off before it."""
-    costs = np.nan_to_num(
-        cost_slice.cost(*np.meshgrid(*(span.points(7) for span in spans))), nan=np.inf
-    ).clip(max=1e307)
-    usual = (
-        np.inf
-        if cost_slice.rows is None
-        else costs.min() + 5 * (np.quantile(costs, 0.7) - costs.min())
-    )
-    return float(min(costs.max(), usual))
+def highest_cost(cost_slice: CostSlice, window: Window) -> float:
+    """Return the greatest cost to show. One that grows exponentially is cut off."""
+    costs = np.nan_to_num(cost_slice.cost(*window.grid(7)), nan=np.inf).clip(max=1e307)
+    if cost_slice.rows is None:
+        return float(costs.max())
+    usual_rise = np.quantile(costs, 0.7) - costs.min()
+    return float(min(costs.max(), costs.min() + 5 * usual_rise))
 
 
-@dataclass(frozen=True, eq=False)
 class LevelSets:
-    """The cost about its optimum, with the window scaled to a square of side 2."""
+    """The cost about its optimum, with the window scaled to a square of side 2.
 
-    cost_slice: CostSlice
-    spans: list[Span]
-    directions: Array
-    """(2, 2): across the valley, and along it."""
-    flatness: float
-    """The slope along the valley as a share of that across it, at the optimum."""
-    decade: float
-    """log₁₀ of the gap that has the height 1: for a quadratic, the one at the distance 1 across the valley. It is -inf
-    if the cost does not change."""
+    The cost is drawn as a *height*, the square root of its gap, which for a quadratic is
+    proportional to the distance from the optimum.
+    """
 
-    @classmethod
-    def of(cls, scene: Scene, spans: list[Span]) -> "LevelSets":
-        cost_slice, scaled = (
-            scene.cost_slice,
-            np.nan_to_num(scene.shape * [span.half for span in spans]),
-        )
-        _, (steep, gentle), directions = np.linalg.svd(scaled)
-        decade = 2 * np.log10(steep) - np.log10(2)
-        if not cost_slice.quadratic:
-            decade = np.log10(highest(cost_slice, spans) - cost_slice.floor)
-        return cls(cost_slice, spans, directions, gentle / (steep or 1), decade)
+    def __init__(self, cost_slice: CostSlice, window: Window) -> None:
+        self.cost_slice = cost_slice
+        self.window = window
+        scaled_root = np.nan_to_num(cost_slice.hessian_root * window.halves)
+        _, (steep, gentle), self.directions = np.linalg.svd(scaled_root)
+        """The rows of `directions` point across the valley, and along it."""
+        self.flatness = gentle / (steep or 1)
+        """The slope along the valley as a share of that across it."""
+        self.log_unit = 2 * np.log10(steep) - np.log10(2)
+        """log₁₀ of the gap that has the height 1."""
+        if not cost_slice.is_quadratic:
+            self.log_unit = np.log10(highest_cost(cost_slice, window) - cost_slice.floor)
 
-    def at(self, across: Array, along: Array) -> list[Array]:
-        """The values of the parameters at points given relative to the valley."""
-        return [
-            origin + (across * step[0] + along * step[1]) * span.half
-            for span, origin, step in zip(
-                self.spans, self.cost_slice.origin, self.directions.T, strict=True
-            )
-        ]
+    @property
+    def exist(self) -> bool:
+        """Whether the cost changes within the window."""
+        return bool(np.isfinite(self.log_unit))
 
-    def place(self, values: list[Array]) -> list[Array]:
-        return [span.place(part) for span, part in zip(self.spans, values, strict=True)]
+    def from_valley(self, across: Array, along: Array) -> list[Array]:
+        """Return the two parameters at points that are given relative to the valley."""
+        axes = zip(self.cost_slice.origin, self.directions.T, self.window.halves, strict=True)
+        return [origin + (across * step[0] + along * step[1]) * half for origin, step, half in axes]
 
-    def height(self, first: Array, second: Array) -> Array:
-        """The square root of the gap, in units of that at `decade`, at these values of the parameters."""
-        if not self.cost_slice.quadratic:
-            gap = self.cost_slice.excess(first, second) / 10**self.decade
+    def height(self, *values: Array) -> Array:
+        """Return the height at these values of the two parameters."""
+        if not self.cost_slice.is_quadratic:
+            gap = self.cost_slice.excess(*values) / 10**self.log_unit
             return np.asarray(np.sqrt(np.nan_to_num(gap, nan=np.inf).clip(0, 1e100)))
-        offsets = [
-            (value - at) / span.half
-            for value, at, span in zip(
-                (first, second), self.cost_slice.origin, self.spans, strict=True
-            )
-        ]
-        across, along = (step[0] * offsets[0] + step[1] * offsets[1] for step in self.directions)
+        offsets = (np.dstack(values) - self.cost_slice.origin) / self.window.halves
+        across, along = (offsets @ direction for direction in self.directions)
         return np.asarray(np.hypot(across, self.flatness * along))
 
     def levels(self) -> Array:
-        """Heights in equal ratios up to the highest corner. The lowest is a closed ring, if one could be seen."""
-        heights = self.height(*np.meshgrid(*(span.points(20) for span in self.spans)))
-        if not np.isfinite(top := heights.max()):
-            raise InvalidInputError(
-                "The cost overflows. Give ranges nearer to the optimum.", code="overflow"
-            )
-        if not self.cost_slice.quadratic:
+        """Return heights in equal ratios. The lowest is a closed ring, if one could be seen."""
+        heights = self.height(*self.window.grid(20))
+        top = heights.max()
+        if not np.isfinite(top):
+            message = "The cost overflows. Give ranges nearer to the optimum."
+            raise InvalidInputError(message, code="overflow")
+        if not self.cost_slice.is_quadratic:
             return np.geomspace(np.clip(np.quantile(heights, 0.01), 1e-3, 0.3), 1.001, LEVELS)
-        lowest = (
-            np.clip(self.flatness / 6, top / 300, top / 25) if self.flatness > 1 / 500 else top / 40
-        )
+        lowest = top / 40
+        if self.flatness > 1 / 500:
+            lowest = np.clip(self.flatness / 6, top / 300, top / 25)
         return np.geomspace(lowest, top * 1.001, LEVELS)
 
-    def fill(self, axes: Axes) -> ContourSet:
-        """In a ravine the grid lies along the valley and is finest at its floor, so that none is too narrow for it.
+    def fine_grid(self) -> list[Array]:
+        """Return a grid on which the contours are smooth.
 
-        Elsewhere it has lines at zero, so that lasso's corners are sharp.
+        In a ravine it lies along the valley and is finest at its floor, so that none is too narrow
+        for it. Elsewhere it has lines at zero, so that lasso's corners are sharp.
         """
-        origin = self.cost_slice.origin
-        within = all(span.holds(at) for span, at in zip(self.spans, origin, strict=True))
-        if within and (self.cost_slice.quadratic or self.flatness < RAVINE):
+        follows_valley = self.cost_slice.is_quadratic or self.flatness < RAVINE
+        if follows_valley and self.window.holds(*self.cost_slice.origin):
             ticks = np.sinh(np.linspace(-6, 6, GRID_POINTS)) * (3 / np.sinh(6))
-            grid = self.at(*np.meshgrid(ticks, ticks))
-        else:
-            lines = [
-                np.union1d(span.points(GRID_POINTS), np.clip(0, span.low, span.high))
-                for span in self.spans
-            ]
-            grid = list(np.meshgrid(*lines))
-        return self.shade(axes, self.place(grid), self.height(*grid))
+            return self.from_valley(*np.meshgrid(ticks, ticks))
+        lines = [
+            np.union1d(span.points(GRID_POINTS), np.clip(0, span.low, span.high))
+            for span in self.window.spans
+        ]
+        return list(np.meshgrid(*lines))
 
-    def shade(self, axes: Axes, grid: list[Array], height: Array, **placing: Any) -> ContourSet:
+    def draw(self, axes: Axes, grid: list[Array], **placing: Any) -> ContourSet:
+        """Draw the contours, and return the shades between them."""
+        places = self.window.place(*grid)
+        heights = self.height(*grid)
         levels = self.levels()
-        norm = LogNorm(levels[0], levels[-1])
-        filled = axes.contourf(
-            *grid,
-            np.maximum(height, levels[0] / 9),
+        shades = axes.contourf(
+            *places,
+            np.maximum(heights, levels[0] / 9),
             levels,
             extend="max",
             cmap=COST_COLORS,
-            norm=norm,
+            norm=LogNorm(levels[0], levels[-1]),
             **placing,
         )
-        axes.contour(
-            *grid, height, levels[:-1], colors="#8794a3", linewidths=0.45, zorder=1.2, **placing
-        )
-        return filled
+        axes.contour(*places, heights, levels[:-1], zorder=1.2, **CONTOURS, **placing)
+        return shades

@@ -1,4 +1,4 @@
-"""A scene as the bytes of an image. The caller sees to it that only one thread is in here."""
+"""From a scene to the bytes of an image. Call these only inside `pictures.easel`."""
 
 import io
 from collections.abc import Callable, Iterator
@@ -20,8 +20,10 @@ from downslope.plots.scene import Scene
 from downslope.plots.spec import Spec
 from downslope.plots.style import SETTINGS
 
-PIXEL_BYTES, FILM_PIXEL_BYTES = 12, 48
-"""The memory that drawing takes, besides the frames that a film has kept."""
+PIXEL_BYTES = 12
+"""The memory that drawing a still picture takes for each pixel."""
+FILM_PIXEL_BYTES = 48
+"""The same for a film, which also keeps two bytes for each frame."""
 
 _NO_METADATA: dict[str, dict[str, Any]] = {
     "png": {"Software": None},
@@ -30,65 +32,56 @@ _NO_METADATA: dict[str, dict[str, Any]] = {
 }
 
 
-@contextmanager
-def page(spec: Spec) -> Iterator[Figure]:
-    """An empty figure, under settings that no matplotlibrc has a say in."""
-    hush_missing_glyphs()
-    own = {
-        "font.family": [*font_families(), "sans-serif"],
-        "savefig.format": "svg" if spec.format == "svg" else "png",
-    }
-    with matplotlib.style.context(["default", SETTINGS | own]), np.errstate(all="ignore"):
-        width, height = (
-            (side + 0.01) / spec.dpi for side in spec.pixels
-        )  # The canvas rounds down.
-        figure = Figure((width, height), spec.dpi, layout="constrained")
-        FigureCanvasAgg(figure)
-        yield figure
-
-
 def render(scene: Scene, spec: Spec) -> bytes:
-    if spec.format != "gif":
-        return render_still(
-            lambda figure: lay_out_still(figure, scene, spec), spec, scene.data.modelled
-        )
-    with _checked_page(spec) as figure:
-        return _film(figure, lay_out_film(figure, scene, spec))
-
-
-@contextmanager
-def _checked_page(spec: Spec) -> Iterator[Figure]:
-    width, height = spec.pixels
-    control.reserve(
-        width
-        * height
-        * (FILM_PIXEL_BYTES + 2 * spec.frames if spec.format == "gif" else PIXEL_BYTES)
-    )
-    with page(spec) as figure:
-        figure.stale_callback = lambda *_: (
-            control.check()
-        )  # Called whenever an artist is added or changed.
-        yield figure
+    if spec.format == "gif":
+        with page(spec) as figure:
+            return _render_film(figure, lay_out_film(figure, scene, spec))
+    lay_out = partial(lay_out_still, scene=scene, spec=spec)
+    return render_still(lay_out, spec, scene.scatter.modelled)
 
 
 def render_still(lay_out: Callable[[Figure], None], spec: Spec, modelled: str = "") -> bytes:
     """Return the image. `modelled` names a logistic model's class, under any title."""
-    with _checked_page(spec) as figure:
+    with page(spec) as figure:
         lay_out(figure)
+        inches = figure.get_figwidth()
         if spec.options.title:
-            figure.suptitle(
-                plain(spec.options.title, int(7.5 * figure.get_figwidth())), fontsize=14
-            )
+            figure.suptitle(plain(spec.options.title, int(7.5 * inches)), fontsize=14)
         if modelled:
-            lines = [figure.get_suptitle(), plain(modelled, int(9 * figure.get_figwidth()))]
+            lines = [figure.get_suptitle(), plain(modelled, int(9 * inches))]
             figure.suptitle("\n".join(filter(None, lines)), fontsize=12)
-        _check_while_drawing(figure)
+        _make_cancellable(figure)
         image = io.BytesIO()
         figure.savefig(image, format=spec.format, metadata=_NO_METADATA[spec.format])
         return image.getvalue()
 
 
-def _check_while_drawing(figure: Figure) -> None:
+@contextmanager
+def page(spec: Spec) -> Iterator[Figure]:
+    """Yield an empty figure, under settings in which no matplotlibrc has a say."""
+    width, height = spec.pixels
+    pixel_bytes = PIXEL_BYTES
+    if spec.format == "gif":
+        pixel_bytes = FILM_PIXEL_BYTES + 2 * spec.frames
+    control.reserve(width * height * pixel_bytes)
+
+    hush_missing_glyphs()
+    settings = SETTINGS | {"font.family": [*font_families(), "sans-serif"]}
+    if spec.format == "svg":
+        settings["savefig.format"] = "svg"  # `plain` reads this.
+    with matplotlib.style.context(["default", settings]), np.errstate(all="ignore"):
+        # The canvas rounds its size down to whole pixels.
+        inches = (width + 0.01) / spec.dpi, (height + 0.01) / spec.dpi
+        figure = Figure(inches, spec.dpi, layout="constrained")
+        FigureCanvasAgg(figure)
+        # matplotlib calls this whenever an artist is added or changed.
+        figure.stale_callback = lambda *_: control.check()
+        yield figure
+
+
+def _make_cancellable(figure: Figure) -> None:
+    """Check for cancellation before each line or collection is drawn."""
+
     def checked(draw: Callable[[RendererBase], None], renderer: RendererBase) -> None:
         control.check()
         draw(renderer)
@@ -98,12 +91,13 @@ def _check_while_drawing(figure: Figure) -> None:
             vars(artist)["draw"] = partial(checked, artist.draw)
 
 
-def _film(figure: Figure, film: Film) -> bytes:
-    """What stands still is drawn once, and each frame is a copy of that with the moving artists on top."""
+def _render_film(figure: Figure, film: Film) -> bytes:
+    """Draw what stands still once, and then the moving artists on a copy of it for each frame."""
+    steps = film.steps
     canvas: Any = figure.canvas
-    moving = film.show(film.steps[0])
-    _check_while_drawing(figure)
     engine: Any = figure.get_layout_engine()
+    moving = film.show(steps[0])
+    _make_cancellable(figure)
     engine.execute(figure)
     figure.set_layout_engine("none")
     for artist in moving:
@@ -119,11 +113,8 @@ def _film(figure: Figure, film: Film) -> bytes:
             figure.draw_artist(artist)
         return np.array(canvas.buffer_rgba())
 
-    def frames() -> Iterator[Pixels]:
-        """Out of time, skip to the end."""
-        for position, step in enumerate(film.steps):
-            if position in (0, len(film.steps) - 1) or not control.expired():
-                yield frame(step)
-
-    samples = {film.steps[position] for position in (0, len(film.steps) // 4, -1)}
-    return encode_gif(frames(), [frame(step) for step in sorted(samples)])
+    # A film that runs out of time skips to its end.
+    ends = {steps[0], steps[-1]}
+    frames = (frame(step) for step in steps if step in ends or not control.expired())
+    samples = sorted({*ends, steps[len(steps) // 4]})
+    return encode_gif(frames, list(map(frame, samples)))

@@ -1,5 +1,6 @@
-"""The cost as a bowl in three dimensions, for the whole data set and for one batch after another."""
+"""The cost as a surface in three dimensions, for all rows and for one batch after another."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,40 +13,56 @@ from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 from downslope.arrays import Array
 from downslope.plots.contour import CURVE_POINTS, add_title, draw_curve
 from downslope.plots.landscape.slices import CostSlice
-from downslope.plots.level_sets import LevelSets, highest, is_equal, window
-from downslope.plots.motion import Motion
-from downslope.plots.paths import add_paths, put, subdivided
+from downslope.plots.level_sets import GRID_POINTS, LevelSets, highest_cost, window_on
+from downslope.plots.paths import add_paths, move_line, subdivided
 from downslope.plots.scene import Scene
 from downslope.plots.spans import Span
-from downslope.plots.style import BOUNCE, HEAD, INK, MUTED, STAR, Key, add_line, entry, run_styles
+from downslope.plots.style import (
+    BOUNCE,
+    HEAD,
+    INK,
+    MUTED,
+    STAR,
+    Legend,
+    Motion,
+    Style,
+    add_line,
+    entry,
+    run_styles,
+)
 
 CELLAR = 0.8
-"""The floor lies this share of the bowl's height below it, so that the shadows can be seen."""
-BOWL, BATCH = "#b9c8d8", "#f0b441"
+"""The floor lies this share of the surface's height below it, so that the shadows can be seen."""
+SURFACE_COLOUR = "#b9c8d8"
+BATCH_COLOUR = "#f0b441"
 MOST_VERTICES = 40_000
+"""The paths are cut into at most this many pieces, or an eighth of that if each takes a pass."""
 AZIMUTHS = np.array([-32, -58, -122, -148])
+"""From these directions, in degrees, the labels of both axes can be read."""
+ELEVATION = 21
 
-_RUNNING: dict[str, Any] = {"color": INK, "linestyle": "-.", "linewidth": 1.3, "zorder": 3.9}
+_RUNNING: Style = {"color": INK, "linestyle": "-.", "linewidth": 1.3, "zorder": 3.9}
 
 
 class _Room:
+    """Axes in three dimensions, for costs from `bottom` to `top`, with contours on their floor.
+
+    Its methods take points (points, 2) and return their three coordinates on the axes.
+    """
+
     def __init__(self, axes: Any, scene: Scene, bottom: float, top: float) -> None:
-        self.axes, self.spans = axes, window(scene, 1.0)
-        self.costs = Span.around(bottom, top, margin=0.0)
-        self.up = Span(self.costs.low - CELLAR * 2 * self.costs.half, self.costs.high)
-        self.floor = self.up.limits[0]
-        level_sets = LevelSets.of(scene, self.spans)
-        if np.isfinite(level_sets.decade):
-            grid = self.grid(121)
-            level_sets.shade(
-                axes, self.place(*grid), level_sets.height(*grid), offset=self.floor, alpha=0.7
-            )
-        for span, axis, index in zip(self.spans, "xy", scene.plane, strict=True):
-            span.fit(axes, axis, scene.names[index], 30)
-        self.up.fit(axes, "z", "cost")
-        low, high = self.up.place(
-            [max(0.0, self.costs.low - self.costs.half / 10), self.costs.high]
-        )
+        self.axes = axes
+        self.window = window = window_on(scene, 1.0)
+        costs = Span.around(bottom, top, margin=0.0)
+        self.up = Span(costs.low - CELLAR * 2 * costs.half, costs.high)
+        self.floor, self.ceiling = self.up.limits
+        level_sets = LevelSets(scene.cost_slice, window)
+        if level_sets.exist:
+            level_sets.draw(axes, window.grid(GRID_POINTS), offset=self.floor, alpha=0.7)
+
+        window.apply(axes, *scene.plane_names, longest=30)
+        self.up.apply(axes, "z", "cost")
+        low, high = self.up.place([max(0.0, costs.low - costs.half / 10), costs.high])
         ticks = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(low, high)
         axes.set_zticks([tick for tick in ticks if low <= tick <= high])
         for axis in (axes.xaxis, axes.yaxis, axes.zaxis):
@@ -54,174 +71,154 @@ class _Room:
             axis.labelpad = 9
         axes.locator_params(axis="x", nbins=5)
         axes.locator_params(axis="y", nbins=5)
-        # Look along the valley as nearly as leaves both axes readable, so that neither wall hides the path.
-        views = np.radians(AZIMUTHS)
-        alignment = np.abs(level_sets.directions[1] @ [np.cos(views), np.sin(views)])
-        azimuth, *elevation = scene.options.view or [AZIMUTHS[alignment.argmax()]]
-        axes.view_init(elev=elevation[0] if elevation else 21, azim=azimuth)
-        sides = (
-            np.array([span.half for span in self.spans])
-            if is_equal(scene, self.spans)
-            else np.ones(2)
-        )
-        axes.set_box_aspect((*sides / sides.max(), 0.9), zoom=1.03)
-        add_title(axes, scene, self.spans, 1.0)
 
-    def grid(self, points: int) -> tuple[Array, ...]:
-        return tuple(np.meshgrid(*(span.points(points) for span in self.spans)))
+        # Look as nearly as possible along the valley, so that neither wall hides the path.
+        angles = np.radians(AZIMUTHS)
+        alignment = np.abs(level_sets.directions[1] @ [np.cos(angles), np.sin(angles)])
+        view = [AZIMUTHS[alignment.argmax()], ELEVATION]
+        view[: len(scene.options.view)] = scene.options.view
+        axes.view_init(azim=view[0], elev=view[1])
+        sides = window.halves / window.halves.max() if window.is_equal else (1, 1)
+        axes.set_box_aspect((*sides, 0.9), zoom=1.03)
+        add_title(axes, scene, window, 1.0)
 
-    def place(self, *values: Array) -> list[Array]:
-        return [span.place(part) for span, part in zip(self.spans, values, strict=True)]
+    def at_cost(self, points: Array, costs: Array | float) -> list[Array]:
+        # matplotlib clips nothing in three dimensions, so points outside the window are left out.
+        heights = self.up.place(np.fmin(costs, self.up.high))
+        heights = np.where(self.window.holds(*points.T), heights, np.nan)
+        return [*self.window.place(*points.T), heights]
 
     def on_floor(self, points: Array) -> list[Array]:
-        return [*self.place(*points.T), self._inside(points, np.full(len(points), self.floor))]
+        return self.at_cost(points, self.up.low)
 
     def on(self, cost_slice: CostSlice, points: Array) -> list[Array]:
-        return self.above(points, cost_slice.cost(*points.T))
+        return self.at_cost(points, cost_slice.cost(*points.T))
 
-    def above(self, points: Array, costs: Array) -> list[Array]:
-        return [
-            *self.place(*points.T),
-            self._inside(points, self.up.place(np.fmin(costs, self.up.high))),
-        ]
-
-    def _inside(self, points: Array, heights: Array) -> Array:
-        """Nothing is clipped in three dimensions, so what lies outside the window is left out."""
-        return np.where(
-            self.spans[0].holds(points[:, 0]) & self.spans[1].holds(points[:, 1]), heights, np.nan
-        )
+    def plumb(self, cost_slice: CostSlice, point: Array) -> list[Array]:
+        """Return the upright line from the floor to the cost at one point."""
+        return list(np.hstack([self.on_floor(point), self.on(cost_slice, point)]))
 
     def add_sheet(self, alpha: float) -> Any:
         sheet = Poly3DCollection([], alpha=alpha, linewidths=0.25, zorder=2.5)
         self.axes.add_collection(sheet, autolim=False)
         return sheet
 
-    def lay(self, sheet: Any, cost_slice: CostSlice, points: int, colour: str) -> None:
-        """Shape the sheet as this cost, cut off at the ceiling and lit from one side."""
-        grid = self.grid(points)
-        heights, ceiling = self.up.place(cost_slice.cost(*grid)), self.up.limits[1]
-        # A Newton step slides the points above the ceiling down to the rim, which would otherwise be a saw.
+    def shape_sheet(self, sheet: Any, cost_slice: CostSlice, resolution: int, colour: str) -> None:
+        """Give a sheet the shape of a cost, cut off at the ceiling and lit from one side."""
+        spans = self.window.spans
+        grid = self.window.grid(resolution)
+        heights = self.up.place(cost_slice.cost(*grid))
+
+        # A Newton step slides the points above the ceiling to the rim, which would be jagged.
         slopes = np.array(np.gradient(heights)[::-1])
-        slides = np.nan_to_num(
-            np.maximum(heights - ceiling, 0) * slopes / (slopes**2).sum(axis=0)
-        ).clip(-1.5, 1.5)
-        plan = [
-            np.clip(values - slide * np.ptp(span.limits) / (points - 1), *span.limits)
-            for values, slide, span in zip(self.place(*grid), slides, self.spans, strict=True)
+        slides = np.maximum(heights - self.ceiling, 0) * slopes / (slopes**2).sum(axis=0)
+        slides = np.nan_to_num(slides).clip(-1.5, 1.5)
+        places = [
+            np.clip(values - slide * np.ptp(span.limits) / (resolution - 1), *span.limits)
+            for values, slide, span in zip(self.window.place(*grid), slides, spans, strict=True)
         ]
-        mesh = np.dstack([*plan, np.fmin(heights, ceiling)])
-        cells = np.stack(
-            [mesh[:-1, :-1], mesh[:-1, 1:], mesh[1:, 1:], mesh[1:, :-1]], axis=2
-        ).reshape(-1, 4, 3)
-        cells = cells[cells[..., 2].min(axis=1) < ceiling]
-        scaled = cells / [np.ptp(span.limits) for span in (*self.spans, self.up)]
+        mesh = np.dstack([*places, np.fmin(heights, self.ceiling)])
+        corners = [mesh[:-1, :-1], mesh[:-1, 1:], mesh[1:, 1:], mesh[1:, :-1]]
+        cells = np.stack(corners, axis=2).reshape(-1, 4, 3)
+        cells = cells[cells[..., 2].min(axis=1) < self.ceiling]
+
+        scaled = cells / [np.ptp(span.limits) for span in (*spans, self.up)]
         normals = np.cross(scaled[:, 2] - scaled[:, 0], scaled[:, 3] - scaled[:, 1])
-        light = (
-            normals
-            / np.linalg.norm(normals, axis=1, keepdims=True)
-            @ LightSource(200, 60).direction
-        )
-        faces = np.outer(0.72 + 0.28 * np.nan_to_num(light).clip(0, 1), to_rgb(colour))
-        sheet.set_verts(cells)
-        sheet.set_facecolor(faces)
-        sheet.set_edgecolor(0.7 * faces)
+        normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+        light = np.nan_to_num(normals @ LightSource(200, 60).direction).clip(0, 1)
+        faces = np.outer(0.72 + 0.28 * light, to_rgb(colour))
+        sheet.set(verts=cells, facecolor=faces, edgecolor=0.7 * faces)
 
 
-def draw_surface(axes: Axes, scene: Scene) -> Key:
-    """A run that recorded its running cost is also drawn at that height, which is all that SGD itself can see."""
-    running = [trace.other_costs.get("running_cost", trace.cost[:0]) for trace in scene.traces]
-    bottom = np.concatenate(running).min(initial=scene.optimal_cost)
-    top = highest(scene.cost_slice, window(scene, 1.0))
-    room = _Room(axes, scene, bottom, min(np.concatenate(running).max(initial=top), 3 * top))
-    room.lay(room.add_sheet(0.45), scene.cost_slice, 33, BOWL)
-    pieces = int(
-        np.clip(
-            (MOST_VERTICES // 8 if scene.cost_slice.rows else MOST_VERTICES) // sum(scene.lengths),
-            1,
-            16,
-        )
-    )
-    for trace, costs, length, style in zip(
-        scene.traces, running, scene.lengths, run_styles(scene), strict=True
-    ):
-        if costs.size:
-            add_line(
-                axes, room.above(trace.parameters[:length, scene.plane], costs[:length]), _RUNNING
-            )
-        shadow = room.on_floor(subdivided(trace.parameters[:length, scene.plane], pieces))
-        add_line(
-            axes,
-            shadow,
-            style
-            | {"linewidth": 1.1, "alpha": 0.65, "zorder": 2}
-            | (BOUNCE if trace.bounces else {}),
-        )
-    if scene.exists:
-        optimum = scene.cost_slice.origin[None]
-        plumb = np.hstack([room.on_floor(optimum), room.on(scene.cost_slice, optimum)])
-        add_line(
-            axes, list(plumb), {"color": INK, "linestyle": ":", "linewidth": 0.9, "zorder": 2.2}
-        )
-        add_line(axes, room.on_floor(optimum), STAR | {"markersize": 9, "zorder": 2.3})
-    add_paths(axes, scene, lambda points: room.on(scene.cost_slice, points), pieces)
-    return entry("at the height of its running cost", **_RUNNING) if running[0].size else []
+def draw_surface(axes: Axes, scene: Scene) -> Legend:
+    """Draw the cost, with each path on it and the path's shadow on the floor.
+
+    A run that recorded its running cost is also drawn at that height, which is all that SGD sees.
+    """
+    cost_slice = scene.cost_slice
+    running = [trace.other_costs.get("running_cost", np.empty(0)) for trace in scene.traces]
+    all_running = np.concatenate(running)
+    top = highest_cost(cost_slice, window_on(scene, 1.0))
+    top = min(all_running.max(initial=top), 3 * top)
+    room = _Room(axes, scene, all_running.min(initial=cost_slice.floor), top)
+    room.shape_sheet(room.add_sheet(0.45), cost_slice, 33, SURFACE_COLOUR)
+
+    vertices = MOST_VERTICES // 8 if cost_slice.rows else MOST_VERTICES
+    pieces = int(np.clip(vertices // sum(scene.lengths), 1, 16))
+    for run, style in enumerate(run_styles(scene)):
+        path = scene.paths[run]
+        if running[run].size:
+            add_line(axes, room.at_cost(path, running[run][: len(path)]), _RUNNING)
+        style.update(linewidth=1.1, alpha=0.65, zorder=2)
+        if scene.traces[run].bounces:
+            style.update(BOUNCE)
+        add_line(axes, room.on_floor(subdivided(path, pieces)), style)
+    if scene.has_optimum:
+        optimum = cost_slice.origin[None]
+        plumb = room.plumb(cost_slice, optimum)
+        axes.plot(*plumb, color=INK, linestyle=":", linewidth=0.9, zorder=2.2)
+        add_line(axes, room.on_floor(optimum), STAR, markersize=9, zorder=2.3)
+    add_paths(axes, scene, partial(room.on, cost_slice), pieces)
+    if running[0].size:
+        return entry("at the height of its running cost", **_RUNNING)
+    return []
 
 
-def animate_batches(axes: Axes, scene: Scene) -> tuple[Motion, Key]:
-    """The iterate on the cost of the batch that it is about to descend, over the cost of all rows."""
-    spans = window(scene, 1.0)
-    tops = [highest(frame.batch, spans) for frame in scene.frames]
-    top = max(highest(scene.cost_slice, spans), float(np.quantile(tops, 0.6, method="lower")))
-    show = (_batch_curves if len(spans) == 1 else _batch_sheets)(axes, scene, top)
-    return show, entry("cost of this step's batch", color=BATCH, linewidth=5) + entry(
-        "cost of all rows", color=MUTED, linewidth=1
-    )
+def animate_batches(axes: Axes, scene: Scene) -> tuple[Motion, Legend]:
+    """Show the run on the cost of the batch that it is about to descend, over that of all rows."""
+    window = window_on(scene, 1.0)
+    tops = [highest_cost(batch.cost_slice, window) for batch in scene.batches.values()]
+    top = max(highest_cost(scene.cost_slice, window), float(np.quantile(tops, 0.6, method="lower")))
+    ball = HEAD | {"color": run_styles(scene)[0]["color"], "markersize": 10}
+    legend = entry("cost of this step's batch", color=BATCH_COLOUR, linewidth=5)
+    legend += entry("cost of all rows", color=MUTED, linewidth=1)
+    if len(scene.plane) == 1:
+        return _batch_curves(axes, scene, top, ball), legend
+    return _batch_sheets(axes, scene, top, ball), legend
 
 
-def _batch_sheets(axes: Axes, scene: Scene, top: float) -> Motion:
-    room, (trace,) = _Room(axes, scene, 0.0, top), scene.traces
-    for x, y in (room.grid(33), [values.T for values in room.grid(33)]):
-        for wire in np.dstack([x, y])[::4]:
-            add_line(
-                axes,
-                room.on(scene.cost_slice, wire),
-                {"color": MUTED, "linewidth": 0.5, "alpha": 0.7},
-            )
-    shadow, sheet = add_paths(axes, scene, room.on_floor), room.add_sheet(0.6)
-    colour, start = run_styles(scene)[0]["color"], room.on_floor(scene.cost_slice.origin[None])
-    plumb = add_line(axes, start, {"color": colour, "linestyle": ":", "linewidth": 1.2})
-    ball = add_line(axes, start, HEAD | {"color": colour, "markersize": 10})
-    batches = {frame.step: frame.batch for frame in scene.frames}
+def _point_at(scene: Scene, step: int) -> Array:
+    """Return where the only run is at a step, as (1, parameters of the plane)."""
+    (trace,) = scene.traces
+    return trace.parameters[None, trace.index_at(step), scene.plane]
+
+
+def _batch_sheets(axes: Axes, scene: Scene, top: float, ball_style: Style) -> Motion:
+    room = _Room(axes, scene, 0.0, top)
+    mesh = np.dstack(room.window.grid(33))
+    for wire in (*mesh[::4], *mesh.swapaxes(0, 1)[::4]):
+        axes.plot(*room.on(scene.cost_slice, wire), color=MUTED, linewidth=0.5, alpha=0.7)
+    show_shadow = add_paths(axes, scene, room.on_floor)
+    sheet = room.add_sheet(0.6)
+    (plumb,) = axes.plot([], [], [], color=ball_style["color"], linestyle=":", linewidth=1.2)
+    ball = add_line(axes, ([], [], []), ball_style)
 
     def show(step: int) -> list[Artist]:
-        point = trace.parameters[None, trace.position(step), scene.plane]
-        room.lay(sheet, batches[step], 25, BATCH)
+        cost_slice = scene.batches[step].cost_slice
+        point = _point_at(scene, step)
+        room.shape_sheet(sheet, cost_slice, 25, BATCH_COLOUR)
         if room.axes.M is not None:  # The view is known once the axes have been drawn.
             sheet.do_3d_projection()
-        put(ball, room.on(batches[step], point))
-        put(plumb, list(np.hstack([room.on_floor(point), room.on(batches[step], point)])))
-        return [*shadow(step), sheet, plumb, ball]
+        move_line(ball, room.on(cost_slice, point))
+        move_line(plumb, room.plumb(cost_slice, point))
+        return [*show_shadow(step), sheet, plumb, ball]
 
     return show
 
 
-def _batch_curves(axes: Axes, scene: Scene, top: float) -> Motion:
-    (across, up), (trace,) = draw_curve(axes, scene, top, 0.0), scene.traces
-    values, optimum = across.points(CURVE_POINTS), scene.cost_slice.origin
-    optimum = optimum[: int(scene.exists)]
-    star = add_line(axes, [across.place(optimum), up.place(scene.cost_slice.cost(optimum))], STAR)
-    (curve,) = axes.plot([], [], color=BATCH, linewidth=2.5)
-    ball = add_line(
-        axes, ([], []), HEAD | {"color": run_styles(scene)[0]["color"], "markersize": 10}
-    )
-    batches = {frame.step: frame.batch for frame in scene.frames}
+def _batch_curves(axes: Axes, scene: Scene, top: float, ball_style: Style) -> Motion:
+    side = draw_curve(axes, scene, 0.0, top)
+    values = side.spans[0].points(CURVE_POINTS)
+    optimum = scene.cost_slice.origin[: int(scene.has_optimum)]
+    star = add_line(axes, side.place(optimum, scene.cost_slice.cost(optimum)), STAR)
+    (curve,) = axes.plot([], [], color=BATCH_COLOUR, linewidth=2.5)
+    ball = add_line(axes, ([], []), ball_style)
 
     def show(step: int) -> list[Artist]:
-        for line, at in (
-            (curve, values),
-            (ball, trace.parameters[trace.position(step), scene.plane]),
-        ):
-            line.set_data(across.place(at), up.place(batches[step].cost(at)))
+        cost = scene.batches[step].cost_slice.cost
+        (point,) = _point_at(scene, step)
+        move_line(curve, side.place(values, cost(values)))
+        move_line(ball, side.place(point, cost(point)))
         return [curve, star, ball]
 
     return show

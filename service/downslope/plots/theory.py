@@ -1,227 +1,228 @@
-"""Why a run went as it did: its rates, its error along each eigenvector, and the settings that converge."""
+"""Why a run went as it did: its rates, its error along each eigenvector, and what converges."""
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from downslope.arrays import Array
-from downslope.optimize import algorithms
+from downslope.optimize.algorithms import DESCENT, HEAVY_BALL, NESTEROV
 from downslope.optimize.plan import Plan
 from downslope.plots.histories import draw_gap, log_axis, time_axis
 from downslope.plots.lettering import log_ticks
 from downslope.plots.scene import Scene, Trace
-from downslope.plots.spans import Span
+from downslope.plots.spans import Span, Window
 from downslope.plots.style import (
+    CONTOURS,
     COST_COLORS,
     HEAD,
     INK,
+    MOST_NAMED_RUNS,
     STAR,
-    Key,
+    Legend,
+    add_inner_legend,
     add_line,
     add_note,
     entry,
+    evenly,
     ramp,
-    run_key,
+    remark,
     run_name,
     run_styles,
+    runs_legend,
 )
-from downslope.schemas.plots import PlotOptions
 
 MOST_MODES = 6
 MOST_PANELS = 6
 MAP_POINTS = 240
-UNSTABLE = "#f6d9cc"
+UNSTABLE_COLOUR = "#f6d9cc"
+STABLE_FACTOR = 1 + 1e-12
+"""A run diverges if each step multiplies its error by more than this."""
 
-_MAPPED = (algorithms.DESCENT, algorithms.HEAVY_BALL, algorithms.NESTEROV)
 
-
-def lay_out_schedule(figure: Figure, scene: Scene, options: PlotOptions) -> Key:
+def lay_out_schedule(figure: Figure, scene: Scene) -> Legend:
+    """Draw each run's learning rates, beside its gap."""
     rates = [trace.rates for trace in scene.traces if trace.rates is not None]
     if not rates:
         return _explain(figure, "The closed form takes no steps, so it has no learning rate.")
-    axes, gap = figure.subplots(1, 2)
-    span = Span.around(0.0, *rates).unless(options.ranges, 1)
-    span.fit(axes, "y", "learning rate")
-    times = time_axis(axes, scene, options, linear=False)
+    axes, gap_axes = figure.subplots(1, 2)
+    span = Span.around(0.0, *rates).unless(scene.options.ranges, 1)
+    span.apply(axes, "y", "learning rate")
+    times = time_axis(axes, scene)
     for trace, time, style in zip(scene.traces, times, run_styles(scene), strict=True):
-        if (
-            trace.rates is not None
-        ):  # The last state takes no step, so the rate before it lasts to the end.
+        if trace.rates is not None:
+            # The last state takes no step, so the rate before it lasts to the end.
             taken = np.append(trace.rates[:-1], trace.rates[-2:][0])
-            add_line(axes, (time, span.place(taken)), style | {"drawstyle": "steps-post"})
+            add_line(axes, (time, span.place(taken)), style, drawstyle="steps-post")
     axes.set_title("Schedule")
-    draw_gap(gap, scene, options.model_copy(update={"ranges": options.ranges[:2]}))
-    return run_key(scene)
+    draw_gap(gap_axes, scene.keeping_ranges(1))
+    return runs_legend(scene)
 
 
-def lay_out_modes(figure: Figure, scene: Scene, options: PlotOptions) -> Key:
-    planned = [(trace, trace.plan) for trace in scene.traces if trace.plan]
-    if reason := _why_not(scene):
+def lay_out_modes(figure: Figure, scene: Scene) -> Legend:
+    """Draw a panel for each run, with its error along some eigenvectors of the Hessian."""
+    plans = _plans(scene)
+    reason = _why_no_theory(scene)
+    if reason:
         return _explain(figure, reason)
-    shown = planned[:MOST_PANELS]
-    errors = [_mode_errors(trace, plan) for trace, plan in shown]
-    logs = np.concatenate([values.ravel() for _, values in errors])
-    top = (
-        max(values[0].max() for _, values in errors) + 4
-    )  # A mode that grows leaves, rather than flatten the others.
-    rows = 1 + (len(shown) > 3)
-    for position, ((trace, plan), (curvatures, values)) in enumerate(
-        zip(shown, errors, strict=True)
-    ):
-        axes = figure.add_subplot(rows, -(-len(shown) // rows), position + 1)
-        low = log_axis(axes, logs.clip(top - 18, top), options)
-        time = time_axis(axes, scene, options, linear=False)[scene.traces.index(trace)]
-        for curvature, column, colour in zip(
-            curvatures, values.T, ramp(len(curvatures))[::-1], strict=True
-        ):
-            add_line(
-                axes,
-                (time, np.maximum(column, low - 99)),
-                {"color": colour, "label": f"λ = {curvature:.3g}"},
-            )
-        count = len(plan.objective.curvature.spectrum.singular)
-        title = f"{len(curvatures)} of {count:,}" if len(curvatures) < count else None
-        axes.legend(
-            title=title, loc="best", frameon=True, edgecolor="none", fontsize=8.5
-        ).set_in_layout(False)
-        axes.set_title(run_name(trace, 90 // -(-len(shown) // rows)), fontsize=10.5)
+    shown = list(plans)[:MOST_PANELS]
+    modes = {run: _modes(scene.traces[run], plans[run]) for run in shown}
+    all_logs = np.concatenate([logs.ravel() for _, logs in modes.values()])
+    # A mode that grows leaves the view, so as not to flatten the others.
+    top = max(logs[:, 0].max() for _, logs in modes.values()) + 4
+    rows = -(-len(shown) // 3)
+    columns = -(-len(shown) // rows)
+
+    for cell, (run, (eigenvalues, logs)) in enumerate(modes.items(), 1):
+        axes = figure.add_subplot(rows, columns, cell)
+        zero = log_axis(axes, all_logs.clip(top - 18, top), scene.options.ranges)
+        time = time_axis(axes, scene)[run]
+        legend: Legend = []
+        for eigenvalue, own, colour in zip(eigenvalues, logs, ramp(len(logs))[::-1], strict=True):
+            label = f"λ = {eigenvalue:.3g}"
+            (line,) = axes.plot(time, np.maximum(own, zero - 99), color=colour, label=label)
+            legend.append((label, line))
+        count = len(plans[run].objective.curvature.spectrum.singular)
+        add_inner_legend(axes, legend, f"{len(logs)} of {count:,}" if len(logs) < count else None)
+        axes.set_title(run_name(scene.traces[run], 90 // columns), fontsize=10.5)
     figure.supylabel("error along each eigenvector", fontsize=10.5)
-    where = "" if shown[0][1].objective.family.quadratic else " at the optimum"
-    left_out = (
-        f"; the first {len(shown)} of {len(planned)} runs" if len(shown) < len(planned) else ""
-    )
-    return entry(
-        f"λ: an eigenvalue of the Hessian{where}, in the coordinates of the run{left_out}",
-        linestyle="",
-    )
+
+    text = "λ: an eigenvalue of the Hessian"
+    if not scene.scatter.family.quadratic:
+        text += " at the optimum"
+    text += ", in the coordinates of the run"
+    if len(shown) < len(plans):
+        text += f"; the first {len(shown)} of {len(plans)} runs"
+    return remark(text)
 
 
-def _mode_errors(trace: Trace, plan: Plan) -> tuple[Array, Array]:
-    """Some eigenvalues, from the greatest to the least, and log₁₀ of each state's error along their eigenvectors."""
+def _modes(trace: Trace, plan: Plan) -> tuple[Array, Array]:
+    """Return some eigenvalues, descending, and log₁₀ of the error along each, (modes, states)."""
     objective = plan.objective
-    spectrum, coordinates = objective.curvature.spectrum, objective.coordinates
-    order = np.argsort(-spectrum.singular)
-    chosen = order[np.linspace(0, len(order) - 1, min(len(order), MOST_MODES)).round().astype(int)]
-    errors = coordinates.from_user(trace.parameters) - objective.optimal_position
-    return spectrum.singular[chosen] ** 2, np.log10(np.abs(errors @ spectrum.right[chosen].T))
+    spectrum = objective.curvature.spectrum
+    chosen = np.argsort(-spectrum.singular)[evenly(len(spectrum.singular), MOST_MODES)]
+    errors = objective.coordinates.from_user(trace.parameters) - objective.optimal_position
+    return spectrum.singular[chosen] ** 2, np.log10(np.abs(spectrum.right[chosen] @ errors.T))
 
 
-def lay_out_stability(figure: Figure, scene: Scene, options: PlotOptions) -> Key:
-    """In the coordinates of the first run, for the first momentum among the runs, or else the heavy ball."""
-    if reason := _why_not(scene):
+def lay_out_stability(figure: Figure, scene: Scene) -> Legend:
+    """Draw how fast each rate and momentum converge, in the coordinates of the first run.
+
+    The map is for the first kind of momentum among the runs, or else for the heavy ball.
+    """
+    reason = _why_no_theory(scene)
+    if reason:
         return _explain(figure, reason)
-    plans = [trace.plan for trace in scene.traces if trace.plan]
-    objective, axes = plans[0].objective, figure.add_subplot()
-    family = next(
-        (plan.stepper.algorithm for plan in plans if plan.stepper.algorithm in _MAPPED[1:]),
-        algorithms.HEAVY_BALL,
-    )
-    ahead, (least, greatest) = (
-        family is algorithms.NESTEROV,
-        (objective.curvature.smallest, objective.curvature.largest),
-    )
-    marked = [
-        (trace, plan, style)
-        for trace, style in zip(scene.traces, run_styles(scene), strict=True)
-        if (plan := trace.plan)
-        and plan.stepper.algorithm in (algorithms.DESCENT, family)
+    plans = _plans(scene)
+    objective = plans[min(plans)].objective
+    least = objective.curvature.smallest
+    greatest = objective.curvature.largest
+    algorithms = (plan.stepper.algorithm for plan in plans.values())
+    algorithm = next((own for own in algorithms if own in (HEAVY_BALL, NESTEROV)), HEAVY_BALL)
+    marked = {
+        run: plan
+        for run, plan in plans.items()
+        if plan.stepper.algorithm in (DESCENT, algorithm)
         and plan.objective.coordinates.scaling == objective.coordinates.scaling
         and plan.stepper.is_bare_rule
         and plan.batching.full
         and plan.has_constant_rate
-    ]
-    widest = max(
-        [
-            (2 if ahead else 4) / greatest,
-            *(min(plan.learning_rate, 12 / greatest) for _, plan, _ in marked),
-        ]
-    )
-    across, up = (
-        Span(0.0, 1.06 * widest).unless(options.ranges, 0),
-        Span(-0.025, 1.0).unless(options.ranges, 1),
-    )
-    rates, momenta = np.meshgrid(across.points(MAP_POINTS).clip(0), up.points(MAP_POINTS).clip(0))
-    factors = np.maximum(
-        *(contraction(rates * curvature, momenta, ahead=ahead) for curvature in (least, greatest))
-    )
-    _shade(axes, across.place(rates), up.place(momenta), factors)
-    across.fit(axes, "x", "learning rate α")
-    up.fit(axes, "y", "momentum γ")
+    }
+
+    if algorithm is NESTEROV:
+        name = "Nesterov"
+        widest = 2 / greatest
+        root = np.sqrt(3 * greatest / least + 1) / 2
+        fastest = 1 / least / root**2, (root - 1) / (root + 1)
+    else:
+        name = "Heavy ball"
+        widest = 4 / greatest
+        root = np.sqrt(greatest / least)
+        ratio = (root - 1) / (root + 1)
+        fastest = (1 + ratio) ** 2 / greatest, ratio**2
+    for plan in marked.values():
+        widest = max(widest, min(plan.learning_rate, 12 / greatest))
+
+    axes = figure.add_subplot()
+    ranges = scene.options.ranges
+    window = Window([Span(0, 1.06 * widest).unless(ranges, 0), Span(-0.025, 1).unless(ranges, 1)])
+    rates, momenta = np.clip(window.grid(MAP_POINTS), 0, None)
+    steps = np.array([rates * least, rates * greatest])
+    factors = _contraction(steps, momenta, looks_ahead=algorithm is NESTEROV).max(axis=0)
+    _shade(axes, window.place(rates, momenta), factors)
+    window.apply(axes, "learning rate α", "momentum γ")
     axes.grid(False)
-    axes.set_title(f"{'Nesterov' if ahead else 'Heavy ball'} on all rows")
-    add_note(
-        axes,
-        f"κ = {greatest / least:.3g}"
-        + ("" if objective.family.quadratic else ", near the optimum only"),
-    )
+    axes.set_title(f"{name} on all rows")
+    note = f"κ = {greatest / least:.3g}"
+    if not objective.family.quadratic:
+        note += ", near the optimum only"
+    add_note(axes, note)
 
-    key = entry("diverges", color=UNSTABLE, linewidth=8)
-    root = np.sqrt(3 * greatest / least + 1) / 2 if ahead else np.sqrt(greatest / least)
-    ratio = (root - 1) / (root + 1)
-    best = (1 / least / root**2, ratio) if ahead else ((1 + ratio) ** 2 / greatest, ratio**2)
-    add_line(axes, (across.place(best[0]), up.place(best[1])), STAR | {"zorder": 4})
-    for trace, plan, style in marked:
-        dot = HEAD | {"color": style["color"], "markersize": 9, "zorder": 5}
-        add_line(axes, (across.place(plan.learning_rate), up.place(plan.momentum)), dot)
-        key += entry(run_name(trace), **dot) if len(marked) <= 12 else []
-    return key + entry("fastest", **STAR | {"markersize": 12})
+    add_line(axes, window.place(*fastest), STAR, zorder=4)
+    legend = entry("diverges", color=UNSTABLE_COLOUR, linewidth=8)
+    styles = run_styles(scene)
+    for run, plan in marked.items():
+        dot = HEAD | {"color": styles[run]["color"], "markersize": 9, "zorder": 5}
+        add_line(axes, window.place(plan.learning_rate, plan.momentum), dot)
+        if len(marked) <= MOST_NAMED_RUNS:
+            legend += entry(run_name(scene.traces[run]), **dot)
+    return legend + entry("fastest", **STAR | {"markersize": 12})
 
 
-def contraction(steps: Array, momenta: Array, *, ahead: bool) -> Array:
-    """What a step multiplies the error by in the long run, for rates times a curvature: the greater root, in size, of
-    z² - (1 + γ - αλ)z + γ, or with Nesterov's look ahead of z² - (1 + γ)(1 - αλ)z + γ(1 - αλ)."""
-    middle, product = (
-        ((1 + momenta) * (1 - steps), momenta * (1 - steps))
-        if ahead
-        else (1 + momenta - steps, momenta)
-    )
-    return np.asarray(np.abs(np.abs(middle) + np.emath.sqrt(middle**2 - 4 * product)) / 2)
+def _contraction(steps: Array, momenta: Array, *, looks_ahead: bool) -> Array:
+    """Return the factor by which a step shrinks the error in the long run.
+
+    `steps` are αλ, a rate times an eigenvalue, and `momenta` are γ. The factor is the size of the
+    greater root of z² - bz + c.
+    """
+    if looks_ahead:
+        b = (1 + momenta) * (1 - steps)
+        c = momenta * (1 - steps)
+    else:
+        b = 1 + momenta - steps
+        c = momenta
+    return np.asarray(np.abs(np.abs(b) + np.emath.sqrt(b**2 - 4 * c)) / 2)
 
 
-def _shade(axes: Axes, x: Array, y: Array, factors: Array) -> None:
-    axes.set_facecolor("white")
-    stable = factors < 1 + 1e-12
-    logs = np.log10(-1 / np.log10(np.where(stable, factors, 1.0).clip(1e-3, 1 - 1e-15)))
-    low = logs.min()
-    high = max(low + 1, float(np.quantile(logs[stable], 0.95))) if stable.any() else low + 1
+def _shade(axes: Axes, places: list[Array], factors: Array) -> None:
+    """Shade a map by the steps that cut the error tenfold, and colour the part that diverges."""
+    is_stable = factors < STABLE_FACTOR
+    log_steps = np.log10(-1 / np.log10(np.where(is_stable, factors, 1.0).clip(1e-3, 1 - 1e-15)))
+    low = log_steps.min()
+    high = low + 1
+    if is_stable.any():
+        high = max(high, float(np.quantile(log_steps[is_stable], 0.95)))
+    log_steps = log_steps.clip(max=high)
     levels = np.linspace(low, high + 1e-9, 13)
-    filled = axes.contourf(x, y, logs.clip(max=high), levels, cmap=COST_COLORS)
-    axes.contour(
-        x, y, logs.clip(max=high), levels[1:-1], colors="#8794a3", linewidths=0.45, linestyles="-"
-    )
-    axes.contourf(
-        x, y, np.nan_to_num(factors, nan=9).clip(max=9), [1 + 1e-12, 10], colors=UNSTABLE, zorder=2
-    )
-    axes.contour(
-        x,
-        y,
-        np.nan_to_num(factors, nan=9).clip(max=9),
-        [1 + 1e-12],
-        colors=INK,
-        linewidths=0.9,
-        zorder=2.1,
-    )
-    bar = axes.figure.colorbar(
-        filled, ax=axes, label="steps to cut the error tenfold", fraction=0.04, pad=0.015, aspect=28
-    )
+    shades = axes.contourf(*places, log_steps, levels, cmap=COST_COLORS)
+    axes.contour(*places, log_steps, levels[1:-1], **CONTOURS)
+
+    factors = np.fmin(factors, 9)
+    axes.contourf(*places, factors, [STABLE_FACTOR, 10], colors=UNSTABLE_COLOUR, zorder=2)
+    axes.contour(*places, factors, [STABLE_FACTOR], colors=INK, linewidths=0.9, zorder=2.1)
+    label = "steps to cut the error tenfold"
+    bar = axes.figure.colorbar(shades, ax=axes, label=label, fraction=0.04, pad=0.015, aspect=28)
     ticks = log_ticks(low, high)
     bar.set_ticks(list(ticks), labels=list(ticks.values()))
     bar.outline.set_visible(False)
 
 
-def _why_not(scene: Scene) -> str | None:
-    plans = [trace.plan for trace in scene.traces if trace.plan]
+def _plans(scene: Scene) -> dict[int, Plan]:
+    """Return the plans by the indices of their runs. The closed form has none."""
+    return {run: trace.plan for run, trace in enumerate(scene.traces) if trace.plan}
+
+
+def _why_no_theory(scene: Scene) -> str | None:
+    plans = _plans(scene)
     if not plans:
         return "The closed form takes no steps. Choose a method that does."
-    if not scene.exists:
+    if not scene.has_optimum:
         return "No finite optimum exists to converge to. Set model.l2."
-    return (
-        None
-        if plans[0].objective.curvature.spectrum.singular.size
-        else "The cost is the same everywhere."
-    )
+    if not plans[min(plans)].objective.curvature.spectrum.singular.size:
+        return "The cost is the same everywhere."
+    return None
 
 
-def _explain(figure: Figure, reason: str) -> Key:
+def _explain(figure: Figure, reason: str) -> Legend:
+    """Write why there is nothing to draw, in the place of the picture."""
     figure.text(0.5, 0.5, reason, ha="center")
     return []

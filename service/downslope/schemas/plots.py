@@ -32,7 +32,7 @@ MAX_PARAMETERS = 12
 
 
 def _split(value: object) -> list[str]:
-    """Numbers as one flat list, from text with commas or from lists within lists."""
+    """Return numbers as one flat list, from text with commas or from lists within lists."""
     if isinstance(value, list | tuple):
         return [part for item in value for part in _split(item)]
     return [part.strip("[] ") for part in str(value).split(",")]
@@ -42,7 +42,8 @@ _Whole = Annotated[int, Field(ge=0, le=10**12)]
 
 
 class PlotOptions(BaseModel):
-    """A list is given with commas or by repeating its key. An option that means nothing for the kind is an error."""
+    """A list is given with commas, or by repeating its key. An option that means nothing for the
+    kind of picture is an error."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
@@ -57,28 +58,29 @@ class PlotOptions(BaseModel):
     steps: Annotated[list[_Whole], Field(max_length=8), BeforeValidator(_split)] = []
     """For a still `fit` and `summary`. Each is drawn at the nearest step that the history kept."""
     parameters: Annotated[list[Name], Field(max_length=MAX_PARAMETERS)] = []
-    """By name or by index: the two to draw the cost over, or those that `parameters` shows. By default those of the
-    features that move the predictions most."""
+    """The two to draw the cost over, or those that `parameters` shows, by name or by index. By
+    default they are those that move the predictions most."""
     x_axis: Literal["step", "epoch"] | None = None
     """For the kinds that run along the steps. By default `step`."""
     x_scale: Literal["linear", "log"] | None = None
-    """Of that axis. By default `log` where the start would otherwise be too narrow to see."""
+    """The scale of that axis. By default `log` where the start would otherwise be too narrow to see."""
     frames: Annotated[int, Field(ge=2, le=200)] | None = None
-    """Of a GIF: 60 by default, and fewer if the run has fewer states."""
+    """The frames of a GIF: 60 by default, and fewer if the run has fewer states."""
     title: Annotated[str, Field(max_length=200)] | None = None
     """Written above the picture."""
     ranges: Annotated[list[FiniteFloat], Field(max_length=4), BeforeValidator(_split)] = []
-    """The low and the high end of the horizontal axis, and then of the vertical one if it is not to be chosen."""
+    """The low and the high end of the horizontal axis, and then optionally of the vertical one."""
     aspect: Literal["equal", "auto"] | None = None
-    """Whether a unit is as long on both parameters' axes. By default it is, if the paths stay legible."""
+    """Whether a unit is as long on both parameters' axes. By default it is, if that is legible."""
     coordinates: Literal["data", "run"] | None = None
-    """For `contour` and `surface`: the parameters in the data's units (the default), or as each run scales them."""
+    """Whether `contour` and `surface` show the parameters in the data's units, which is the
+    default, or as each run scales them."""
     view: Annotated[list[FiniteFloat], Field(max_length=2), BeforeValidator(_split)] = []
-    """For a bowl in three dimensions: the azimuth in degrees, and then the elevation if it is not to be 21."""
+    """The azimuth of a surface in degrees, and then optionally its elevation, by default 21."""
     panel: Literal["cost", "gap"] | None = None
     """For `cost`: only this one of its two panels."""
     seeds: Annotated[int, Field(ge=5, le=100)] | None = None
-    """Repeat each run that draws at random with this many seeds, from its own on, and show them as a band."""
+    """Repeat each random run with this many seeds, from its own on, and show them as a band."""
 
     @field_validator("ranges")
     @classmethod

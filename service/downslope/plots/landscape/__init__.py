@@ -1,1 +1,1 @@
-"""The cost over one or two parameters, and a sample of the data, for drawing."""
+"""The cost over one or two parameters, and a sample of the data. Nothing here draws."""

@@ -1,4 +1,4 @@
-"""The mean loss of the rows over one or two parameters, for the losses that no summary holds."""
+"""The mean loss over a plane, for the families that need every row to compute it."""
 
 from dataclasses import dataclass, replace
 
@@ -8,84 +8,66 @@ from downslope import control
 from downslope.arrays import Array
 from downslope.glm.data import Data
 from downslope.glm.families import Family
-
-CACHED_CELLS = 2**14
+from downslope.glm.objective import Objective
+from downslope.glm.problem import Problem
 
 
 @dataclass(frozen=True, eq=False)
 class RowLosses:
-    """constant + slope · offsets + Σ share · ℓ(p + offsets · columns, y)"""
+    """The mean loss at k offsets from a plane's fixed point, plus a linear correction.
 
-    loss: Family
-    columns: Array
-    """(k, rows)."""
-    p: Array
-    y: Array
-    shares: Array
-    slope: Array
-    constant: float = 0.0
-    estimated: bool = False
+    That is the cost of a small problem of its own, at the parameters [*offsets, 1].
+    """
+
+    family: Family
+    data: Data
+    """Its first k columns are what each offset adds to the linear predictor, and its last is the
+    predictor at the fixed point."""
+    correction: Array
+    """The correction's slope along each offset, and then its constant."""
+    is_estimate: bool = False
 
     def __call__(self, *offsets: Array) -> Array:
-        stacked = np.stack(np.broadcast_arrays(*offsets), axis=-1)
-        points = stacked.reshape(-1, len(offsets))
-        total, count = (
-            self.constant + points @ self.slope,
-            CACHED_CELLS // np.clip(len(self.y), 1, CACHED_CELLS // 8),
-        )
-        for first in range(0, len(self.y), CACHED_CELLS // 8):
-            rows = slice(first, first + CACHED_CELLS // 8)
-            for start in range(0, len(points), count):
-                control.check()
-                p = points[start : start + count] @ self.columns[:, rows] + self.p[rows]
-                total[start : start + count] += self.loss.loss(p, self.y[rows]) @ self.shares[rows]
-        return np.asarray(total.reshape(stacked.shape[:-1]))
+        grid = np.stack(np.broadcast_arrays(*offsets, 1.0), axis=-1)
+        points = grid.reshape(-1, len(self.correction))
+        problem = Problem(self.data, self.family)
+        objective = Objective(problem, problem.coordinates("none"), copies_rows=False)
+        losses = objective.mean_loss(points) + points @ self.correction
+        return np.asarray(losses.reshape(grid.shape[:-1]))
 
     def thinned(self, count: int) -> "RowLosses":
-        """The value and the slope at the fixed point stay exact, so the optimum does not move.
+        """Return an estimate from about this many rows, if there are more.
 
-        Rows are drawn by their leverage, near that point and far from it, or a rare category would be missed.
+        It is corrected to the exact value and gradient at the fixed point, so that the optimum does
+        not move. Rows are drawn by their leverage, both near that point and far from it, or a rare
+        category would be missed.
         """
-        if len(self.y) <= count:
+        data = self.data
+        if data.observations <= count:
             return self
-        chances = self.shares / self.shares.sum()
-        for weights in (self.shares, self.shares * self.loss.hessian(self.p, self.y)):
+        columns = data.matrix.columns()
+        weights = data.weigh(np.ones(data.rows))
+        chances = weights / weights.sum()
+        for curvatures in (weights, data.weigh(self.family.hessian(columns[-1], data.y))):
             control.check()
-            chances += np.square(np.linalg.qr((self.columns * np.sqrt(weights)).T)[0]).sum(axis=1)
+            basis = np.linalg.qr((columns[:-1] * np.sqrt(curvatures)).T).Q
+            chances += np.square(basis).sum(axis=1)
         chances /= chances.sum()
-        ticks = (np.arange(count) + np.random.default_rng(0).random(count)) / count
-        rows, times = np.unique(np.searchsorted(np.cumsum(chances)[:-1], ticks), return_counts=True)
-        shares = self.shares[rows] * times / (count * chances[rows])
-        few = replace(
-            self, columns=self.columns[:, rows], p=self.p[rows], y=self.y[rows], shares=shares
-        )
-        value, slope = self._tangent()
-        its_value, its_slope = few._tangent()
-        return replace(
-            few, constant=self.constant + value - its_value, slope=slope - its_slope, estimated=True
-        )
 
-    def _tangent(self) -> tuple[float, Array]:
-        slopes = self.loss.gradient(self.p, self.y) * self.shares
-        return float(self.loss.loss(self.p, self.y) @ self.shares), self.columns @ slopes
+        # One draw falls in each of `count` equal parts of the total chance.
+        draws = (np.arange(count) + np.random.default_rng(0).random(count)) / count
+        rows, times = np.unique(np.searchsorted(np.cumsum(chances)[:-1], draws), return_counts=True)
+        shares = weights[rows] / data.rows * times / (count * chances[rows])
+        few = Data(data.matrix.take(rows), data.y[rows], shares * len(rows))
+        correction = self.correction + self._tangent(data) - self._tangent(few)
+        return replace(self, data=few, correction=correction, is_estimate=True)
 
+    def _tangent(self, data: Data) -> Array:
+        """Return the gradient and then the value of some rows' mean loss at the fixed point."""
 
-def row_losses(
-    family: Family, design: Data, directions: Array, point: Array, weights: Array | None
-) -> RowLosses:
-    both = np.vstack([directions, point])
-    products = np.empty((len(both), design.rows))
-    design.blocks.fill(products, lambda block: block.matrix.times(both))
-    columns, p = products[:-1], products[-1]
-    shares = (np.ones(design.rows) if weights is None else weights) / design.rows
-    kept = (
-        slice(None) if shares.all() else shares > 0
-    )  # A row of weight 0 does not count even if its loss overflows.
-    return RowLosses(
-        family,
-        columns[:, kept],
-        p[kept],
-        design.y[kept],
-        shares[kept],
-        np.zeros(len(directions)),
-    )
+        def terms(block: Data) -> Array:
+            *moves, p = block.matrix.columns()
+            gradient = self.family.gradient(p, block.y)
+            return np.vstack([gradient * moves, self.family.loss(p, block.y)])
+
+        return data.blocks.mean(terms)

@@ -1,4 +1,4 @@
-"""A bounded sample of the data, for drawing."""
+"""A sample of the rows that is small enough to draw."""
 
 import numpy as np
 
@@ -8,17 +8,17 @@ from downslope.glm.problem import Problem
 from downslope.schemas.landscape import Points, Sample
 
 
-def take_sample(prepared: Regression, count: int) -> Sample:
-    """At most `count` rows in all, shared between those used and those held out as the data are."""
-    source = prepared.source
-    exact = prepared.problem.optimum.parameters
-    held_out = (
-        0
-        if prepared.held_out is None
-        else min(count - 1, -(-count * prepared.held_out.data.rows // source.rows))
-    )
+def take_sample(regression: Regression, count: int) -> Sample:
+    """Return at most `count` rows, with the same share of rows held out as the data have."""
+    source = regression.source
+    held_out = regression.held_out
+    optimum = regression.problem.optimum.parameters
+    held_out_count = 0
+    if held_out:
+        held_out_count = min(count - 1, -(-count * held_out.data.rows // source.rows))
+    fitted = _points(regression.problem, count - held_out_count, optimum)
     sample = Sample(
-        **_points(prepared.problem, count - held_out, exact).model_dump(exclude_unset=True),
+        **fitted.model_dump(exclude_unset=True),
         target=source.target,
         feature_names=list(source.features.encoding.feature_names),
         powers=[len(term) for term in source.features.terms],
@@ -26,21 +26,20 @@ def take_sample(prepared: Regression, count: int) -> Sample:
     )
     if source.classes:
         sample.classes = list(source.classes)
-    if prepared.held_out is not None and held_out:
-        sample.held_out = _points(prepared.held_out, held_out, exact)
+    if held_out and held_out_count:
+        sample.held_out = _points(held_out, held_out_count, optimum)
     return sample
 
 
 def _points(problem: Problem, count: int, parameters: Array) -> Points:
-    design = problem.data
-    rows = np.sort(
-        np.random.default_rng(0).choice(design.rows, min(count, design.rows), replace=False)
-    )
-    chosen = design.matrix.take(rows)
-    prediction = problem.family.mean(chosen.times(parameters))
-    points = Points(rows=rows, x=np.hstack(chosen.groups), y=design.y[rows], prediction=prediction)
-    if not np.isfinite(points.prediction).all():
+    """Return up to `count` random rows, always the same ones, with their predictions."""
+    data = problem.data
+    rows = np.sort(np.random.default_rng(0).choice(data.rows, min(count, data.rows), replace=False))
+    matrix = data.matrix.take(rows)
+    prediction = problem.family.mean(matrix.times(parameters))
+    if not np.isfinite(prediction).all():
         raise OverflowError
-    if design.weights is not None:
-        points.weights = design.weights[rows]
+    points = Points(rows=rows, x=np.hstack(matrix.groups), y=data.y[rows], prediction=prediction)
+    if data.weights is not None:
+        points.weights = data.weights[rows]
     return points

@@ -1,94 +1,178 @@
 """The cost as a function of one or two parameters, with the others held still.
 
-For offsets a and b from a fixed point, each row has p + ua + vb. Under the squared loss the residuals are then
-[u, v, r] · [a, b, 1], and the triangular factor of those three columns has the same norms: a point costs a few
-operations whatever the size of the data, and nothing cancels. Any other loss takes a pass over u, v and p.
+At the offsets a and b from a fixed point, a row's linear predictor is p + ua + vb. Under the
+squared loss the residuals are then [u, v, r] · [a, b, 1]. The triangular factor of those three
+columns gives the same norms, so a point takes a few operations for data of any size, and nothing
+cancels. Any other loss takes a pass over u, v and p for each point.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 
 import numpy as np
 
 from downslope import control
 from downslope.arrays import Array, Indices
-from downslope.errors import InvalidInputError
+from downslope.glm.data import Data
 from downslope.glm.hessian import Hessian
+from downslope.glm.matrix import Matrix
 from downslope.glm.problem import Problem
 from downslope.glm.scaling import Coordinates
-from downslope.plots.landscape.rows import RowLosses, row_losses
-from downslope.wording import quoted, quoted_list
+from downslope.plots.landscape.rows import RowLosses
 
 CHUNK_CELLS = 2**20
+"""A batch's rows are copied out of the data this many cells at a time."""
 ROW_BYTES = 128
-"""For a row's own five numbers, and for those that thinning it takes."""
+"""The memory for a row's own numbers in a slice, and for those that thinning it takes."""
+MARGIN = 1.25
 
 
 @dataclass(frozen=True, eq=False)
 class CostSlice:
-    """floor + ½‖triangle @ [*offsets, 1]‖² + l1 · |values| - tilt · values + the losses of `rows`."""
+    """The cost over a plane, as a function of the k values that vary in it:
+
+    floor + ½‖triangle @ [*offsets, 1]‖² + l1 · |values| - tilt · values + rows(offsets),
+
+    where the offsets are the values less `origin`.
+    """
 
     origin: Array
-    """(k,): the values, at the fixed point, of the k parameters that vary."""
+    """The values at the plane's fixed point, (k,)."""
     triangle: Array
-    """(k + 1, k + 1)."""
+    """A triangular matrix (k + 1, k + 1)."""
     floor: float
+    """For a slice of all rows, this is the optimal cost."""
     l1: Array
     tilt: Array
+    hessian_root: Array
+    """A matrix R (k, k), for which RᵀR is the Hessian of the cost of all rows at the optimum."""
+    reach: Array
+    """How far from `origin` to look if no path says, (k,)."""
     rows: RowLosses | None = None
 
     @property
-    def quadratic(self) -> bool:
+    def is_quadratic(self) -> bool:
         return self.rows is None and not self.l1.any()
 
     def excess(self, *values: Array) -> Array:
-        """The cost above `floor`, given one array for each parameter. The arrays broadcast."""
-        offsets = [value - origin for value, origin in zip(values, self.origin, strict=True)]
-        total = (
-            sum((sum(map(np.multiply, row, offsets)) + row[-1]) ** 2 for row in self.triangle) / 2
-        )
+        """Return the cost above `floor`, given one array for each value. The arrays broadcast."""
+        offsets = list(map(np.subtract, values, self.origin))
+        residuals = (sum(map(np.multiply, row, offsets)) + row[-1] for row in self.triangle)
+        total = sum(residual**2 for residual in residuals) / 2
         if self.l1.any():
-            total = total + sum(
-                l1 * abs(at) - tilt * at
-                for at, l1, tilt in zip(values, self.l1, self.tilt, strict=True)
-            )
-        return np.asarray(total + self.rows(*offsets) if self.rows else total)
+            terms = zip(values, self.l1, self.tilt, strict=True)
+            total = total + sum(l1 * abs(value) - tilt * value for value, l1, tilt in terms)
+        if self.rows:
+            total = total + self.rows(*offsets)
+        return np.asarray(total)
 
     def cost(self, *values: Array) -> Array:
         return self.floor + self.excess(*values)
 
     def thinned(self, count: int) -> "CostSlice":
-        """An estimate from about this many rows, if there are more."""
-        return replace(self, rows=self.rows.thinned(count)) if self.rows else self
+        """Return an estimate from about this many rows, if each point would take more."""
+        return replace(self, rows=self.rows and self.rows.thinned(count))
 
 
 @dataclass(frozen=True, eq=False)
 class Plane:
+    """A plane or a line through an optimum, along which k values vary."""
+
+    problem: Problem
     point: Array
-    """(parameters,), in the user's units. The plane passes through it."""
+    """The optimum in the user's units, (parameters,)."""
     directions: Array
-    """(k, parameters): how the parameters change with each of the plane's k values."""
+    """How the parameters change with each of the values, (k, parameters)."""
     origin: Array
-    """(k,): those values at `point`."""
+    """The values at `point`, (k,)."""
 
     @classmethod
-    def over(cls, indices: list[int], point: Array) -> "Plane":
-        return cls(point, np.equal.outer(indices, range(len(point))).astype(float), point[indices])
+    def over(cls, problem: Problem, indices: list[int], point: Array) -> "Plane":
+        """Return the plane whose values are the parameters with these indices."""
+        directions = np.equal.outer(indices, range(len(point))).astype(float)
+        return cls(problem, point, directions, point[indices])
 
-    def in_run(self, coordinates: Coordinates) -> "Plane":
-        """Over the same indices, in the coordinates that a run moves in."""
+    def in_coordinates(self, coordinates: Coordinates) -> "Plane":
+        """Return the plane over the same indices of a run's position."""
+        directions = coordinates.directions_to_user(self.directions)
         origin = self.directions @ coordinates.from_user(self.point)
-        return Plane(self.point, coordinates.directions_to_user(self.directions), origin)
+        return Plane(self.problem, self.point, directions, origin)
+
+    def whole_slice(self) -> CostSlice:
+        """Return the cost of all rows."""
+        problem = self.problem
+        optimum = problem.optimum
+        penalty = self._penalty_slice()
+        if not problem.family.quadratic:
+            data = problem.data
+            columns = data.blocks.fill(np.empty((len(self.origin) + 1, data.rows)), self._columns)
+            rows = self._losses(columns, data.y, data.weights, penalty.floor - optimum.cost)
+            return replace(penalty, floor=optimum.cost, rows=rows)
+        # The Hessian has the ridge term in it, and the optimum's residuals add only to the floor.
+        whole = replace(penalty, triangle=np.pad(penalty.hessian_root, (0, 1)), floor=optimum.cost)
+        if optimum.subgradient is None:
+            return whole
+        # At lasso's optimum, least squares has the gradient -l1 · subgradient.
+        return replace(whole, tilt=self.directions @ (problem.penalty.l1 * optimum.subgradient))
+
+    def batch_slice(self, rows: Indices) -> CostSlice:
+        """Return the cost that a step on these rows descends. They keep their weights."""
+        data = self.problem.data
+        penalty = self._penalty_slice()
+        weights = np.ones(len(rows))
+        if data.weights is not None:
+            weights = data.weights[rows]
+        unweighted = replace(data, weights=None)
+        chunks = np.array_split(rows, 1 + len(rows) * data.matrix.width // CHUNK_CELLS)
+        columns = np.hstack([self._columns(unweighted.take(chunk)) for chunk in chunks])
+        if not self.problem.family.quadratic:
+            return replace(penalty, rows=self._losses(columns, data.y[rows], weights))
+        columns[-1] -= data.y[rows]
+        weighted = columns * np.sqrt(weights / len(rows))
+        return replace(penalty, triangle=_triangle(penalty.triangle, weighted.T))
+
+    def _columns(self, data: Data) -> Array:
+        """Return u, v and p for some rows, as an array (k + 1, rows)."""
+        control.check()
+        return data.matrix.times(np.vstack([self.directions, self.point]))
+
+    def _losses(
+        self, columns: Array, y: Array, weights: Array | None, constant: float = 0.0
+    ) -> RowLosses:
+        data = Data(Matrix((columns.T,), intercept=False), y, weights)
+        return RowLosses(self.problem.family, data, np.append(np.zeros_like(self.origin), constant))
+
+    def _penalty_slice(self) -> CostSlice:
+        """Return the penalty alone.
+
+        No run with a lasso term is whitened, so a value moves at most one parameter that it has.
+        """
+        penalty = self.problem.penalty
+        ridge = np.sqrt(penalty.l2) * np.vstack([self.directions, self.point])
+        is_held = ~self.directions.any(axis=0)
+        root = _triangle(user_hessian(self.problem).root_times(self.directions).T)
+        return CostSlice(
+            origin=self.origin,
+            triangle=_triangle(ridge.T),
+            floor=float(np.abs(self.point[is_held]) @ penalty.l1[is_held]),
+            l1=np.abs(self.directions) @ penalty.l1,
+            tilt=np.zeros_like(self.origin),
+            hessian_root=root,
+            reach=self._reach(root),
+        )
+
+    def _reach(self, hessian_root: Array) -> Array:
+        """Return how far it is to zero, or to where a value alone moves predictions by a unit."""
+        steepness = np.hypot.reduce(hessian_root, axis=0)
+        unit_moves = np.where(steepness > 0, self.problem.standardized.unit / steepness, 1.0)
+        return np.asarray(MARGIN * np.maximum(np.abs(self.origin), unit_moves))
 
 
 def reserve_for_slices(problem: Problem, batch_rows: int = 0) -> None:
-    """For one slice after another, of all rows or of batches of this size."""
-    design = problem.data
-    if not problem.family.quadratic:
-        control.reserve(
-            ROW_BYTES * max(design.rows, batch_rows) + 8 * batch_rows * (design.matrix.width + 1)
-        )
+    """Reserve the memory for one slice at a time: of a batch of this size, or else of all rows."""
+    if batch_rows:
+        control.reserve(ROW_BYTES * batch_rows)
+    elif not problem.family.quadratic:
+        control.reserve(ROW_BYTES * problem.data.rows)
 
 
 def user_hessian(problem: Problem) -> Hessian:
@@ -96,100 +180,7 @@ def user_hessian(problem: Problem) -> Hessian:
     return Hessian.of(problem.factored_hessian, problem.standardized, problem.coordinates("none"))
 
 
-def local_shape(problem: Problem, plane: Plane) -> Array:
-    """(k + 1, k + 1): the triangle of the bowl that the cost has at its optimum."""
-    columns = user_hessian(problem).root_times(plane.directions).T
-    return _factor(np.column_stack([columns, np.zeros(len(columns))]))
-
-
-def whole_slice(problem: Problem, plane: Plane) -> CostSlice:
-    """Under the squared loss the plane's point must be an optimum, since its residuals count only towards the floor."""
-    design, exact = problem.data, problem.optimum
-    penalties = _penalties(problem, plane)
-    if not problem.family.quadratic:
-        rows = row_losses(problem.family, design, plane.directions, plane.point, design.weights)
-        return replace(
-            penalties, floor=exact.cost, rows=replace(rows, constant=penalties.floor - exact.cost)
-        )
-    # At lasso's optimum, least squares has the slope -l1 · subgradient.
-    tilt = (
-        penalties.tilt
-        if exact.subgradient is None
-        else plane.directions @ (problem.penalty.l1 * exact.subgradient)
-    )
-    return replace(penalties, triangle=local_shape(problem, plane), floor=exact.cost, tilt=tilt)
-
-
-def batch_slice(problem: Problem, plane: Plane, rows: Indices) -> CostSlice:
-    """The cost that a step on these rows descends: their mean, with the weights as scaled over all rows."""
-    design, size = problem.data, max(1, CHUNK_CELLS // problem.data.matrix.width)
-    penalties, weights = (
-        _penalties(problem, plane),
-        None if design.weights is None else design.weights[rows],
-    )
-    if not problem.family.quadratic:
-        batch = replace(design, weights=None).take(rows)
-        return replace(
-            penalties,
-            rows=row_losses(problem.family, batch, plane.directions, plane.point, weights),
-        )
-    triangle = penalties.triangle
-    for start in range(0, len(rows), size):
-        control.check()
-        batch = replace(design, weights=None).take(rows[start : start + size])
-        columns = np.vstack(
-            [batch.matrix.times(plane.directions), batch.matrix.times(plane.point) - batch.y]
-        )
-        shares = (1.0 if weights is None else weights[start : start + size]) / len(rows)
-        triangle = _factor(triangle, (columns * np.sqrt(shares)).T)
-    return replace(penalties, triangle=triangle)
-
-
-def _penalties(problem: Problem, plane: Plane) -> CostSlice:
-    """With l1 no run is whitened, so each value is a multiple of one penalised parameter at most."""
-    penalty = problem.penalty
-    triangle = _factor((np.sqrt(penalty.l2) * np.vstack([plane.directions, plane.point])).T)
-    is_held = ~plane.directions.any(axis=0)
-    held = float(np.abs(plane.point[is_held]) @ penalty.l1[is_held])
-    l1 = np.abs(plane.directions) @ penalty.l1
-    return CostSlice(plane.origin, triangle, held, l1, np.zeros(len(l1)))
-
-
-def _factor(*parts: Array) -> Array:
+def _triangle(*parts: Array) -> Array:
+    """Return the square factor R in the QR decomposition of some matrices, one above another."""
     width = parts[0].shape[1]
     return np.asarray(np.linalg.qr(np.vstack([*parts, np.zeros((width, width))]), mode="r"))
-
-
-def choose_parameters(
-    given: Sequence[str | int] | None, names: list[str], intercept: bool, pointer: str | None
-) -> list[int]:
-    """The indices of the parameters to vary. A name that is none of theirs may spell an index, as in a URL.
-
-    `pointer` leads to `given` in the body. Without one they came in the query, which a fix cannot change.
-    """
-    if given is None:
-        return list(range(len(names)))[intercept and len(names) > 2 :][:2]
-    spellings = {str(index): index for index in range(len(names))} | {
-        name: at for at, name in enumerate(names)
-    }
-    indices: list[int] = []
-    for position, wanted in enumerate(given):
-        place = pointer and f"{pointer}/{position}"
-        index = spellings.get(wanted) if isinstance(wanted, str) else wanted
-        if index is None or index >= len(names):
-            guesses = get_close_matches(str(wanted), names, cutoff=0.8) if pointer else []
-            meant = [*given[:position], *guesses, *given[position + 1 :]]
-            raise InvalidInputError(
-                f"There is no parameter {quoted(wanted) if isinstance(wanted, str) else wanted}.",
-                place,
-                code="unknown_parameter",
-                remedy=f"In parameters, give an index from 0 to {len(names) - 1} or one of {quoted_list(names)}.",
-                fix={"parameters": meant}
-                if len(guesses) == 1 and guesses[0] not in given
-                else None,
-            )
-        if index in indices:
-            message = f"parameters names {quoted(names[index])} twice. Give different ones."
-            raise InvalidInputError(message, place, code="repeated_parameter")
-        indices.append(index)
-    return indices

@@ -25,6 +25,7 @@ from downslope.plots.landscape.slices import Plane, reserve_for_slices, user_hes
 from downslope.plots.scene import Batch, Scatter, Scene, Trace
 from downslope.plots.spec import Spec
 from downslope.plots.timing import frame_steps, landmarks, nearest
+from downslope.schemas.datasets import QuadraticData
 from downslope.schemas.optimizers import Iterative, Optimizer
 from downslope.schemas.plots import MAX_PARAMETERS
 from downslope.schemas.replies import Run
@@ -60,8 +61,10 @@ class SceneBuilder:
                 f"There is no run {max(self._runs)}. In runs, count from 0 to {len(outlines) - 1}.",
                 code="unknown_run",
             )
-        if spec.kind == "batch_surface":  # It shows the first run that has partial batches.
-            self._runs = [min(self._runs, key=lambda run: outlines[run].batching.full)]
+        partial = [run for run in self._runs if not outlines[run].batching.full]
+        self._samples_a_bowl = bool(partial) and isinstance(checked.request.dataset, QuadraticData)
+        if spec.kind == "batch_surface":
+            self._runs = (partial or self._runs)[:1]
 
     def _look_up(self, names: list[str]) -> list[int]:
         """Return the indices of the parameters that the options name."""
@@ -103,6 +106,7 @@ class SceneBuilder:
             scatter=scatter_of(regression),
             options=self._spec.options,
             groups=len({trace.group for trace in traces}),
+            samples_a_bowl=self._samples_a_bowl,
         )
         if self._spec.kind == "batch_surface":
             return replace(scene, batches=dict(self._batches(plane, scene)))
@@ -155,6 +159,7 @@ class SceneBuilder:
         if history.validation_cost is not None:
             kept = np.union1d(kept, history.validation_cost.argmin())
 
+        passes = history.epoch if history.passes is None else history.passes
         parameters = history.parameters[kept]
         gap = _gap(problem, parameters, history.cost[kept])
         # The zigzag of a rate or a search that the user chose is a lesson, and is drawn as it is.
@@ -164,6 +169,7 @@ class SceneBuilder:
             label=label or run.label,
             step=history.step[kept],
             epoch=history.epoch[kept],
+            passes=passes[kept],
             parameters=parameters,
             cost=history.cost[kept],
             gap=gap,

@@ -17,6 +17,7 @@ from downslope.fitting.regression import Regression
 from downslope.fitting.statistics import row_influence
 from downslope.inference.robust import Influence
 from downslope.plots.lettering import plain
+from downslope.plots.spans import Span, Window
 from downslope.plots.style import EXACT, MUTED, OKABE_ITO, add_note
 from downslope.schemas.replies import Baseline
 from downslope.schemas.selection import SelectResponse
@@ -141,9 +142,12 @@ def _draw_residuals(
     expected, observed = quantiles
     has_errors = bool(observed.size)  # Without standard errors, only the first panel is defined.
     axes = figure.add_subplot(1, 3 if has_errors else 1, 1)
-    _draw_dots(axes, shown.fitted, shown.residual)
+    window = Window([Span.around(shown.fitted), Span.around(shown.residual, 0)])
+    window.apply(axes, f"fitted {plain(target, 28)}", "residual")
+    _draw_dots(axes, *window.place(shown.fitted, shown.residual))
     axes.axhline(0, **EXACT)
-    axes.set(title="Against the fit", xlabel=f"fitted {plain(target, 28)}", ylabel="residual")
+    axes.locator_params(axis="x", nbins=5)
+    axes.set_title("Against the fit")
     add_note(axes, note)
     if not has_errors:
         return

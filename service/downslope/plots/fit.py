@@ -9,6 +9,7 @@ import numpy as np
 from contourpy import contour_generator
 from matplotlib import dates
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
@@ -16,7 +17,8 @@ from downslope.arrays import Array
 from downslope.features.terms import Features
 from downslope.glm.data import Data
 from downslope.plots.lettering import plain
-from downslope.plots.scene import Scatter, Scene
+from downslope.plots.overlap import widen_hidden
+from downslope.plots.scene import Candidate, Scatter, Scene
 from downslope.plots.spans import RESOLUTION, Span, Window
 from downslope.plots.style import (
     DOT,
@@ -26,8 +28,10 @@ from downslope.plots.style import (
     Legend,
     Motion,
     Style,
+    add_legend,
     add_line,
     add_note,
+    colours,
     entry,
     optimum_name,
     ramp,
@@ -43,6 +47,8 @@ LEAST_DAYS = 1e-4
 """A shorter axis is not labelled with dates."""
 CALENDAR = (-719_000, 2_932_000)
 """The days, counted from 1970, of the years 1 to 9999."""
+CLASS_OFFSET = 0.08
+"""The rows of the two classes lie about this far outside the probabilities 0 and 1."""
 
 _HELD_OUT = DOT | {"marker": "^", "markersize": 6, "color": "white", "mec": INK, "mew": 0.8}
 _LINE_BREAK = np.full((1, 2), np.nan)
@@ -51,8 +57,8 @@ _LINE_BREAK = np.full((1, 2), np.nan)
 class _Panel(ABC):
     """A view of the data, on which a model is one line or one set of dots.
 
-    The vertical axis makes room for the first of `states`, and for the others as far as that leaves
-    the data readable. `count` is the number of models that will be drawn.
+    The vertical axis makes room for the first of `states`, the best fit, and for the others as
+    far as that leaves the data readable. `count` is the number of models that will be drawn.
     """
 
     title: str
@@ -89,6 +95,20 @@ class _Panel(ABC):
     def add(self, parameters: Array, style: Style, **changes: Any) -> Line2D:
         coordinates = self.coordinates(self.scatter, parameters)
         return add_line(self.axes, coordinates, self.model_style | style, **changes)
+
+    def add_optimum(self, parameters: Array) -> None:
+        self.add(parameters, self.optimum_style)
+
+    def _draw_classes(self, points: list[Array]) -> None:
+        """Draw each sample's rows at their points (rows, 2), hollow or filled by their class."""
+        source = self.scatter.source
+        for target, colour in enumerate(["white", MUTED]):
+            style = _dots(self.samples[0]) | {"color": colour, "mec": MUTED, "mew": 0.8}
+            for sample, own, marker in zip(self.samples, points, "o^", strict=False):
+                places = self.window.place(*own[sample.y == target].T)
+                add_line(self.axes, places, style, marker=marker, zorder=1.8)
+            name = f"{plain(source.target, 20)} = {plain(source.classes[target], 20)}"
+            self.legend += entry(name, **style)
 
     def _span(self, axis: int, *values: ArrayLike, margin: float = 0.05) -> Span:
         return Span.around(*values, margin=margin).unless(self._ranges, axis)
@@ -164,13 +184,7 @@ class _Boundaries(_Panel):
         x, y = np.vstack(points).T
         self.window = Window([self._span(0, x), self._span(1, y)])
         self.window.apply(self.axes, *source.features.encoding.feature_names)
-        for target, colour in enumerate(["white", MUTED]):
-            style = _dots(self.samples[0]) | {"color": colour, "mec": MUTED, "mew": 0.8}
-            for sample, own, marker in zip(self.samples, points, "o^", strict=False):
-                places = self.window.place(*own[sample.y == target].T)
-                add_line(self.axes, places, style, marker=marker, zorder=1.8)
-            name = f"{plain(source.target, 20)} = {plain(source.classes[target], 20)}"
-            self.legend += entry(name, **style)
+        self._draw_classes(points)
 
     def coordinates(self, scatter: Scatter, parameters: Array) -> list[Array]:
         grid = self.window.grid(BOUNDARY_POINTS)
@@ -187,37 +201,61 @@ class _Predictions(_Panel):
     title = "Predicted against actual"
 
     def _draw_data(self) -> None:
-        source = self.scatter.source
         rows = min(self.samples[0].rows, int(np.clip(MOST_DOTS // self._count, 20, 400)))
         sample = self.samples[0].take(np.arange(rows))
         self.samples = [sample]
         self.model_style = _dots(sample)
-        self.optimum_style = DOT | {"mfc": "none", "mec": INK, "mew": 0.6}
-        self.optimum_style.update(markersize=self.model_style["markersize"] + 1.5, zorder=1.9)
+        self._draw_rows(sample)
+
+    def _draw_rows(self, sample: Data) -> None:
+        self.optimum_style = DOT | {"mfc": "none", "mec": INK, "mew": 0.6, "zorder": 1.9}
+        self.optimum_style["markersize"] = self.model_style["markersize"] + 1.5
         self._x = sample.y
-        if source.classes:  # Spread sideways, or each class would be one line of dots.
-            self._x = sample.y + np.linspace(-0.3, 0.3, rows)
         self.window = Window([self._span(0, self._x), self._span_of_targets()])
-        self.window.apply(self.axes, f"actual {source.target}", self._prediction_name)
+        self.window.apply(self.axes, f"actual {self.scatter.source.target}", self._prediction_name)
         ends = self.window.spans[0].points(2)
-        guide = self.window.place(ends, [0.5, 0.5] if source.classes else ends)
-        self.axes.plot(*guide, color=MUTED, linewidth=0.9, zorder=1.8)
-        if source.classes:
-            self.axes.set_xticks([0, 1], [plain(name, 20) for name in source.classes])
+        self.axes.plot(*self.window.place(ends, ends), color=MUTED, linewidth=0.9, zorder=1.8)
 
     def coordinates(self, scatter: Scatter, parameters: Array) -> list[Array]:
         predictor = scatter.samples[0].predictor(parameters)[: len(self._x)]
         return self.window.place(self._x, scatter.family.mean(predictor))
 
 
-def _view_of(scatter: Scatter) -> type[_Panel]:
-    """Return the kind of panel that suits a model's features."""
+class _Probabilities(_Predictions):
+    """Each row's probability over its log-odds in the first state, which spread the rows out.
+
+    Over the actual class, all predictions would fall on two lines.
+    """
+
+    title = "Predicted probabilities"
+
+    def _draw_rows(self, sample: Data) -> None:
+        self._x = sample.predictor(self._states[0])
+        heights = (sample.y - 0.5) * (1 + 2 * CLASS_OFFSET)
+        heights += 0.5 + np.linspace(-0.5, 0.5, sample.rows) * CLASS_OFFSET
+        self.window = Window([self._span(0, self._x), self._span(1, heights, 0, 1)])
+        self.window.apply(self.axes, "log-odds in the best fit", self._prediction_name)
+        self._draw_classes([np.column_stack([self._x, heights])])
+
+    def add_optimum(self, parameters: Array) -> None:
+        log_odds = self.window.spans[0].points(CURVE_POINTS)
+        curve = self.window.place(log_odds, self.scatter.family.mean(log_odds))
+        add_line(self.axes, curve, self.optimum_style)
+
+
+def _view_of(scatter: Scatter, *others: Scatter) -> type[_Panel]:
+    """Return the kind of panel that suits the features of one model, or of several."""
     features = scatter.source.features
-    count = len(features.encoding.feature_names)
-    if count == len(_linear_columns(features)) == 1:
-        return _Curves
-    if count == len(_linear_columns(features)) == 2 and scatter.family.two_classes:
-        return _Boundaries
+    names = features.encoding.feature_names
+    are_alike = all(other.source.features.encoding.feature_names == names for other in others)
+    has_classes = all(own.family.two_classes for own in (scatter, *others))
+    if are_alike and len(names) == len(_linear_columns(features)):
+        if len(names) == 1:
+            return _Curves
+        if len(names) == 2 and has_classes:
+            return _Boundaries
+    if scatter.family.two_classes:
+        return _Probabilities
     return _Predictions
 
 
@@ -256,7 +294,7 @@ def _panel(axes: Axes, scene: Scene, shown: list[Any], count: int) -> _Panel:
         states.extend(trace.parameters[indices][in_view[indices]])
     panel = _view_of(scene.scatter)(axes, scene.scatter, scene.options.ranges, states, count)
     if scene.has_optimum:
-        panel.add(scene.closed_form, panel.optimum_style)
+        panel.add_optimum(scene.closed_form)
         # All optima make the same predictions for the rows that were fitted.
         name = "optimum" if isinstance(panel, _Predictions) else optimum_name(scene)
         panel.legend[:0] = entry(name, **panel.optimum_style)
@@ -268,6 +306,7 @@ def draw_fit(axes: Axes, scene: Scene) -> Legend:
     marked = [trace.marked for trace in scene.traces]
     panel = _panel(axes, scene, marked, sum(map(len, marked)))
     legend: Legend = []
+    last_lines = []
     for trace, style in zip(scene.traces, run_styles(scene), strict=True):
         count = len(trace.marked)
         for order, state in enumerate(trace.marked):
@@ -280,6 +319,8 @@ def draw_fit(axes: Axes, scene: Scene) -> Legend:
                 legend.append((label, line))
             elif order < count - 1:  # Several runs keep their colours, paler at earlier steps.
                 line.set_alpha(0.15 + 0.4 * order / count)
+        last_lines.append(line)
+    widen_hidden(axes, last_lines)
     return legend + panel.legend
 
 
@@ -298,3 +339,18 @@ def animate_fit(axes: Axes, scene: Scene) -> tuple[Motion, Legend]:
         return sorted(lines, key=Line2D.get_zorder)
 
     return show, panel.legend
+
+
+def lay_out_candidates(figure: Figure, candidates: list[Candidate], ranges: list[float]) -> None:
+    """Draw the data with the optimum of each candidate of a selection."""
+    axes = figure.add_subplot()
+    first = candidates[0]
+    view = _view_of(*(candidate.scatter for candidate in candidates))
+    panel = view(axes, first.scatter, ranges, [first.parameters], len(candidates))
+    lines = []
+    for candidate, colour in zip(candidates, colours(len(candidates)), strict=False):
+        coordinates = panel.coordinates(candidate.scatter, candidate.parameters)
+        lines.append(add_line(axes, coordinates, panel.model_style, color=colour))
+    widen_hidden(axes, lines)
+    labels = [plain(candidate.label, 60) for candidate in candidates]
+    add_legend(figure, [*zip(labels, lines, strict=True), *panel.legend])

@@ -2,12 +2,14 @@
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cbook import pts_to_poststep
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
 from downslope.arrays import Array
 from downslope.errors import InvalidInputError
 from downslope.plots.lettering import log_ticks, plain
+from downslope.plots.overlap import widen_hidden
 from downslope.plots.paths import midline
 from downslope.plots.scene import Scene
 from downslope.plots.spans import Span
@@ -66,6 +68,7 @@ def draw_cost(axes: Axes, scene: Scene) -> Legend:
         legend += entry(_OTHER_NAMES[name], **_OTHER_STYLES[name] | {"color": "grey", "alpha": 1})
     stopped_at = None
     for trace, time, style in zip(traces, times, run_styles(scene), strict=True):
+        style |= between_states(scene)
         for name, values in trace.other_costs.items():
             add_line(axes, (time, span.place(values)), style | _OTHER_STYLES[name])
         best = trace.early_stop
@@ -109,7 +112,9 @@ def draw_parameter(axes: Axes, scene: Scene, index: int, longest: int) -> None:
         length = scene.lengths[run]
         values[run] = span.place(values[run][:length])
         if scene.traces[run].bounces:
-            add_line(axes, (times[run][:length], values[run]), style | BOUNCE)
+            add_line(
+                axes, (times[run][:length], values[run]), style | BOUNCE | between_states(scene)
+            )
             values[run] = midline(values[run])
     _draw_runs(axes, scene, times, values)
     axes.set_title(plain(scene.names[index], longest), fontsize=11)
@@ -124,7 +129,10 @@ def _draw_runs(axes: Axes, scene: Scene, times: list[Array], values: list[Array]
     styles = run_styles(scene)
     curves = [np.array([time[: len(own)], own]) for time, own in zip(times, values, strict=True)]
     ends = [run for run, time in enumerate(times) if len(time) == len(values[run])]
+    between = between_states(scene)
     if len(scene.bands) > MANY_RUNS:
+        if between:
+            curves = [pts_to_poststep(*curve) for curve in curves]
         order = sorted(range(len(styles)), key=lambda run: styles[run]["zorder"])
         lines = LineCollection([curves[run].T for run in order], linewidths=0.9, zorder=3)
         lines.set_color([styles[run]["color"] for run in order])
@@ -133,30 +141,46 @@ def _draw_runs(axes: Axes, scene: Scene, times: list[Array], values: list[Array]
         axes.scatter(x, y, s=16, color=[styles[run]["color"] for run in ends], zorder=3)
         return
 
+    singles = []
     for band in scene.bands:
         run = band[0]
         if len(band) > 1:
-            _draw_band(axes, [curves[run] for run in band], styles[run]["color"])
+            _draw_band(axes, [curves[run] for run in band], styles[run]["color"], between)
             continue
-        line = add_line(axes, list(curves[run]), styles[run], marker="o", markersize=4)
+        line = add_line(axes, list(curves[run]), styles[run] | between, marker="o", markersize=4)
+        singles.append(line)
         if len(values[run]) == 1:
             line.set_markersize(8)
         if max(map(len, times)) > DOTTED_STATES:
             line.set_markevery([-1] if run in ends else [])
         if np.count_nonzero(np.diff(np.diff(values[run]) > 0)) > NOISY_TURNS:
             line.set_linewidth(0.9)
+    widen_hidden(axes, singles)
 
 
-def _draw_band(axes: Axes, curves: list[Array], colour: str) -> None:
+def _draw_band(axes: Axes, curves: list[Array], colour: str, between: Style) -> None:
     """Draw the median of curves (2, states), in a band from their least to their greatest."""
     time, _ = max(curves, key=lambda curve: curve[0, -1])
-    values = [np.interp(time, *curve) for curve in curves]  # A run that has ended stays put.
+    # Each run stays at its last state until the next, and for good once it has ended.
+    values = [own[np.searchsorted(own_time, time, side="right") - 1] for own_time, own in curves]
     least, median, greatest = np.quantile(values, [0, 0.5, 1], axis=0)
-    axes.fill_between(time, least, greatest, color=colour, alpha=0.22, linewidth=0, zorder=2)
-    axes.plot(time, median, color=colour, linewidth=1.3, zorder=3)
+    band = axes.fill_between(time, least, greatest, step="post" if between else None)
+    band.set(color=colour, alpha=0.22, linewidth=0, zorder=2)
+    axes.plot(time, median, color=colour, linewidth=1.3, zorder=3, **between)
 
 
 # The axes.
+
+
+def between_states(scene: Scene) -> Style:
+    """Return the style that joins a run's states. By step, that is the usual straight line.
+
+    By epoch or by passes, one run's step can span many of another's. A run has not moved until its
+    step has ended, so its line stays level until then.
+    """
+    if scene.options.x_axis in (None, "step"):
+        return {}
+    return {"drawstyle": "steps-post"}
 
 
 def log_axis(axes: Axes, logs: Array, ranges: list[float], *, headroom: bool = False) -> float:
@@ -221,6 +245,8 @@ def time_axis(axes: Axes, scene: Scene, *, linear_values: bool = False) -> list[
     if ends:
         axes.set_xlim(*ends)
     axes.set_xlabel(unit)
+    if unit == "epoch" and any(trace.passes[-1] > trace.epoch[-1] + 1 for trace in scene.traces):
+        axes.set_xlabel("epoch (some take several passes: see x_axis=passes)")
     return times
 
 

@@ -62,7 +62,7 @@ def lay_out_film(figure: Figure, scene: Scene, spec: Spec) -> Film:
     add_legend(figure, runs_legend(scene) + legend)
     axes.set_title(plain(title, 45), loc="left")
     caption = figure.suptitle("", x=0.02, ha="left", fontsize=12)
-    modelled = plain(scene.scatter.modelled, int(9 * figure.get_figwidth()))
+    caveat = plain(scene.caveat, int(9 * figure.get_figwidth()))
 
     def show(step: int) -> list[Artist]:
         parts = [f"step {step:,} of {scene.last_step:,}"]
@@ -71,7 +71,7 @@ def lay_out_film(figure: Figure, scene: Scene, spec: Spec) -> Film:
         trace, *others = scene.traces
         if not others:
             parts.append(f"cost {trace.cost[trace.index_at(step)]:.4g}")
-        caption.set_text("\n".join(filter(None, [modelled, "   ·   ".join(parts)])))
+        caption.set_text("\n".join(filter(None, [caveat, "   ·   ".join(parts)])))
         return [*move(step), caption]
 
     return Film(list(scene.batches) or frame_steps(scene.watched_steps, spec.frames).tolist(), show)

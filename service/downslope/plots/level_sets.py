@@ -19,7 +19,9 @@ GRID_POINTS = 121
 PANEL_SHAPE = 1.3
 """A panel's usual width over its height."""
 LEGIBLE_STRETCH = 8
-"""Equal axes may leave the paths as little as one part in this many of an axis."""
+"""Equal axes may leave the paths and the contours as little as one part in this many of an axis."""
+LEAST_ELONGATION = 2
+"""On unequal axes, a contour still looks this many times longer along its long axis."""
 RAVINE = 1 / 30
 """A valley is a ravine if its `flatness` is below this."""
 
@@ -27,21 +29,33 @@ RAVINE = 1 / 30
 def window_on(scene: Scene, shape: float = PANEL_SHAPE) -> Window:
     """Return the window on a scene's plane, for a panel whose width over its height is `shape`.
 
-    A unit is as long on both axes if that is legible. Otherwise a round bowl could look like a
-    ravine, or the reverse.
+    Unequal axes can make a round bowl look like a ravine, or the reverse. A unit is therefore as
+    long on both, unless the paths and the contours would both be too thin along the same axis.
     """
     ranges = scene.options.ranges
     aspect = scene.options.aspect
     spans = [span.unless(ranges, axis) for axis, span in enumerate(_around_the_paths(scene))]
-    halves = [span.half for span in spans]
-    is_legible = max(halves) <= LEGIBLE_STRETCH * min(halves)
-    if len(spans) == 1 or aspect == "auto" or not (is_legible or aspect == "equal"):
+    if len(spans) == 1 or aspect == "auto":
         return Window(spans)
-    half_height = min(max(halves[0] / shape, halves[1]), 1e307)
-    for axis, half in enumerate([half_height * shape, half_height]):
-        middle = spans[axis].low + halves[axis]
+
+    halves = Window(spans).halves
+    sides = np.array([shape, 1.0])
+    thin, long = np.argsort(halves)
+    steepness = scene.cost_slice.steepness
+    elongation = steepness[thin] / steepness[long]
+    thinness = halves[long] / halves[thin]
+    if not ranges:
+        thinness = np.fmin(thinness, elongation)
+    is_equal = aspect == "equal" or bool(thinness <= LEGIBLE_STRETCH)
+    if is_equal:
+        halves = sides * min((halves / sides).max(), 1e307)
+    elif elongation > LEGIBLE_STRETCH:
+        equal_half = halves[long] * sides[thin] / sides[long]
+        halves[thin] = max(halves[thin], equal_half * LEAST_ELONGATION / elongation)
+    for axis, half in enumerate(halves.tolist()):
+        middle = spans[axis].low + spans[axis].half
         spans[axis] = Span(middle - half, middle + half).unless(ranges, axis)
-    return Window(spans, is_equal=True)
+    return Window(spans, is_equal)
 
 
 def _around_the_paths(scene: Scene) -> list[Span]:
@@ -54,12 +68,12 @@ def _around_the_paths(scene: Scene) -> list[Span]:
     extent = np.maximum(below, above)
     extent[extent <= RESOLUTION * cost_slice.reach] = 0.0
 
-    # A parameter that hardly moves gets a range over which the cost rises as along the other.
-    steepness = np.hypot.reduce(cost_slice.hessian_root, axis=0)
-    rise = (extent * steepness).max()
-    least = np.where(extent > 0, 0.0, cost_slice.reach)
-    least = np.where((steepness > 0) & (rise > 0), 0.3 * rise / steepness, least)
-    room = np.maximum(least, extent if len(extent) == 1 else 0.55 * extent)
+    # A parameter that does not move gets a range over which the cost rises as along the other.
+    rise = (extent * cost_slice.steepness).max()
+    room = cost_slice.reach
+    if rise > 0:
+        room = np.fmin(0.3 * rise / cost_slice.steepness, extent.max())
+    room = np.where(extent > 0, extent if len(extent) == 1 else 0.55 * extent, room)
     ends = [origin - np.maximum(below, room), origin + np.maximum(above, room)]
     # A lasso term has its corners where a parameter is zero.
     ends.append(np.where(cost_slice.l1 > 0, -0.3 * origin, origin))
@@ -71,8 +85,10 @@ def highest_cost(cost_slice: CostSlice, window: Window) -> float:
     costs = np.nan_to_num(cost_slice.cost(*window.grid(7)), nan=np.inf).clip(max=1e307)
     if cost_slice.rows is None:
         return float(costs.max())
-    usual_rise = np.quantile(costs, 0.7) - costs.min()
-    return float(min(costs.max(), costs.min() + 5 * usual_rise))
+    # Where half of the window is astronomical, only the lower quantile is of any use.
+    low_rise, usual_rise = np.quantile(costs, [0.3, 0.7]) - costs.min()
+    rise = min(5 * usual_rise, 100 * low_rise or np.inf)
+    return float(min(costs.max(), costs.min() + rise))
 
 
 class LevelSets:

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from downslope.arrays import Array
+from downslope.plots.overlap import widen_hidden
 from downslope.plots.scene import Scene
 from downslope.plots.style import (
     BOUNCE,
@@ -70,6 +71,8 @@ def add_paths(axes: Axes, scene: Scene, place: Placing, pieces: int = 1) -> Moti
             dotted = slice(0, DOTTED_STATES * pieces, pieces)
             line.set(marker="o", markersize=3.5, markevery=dotted, mew=0)
         growing.append((line, run, routes[run], pieces))
+    if are_few:
+        widen_hidden(axes, [line for line, *_ in growing[-len(styles) :]])
 
     starts = np.reshape([path[0] for path in scene.paths if len(path) > 1], (-1, len(scene.plane)))
     marks = [add_line(axes, place(starts), START, zorder=4)]

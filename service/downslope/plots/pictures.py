@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 
 from downslope import control
@@ -15,19 +16,21 @@ from downslope.errors import InvalidInputError
 from downslope.fitting.context import Context
 from downslope.fitting.fit import AnyReply, AnyRequest, solved
 from downslope.fitting.optimum_report import report_optimum
-from downslope.fitting.regression import prepare
+from downslope.fitting.regression import Regression, prepare
+from downslope.fitting.selection import for_each_candidate
 from downslope.fitting.sources import open_source
 from downslope.fitting.validation import check
-from downslope.plots.build_scene import SceneBuilder
-from downslope.plots.scene import Scene, modelled_class
+from downslope.plots.build_scene import SceneBuilder, scatter_of
+from downslope.plots.scene import Candidate, Scene, modelled_class
 from downslope.plots.spec import CHECKS, Spec
 from downslope.schemas.optimizers import Batched, Iterative, Optimizer, Ordered
 from downslope.schemas.replies import Baseline
 from downslope.schemas.requests import CompareRequest, RunOptions
-from downslope.schemas.selection import SelectResponse
+from downslope.schemas.selection import SelectRequest, SelectResponse
 
 RECORDED_STATES = 20_000
 """The runs record more states than are drawn, so that a chosen step is usually among them."""
+MOST_CANDIDATES = 12
 DRAWING_SHARE = 0.3
 """This share of the time limit is kept back from the runs."""
 
@@ -73,6 +76,36 @@ def plot_selection(reply: SelectResponse, spec: Spec, context: Context) -> bytes
 
         modelled = modelled_class(reply.target, reply.classes or ())
         return render_still(selection_errors(reply), spec, modelled)
+
+
+def plot_candidates(request: SelectRequest, spec: Spec, context: Context) -> bytes:
+    """Draw the data with each candidate's optimum on all the rows. `spec` is of the kind `fit`."""
+    options = spec.options
+    if spec.format == "gif" or options.steps or options.runs:
+        raise InvalidInputError(
+            "A selection has no runs. Leave out runs and steps, and use png, svg or pdf."
+        )
+    if len(request.candidates) > MOST_CANDIDATES:
+        raise InvalidInputError(
+            f"fit shows at most {MOST_CANDIDATES} candidates, not {len(request.candidates):,}.",
+            "/candidates",
+            code="past_limit",
+            remedy="Give fewer.",
+        )
+    candidates = for_each_candidate(request, context, _candidate)
+    with easel(context):
+        from downslope.plots.fit import lay_out_candidates
+        from downslope.plots.rendering import render_still
+
+        lay_out = partial(lay_out_candidates, candidates=candidates, ranges=options.ranges)
+        return render_still(lay_out, spec, candidates[0].scatter.modelled)
+
+
+def _candidate(label: str, regression: Regression) -> Candidate:
+    optimum = regression.problem.optimum
+    if not optimum.exists:
+        label += " (no finite optimum)"
+    return Candidate(label, scatter_of(regression), optimum.parameters)
 
 
 def _plot_optimum(

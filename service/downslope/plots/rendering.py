@@ -37,18 +37,18 @@ def render(scene: Scene, spec: Spec) -> bytes:
         with page(spec) as figure:
             return _render_film(figure, lay_out_film(figure, scene, spec))
     lay_out = partial(lay_out_still, scene=scene, spec=spec)
-    return render_still(lay_out, spec, scene.scatter.modelled)
+    return render_still(lay_out, spec, scene.caveat)
 
 
-def render_still(lay_out: Callable[[Figure], None], spec: Spec, modelled: str = "") -> bytes:
-    """Return the image. `modelled` names a logistic model's class, under any title."""
+def render_still(lay_out: Callable[[Figure], None], spec: Spec, caveat: str = "") -> bytes:
+    """Return the image. `caveat` is a line that goes above it, under any title."""
     with page(spec) as figure:
         lay_out(figure)
         inches = figure.get_figwidth()
         if spec.options.title:
             figure.suptitle(plain(spec.options.title, int(7.5 * inches)), fontsize=14)
-        if modelled:
-            lines = [figure.get_suptitle(), plain(modelled, int(9 * inches))]
+        if caveat:
+            lines = [figure.get_suptitle(), plain(caveat, int(9 * inches))]
             figure.suptitle("\n".join(filter(None, lines)), fontsize=12)
         _make_cancellable(figure)
         image = io.BytesIO()

@@ -36,6 +36,7 @@ class Trace:
     label: str
     step: Indices
     epoch: Array
+    passes: Array
     parameters: Array
     cost: Array
     gap: Array
@@ -125,6 +126,8 @@ class Scene:
     options: PlotOptions
     groups: int
     """The number of groups among all runs, also those in other `panels`."""
+    samples_a_bowl: bool
+    """Whether some run takes partial batches of a given bowl, which has no data to sample."""
     heading: str = "Cost"
     panels: tuple["Scene", ...] = ()
     """With `coordinates=run`, a scene for each scaling. Only its paths and its slice are scaled."""
@@ -143,6 +146,13 @@ class Scene:
     @property
     def plane_names(self) -> list[str]:
         return [self.names[index] for index in self.plane]
+
+    @property
+    def caveat(self) -> str:
+        """The line above the picture that keeps it from being misread, if it needs one."""
+        if self.samples_a_bowl:
+            return "A bowl has no data: this staircase is not the noise of SGD"
+        return self.scatter.modelled
 
     @property
     def last_step(self) -> int:

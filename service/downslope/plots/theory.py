@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from downslope.arrays import Array
 from downslope.optimize.algorithms import DESCENT, HEAVY_BALL, NESTEROV
 from downslope.optimize.plan import Plan
-from downslope.plots.histories import draw_gap, log_axis, time_axis
+from downslope.plots.histories import between_states, draw_gap, log_axis, time_axis
 from downslope.plots.lettering import log_ticks
 from downslope.plots.scene import Scene, Trace
 from downslope.plots.spans import Span, Window
@@ -79,7 +79,8 @@ def lay_out_modes(figure: Figure, scene: Scene) -> Legend:
         legend: Legend = []
         for eigenvalue, own, colour in zip(eigenvalues, logs, ramp(len(logs))[::-1], strict=True):
             label = f"λ = {eigenvalue:.3g}"
-            (line,) = axes.plot(time, np.maximum(own, zero - 99), color=colour, label=label)
+            line = add_line(axes, (time, np.maximum(own, zero - 99)), between_states(scene))
+            line.set(color=colour, label=label)
             legend.append((label, line))
         count = len(plans[run].objective.curvature.spectrum.singular)
         add_inner_legend(axes, legend, f"{len(logs)} of {count:,}" if len(logs) < count else None)

@@ -21,7 +21,7 @@ class LandscapeRequest(SplitSubject):
     the optimum. Of more than two, the first two after the intercept vary by default."""
     ranges: Annotated[list[Range], Field(min_length=1, max_length=2)] | None = None
     """[low, high] for each of `parameters`. By default each is centred on the optimum, and wide
-    enough to hold zero."""
+    enough to hold zero unless the cost would be astronomical there."""
     resolution: Annotated[Count, Field(ge=2, le=1000)] = 50
     """The points along each axis. If it is left out, large data get fewer under any loss but the
     squared one."""
@@ -76,7 +76,7 @@ class LandscapeResponse(Reply):
     """The values that each of them takes."""
     cost: Matrix
     """`cost[j][i]` is at `axes[0][i]` and `axes[1][j]`, as contour plots expect. One parameter
-    gives one row."""
+    gives one row. A Poisson cost above 1e300 is given as 1e300."""
     quadratic: bool
     """Whether this cost is a quadratic, so that a 3×3 grid gives all of it."""
     through: Vector

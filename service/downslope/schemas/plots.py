@@ -20,6 +20,7 @@ Kind = Literal[
     "residuals",
     "coefficients",
 ]
+SelectKind = Literal["errors", "fit"]
 Format = Literal["png", "svg", "gif", "pdf"]
 
 MEDIA_TYPES: dict[Format, str] = {
@@ -60,10 +61,11 @@ class PlotOptions(BaseModel):
     parameters: Annotated[list[Name], Field(max_length=MAX_PARAMETERS)] = []
     """The two to draw the cost over, or those that `parameters` shows, by name or by index. By
     default they are those that move the predictions most."""
-    x_axis: Literal["step", "epoch"] | None = None
-    """For the kinds that run along the steps. By default `step`."""
+    x_axis: Literal["step", "epoch", "passes"] | None = None
+    """For the kinds that run along the steps. By default `step`. `passes` counts the work done, in
+    passes over the data, with line searches and Hessians."""
     x_scale: Literal["linear", "log"] | None = None
-    """The scale of that axis. By default `log` where the start would otherwise be too narrow to see."""
+    """The scale of that axis. By default it is `log` if the start would be too narrow to see."""
     frames: Annotated[int, Field(ge=2, le=200)] | None = None
     """The frames of a GIF: 60 by default, and fewer if the run has fewer states."""
     title: Annotated[str, Field(max_length=200)] | None = None
@@ -91,3 +93,8 @@ class PlotOptions(BaseModel):
         ):
             raise invalid("Give a low end and a high end above it for each axis, as in -1,4,0,2.5")
         return ends
+
+
+class SelectPlotOptions(PlotOptions):
+    kind: SelectKind = "errors"
+    """`errors` is each candidate's cross-validated error, and `fit` its optimum over the data."""

@@ -13,7 +13,7 @@ from downslope.plots import pictures
 from downslope.plots.landscape.grid import cost_grid
 from downslope.plots.spec import make_spec
 from downslope.schemas.landscape import LandscapeRequest, LandscapeResponse
-from downslope.schemas.plots import MEDIA_TYPES, Kind, PlotOptions
+from downslope.schemas.plots import MEDIA_TYPES, Kind, PlotOptions, SelectPlotOptions
 from downslope.schemas.requests import FitOrCompareRequest
 from downslope.schemas.selection import SelectRequest
 
@@ -90,11 +90,19 @@ async def plot(kind: Picture, options: Options, gate: TheGate) -> Response:
     responses=IMAGE,
     openapi_extra=json_body(SelectRequest, SELECT_EXAMPLES),
 )
-async def plot_selection(options: Options, gate: TheGate) -> Response:
-    """Cross-validate the candidates, and draw the error of each.
+async def plot_selection(query: Annotated[SelectPlotOptions, Query()], gate: TheGate) -> Response:
+    """Draw the cross-validated error of each candidate, or its fit to the data.
 
-    The options are those of `coefficients`.
+    The options are `format`, `width`, `height` and `title`, and for `fit` also `ranges`.
     """
+    options = PlotOptions.model_construct(**query.model_dump(exclude={"kind"}))
+    if query.kind == "fit":
+        spec = make_spec("fit", options)
+        return await gate.answer(
+            SelectRequest,
+            lambda body, context: pictures.plot_candidates(body, spec, context),
+            spec.media_type,
+        )
     spec = make_spec("coefficients", options)
     return await gate.answer(
         SelectRequest,

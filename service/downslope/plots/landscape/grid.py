@@ -17,6 +17,7 @@ from downslope.schemas.landscape import LandscapeRequest, LandscapeResponse
 from downslope.settings import Settings
 from downslope.wording import counted, quoted, quoted_list
 
+LARGEST_COST = 1e300
 USUAL_LOSSES = 10**8
 """By default, the rows times the points of a grid are at most this many."""
 LOSSES_PER_SECOND = 2.5e7
@@ -47,6 +48,9 @@ def cost_grid(request: LandscapeRequest, context: Context) -> LandscapeResponse:
         ranges = request.ranges or plane.origin[:, None] + np.outer(cost_slice.reach, [-1, 1])
         axes = np.array([np.linspace(low, high, resolution) for low, high in ranges])
         cost = np.atleast_2d(cost_slice.cost(*np.meshgrid(*axes, sparse=True)))
+        if problem.family.largest_hessian is None:
+            # A loss that grows exponentially can overflow on half of a sensible grid.
+            cost = np.fmin(cost, LARGEST_COST)
         if not (np.isfinite(cost).all() and np.isfinite(axes).all()):
             raise InvalidInputError(
                 "The cost on this grid overflows.",

@@ -24,6 +24,8 @@ CHUNK_CELLS = 2**20
 ROW_BYTES = 128
 """The memory for a row's own numbers in a slice, and for those that thinning it takes."""
 MARGIN = 1.25
+LARGEST_MOVE = 25
+"""If a loss grows exponentially, no value by default moves a row's predictor further than this."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +54,11 @@ class CostSlice:
     @property
     def is_quadratic(self) -> bool:
         return self.rows is None and not self.l1.any()
+
+    @property
+    def steepness(self) -> Array:
+        """The root of the cost's second derivative in each value, at the optimum."""
+        return np.asarray(np.hypot.reduce(self.hessian_root, axis=0))
 
     def excess(self, *values: Array) -> Array:
         """Return the cost above `floor`, given one array for each value. The arrays broadcast."""
@@ -164,7 +171,13 @@ class Plane:
         """Return how far it is to zero, or to where a value alone moves predictions by a unit."""
         steepness = np.hypot.reduce(hessian_root, axis=0)
         unit_moves = np.where(steepness > 0, self.problem.standardized.unit / steepness, 1.0)
-        return np.asarray(MARGIN * np.maximum(np.abs(self.origin), unit_moves))
+        reach: Array = MARGIN * np.maximum(np.abs(self.origin), unit_moves)
+        if self.problem.family.largest_hessian is not None:
+            return reach
+        matrix = self.problem.data.matrix
+        largest = np.ones(matrix.width)
+        largest[matrix.intercept :] = np.abs(self.problem.moments.ranges).max(axis=0)
+        return np.asarray(np.minimum(reach, LARGEST_MOVE / (np.abs(self.directions) @ largest)))
 
 
 def reserve_for_slices(problem: Problem, batch_rows: int = 0) -> None:

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 import downslope
 from downslope.errors import InvalidInputError
+from downslope.wording import counted
 
 Array = NDArray[np.float64]
 
@@ -58,11 +59,15 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         with _as_value_error():
             result = copy.copy(downslope.fit(x, y, **keywords))  # A copy lets go of the data.
         if not result.converged:
-            warnings.warn(result.warnings[-1].message, ConvergenceWarning, stacklevel=3)
-        first = int(self.fit_intercept)
+            # A run that was asked for no step has no warning of its own.
+            sentences = [f"The run has not converged after {counted(result.steps, 'step')}."]
+            sentences += [warning.message for warning in result.warnings]
+            message = " ".join(sentences)
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        first = int(result.fitted_model()._model.intercept)
         self.result_ = result
         self.term_names_ = result.parameter_names[first:]
-        self.n_iter_ = max(1, result.steps)
+        self.n_iter_ = max(result.steps, int(result.converged))  # An exact solve counts as one.
         return float(result.parameters[:first].sum()), result.parameters[first:].copy()
 
     def _predict(self, X: Any, **changes: str) -> Array:

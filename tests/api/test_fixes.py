@@ -147,3 +147,38 @@ def test_past_a_limit_the_fix_is_the_most_that_fits_or_a_job(serve):
 def test_a_wrong_plot_option_has_a_code_and_no_change_to_the_body(client, query, code):
     problem = refused(client, f"/v1/plots/contour?{query}", NAMED)
     assert (problem["code"], problem.get("fix")) == (code, None)
+
+
+@pytest.mark.parametrize(
+    ("body", "meant", "words"),
+    [
+        (LINE, {"dataset": LINE}, 'Put "x", "y" under "dataset".'),
+        (
+            LINE | {"l2": 0.5, "method": "adam", "optimizer": {"max_steps": 3}},
+            {
+                "dataset": LINE,
+                "model": {"l2": 0.5},
+                "optimizer": {"method": "adam", "max_steps": 3},
+            },
+            'under "dataset".',
+        ),
+        ({"dataset": LINE, "level": 0.5}, {"dataset": LINE, "inference": {"level": 0.5}}, "under"),
+    ],
+)
+def test_a_field_beside_its_part_is_moved_into_it(client, body, meant, words):
+    problem = client.post("/v1/fit", json=body).json()
+    assert problem["code"] == "unknown_field"
+    assert words in problem["detail"]
+    assert laid_over(body, problem["fix"]) == meant
+    assert client.post("/v1/fit", json=meant).is_success
+
+
+def test_a_field_that_its_part_already_has_is_not_moved_over_it(client):
+    problem = client.post("/v1/fit", json={"dataset": LINE, "y": [0, 0, 0, 0]}).json()
+    assert 'under "dataset"' in problem["detail"]
+    assert "fix" not in problem
+
+
+def test_a_query_parameter_of_the_wrong_form_gets_a_sentence(client):
+    upload = client.post("/v1/datasets?read_as=a:what", content=b"a,b\n1,2\n").json()
+    assert "such as shipped:serial" in upload["detail"]

@@ -145,3 +145,9 @@ def test_the_docs_page_needs_no_network(client):
     assets = re.findall(r'(?:src|href)="([^"]+)"', client.get("/docs").text)
     assert len(assets) >= 2
     assert all(asset.startswith("/") and client.get(asset).status_code == 200 for asset in assets)
+
+
+def test_no_description_breaks_a_line_within_a_paragraph():
+    lines = json.dumps(DOCUMENT, indent=0).splitlines()
+    descriptions = [line for line in lines if line.startswith('"description": "')]
+    assert [text for text in descriptions if r"\n" in text.replace(r"\n\n", "")] == []

@@ -225,3 +225,29 @@ def test_help_imports_nothing_heavy():
     done = subprocess.run(line, capture_output=True, text=True, check=True)
     assert "--target COLUMN" in done.stdout
     assert not any(name in done.stderr for name in ("numpy", "pydantic", "rich", "fastapi"))
+
+
+@pytest.mark.parametrize(("flag", "rows_used"), [("--missing-codes", 26), ("--real-values", 30)])
+@pytest.mark.parametrize("repeated", [False, True])
+def test_codes_of_several_columns_can_be_settled_at_once(run, flag, rows_used, repeated):
+    numbers = np.random.default_rng(0).integers(20, 60, (30, 3))
+    numbers[:2, 0] = -9999
+    numbers[2:4, 1] = -999
+    content = "a,b,y\n" + "".join(f"{a},{b},{y}\n" for a, b, y in numbers)
+    settings = [[flag, "a:-9999", "b:-999"], [flag, "-9999", "-999"]]
+    if repeated:
+        settings = [[f"{flag}=a:-9999", f"{flag}=b:-999"]]
+    for codes in settings:
+        _, out, _ = run("--target", "y", "--json", *codes, content=content)
+        assert json.loads(out)["data"]["rows_used"] == rows_used
+
+
+@pytest.mark.parametrize(
+    ("flag", "example"),
+    [("--read-as", "shipped:serial"), ("--missing-codes", "age:-9999"), ("--real-values", "age:")],
+)
+def test_a_value_of_the_wrong_form_gets_a_sentence(run, flag, example):
+    status, _, err = run("--target", "price", flag, "area:what")
+    assert status == 2
+    assert err.startswith(f'downslope: {flag}: "area:what" cannot be used. Give a column')
+    assert example in err

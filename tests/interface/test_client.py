@@ -2,6 +2,7 @@ import io
 import sys
 from email.utils import formatdate
 from time import time
+from types import SimpleNamespace
 
 import httpx
 import numpy as np
@@ -19,7 +20,10 @@ X, Y = noisy_plane(40, 2)
 
 
 class Line(httpx.HTTPTransport):
-    """Notes each request. `faults` are responses to give instead, or errors to raise once the service has answered."""
+    """A transport that notes each request.
+
+    `faults` are responses to give instead, or errors to raise once the service has answered.
+    """
 
     def __init__(self):
         super().__init__()
@@ -167,3 +171,23 @@ def test_waiting_shows_a_bar_and_tells_each_way_that_a_job_ends(remote, monkeypa
     assert "%" in terminal.getvalue()
     job.cancel()
     assert refusal(job.result).code == "cancelled"
+
+
+def test_waiting_pauses_when_the_service_does_not_wait(monkeypatch):
+    now = [0.0]
+    asked_at = []
+
+    def sleep(seconds):
+        now[0] += seconds
+
+    def answer_at_once(request):
+        asked_at.append(now[0])
+        assert len(asked_at) < 100
+        job = {"id": "a", "kind": "fit", "status": "queued", "attempts": 0, "progress": None}
+        times = {"created_at": "2024-01-01T00:00:00Z", "finished_at": None}
+        return httpx.Response(200, json=job | times)
+
+    monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: now[0], sleep=sleep))
+    with downslope.Client(transport=httpx.MockTransport(answer_at_once)) as client:
+        assert refusal(client.job("a").result, timeout=1.75).code == "timed_out"
+    assert asked_at == [0, 0.5, 1, 1.5, 1.75]

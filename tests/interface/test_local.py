@@ -21,10 +21,11 @@ def test_a_fit_loads_no_web_queue_or_plotting_library_stores_nothing_and_has_no_
     code = f"""
 import sys, downslope
 assert "numpy" not in sys.modules
-heavy = {{"fastapi", "starlette", "uvicorn", "httpx", "dbos", "sqlalchemy", "matplotlib", "pandas", "rich", "sklearn"}}
+heavy = {{"fastapi", "starlette", "uvicorn", "httpx", "dbos"}}
+heavy |= {{"sqlalchemy", "matplotlib", "pandas", "rich", "sklearn"}}
 str(downslope.fit([1, 2, 3], [3, 5, 7]))
 assert "pyarrow" not in sys.modules
-result = downslope.fit({str(tmp_path / "a.csv")!r}, "y", optimizer={{"method": "adam", "max_steps": 3000}})
+result = downslope.fit({str(tmp_path / "a.csv")!r}, "y", method="adam", max_steps=3000)
 print(result.steps, heavy & set(sys.modules))
 """
     assert run(code, data_dir=tmp_path / "data", time_limit=1e-9) == "3000 set()\n"

@@ -88,3 +88,19 @@ def test_a_short_run_warns_and_a_wrong_setting_is_a_value_error():
         Regressor("momentum", learning_rate=0.01, max_steps=2, options={"momentum": 0.9}).fit(X, Y)
     with pytest.raises(ValueError, match="learning_rate"):
         Regressor(learning_rate=-1).fit(X, Y)
+
+
+@pytest.mark.parametrize("fit_intercept", [np.True_, np.False_, None])
+def test_fit_intercept_may_be_numpys_or_left_open(fit_intercept):
+    ours = Regressor("normal_equation", fit_intercept=fit_intercept).fit(X, Y)
+    theirs = Ridge(0, fit_intercept=fit_intercept is not np.False_).fit(X, Y)
+    assert [ours.intercept_, *ours.coef_] == pytest.approx([theirs.intercept_, *theirs.coef_])
+
+
+@pytest.mark.parametrize("estimator", [Regressor, Classifier])
+def test_no_steps_leave_the_start_and_warn(estimator):
+    start = {"initial_parameters": [1, 2, 3, 4]}
+    with pytest.warns(ConvergenceWarning, match="after 0 steps"):
+        fitted = estimator(max_steps=0, options=start).fit(X, np.arange(len(X)) % 2)
+    assert fitted.coef_.ravel() == pytest.approx([2, 3, 4])
+    assert fitted.n_iter_ == 0

@@ -49,6 +49,10 @@ const dataset = { id: table.id, target };
 const fit = answer(await client.POST("/v1/fit", { body: { dataset } }));
 console.log(fit.parameter_names.map((name, index) => `${name} ${fit.parameters[index].toFixed(3)}`).join(", "));
 
+const { model, optimizer, inference } = fit; // A reply's settings can be posted back as they are.
+const again = answer(await client.POST("/v1/fit", { body: { dataset, model, optimizer, inference } }));
+console.log(`repeated: ${again.steps === fit.steps}`);
+
 const body: Schemas["CompareRequest"] = { dataset, optimizers: [{ method: "momentum" }, { method: "normal_equation" }] };
 const { id } = answer(await client.POST("/v1/jobs", { body }));
 for await (const job of follow(id)) {

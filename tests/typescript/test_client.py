@@ -48,6 +48,7 @@ def test_it_uploads_fits_and_follows_a_job(client, fit, tmp_path):
     assert node("client.js", str(client.base_url), "houses.csv", "price") == [
         "table.csv: 4 rows",
         "intercept 5.000, area 2.000, age -3.000",
-        f"momentum {chosen['learning_rate']:.3f} {chosen['scaling']} constant {chosen['momentum']:.3f}",
+        "repeated: true",
+        "momentum {learning_rate:.3f} {scaling} constant {momentum:.3f}".format(**chosen),
         "the closed form",
     ]

@@ -79,7 +79,8 @@ def _describe(request: Request, error: Mapping[str, Any]) -> str:
     place = error["loc"][0]
     name = error["loc"][:2][-1]
     if error["type"] != "extra_forbidden":
-        return f"The {place} parameter {name} is wrong: {error['msg']}."
+        message = error["msg"].removeprefix("Value error, ")
+        return f"The {place} parameter {name} is wrong: {message}."
     # Only a model forbids other keys, and such a model is the route's whole query.
     (query,) = request.scope["route"].dependant.query_params
     known = list(query.field_info.annotation.model_fields)

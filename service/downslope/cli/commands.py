@@ -165,9 +165,9 @@ def _file(name: str | None) -> Any:
 
 
 def _print(text: str | bytes) -> None:
-    """Print a line, with escapes for the characters that the terminal's encoding lacks."""
+    """Print a report, or JSON as the bytes that it is."""
     if isinstance(text, str):
-        text = text.encode(sys.stdout.encoding, errors="backslashreplace")
+        text = text.encode(sys.stdout.encoding)
     with suppress(BrokenPipeError):  # As after `| head`.
         sys.stdout.buffer.write(text + b"\n")
         sys.stdout.buffer.flush()

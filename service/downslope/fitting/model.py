@@ -1,4 +1,4 @@
-"""The fitted model, which outlives its data. It is what is saved, and what makes every prediction."""
+"""The fitted model, which outlives its data. It is what is saved, and makes every prediction."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
@@ -8,7 +8,7 @@ import numpy as np
 
 from downslope import control
 from downslope.errors import InvalidInputError
-from downslope.features.encoding import Encoding
+from downslope.features.encoding import Encoding, Variable
 from downslope.features.expressions import FUNCTIONS, OPERATORS, Steps
 from downslope.features.terms import Features, Term, columns_of, raw_powers
 from downslope.glm.families import FAMILIES, Family
@@ -16,6 +16,8 @@ from downslope.glm.problem import Problem
 from downslope.inference.distributions import critical_value
 from downslope.schemas.datasets import LossName
 from downslope.schemas.replies import Run
+from downslope.tables.values.cells import CONVENTIONS
+from downslope.tables.values.day_numbers import DAY_NUMBERS
 
 if TYPE_CHECKING:
     from downslope.fitting.regression import Regression
@@ -139,7 +141,7 @@ def read_model(text: bytes) -> FittedModel:
     """Return the model in a file, which anyone may have edited."""
     try:
         model = msgspec.json.decode(text, type=FittedModel)
-    except (msgspec.DecodeError, UnicodeError) as error:
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise _unusable(str(error)[:200]) from None
     if not _is_whole(model):
         raise _unusable("its parts do not belong together")
@@ -172,9 +174,26 @@ def _is_whole(model: FittedModel) -> bool:
         and lengths == {len(model.terms) + model.intercept}
         and positions <= set(range(len(encoding.feature_names)))
         and len(model.classes) in (0, 2)
-        and all(len(each.values) in (0, len(each.levels)) for each in variables)
+        and all(map(_is_variable, variables))
         and all(_is_expression(each.steps, len(encoding.sources)) for each in encoding.derived)
     )
+
+
+def _is_variable(variable: Variable) -> bool:
+    """Return whether a variable's levels fit together, and its way of writing values is known."""
+    if len(variable.values) not in (0, len(variable.levels)) or variable.baselines not in (0, 1):
+        return False
+    if variable.type == "text":
+        return bool(variable.levels)
+    if variable.mark and variable.mark not in CONVENTIONS["number"]:
+        return False
+    if variable.type == "boolean" or variable.convention in DAY_NUMBERS:
+        return True
+    convention, _, notation = (variable.convention or "").partition(" ")
+    kind, _, year = notation.rpartition("_")
+    if kind == "years_from" and not (year.isdecimal() and len(year) == 4):
+        return False
+    return convention in ("", *CONVENTIONS[variable.type])
 
 
 def _is_expression(steps: Steps, columns: int) -> bool:

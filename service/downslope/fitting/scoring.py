@@ -20,7 +20,8 @@ from downslope.inference.separation import UNDETERMINED
 from downslope.schemas.datasets import NewRows
 from downslope.schemas.inference import Unscored
 from downslope.schemas.replies import ModelPredictions, Notice, RunPredictions
-from downslope.wording import counted, quoted
+from downslope.tables.values.dates import write_date
+from downslope.wording import counted, quoted, without_controls
 
 BLOCK_CELLS = 2**18
 CSV_NUMBERS = (
@@ -40,7 +41,7 @@ _SEPARATED = "is like rows that the fit predicts perfectly, so its prediction ha
 _NO_OPTIMUM = "The model has no optimum, so this is from a run that did not converge."
 
 Rows = Array | NewTable
-"""Rows to predict. Those of an array came in the request, and a fault in one of them is an error."""
+"""Rows to predict. An array came in the request, so a fault in one of its rows is an error."""
 
 
 def open_rows(features: Features, rows: NewRows, pointer: str, context: Context) -> Rows:
@@ -112,7 +113,7 @@ def write_csv(model: FittedModel, rows: Rows, pointer: str, file: BinaryIO) -> l
     from pyarrow import csv
 
     # A spreadsheet would run a cell that starts like a formula. The notes start with our own words.
-    units = model.units or ""
+    units = without_controls(model.units or "")
     if units and not units[0].isalnum():
         units = f"'{units}"
     tally = _Tally(rows)
@@ -148,7 +149,8 @@ class _Block:
     """The numbers of `CSV_NUMBERS`, and then each run's prediction, as (numbers, rows)."""
     reasons: Reasons
     outside: dict[str, list[int]] = field(default_factory=dict)
-    """For each way of lying outside the fitted data, in words that follow "has", the rows that do."""
+    """The rows that lie outside the fitted data, under the words that say how. These follow
+    "has"."""
 
 
 def _score(model: FittedModel, rows: Rows, pointer: str) -> Iterator[_Block]:
@@ -240,7 +242,7 @@ def _is_far(values: Array, low: float, high: float) -> Mask:
 def _fitted_range(model: FittedModel, at: int) -> str:
     ends = [f"{end:g}" for end in model.ranges[at]]
     if model.encoding.quantities.get(at) == "date":
-        ends = [str(np.datetime64(int(end), "D")) for end in model.ranges[at]]
+        ends = [write_date(float(np.floor(end))) for end in model.ranges[at]]
     name = quoted(model.encoding.feature_names[at])
     return f"{name} far outside the fitted range, {' to '.join(ends)}"
 
@@ -254,7 +256,7 @@ def _notes(model: FittedModel, block: _Block) -> list[str | None]:
         for row in rows:
             notes[row] = note
     for row, reason in block.reasons.items():
-        notes[row] = f"It {reason}."
+        notes[row] = without_controls(f"It {reason}.")
     return notes
 
 

@@ -303,7 +303,8 @@ class Job:
         deadline = time.monotonic() + timeout
         with ProgressBar() as bar:
             while True:
-                job = self.status(max(0, min(POLL_SECONDS, deadline - time.monotonic())))
+                next_poll = min(time.monotonic() + POLL_SECONDS, deadline)
+                job = self.status(wait=max(0, next_poll - time.monotonic()))
                 if job.finished_at:
                     break
                 if time.monotonic() >= deadline:
@@ -313,6 +314,8 @@ class Job:
                 if job.progress:
                     share = job.progress.step / max(1, job.progress.max_steps)
                 bar.show(job.status.title(), share)
+                # A proxy may drop the wish to wait, and a busy service may not grant it.
+                time.sleep(max(0, next_poll - time.monotonic()))
         if job.error:
             raise _of_problem(job.error)
         if job.result is None:

@@ -15,6 +15,7 @@ from downslope.schemas.datasets import NewRows
 from downslope.schemas.decoding import validate
 from downslope.schemas.replies import ModelPredictions, Notice
 from downslope.schemas.tables import ReadOptions
+from downslope.wording import for_console
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class KeptModel:
     """The file that it was loaded from, which only `save` may replace."""
 
     def __repr__(self) -> str:
-        return f"KeptModel({self._model.units!r}, from {column_names(self._model)})"
+        return for_console(f"KeptModel({self._model.units!r}, from {column_names(self._model)})")
 
     def save(self, path: FilePath) -> None:
         """Write the model, for `downslope.load` and `downslope predict`."""

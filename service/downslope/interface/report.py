@@ -10,7 +10,7 @@ from operator import attrgetter
 from downslope.schemas import replies
 from downslope.schemas.inference import Cluster, Hac, Inference
 from downslope.schemas.selection import SelectResponse
-from downslope.wording import counted, printable, quoted
+from downslope.wording import counted, for_console, printable, quoted
 
 _WIDTH = 100
 _FIRST_COMBINING_ACCENT = "\u0300"
@@ -27,7 +27,8 @@ class Report:
     after: list[str]
 
     def text(self) -> str:
-        rows = self._cells()
+        """Return the report for a terminal, in characters that standard output can encode."""
+        rows = [list(map(for_console, row)) for row in self._cells()]
         name_width, *widths = (max(map(_width, column)) for column in zip(*rows, strict=True))
         lines = [*_wrapped(self.before), ""]
         for name, *cells in rows:
@@ -298,7 +299,7 @@ def _wrapped(paragraphs: list[str]) -> list[str]:
     wrapper = textwrap.TextWrapper(
         _WIDTH, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False
     )
-    return [line for text in paragraphs for line in wrapper.wrap(printable(text))]
+    return [line for text in paragraphs for line in wrapper.wrap(for_console(printable(text)))]
 
 
 def _tags(name: str, texts: Iterable[str]) -> str:

@@ -75,7 +75,9 @@ class AsyncJobs(JobService):
         """Run a function that blocks on the database. If it takes too long, that counts as down."""
         future = asyncio.wrap_future(self._threads.submit(function, *arguments))
         try:
-            return await asyncio.wait_for(future, self._settings.max_wait_seconds)
+            # In Python 3.11, `asyncio.wait_for` loses a cancellation that comes with the result.
+            async with asyncio.timeout(self._settings.max_wait_seconds):
+                return await future
         except TimeoutError:
             raise database_down() from None
 

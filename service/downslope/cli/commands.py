@@ -14,13 +14,12 @@ from downslope.cli.advice import error_in_flags, warning_in_flags
 from downslope.cli.flags import KEYWORDS, VARIED
 from downslope.control import Control, Progress, using
 from downslope.errors import DownslopeError, InvalidInputError
-from downslope.fitting import selection
 from downslope.interface import calls, local
 from downslope.interface.files import check_output, opened
 from downslope.interface.models import KeptModel, load
 from downslope.interface.progress import ProgressBar
 from downslope.interface.report import describe_fit
-from downslope.interface.results import FitResult, SelectResult, picture_spec
+from downslope.interface.results import FitResult, picture_spec, selection_spec
 from downslope.schemas.encoding import encode
 from downslope.schemas.requests import FitRequest
 from downslope.schemas.selection import SelectRequest
@@ -98,18 +97,22 @@ def _fit(options: argparse.Namespace, keywords: dict[str, Any]) -> int:
 
 
 def _select(options: argparse.Namespace, keywords: dict[str, Any]) -> None:
+    if options.plot is not None:
+        selection_spec(options.plot_kind, options.plot, {})  # A mistake should not wait.
+    elif options.plot_kind is not None:
+        raise InvalidInputError("--plot-kind needs --plot FILE, which says where to save it.")
     varied = {name: keywords.pop(name) for name in VARIED if name in keywords}
     models = [dict(zip(varied, values, strict=True)) for values in product(*varied.values())]
     keywords["candidates"] = [
         {"formula": model.pop("formula", None), "model": model} for model in models
     ]
     keywords["folds"] = options.folds
-    with ProgressBar() as bar, calls.local_context() as context:
+    with ProgressBar() as bar:
         request, _ = _read(SelectRequest, options.file, keywords, bar)
-        result = SelectResult.of(selection.select(request, context))
+        result = local.cross_validate(request)
     _print(encode(result) if options.json else str(result))
     if options.plot is not None:
-        result.plot(options.plot)
+        result.plot(options.plot, options.plot_kind)
 
 
 def _score(model: KeptModel, file: str, output: str | None, reading: dict[str, Any]) -> None:

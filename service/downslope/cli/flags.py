@@ -76,6 +76,9 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     fit.add_argument("--save", metavar="FILE", help="keep the model, for downslope predict")
     _add_keywords(fit, GROUPS)
 
+    select.add_argument(
+        "--plot-kind", metavar="KIND", help="errors (default), or fit for the candidates' curves"
+    )
     select.add_argument("--folds", type=int, help="one for each row is leave-one-out (default: 10)")
     select.add_argument("--seed", type=int, help="deals the rows to the folds (default: 0)")
     _add_keywords(

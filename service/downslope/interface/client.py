@@ -177,12 +177,18 @@ class Client:
         def draw(spec: Spec) -> bytes:
             # The service kept nothing, but the same request gives the same runs.
             calls.require_unchanged(request.dataset, checksum)
-            plot_path = "/check/plot" if schema is CheckRequest else f"/plots/{spec.kind}"
+            plot_path = f"/plots/{spec.kind}"
+            query = _query(spec)
+            if schema in (CheckRequest, SelectRequest):
+                plot_path = f"{path}/plot"
+            if schema is SelectRequest:
+                query["kind"] = spec.kind
             with uploads:
                 dataset = uploads.lend_again(request.dataset)
-                again = request.model_copy(update={"dataset": dataset, "predict": None})
+                again = request.model_copy(update={"dataset": dataset})
+                again.model_fields_set.discard("predict")  # A picture has no use for new rows.
                 body = uploads.encode(again)
-                return self._send("POST", plot_path, body, params=_query(spec)).content
+                return self._send("POST", plot_path, body, params=query).content
 
         with _expecting_downslope(response):
             document = orjson.loads(response.content)

@@ -85,9 +85,22 @@ def analyze(x: Any = None, y: Any = None, **keywords: Unpack[DataKeywords]) -> A
 @spelled_out
 def select(x: Any = None, y: Any = None, **keywords: Unpack[SelectKeywords]) -> SelectResult:
     """Cross-validate `candidates` on the same rows and `folds`. The data are given as to `fit`."""
-    request = _request(SelectRequest, x, y, keywords)
+    return cross_validate(_request(SelectRequest, x, y, keywords), calls.input_paths(x))
+
+
+def cross_validate(request: SelectRequest, inputs: tuple[Path, ...] = ()) -> SelectResult:
+    """Answer a selection, and return the result, which can draw its candidates."""
+    checksum = calls.checksum(request.dataset)
     with calls.local_context() as context:
-        return SelectResult.of(selection.select(request, context), calls.input_paths(x))
+        reply = selection.select(request, context)
+
+    def draw(spec: Spec) -> bytes:
+        from downslope.plots.pictures import plot_candidates
+
+        calls.require_unchanged(request.dataset, checksum)
+        return plot_candidates(request, spec, context)
+
+    return SelectResult.of(reply, inputs, draw)
 
 
 @spelled_out

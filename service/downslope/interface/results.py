@@ -18,7 +18,7 @@ from downslope.interface.models import KeptModel
 from downslope.plots.spec import Spec, make_spec
 from downslope.schemas.base import Reply
 from downslope.schemas.decoding import validate
-from downslope.schemas.plots import MEDIA_TYPES, Kind, PlotOptions
+from downslope.schemas.plots import MEDIA_TYPES, Kind, PlotOptions, SelectKind
 from downslope.schemas.replies import (
     AnalyzeResponse,
     CompareResponse,
@@ -71,6 +71,15 @@ def picture_spec(kind: Any, path: FilePath | None, options: dict[str, Any]) -> S
     elif isinstance(parameters, list | tuple):
         options["parameters"] = list(map(str, parameters))
     return make_spec(kind, validate(options, PlotOptions))
+
+
+def selection_spec(kind: str | None, path: FilePath | None, options: dict[str, Any]) -> Spec:
+    """Check what is to be drawn of a selection. Its errors take the options of `coefficients`."""
+    if kind == "fit":
+        return picture_spec("fit", path, options)
+    if kind in (None, "errors"):
+        return picture_spec("coefficients", path, options)
+    raise InvalidInputError(f"A selection has no plot {quoted(str(kind))}. Use errors or fit.")
 
 
 class Result(Reply):
@@ -179,11 +188,15 @@ class SelectResult(SelectResponse, Result):
     def _report(self) -> report.Report:
         return report.describe_selection(self)
 
-    def plot(self, path: FilePath | None = None, **options: Any) -> Picture:
-        """Draw each candidate's error, and save the picture if a path is given."""
-        return self._picture(picture_spec("coefficients", path, options), path)
+    def plot(
+        self, path: FilePath | None = None, kind: SelectKind | None = None, **options: Any
+    ) -> Picture:
+        """Draw the candidates' `errors`, or each one's `fit`, and save it if a path is given."""
+        return self._picture(selection_spec(kind, path, options), path)
 
     def _render(self, spec: Spec) -> bytes:
+        if spec.kind == "fit":  # This needs the data, while the errors are all in the reply.
+            return super()._render(spec)
         from downslope.plots.pictures import plot_selection
 
         with local_context() as context:

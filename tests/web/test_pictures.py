@@ -120,3 +120,14 @@ def test_a_parameter_with_no_optimum_is_named_beside_those_that_have_one(tab):
     levels = [it["y"] for it in tab.figure("parameters")["data"] if it["line"]["color"] == "black"]
     assert levels == [[slope, slope]]
     assert not any(word in tab.page.locator("main").inner_text() for word in ("NaN", "null"))
+
+
+def test_counts_over_dates_have_contours_across_the_landscape(tab):
+    """Half of this window overflows, and the other half rises only linearly."""
+    days = np.arange(19_000, 19_060)
+    counts = np.round(9 * np.exp((days - days[0]) / 15))
+    dataset = {"x": days.tolist(), "y": counts.tolist()}
+    tab.open(fragment(dataset=dataset, model=MODEL | {"loss": "poisson"}, runs=[NEWTON]))
+    expect(tab.page.locator("#contour .contourlevel").first).to_be_attached()
+    heights = np.array(tab.figure("contour")["data"][0]["z"])
+    assert np.mean((heights > 0.05) & (heights < 1)) > 0.2

@@ -4,16 +4,28 @@
 import { call, patiently, Problem, WHILE_BUSY } from "../client/http.js";
 import { latestOnly } from "../client/latest.js";
 import { landscapeRequest } from "../client/requests.js";
-import { largest, smallest } from "../scene.js";
+import { largest } from "../scene.js";
 
 const [FEWEST_POINTS, MOST_POINTS] = [15, 81];
 /** Each point of the grid costs a pass over the rows. */
 const ROW_VISITS = 2e7;
+/**
+ * A cost that grows exponentially would leave all its contours in one corner. Take the rise that
+ * LOW_SHARE of the grid stays below. A cost past ASTRONOMICAL times that ends at CUT_OFF times it.
+ */
+const LOW_SHARE = 0.3;
+const ASTRONOMICAL = 1000;
+const CUT_OFF = 40;
 
 export class Grid {
   constructor({ axes, cost, parameters, optimal_cost }) {
-    Object.assign(this, { axes, cost, parameters });
-    this.least = Math.min(optimal_cost, smallest(cost.flat()));
+    Object.assign(this, { axes, parameters });
+    const sorted = cost.flat().sort((a, b) => a - b);
+    this.least = Math.min(optimal_cost, sorted[0]);
+    const lowRise = sorted[Math.floor(LOW_SHARE * sorted.length)] - sorted[0];
+    const isAstronomical = lowRise > 0 && sorted.at(-1) - sorted[0] > ASTRONOMICAL * lowRise;
+    const ceiling = isAstronomical ? sorted[0] + CUT_OFF * lowRise : Infinity;
+    this.cost = cost.map((row) => row.map((value) => Math.min(value, ceiling)));
   }
 
   /** Between the four grid points around it. */

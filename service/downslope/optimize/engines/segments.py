@@ -30,6 +30,8 @@ FIRST_ROWS = 8192
 """The first stretch has about this many rows, since fewer would not repay the calls of numpy."""
 FEWEST_STEPS = 128
 """The plain loop is faster for a shorter run."""
+WIDEST_PRODUCT = 16
+"""Multiplying two larger matrices takes longer than the call of numpy that it would save."""
 
 Advance = Callable[[Array], Array]
 """A function from the state before some segments, to the (segments + 1) states that bound them. A
@@ -67,11 +69,11 @@ def extended_l2(plan: Plan) -> Array:
 def chain(maps: Array) -> Advance:
     """Return the function that applies matrices (segments, size, size) in turn.
 
-    Neighbouring matrices are multiplied in pairs, level upon level, so that numpy needs a few calls
-    for each level and not one for each segment.
+    Small neighbouring matrices are multiplied in pairs, level upon level, so that numpy needs a few
+    calls for each level and not one for each segment.
     """
     levels = [maps]
-    while len(levels[-1]) > 8:
+    while len(levels[-1]) > 8 and maps.shape[1] <= WIDEST_PRODUCT:
         level = levels[-1]
         levels.append(level[1::2] @ level[: len(level) - 1 : 2])
     return partial(_descend_levels, levels)
@@ -81,8 +83,9 @@ def _descend_levels(levels: list[Array], start: Array) -> Array:
     bounds = np.empty((len(levels[0]) + 1, len(start)))
     bounds[0] = start
     stride = 2 ** (len(levels) - 1)
-    for index, matrix in enumerate(levels[-1]):
-        bounds[(index + 1) * stride] = matrix @ bounds[index * stride]
+    state = start
+    for matrix, after in zip(levels[-1], bounds[stride::stride], strict=True):
+        state = matrix.dot(state, out=after)
     for level in levels[-2::-1]:
         evens = level[::2]
         np.matvec(evens, bounds[::stride][: len(evens)], out=bounds[stride // 2 :: stride])

@@ -4,9 +4,11 @@ import threading
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import downslope
 from downslope import threads
+from downslope.fitting import blas
 from downslope.glm.data import Data
 from downslope.glm.matrix import Matrix
 from tests.loss_oracles import outcomes
@@ -41,3 +43,17 @@ def test_a_reply_is_the_same_for_any_number_of_cores(monkeypatch, loss):
         result = downslope.fit(x, y, loss=loss, covariance="HC0", max_steps=3)
         replies.add(result.model_dump_json())
     assert len(replies) == 1
+
+
+def test_overlapping_fits_give_blas_its_threads_back():
+    def blas_threads():
+        return {pool["num_threads"] for pool in threadpool_info() if "numpy" in pool["filepath"]}
+
+    first, second = blas.on_one_thread(), blas.on_one_thread()
+    with threadpool_limits(2):
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        assert blas_threads() == {1}
+        second.__exit__(None, None, None)
+        assert blas_threads() == {2}

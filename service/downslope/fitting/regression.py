@@ -1,7 +1,7 @@
 """A request's data and model as a `Problem`, together with the names that a reply needs."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +11,11 @@ from downslope.arrays import Indices, Mask
 from downslope.caching import cached_property
 from downslope.errors import InvalidInputError
 from downslope.features.source import Source
+from downslope.fitting import blas
 from downslope.fitting.context import Context
 from downslope.fitting.statistics import Statistics, estimate
 from downslope.fitting.unknown_levels import Levels
-from downslope.glm.data import Data
+from downslope.glm.data import Data, count_tasks
 from downslope.glm.families import Family
 from downslope.glm.matrix import Matrix
 from downslope.glm.penalty import Penalty
@@ -76,7 +77,8 @@ def prepare(subject: Subject, source: Source, context: Context) -> Iterator[Regr
 
     Inside the block, a number that leaves the range of a float is reported as the input's fault.
     """
-    with np.errstate(all="ignore"):
+    is_parallel = count_tasks(source.rows, len(source.features.parameter_names)) > 1
+    with np.errstate(all="ignore"), blas.on_one_thread() if is_parallel else nullcontext():
         try:
             yield _regression(subject, source, context)
         except (ArithmeticError, np.linalg.LinAlgError):

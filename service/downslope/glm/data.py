@@ -17,8 +17,9 @@ from downslope.threads import in_parallel
 
 T = TypeVar("T")
 
-BLOCK_CELLS = 2**16
-"""A block of this many numbers, and a temporary of its size, stay in a core's own cache."""
+BLOCK_CELLS = 2**19
+"""A block of this many numbers stays in the cache. With an eighth of them, threads spent so long
+waiting for the interpreter between calls of numpy that a pass took half as long again."""
 FEWEST_BLOCK_ROWS = 2048
 """With fewer rows, BLAS sums a wide block's Gram matrix well below its full speed."""
 TASK_CELLS = 2**20
@@ -130,12 +131,8 @@ class Data:
         if self.rows <= FEWEST_BLOCK_ROWS:
             return Blocks([[whole]], self.rows)
         width = self.matrix.width
-        worthwhile = min(self.rows * (width + ROW_CELLS) // TASK_CELLS, MOST_TASKS)
-        # A task's result can be a Gram matrix, which should be much smaller than the task's rows.
-        possible = self.rows // max(FEWEST_BLOCK_ROWS, 4 * width)
-        # A power of two spreads evenly over the usual numbers of cores.
-        tasks = 1 << (max(1, min(worthwhile, possible)).bit_length() - 1)
-        block_rows = max(FEWEST_BLOCK_ROWS, BLOCK_CELLS // (width + 1))
+        tasks = count_tasks(self.rows, width)
+        block_rows = max(FEWEST_BLOCK_ROWS, BLOCK_CELLS // (width + ROW_CELLS))
         per_task = -(-self.rows // (tasks * block_rows))
         return Blocks([part.split(per_task) for part in whole.split(tasks)], self.rows)
 
@@ -203,6 +200,15 @@ class Blocks:
         """Convert the blocks now and keep them, which pays if many passes follow."""
         kept = iter(self.reduce(lambda block: [block]))
         return Blocks([[next(kept) for _ in task] for task in self.tasks], self.rows)
+
+
+def count_tasks(rows: int, width: int) -> int:
+    """Return how many threads can share a pass over data of this shape."""
+    worthwhile = min(rows * (width + ROW_CELLS) // TASK_CELLS, MOST_TASKS)
+    # A task's result can be a Gram matrix, which should be much smaller than the task's rows.
+    possible = rows // max(FEWEST_BLOCK_ROWS, 4 * width)
+    # A power of two spreads evenly over the usual numbers of cores.
+    return 1 << (max(1, min(worthwhile, possible)).bit_length() - 1)
 
 
 def each(*combiners: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:

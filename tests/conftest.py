@@ -3,6 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
 
 from downslope.api.app import create_app
 from downslope.api.workspace import Workspace
@@ -40,6 +41,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    if hasattr(config, "workerinput"):  # The workers fill the cores, and BLAS would spin for them.
+        threadpool_limits(1)
     if config.getoption("--compile-all"):
         assert engine.installed(), 'pip install ".[fast]" first'
         engine.MANY_VISITS = 0

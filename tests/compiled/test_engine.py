@@ -1,4 +1,4 @@
-"""The compiled engine against the numpy ones. `--compile-all` holds it against the naive loops too."""
+"""The compiled engine against the numpy ones. `--compile-all` adds the naive loops."""
 
 import json
 

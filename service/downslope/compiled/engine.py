@@ -12,7 +12,15 @@ import numpy as np
 
 from downslope import control
 from downslope.arrays import Array, Indices
-from downslope.compiled.variant import Variant, installed, loop_for
+from downslope.compiled.variant import (
+    POSITION,
+    STATE,
+    TRAVEL,
+    Variant,
+    installed,
+    loop_for,
+    numba_loads,
+)
 from downslope.optimize.batches import BatchStream
 from downslope.optimize.engines import (
     STRETCH_CELLS,
@@ -40,9 +48,6 @@ STRETCH_ROWS = 2**18
 STRETCH_WORK = 2**25
 NOTHING = np.empty(0)
 
-POSITION, TRAVEL = 0, 1
-"""The first rows of a snapshot. The rule's state follows them."""
-
 
 def _can_run(plan: Plan) -> bool:
     """Return whether a step acts on each coordinate by itself, once its gradient is known."""
@@ -59,15 +64,21 @@ def _can_run(plan: Plan) -> bool:
 
 
 def _pays(plan: Plan, demands: Demands) -> bool:
-    """Judge by the request, and not by what is compiled, so that it always gets the same answer."""
+    """Return whether the run is long enough to be worth compiling, and Numba then loads.
+
+    What has already been compiled does not count, so a request always gets the same engine.
+    """
     batching = plan.batching
     steps = plan.max_steps
     if plan.stop:
-        epochs = SLOW_EPOCHS if batching.size == 1 and not plan.is_affine else LIKELY_EPOCHS
+        epochs = LIKELY_EPOCHS
+        if batching.size == 1 and not plan.is_affine:
+            epochs = SLOW_EPOCHS
         steps = min(steps, epochs * batching.steps_per_epoch)
+    visits = steps
     if batching.rows >= MANY_ROWS:
-        return steps * batching.size >= MANY_VISITS
-    return steps >= MANY_VISITS
+        visits *= batching.size
+    return visits >= MANY_VISITS and numba_loads()
 
 
 def _run(plan: Plan, demands: Demands, resumed: Resumption) -> Iterator[Stretch]:
@@ -75,7 +86,7 @@ def _run(plan: Plan, demands: Demands, resumed: Resumption) -> Iterator[Stretch]
     loop = _bound_loop(plan)
     is_saga = isinstance(plan.stepper, SagaStepper)
     control.reserve(8 * objective.rows * is_saga)
-    first = np.zeros((2 + plan.stepper.algorithm.slots, objective.width))
+    first = np.zeros((STATE + plan.stepper.algorithm.slots, objective.width))
     first[POSITION] = plan.first_position
     snapshot, saga_table = resumed.carry or (first, np.zeros(objective.rows * is_saga))
     spacing = max(1, SNAPSHOT_ROWS >> (plan.batching.size - 1).bit_length())
@@ -141,12 +152,12 @@ def _bound_loop(plan: Plan) -> Callable[..., None]:
     )
     groups = dict(plan.stepper.settings).values(), astuple(objective.family), around_rule
     settings = tuple(tuple(map(float, group)) for group in groups)
-    scratch = np.zeros((3 + variant.slots, objective.width))
+    scratch = np.zeros((STATE + variant.slots + 1, objective.width))
     return lambda *arguments: loop(data, vectors, settings, *arguments, scratch)
 
 
 def _feed(plan: Plan, demands: Demands, since: int) -> Iterator[tuple[int, Indices, Array]]:
-    """Yield the first step, the batches and the rates of each stretch, and draw the next's ahead."""
+    """Yield the first step, the batches and the rates of each stretch, drawn one ahead."""
     batching = plan.batching
     stream = BatchStream(batching)
     stream.skip_to(since)

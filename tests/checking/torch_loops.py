@@ -1,4 +1,5 @@
-"""Seeded training loops in torch, right or with a bug planted: python -m tests.checking.torch_loops [COUNT]"""
+"""Seeded training loops in torch, right or with a bug planted: python -m
+tests.checking.torch_loops [COUNT]"""
 
 import sys
 import warnings

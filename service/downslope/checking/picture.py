@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from downslope.checking.verdict import judged
+from downslope.checking.judging import judge
 from downslope.fitting.context import Context
 from downslope.optimize.driver import descend
 from downslope.optimize.history import Recording
@@ -15,18 +15,20 @@ from downslope.schemas.plots import PlotOptions
 
 
 def check_spec(options: CheckPlotOptions) -> Spec:
-    """Its page is that of `cost`, which also has two panels."""
+    """Return the layout of the `cost` picture, which also has two panels."""
     return make_spec("cost", PlotOptions(**options.model_dump()))
 
 
 def plot_check(request: CheckRequest, spec: Spec, context: Context) -> bytes:
-    with judged(request, context) as found:
-        (reference,) = descend([replace(found.loop.plan, max_steps=len(found.errors))], Recording())
+    """Return the image of a trajectory over the stated optimizer's own run."""
+    with judge(request, context) as judgement:
+        plan = replace(judgement.loop.plan, max_steps=len(judgement.errors))
+        (reference,) = descend([plan], Recording())
     with easel(context):
         from downslope.checking.drawing import lay_out_check
         from downslope.plots.rendering import render_still
 
-        lay_out = partial(lay_out_check, judged=found, reference=reference.history)
+        lay_out = partial(lay_out_check, judgement=judgement, reference=reference.history)
         return render_still(
-            lay_out, spec, modelled_class(found.source.target, found.source.classes)
+            lay_out, spec, modelled_class(judgement.source.target, judgement.source.classes)
         )

@@ -67,7 +67,8 @@ class CheckResponse(Reply):
     first_mismatch: int | None
     """The first wrong or missing step. Step k leads to state k of the trajectory."""
     max_error: float
-    """The greatest error of one parameter in one step. If some are past their tolerance, the greatest of those."""
+    """The greatest error of one parameter in one step. If some are past their tolerance, the
+    greatest of those."""
     tolerance: float
     """What rounding could explain in that same place."""
     precision: Precision

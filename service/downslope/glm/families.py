@@ -53,7 +53,7 @@ class Family(ABC):
     the F test, the corrections HC1 to HC3 and prediction intervals apply."""
     fixed_dispersion: ClassVar[bool] = False
     """Whether a row's mean fixes its variance, so that the dispersion is 1. If not, the dispersion
-    is estimated as Pearson's χ² over the degrees of freedom, and classical tests use Student's t."""
+    is estimated as Pearson's χ² over the degrees of freedom, and classical tests use t."""
     two_classes: ClassVar[bool] = False
     """Whether the target is one of two classes, which become 0 and 1."""
     valid_targets: ClassVar[str] = "numbers"

@@ -1,5 +1,6 @@
 """The replies as Python gets them: the same fields, with methods to show, draw and predict."""
 
+from abc import abstractmethod
 from base64 import b64encode
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -109,8 +110,9 @@ class Result(Reply):
         object.__setattr__(result, "_draw", draw)
         return result
 
+    @abstractmethod
     def _report(self) -> report.Report:
-        raise NotImplementedError
+        """Return what the result shows when it is printed."""
 
     def __repr__(self) -> str:
         return self._report().text()

@@ -9,7 +9,7 @@ from PIL import Image
 
 from benchmarks.harness import Row, agree, timed
 from downslope.fitting.context import Context
-from downslope.fitting.fit import solved
+from downslope.fitting.fit import solving
 from downslope.fitting.validation import check
 from downslope.plots.build_scene import SceneBuilder
 from downslope.plots.landscape.grid import cost_grid
@@ -62,7 +62,7 @@ def animation(bench, context, kind, request, target):
     """The peer lays the same figure out once, and redraws it for matplotlib's GIF writer."""
     spec = make_spec(kind, PlotOptions(format="gif"))
     checked = check(validate(request, FitRequest), context)
-    with solved(checked, context) as (prepared, reply):
+    with solving(checked, context) as (prepared, reply):
         scene = SceneBuilder(checked, spec).scene(prepared, reply)
 
     def redraw():

@@ -10,7 +10,10 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 import downslope
-from downslope.glm.families import FAMILIES, ExponentialFamily
+from downslope.glm.data import Data
+from downslope.glm.families import FAMILIES, ExponentialFamily, Poisson
+from downslope.glm.matrix import Matrix
+from downslope.inference.metrics import mean_errors
 from downslope.schemas.datasets import LossName, Model
 
 
@@ -106,3 +109,8 @@ def test_errors_and_likelihoods_are_those_of_statsmodels(name, covariance, weigh
     assert optimum.standard_errors == pytest.approx(peer.bse, rel=1e-7)
     assert optimum.aic == pytest.approx(peer.aic, rel=1e-9)
     assert optimum.bic == pytest.approx(peer.bic_llf, rel=1e-9)
+
+
+def test_the_errors_of_a_run_that_diverged_under_the_log_link_are_finite():
+    data = Data(Matrix((np.ones((3, 1)),)), np.ones(3))
+    assert 1e200 < mean_errors(data, Poisson(), np.array([0.0, 600.0]))["squared"] < np.inf

@@ -36,26 +36,26 @@ from downslope.tables.values.cells import label
 from downslope.wording import counted, listed, quoted
 
 
-def from_table(query: Query, within: Mask | None = None, settled: Features | None = None) -> Source:
+def from_table(query: Query, within: Mask | None = None, stored: Features | None = None) -> Source:
     """Return the source that a query asks for. Complete columns of numbers are not even read.
 
-    `within` gives the rows to use, which must have no missing value in the columns used. `settled`
+    `within` gives the rows to use, which must have no missing value in the columns used. `stored`
     has the features of an earlier fit of the same query, which are repeated and not questioned.
     """
-    recipe = _recipe(query, settled)
+    recipe = _recipe(query, stored)
     table = recipe.table
     notes: tuple[str, ...] = ()
-    if not settled:
+    if not stored:
         for at, pointer in recipe.used.items():
             _check_type(table.columns[at], pointer, query.model)
             _check_cells(table.columns[at], pointer, query.fields.missing)
         notes = review(table, recipe.used, recipe.features, recipe.categories)
     rows, why_dropped = _complete_rows(recipe, within)
-    if not settled:
+    if not stored:
         ask_about_codes(query, recipe, rows)
 
     y, classes = _target(recipe, rows, query.model)
-    if recipe.target.reference is not None and not settled:
+    if recipe.target.reference is not None and not stored:
         y, classes = _with_baseline(recipe.target, y, classes, query.model)
     features, groups = recipe.encode(rows)
     weights = _weights(query, rows)
@@ -81,10 +81,10 @@ def from_table(query: Query, within: Mask | None = None, settled: Features | Non
     )
 
 
-def _recipe(query: Query, settled: Features | None) -> Recipe:
+def _recipe(query: Query, stored: Features | None) -> Recipe:
     if query.fields.formula is None:
-        if settled:
-            return _recipe_as_before(query, named_target(query), settled)
+        if stored:
+            return _recipe_as_before(query, named_target(query), stored)
         return recipe_by_name(query)
 
     # The parser takes a second to import, which does not count against the time limit.
@@ -92,8 +92,8 @@ def _recipe(query: Query, settled: Features | None) -> Recipe:
     from downslope.features.formulas import formula_target, recipe_by_formula
 
     control.extend(time.monotonic() - began)
-    if settled:
-        return _recipe_as_before(query, formula_target(query), settled)
+    if stored:
+        return _recipe_as_before(query, formula_target(query), stored)
     return recipe_by_formula(query)
 
 

@@ -183,7 +183,7 @@ class _Columns:
         if not indicators:
             return False
         ones = _factored(Matrix(indicators, intercept=False), np.ones(len(indicators[0])))
-        return ones is not None and ones.least_squares.cost < 1e-20
+        return ones is not None and ones.matrix_factorization.cost < 1e-20
 
 
 def count_distinct(values: Array, most: int, *, but_zero: bool = False) -> int:
@@ -293,9 +293,11 @@ def _raw_holds(
     centred = trial(centres)
     if raw is None or centred is None:
         return centred is None
-    if raw.least_squares.rank < centred.least_squares.rank:
+    if raw.matrix_factorization.rank < centred.matrix_factorization.rank:
         return False
-    if raw.least_squares.condition > max(WORST_CONDITION, 1e4 * centred.least_squares.condition):
+    if raw.matrix_factorization.condition > max(
+        WORST_CONDITION, 1e4 * centred.matrix_factorization.condition
+    ):
         return False
     spread = (raw.moments.y_variance or 1.0) ** 0.5
     return not _rounding(raw) > max(MOST_ROUNDING * spread, 100 * _rounding(centred))
@@ -305,7 +307,7 @@ def _raw_holds(
 def _rounding(problem: Problem) -> float:
     """Return how far the last digits of the fitted parameters can move a prediction."""
     standardized = problem.standardized
-    return standardized.rounding(standardized.to_user(problem.least_squares.minimizer))
+    return standardized.rounding(standardized.to_user(problem.matrix_factorization.minimizer))
 
 
 @np.errstate(all="ignore")
@@ -313,7 +315,7 @@ def _factored(matrix: Matrix, y: Array) -> Problem | None:
     """Return the problem of least squares, or None if factoring it leaves the range of a float."""
     problem = Problem(Data(matrix, y), Squared())
     try:
-        _ = problem.least_squares
+        _ = problem.matrix_factorization
     except (ArithmeticError, np.linalg.LinAlgError):
         return None
     return problem

@@ -22,7 +22,7 @@ from downslope.schemas.requests import Subject
 def analyze(subject: Subject, context: Context) -> AnalyzeResponse:
     """Return the reply of `/v1/analyze`."""
     with prepare(subject, open_source(subject, context), context) as regression:
-        baseline = report_optimum(regression)
+        optimum = report_optimum(regression)
         scalings = {}
         for scaling in get_args(Scaling):
             if scaling != "whiten" or not subject.model.l1:
@@ -30,11 +30,11 @@ def analyze(subject: Subject, context: Context) -> AnalyzeResponse:
                     scalings[scaling] = _analyze_scaling(regression, scaling)
         plans = _default_plans(regression, "auto")
         return AnalyzeResponse(
-            parameter_names=baseline.parameter_names,
-            rank=baseline.closed_form.rank,
-            unique=baseline.closed_form.unique,
-            data=baseline.data,
-            warnings=baseline.warnings,
+            parameter_names=optimum.parameter_names,
+            rank=optimum.closed_form.rank,
+            unique=optimum.closed_form.unique,
+            data=optimum.data,
+            warnings=optimum.warnings,
             scalings=scalings,
             recommended={config.method: echo(config, plan) for config, plan in plans},
         )

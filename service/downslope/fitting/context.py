@@ -50,7 +50,7 @@ class Context:
     checkpoints: CheckpointStore | None = None
     own_cache: Cache | None = None
     """The cache of a caller who will come back with the same problem, as to draw it."""
-    settled: Features | None = None
+    stored_features: Features | None = None
     """The features of a stored result, to repeat. Today's defaults might choose others."""
 
     def open_table(self, id: str) -> Table:

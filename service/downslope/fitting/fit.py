@@ -35,7 +35,7 @@ AnyReply = FitResponse | CompareResponse
 def solve_with_model(request: AnyRequest, context: Context) -> tuple[AnyReply, FittedModel]:
     """Return the reply to a request, and the fitted model, which shares no memory with either."""
     checked = check(request, context)
-    with solved(checked, context) as (regression, reply):
+    with solving(checked, context) as (regression, reply):
         model = build_model(regression, runs_of(reply))
     if checked.new_rows is not None:
         _add_predictions(reply, model, checked.new_rows)
@@ -46,7 +46,7 @@ def solve(request: AnyRequest, context: Context) -> AnyReply:
     """Return the reply to a request. The model is built only if there are rows to predict."""
     if request.predict is not None:
         return solve_with_model(request, context)[0]
-    with solved(check(request, context), context) as (_, reply):
+    with solving(check(request, context), context) as (_, reply):
         return reply
 
 
@@ -56,13 +56,13 @@ def solve_as_csv(request: AnyRequest, context: Context, file: BinaryIO) -> None:
         raise InvalidInputError("CSV holds predictions. Give predict, or accept JSON.", "/predict")
     checked = check(without_listed_rows(request), context)
     rows = scoring.open_rows(checked.source.features, request.predict, "/predict", context)
-    with solved(checked, context) as (regression, reply):
+    with solving(checked, context) as (regression, reply):
         model = build_model(regression, runs_of(reply))
     scoring.write_csv(model, rows, "/predict", file)
 
 
 @contextmanager
-def solved(checked: Checked, context: Context) -> Iterator[tuple[Regression, AnyReply]]:
+def solving(checked: Checked, context: Context) -> Iterator[tuple[Regression, AnyReply]]:
     """Find the optimum and make the runs. Yields the regression, and the reply without predictions.
 
     The caller's block runs inside `prepare`, so that it may use the regression further.
@@ -70,7 +70,7 @@ def solved(checked: Checked, context: Context) -> Iterator[tuple[Regression, Any
     began = time.perf_counter()
     request = checked.request
     with prepare(request, checked.source, context) as regression:
-        baseline = report_optimum(regression)
+        optimum = report_optimum(regression)
         runs = _run(checked, regression.problem, context)
         labels = unique_labels([run.config for run in runs])
         include = checked.recording.include
@@ -78,10 +78,10 @@ def solved(checked: Checked, context: Context) -> Iterator[tuple[Regression, Any
 
         reply: AnyReply
         if isinstance(request, CompareRequest):
-            reply = CompareResponse(**_fields(baseline), runs=reports, ranking=rank(runs, reports))
+            reply = CompareResponse(**_fields(optimum), runs=reports, ranking=rank(runs, reports))
         else:
-            warnings = baseline.warnings + reports[0].warnings
-            reply = FitResponse(**_fields(reports[0]) | _fields(baseline) | {"warnings": warnings})
+            warnings = optimum.warnings + reports[0].warnings
+            reply = FitResponse(**_fields(reports[0]) | _fields(optimum) | {"warnings": warnings})
         if request.residuals:
             reply.residuals = report_residuals(regression)
 

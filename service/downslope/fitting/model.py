@@ -129,7 +129,7 @@ def _uncertainty(regression: "Regression") -> Uncertainty | None:
 
 def _flat(problem: Problem) -> tuple[list[float], list[float]] | None:
     """Return `FittedModel.flat`. One random mix of the null directions tells as much as all."""
-    null = problem.least_squares.null
+    null = problem.matrix_factorization.null
     if not null.dimension:
         return None
     direction = null.vectors(np.random.default_rng(0).normal(size=null.dimension))

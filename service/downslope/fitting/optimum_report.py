@@ -18,7 +18,7 @@ from downslope.inference.distributions import critical_value, t_tails
 from downslope.inference.likelihood import Criteria
 from downslope.inference.metrics import held_out_errors
 from downslope.schemas.inference import Inference
-from downslope.schemas.replies import Baseline, ClosedForm, DataReport, Notice
+from downslope.schemas.replies import ClosedForm, DataReport, Notice, OptimumReport
 from downslope.wording import counted, quoted, quoted_list
 
 NOISE_OVER_ROUNDING = 1e3
@@ -35,13 +35,13 @@ def defined(value: float) -> float | None:
     return None
 
 
-def report_optimum(regression: Regression) -> Baseline:
+def report_optimum(regression: Regression) -> OptimumReport:
     """Find the optimum and report it. Refuses data whose optimum floats cannot hold."""
     _check_digits(regression)
     _check_uncentred(regression)
     _check_powers(regression)
     statistics = regression.statistics
-    return Baseline(
+    return OptimumReport(
         parameter_names=regression.parameter_names,
         model=regression.model,
         closed_form=_closed_form(regression),
@@ -92,7 +92,7 @@ def _closed_form(regression: Regression) -> ClosedForm:
         cost=optimum.cost,
         found_by=optimum.found_by,
         certified_gap=defined(optimum.certified_gap),
-        rank=len(errors) - (fit.problem if fit else problem).least_squares.null.dimension,
+        rank=len(errors) - (fit.problem if fit else problem).matrix_factorization.null.dimension,
         unique=optimum.is_unique,
         r_squared=defined(1 - problem.unexplained(optimum.scaled_loss)),
         residual_sd=likelihood and defined(likelihood.residual_sd),
@@ -141,7 +141,11 @@ def _warnings(regression: Regression) -> list[Notice]:
     warnings = []
     if optimum.escape is not None:
         warnings.append(_separation_notice(regression, optimum.escape))
-    if regression.finite_fit and optimum.ties.dimension and problem.least_squares.null.dimension:
+    if (
+        regression.finite_fit
+        and optimum.ties.dimension
+        and problem.matrix_factorization.null.dimension
+    ):
         warnings.append(_rank_notice(regression))
     is_proved = optimum.found_by == "least_squares" or optimum.certified_gap <= CONVERGED_GAP
     if optimum.exists and not is_proved:
@@ -157,7 +161,7 @@ def _warnings(regression: Regression) -> list[Notice]:
 def _rank_notice(regression: Regression) -> Notice:
     problem = regression.problem
     names = regression.parameter_names
-    null = problem.least_squares.null
+    null = problem.matrix_factorization.null
     intercept = problem.data.matrix.intercept
     # A column that lies wholly in the null space does not vary. The others depend on each other.
     is_constant = null.axis_lengths() > 1 - 1e-9
@@ -303,7 +307,7 @@ def _distinguishable_degree(data: Data, powers: Array) -> int:
         matrix = Matrix((powers[:, :degree],), data.matrix.intercept)
         nullity = Problem(
             Data(matrix, data.y, data.weights), Squared()
-        ).least_squares.null.dimension
+        ).matrix_factorization.null.dimension
         if not nullity:
             break
         degree -= nullity

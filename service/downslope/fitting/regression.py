@@ -76,6 +76,7 @@ def prepare(subject: Subject, source: Source, context: Context) -> Iterator[Regr
     """Load the data within the memory budget, and yield the regression.
 
     Inside the block, a number that leaves the range of a float is reported as the input's fault.
+    On long data, BLAS is kept to one thread in the whole process until the block ends.
     """
     is_parallel = count_tasks(source.rows, len(source.features.parameter_names)) > 1
     with np.errstate(all="ignore"), blas.on_one_thread() if is_parallel else nullcontext():

@@ -159,13 +159,13 @@ def _from_synthetic(subject: Subject, spec: Synthetic, context: Context) -> Sour
     source = Source(spec.rows, features, arrays, classes=classes, key=spec.model_dump_json())
     if model.degree == 1 and spec.x_range is None:
         return source
-    # The rows are alike, so a few of them choose the terms, and the others wait for their memory.
+    # The rows are alike, so a few choose the terms. All are generated once memory is reserved.
     enough = max(TRIAL_ROWS, 2 * width, 2 * min(model.degree, context.settings.max_columns))
     return _with_terms(source, arrays(min(spec.rows, enough)), subject, context)
 
 
 def _from_quadratic(subject: Subject, bowl: Quadratic, context: Context) -> Source:
-    if not context.settled:
+    if not context.stored_features:
         check_model(subject)
     size = len(bowl.hessian)
     check_work(size, size, context.settings, context.direct, "/dataset/quadratic/hessian")
@@ -191,7 +191,7 @@ def _from_table(
         cluster = subject.inference.covariance.cluster
 
     query = Query(table, dataset, subject.model, context.settings, cluster)
-    source = from_table(without_codes(query), within, context.settled)
+    source = from_table(without_codes(query), within, context.stored_features)
     if isinstance(dataset, StoredData):
         has_levels = any(variable.levels for variable in source.features.encoding.sources)
         is_view = not (has_levels or source.rows_dropped)
@@ -201,9 +201,9 @@ def _from_table(
 
 def _with_terms(source: Source, sample: Arrays, subject: Subject, context: Context) -> Source:
     """Return the source with the terms of a stored result, or else with those that suit it."""
-    if context.settled:
-        key = source.key and (source.key, context.settled)
-        return replace(source, features=context.settled, key=key)
+    if context.stored_features:
+        key = source.key and (source.key, context.stored_features)
+        return replace(source, features=context.stored_features, key=key)
     return with_powers(source, sample, subject, context.settings, direct=context.direct)
 
 

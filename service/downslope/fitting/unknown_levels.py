@@ -114,7 +114,7 @@ class Levels:
             effects *= np.sqrt(self._data.weights[used])[:, None]
 
         optimum = fit.problem.optimum
-        directions = replace(optimum, ties=fit.problem.least_squares.null).user_ties.basis()
+        directions = replace(optimum, ties=fit.problem.matrix_factorization.null).user_ties.basis()
         moves = effects @ directions.T
         moves[np.abs(moves) < NEGLIGIBLE * np.abs(effects) @ np.abs(directions.T)] = 0.0
         steps = np.linalg.lstsq(moves, -effects @ optimum.parameters, rcond=1e-10)[0]

@@ -47,7 +47,7 @@ def solve(problem: "Problem") -> Optimum:
             break
 
     standardized = problem.standardized
-    factored = problem.least_squares
+    factored = problem.matrix_factorization
     parameters = standardized.to_user(position) + 0.0  # Adding zero turns -0 into 0.
     cost = factored.cost + float(objective.merit(position))
     loss = cost - float(penalty.value(position))

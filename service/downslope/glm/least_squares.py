@@ -48,7 +48,7 @@ def solve(problem: "Problem") -> Optimum:
     """Return the optimum. Raises OverflowError if it is outside the range of a float."""
     data = problem.data
     standardized = problem.standardized
-    factored = problem.least_squares
+    factored = problem.matrix_factorization
     parameters = standardized.to_user(factored.minimizer)
     if not all(map(math.isfinite, parameters.tolist())):
         raise OverflowError

@@ -50,16 +50,17 @@ class _Result(NamedTuple):
     """This and the Hessian are from before the last step, which was too short to change them."""
     hessian: Array
     mean_loss: float
-    gap_bound: float
-    escape: Array | None
+    gap_bound: float = np.nan
+    escape: Array | None = None
+    """If there is no optimum, the direction in which the cost falls for ever."""
 
 
 def solve(problem: "Problem") -> Optimum:
     """Return the optimum. Raises OverflowError if it is outside the range of a float."""
     standardized = problem.standardized
-    factored = problem.least_squares
+    factored = problem.matrix_factorization
     coordinates: Coordinates = standardized
-    to_white = factored.inverse
+    to_white = factored.inverse  # In these directions the Hessian of least squares is the identity.
     poorly_conditioned = factored.condition > WHITENED_CONDITION
     in_row_space = isinstance(factored.rest, Complement)
     if (poorly_conditioned or in_row_space) and not problem.penalty.has_l1:
@@ -149,15 +150,15 @@ class _Newton:
             reach, is_short, perfect_rows = line.blocks.reduce(self._judge, each(max, and_, add))
 
             if not penalty and perfect_rows == self._problem.data.observations:
-                return _Result(position, gradient, hessian, 0.0, np.nan, position)
+                return _Result(position, gradient, hessian, mean_loss=0.0, escape=position)
             if not penalty and decrease < unseen and self._only_escapes(line, reach, decrease):
                 loss = line.mean_loss(0.0)
-                return _Result(position, gradient, hessian, loss, np.nan, target - position)
+                return _Result(position, gradient, hessian, loss, escape=target - position)
 
             stalled = last_decrease / 2 <= decrease < unseen
             if is_short and (reach <= settled_move or stalled):
                 gap_bound = decrease if solved else np.nan
-                return _Result(target, gradient, hessian, line.mean_loss(1.0), gap_bound, None)
+                return _Result(target, gradient, hessian, line.mean_loss(1.0), gap_bound)
             if not is_short:
                 position = self._search(line, position, target, decrease)
             elif self._is_large and settled_move == SETTLED_MOVE:
@@ -166,7 +167,7 @@ class _Newton:
                 position = target
             last_decrease = decrease
         loss = float(self.objective.mean_loss(position))
-        return _Result(position, gradient, hessian, loss, np.nan, None)
+        return _Result(position, gradient, hessian, loss)
 
     def start(self) -> Array:
         """Return the best constant or, for long data, a far better start that is found cheaply.

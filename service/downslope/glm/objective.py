@@ -135,7 +135,7 @@ class Objective:
         return gradient, hessian / self.rows + np.diag(self.penalty.l2)
 
     def hessian(self, position: Array) -> Array:
-        """Return the Hessian, and a trace of the optimum's, as far from there it can vanish."""
+        """Return the Hessian, plus a tiny diagonal that keeps it invertible far out."""
         return self.derivatives(position)[1] + np.diag(1e-13 * self.curvature.diagonal)
 
     def line(self, position: Array, direction: Array) -> "Line":

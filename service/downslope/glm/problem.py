@@ -73,7 +73,7 @@ class Problem:
         """Return another problem on the same rows, which repeats no pass that still holds."""
         kept = ["moments"]
         if np.array_equal(penalty.l2, self.penalty.l2):
-            kept.append("least_squares")
+            kept.append("factorization")
         cache: dict[Hashable, Any] = {key: self.cache[key] for key in kept if key in self.cache}
         return Problem(self.data, family, penalty, cache)
 
@@ -100,13 +100,13 @@ class Problem:
         return self.remember("moments", lambda: measure(self.data))
 
     @cached_property
-    def least_squares(self) -> Factorization:
+    def matrix_factorization(self) -> Factorization:
         """The factorization of least squares on the same matrix, with the same ridge term.
 
         Every family needs it, for the matrix's rank and for the directions that the data span.
         """
         return self.remember(
-            "least_squares", lambda: factorize(self.data, self.moments, self.penalty)
+            "factorization", lambda: factorize(self.data, self.moments, self.penalty)
         )
 
     @cached_property
@@ -144,7 +144,7 @@ class Problem:
         """Whether the model has an intercept, or features that add up to a column of ones."""
         if self.data.matrix.intercept:
             return True
-        explained = np.sum((self.moments.means[:-1] @ self.least_squares.inverse) ** 2)
+        explained = np.sum((self.moments.means[:-1] @ self.matrix_factorization.inverse) ** 2)
         return bool(abs(1 - explained) < 1e-10)
 
     @property
@@ -187,7 +187,7 @@ class Problem:
             optimum = least_squares.solve(self)
         if not (np.isfinite(optimum.cost) and np.isfinite(optimum.parameters).all()):
             raise OverflowError
-        if self.least_squares.rest_is_penalized and not self.penalty.has_l1:
+        if self.matrix_factorization.rest_is_penalized and not self.penalty.has_l1:
             optimum = self._certified_in_all_directions(optimum)
         return optimum
 
@@ -205,21 +205,21 @@ class Problem:
         if not self.family.quadratic:
             return self.objective("none").cost(parameters)
         objective = self.objective("standardize")
-        costs = self.least_squares.cost + objective.merit(objective.position(parameters))
+        costs = self.matrix_factorization.cost + objective.merit(objective.position(parameters))
         return objective.coordinates.costs_to_user(costs)
 
     @property
     def factored_hessian(self) -> Factorization:
         """The Hessian at the optimum. That of the squared loss is known without the optimum."""
         if self.family.quadratic:
-            return self.least_squares
+            return self.matrix_factorization
         return self.optimum.hessian
 
     @property
     def condition(self) -> float:
         """The condition number of least squares on the standardized matrix, with each parameter
         rescaled so that the ridge term on it is no steeper than the data."""
-        factored = self.least_squares
+        factored = self.matrix_factorization
         if not factored.rest_is_penalized:
             return factored.condition
         hessian = Hessian.of(factored, self.standardized, self.standardized)

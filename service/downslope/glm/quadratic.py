@@ -27,7 +27,7 @@ class QuadraticObjective(Objective):
 
     @cached_property
     def target(self) -> Array:
-        factored = self.problem.least_squares
+        factored = self.problem.matrix_factorization
         standardized = self.problem.standardized
         if factored.rest_is_penalized:
             minimizer = self.position(standardized.to_user(factored.minimizer))

@@ -92,7 +92,7 @@ def _ridge_errors(problem: Problem, l2: Array, folds: Folds) -> Array:
     """Return the errors of every l2 from one pass, with NaN where that cannot be trusted."""
     data = problem.data
     plain = problem.varied(problem.family, Penalty.uniform(data.matrix.width, intercept=False))
-    factored = plain.least_squares
+    factored = plain.matrix_factorization
     if not factored.rank or (factored.null.dimension and l2.any()):
         return np.full((len(l2), len(folds)), np.nan)
     path = _RidgePath(plain, l2)
@@ -112,7 +112,7 @@ class _RidgePath:
     def __init__(self, plain: Problem, l2: Array) -> None:
         self._data = data = plain.data
         self._l2 = l2
-        factored = plain.least_squares
+        factored = plain.matrix_factorization
         standardized = plain.standardized
         whitener = factored.inverse / standardized.scales[:, None]
         slopes = whitener[data.matrix.intercept :]

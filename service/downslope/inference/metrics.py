@@ -10,6 +10,9 @@ from downslope.glm.families import ExponentialFamily, Family
 
 Sums = dict[str, Array]
 
+LARGEST_PREDICTION = 1e145
+"""Under the log link, a run that diverges can predict more than floats can square and sum."""
+
 
 def mean_errors(data: Data, family: Family, parameters: Array, unit: float = 1.0) -> Sums:
     """Return the weighted mean errors of each row of `parameters`, from one pass.
@@ -21,7 +24,10 @@ def mean_errors(data: Data, family: Family, parameters: Array, unit: float = 1.0
 
     def sums(block: Data) -> Sums:
         p = block.predictor(parameters)
-        errors = family.mean(p) - block.y
+        predictions = family.mean(p)
+        if not family.shift_invariant:
+            predictions = np.minimum(predictions, LARGEST_PREDICTION)
+        errors = predictions - block.y
         errors *= 1 / unit
         np.abs(errors, out=errors)
         values = {"squared": errors * errors, "absolute": errors}

@@ -67,7 +67,7 @@ def finite_fit(whole: Problem) -> FiniteFit | None:
         problem = whole.on(data.take(rows))
         if problem.has_one_extreme_outcome:
             return None
-    if not problem.least_squares.rank:
+    if not problem.matrix_factorization.rank:
         return None
 
     # A parameter that was already free, as that of a repeated column is, need not be unbounded.
@@ -118,5 +118,5 @@ def null_moves(matrix: Matrix, problem: Problem) -> Array:
     """
     columns = np.empty((matrix.width, matrix.rows))
     problem.moments.standardized.columns(matrix, columns)
-    moves = problem.least_squares.null.coordinates(columns.T)
+    moves = problem.matrix_factorization.null.coordinates(columns.T)
     return np.where(np.abs(moves) > UNDETERMINED, moves, 0.0)

@@ -360,7 +360,7 @@ def require_unchanged(data: Any, fitted_checksum: int) -> None:
 
 @cache
 def shared_context() -> Context:
-    """Return what the calls in this process share. Reading the settings outlasts a small fit."""
+    """Return the context that calls share, since loading the settings takes longer than a fit."""
     return Context(load_settings())
 
 
@@ -370,7 +370,7 @@ def local_context() -> Iterator[Context]:
     try:
         yield shared_context()
     except DownslopeError:
-        shared_context.cache_clear()  # Whoever met a limit may now raise it.
+        shared_context.cache_clear()  # The user may now raise a limit, so load them again.
         raise
 
 

@@ -241,7 +241,7 @@ def describe_selection(reply: SelectResponse) -> Report:
     return Report([target, *_classes(reply.classes)], rows, reasons + _warnings(reply.warnings))
 
 
-def _problem(reply: replies.Baseline) -> list[str]:
+def _problem(reply: replies.OptimumReport) -> list[str]:
     """Return the lines about the data, and about the loss unless it is the squared one."""
     lines = _data(reply.data)
     model = reply.model

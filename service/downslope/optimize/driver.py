@@ -98,7 +98,7 @@ def descend(
 def _assign(
     plans: Sequence[Plan], include: frozenset[str], engines: Sequence[Engine]
 ) -> list[_Assignment]:
-    """Choose an engine for each plan. Steady plans come first, because they end at once."""
+    """Choose an engine for each plan. Steady ones go first, as their steps have a closed form."""
     alike: dict[object, list[int]] = defaultdict(list)
     for run, plan in enumerate(plans):
         batches = plan.batching.key if plan.stepper.is_bare_rule else run

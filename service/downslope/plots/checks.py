@@ -19,7 +19,7 @@ from downslope.inference.robust import Influence
 from downslope.plots.lettering import plain
 from downslope.plots.spans import Span, Window
 from downslope.plots.style import EXACT, MUTED, OKABE_ITO, add_note
-from downslope.schemas.replies import Baseline
+from downslope.schemas.replies import OptimumReport
 from downslope.schemas.selection import SelectResponse
 
 SAMPLE_ROWS = 1500
@@ -32,7 +32,7 @@ BLUE, RED = OKABE_ITO[:2]
 Layout = Callable[[Figure], None]
 
 
-def check_of(kind: str, regression: Regression, reply: Baseline) -> Layout:
+def check_of(kind: str, regression: Regression, reply: OptimumReport) -> Layout:
     """Return the layout of the picture `residuals` or `coefficients`."""
     parameters = reply.closed_form.parameters
     if parameters is None or regression.finite_fit is None:

@@ -14,7 +14,7 @@ from importlib import import_module
 from downslope import control
 from downslope.errors import InvalidInputError
 from downslope.fitting.context import Context
-from downslope.fitting.fit import AnyReply, AnyRequest, solved
+from downslope.fitting.fit import AnyReply, AnyRequest, solving
 from downslope.fitting.optimum_report import report_optimum
 from downslope.fitting.regression import Regression, prepare
 from downslope.fitting.selection import for_each_candidate
@@ -24,7 +24,7 @@ from downslope.plots.build_scene import SceneBuilder, scatter_of
 from downslope.plots.scene import Candidate, Scene, modelled_class
 from downslope.plots.spec import CHECKS, Spec
 from downslope.schemas.optimizers import Batched, Iterative, Optimizer, Ordered
-from downslope.schemas.replies import Baseline
+from downslope.schemas.replies import OptimumReport
 from downslope.schemas.requests import CompareRequest, RunOptions
 from downslope.schemas.selection import SelectRequest, SelectResponse
 
@@ -48,7 +48,7 @@ def plot(request: AnyRequest, spec: Spec, context: Context) -> bytes:
     builder = SceneBuilder(checked, spec)
     drawing_seconds = DRAWING_SHARE * context.settings.time_limit
     control.extend(-drawing_seconds)
-    with solved(checked, context) as (regression, reply):
+    with solving(checked, context) as (regression, reply):
         control.extend(drawing_seconds)
         scene = builder.scene(regression, reply)
     return _draw(scene, spec, context)
@@ -109,7 +109,7 @@ def _candidate(label: str, regression: Regression) -> Candidate:
 
 
 def _plot_optimum(
-    request: AnyRequest, spec: Spec, context: Context, reply: Baseline | None = None
+    request: AnyRequest, spec: Spec, context: Context, reply: OptimumReport | None = None
 ) -> bytes:
     """Draw one of the `CHECKS`. An earlier reply keeps the intervals that it was fitted with."""
     with easel(context):

@@ -139,8 +139,8 @@ class ClosedForm(Reply):
     """Each parameter over its standard error. Results stored by earlier releases lack it."""
     p_values: OptionalVector
     """The two-sided p-value of the test that each parameter is zero, or null without a standard
-    error. The test is z for `HC0` to `HC3`, for `hac`, and for classical errors of `logistic` and
-    `poisson`. Otherwise it is t."""
+    error. The test is z for `HC0` to `HC3`, for `hac`, and for classical errors under a loss with
+    a fixed dispersion, such as `logistic` and `poisson`. Otherwise it is t."""
     confidence_intervals: OptionalMatrix
     """The confidence interval of each parameter at `inference.level`, as [low, high]."""
     degrees_of_freedom: int | None = None
@@ -197,7 +197,7 @@ class Metrics(Reply):
     """R²: the share of a constant prediction's loss that the run removes. Null if the target does
     not vary."""
     deviance: float | None = None
-    """For `logistic` and `poisson`: the mean deviance, which is twice the mean loss."""
+    """Twice the mean loss, if that is a likelihood other than `squared`, such as `logistic`."""
     log_loss: float | None = None
     """For `logistic`: the mean loss."""
     accuracy: float | None = None
@@ -333,7 +333,7 @@ class Run(Reply):
     """The states along the way."""
 
 
-class Baseline(Reply):
+class OptimumReport(Reply):
     # `model` and `inference` can be absent but never null, so they can be posted back as they are.
     parameter_names: list[str]
     """The order of every list of parameters, intercept first."""
@@ -353,7 +353,7 @@ class Baseline(Reply):
     """Each row's residual and influence, if they were asked for. Null if there is no optimum."""
 
 
-class FitResponse(Baseline, Run):
+class FitResponse(OptimumReport, Run):
     warnings: list[Notice]
     """Warnings about the data, and then about the run."""
 
@@ -376,7 +376,7 @@ class Placing(Reply):
     """The relative cost gap at the end of the run."""
 
 
-class CompareResponse(Baseline):
+class CompareResponse(OptimumReport):
     ranking: list[Placing]
     """The runs, best first: those that converged by the work that they needed, and then the others
     by how close they came."""

@@ -70,7 +70,7 @@ def picture(store: JobStore, record: Record, spec: Spec, context: Context) -> by
         settled = settled.model_copy(update={"huber_delta": reply.model.huber_delta})
     inference = reply.inference or Inference(covariance="classical")
     as_fitted = {"dataset": dataset, "model": settled, "inference": inference}
-    context = replace(context, settled=model.features)
+    context = replace(context, stored_features=model.features)
     return plot_result(request.model_copy(update=as_fitted), reply, spec, context)
 
 

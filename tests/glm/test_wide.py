@@ -52,3 +52,11 @@ def test_least_squares_gives_the_least_standardized_norm():
     assert result.closed_form.parameters[1:] == pytest.approx(slopes, abs=1e-12)
     assert (result.closed_form.rank, result.closed_form.unique) == (ROWS, False)
     assert result.converged
+
+
+def test_a_long_run_on_wide_data_is_still_computed_at_once():
+    x, y = outcomes("squared", 10, 520)
+    result = downslope.fit(x + 1, y, l2=1e-3, scaling="none", max_steps=10**10)
+    assert result.diagnostics.engine == "powers"
+    assert result.converged
+    assert result.diagnostics.predicted_steps > 10**5

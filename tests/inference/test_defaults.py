@@ -128,7 +128,10 @@ def newey_west(frame):
     return downslope.fit(frame, formula="y ~ x", inference={"covariance": {"hac": 4}})
 
 
-@pytest.mark.parametrize("order", ["forward", "backward", "shuffled", "years", "other dates"])
+@pytest.mark.parametrize(
+    "order",
+    ["forward", "backward", "shuffled", "years", "other dates", "by year only", "with years"],
+)
 def test_newey_west_follows_the_dates(order):
     frame = series()
     theirs = smf.ols("y ~ x", frame).fit(cov_type="HAC", cov_kwds={"maxlags": 4})
@@ -139,11 +142,13 @@ def test_newey_west_follows_the_dates(order):
         "shuffled": shuffled,
         "years": shuffled.drop(columns="day").assign(Year=1950 + shuffled.index),
         "other dates": frame.assign(born=shuffled.day.to_numpy()),
+        "by year only": shuffled.assign(year=shuffled.index // 30).sort_values("year"),
+        "with years": shuffled.assign(year=shuffled.index // 30),
     }
     ours = newey_west(given[order])
     np.testing.assert_allclose(ours.closed_form.standard_errors, theirs.bse)
     was_sorted = "rows_sorted" in [warning.code for warning in ours.warnings]
-    assert was_sorted == (order in ("shuffled", "years"))
+    assert was_sorted == (order not in ("forward", "backward", "other dates"))
 
 
 @pytest.mark.parametrize("fault", ["repeated", "missing", "conflicting"])

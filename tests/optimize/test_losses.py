@@ -352,3 +352,17 @@ def test_a_default_run_converges_from_a_start_that_curves_far_more(fit, model):
     assert reply["converged"]
     assert reply["steps"] < 1000
     assert fit(**request, optimizer=reply["optimizer"])["history"] == reply["history"]
+
+
+@pytest.mark.parametrize("name", EVERY_MODEL)
+@pytest.mark.parametrize("value", [0.0, 3.3])
+@pytest.mark.parametrize("scaling", ["none", "standardize"])
+def test_coordinate_descent_leaves_a_constant_column_its_true_cost(fit, name, value, scaling):
+    for features in range(3, 9):
+        x, y = outcomes(name, 60, features)
+        x[:, 1] = value
+        optimizer = {"method": "coordinate_descent", "scaling": scaling}
+        reply = fit(dataset={"x": x, "y": y}, model=EVERY_MODEL[name], optimizer=optimizer)
+        cost = LossObjective(x, y, **EVERY_MODEL[name]).cost(np.array(reply["parameters"]))
+        assert cost == pytest.approx(reply["closed_form"]["cost"], rel=1e-6)
+        assert np.abs(reply["parameters"]).max() < 100

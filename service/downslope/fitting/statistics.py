@@ -154,8 +154,10 @@ def _order_in_time(
 
     review(table, dict.fromkeys(dates, POINTER), {}, {})
     names = quoted_list([table.columns[at].name for at in dates])
-    order = np.argsort(next(iter(dates.values())))
-    if not all((np.diff(values[order]) > 0).all() for values in dates.values()):
+    finest = max(dates.values(), key=lambda values: len(np.unique(values)))
+    order = np.argsort(finest)
+    agree = all((np.diff(values[order]) >= 0).all() for values in dates.values())
+    if not (agree and np.diff(finest[order]).all()):
         raise InvalidInputError(
             f"Newey-West errors need the rows in order of time, and they are not in order of "
             f"{names}. They cannot be sorted, because dates are repeated, missing or in conflict.",
@@ -172,19 +174,37 @@ def _order_in_time(
 
 
 def _unsorted_dates(table: Table, rows: Indices, target: str) -> dict[int, Array]:
-    """Return the columns of dates by their position, or none if the rows follow one of them."""
-    dates = {}
+    """Return, by their position, the columns of dates that may be the time and are out of order.
+
+    If the rows follow some column, such as the year, only a finer one that agrees with it counts.
+    """
+    unsorted = {}
+    followed = []
     for at, column in enumerate(table.columns):
         is_year = column.type == "number" and column.name.casefold() == "year"
         if column.name == target or not (column.type == "date" or is_year):
             continue
         values = table.numbers[rows, at]
-        steps = np.diff(values[~np.isnan(values)])
-        if (steps < 0).any() and (steps > 0).any():
-            dates[at] = values
-        elif steps.any() and 2 * len(steps) >= len(rows):  # One that is mostly missing says little.
-            return {}
-    return dates
+        known = values[~np.isnan(values)]
+        if not _is_monotone(known):
+            unsorted[at] = values
+        elif 2 * len(known) > len(rows) and np.ptp(known):  # One mostly missing says little.
+            followed.append(values)
+
+    def refines(fine: Array, coarse: Array) -> bool:
+        in_order = coarse[~np.isnan(fine)][np.argsort(fine[~np.isnan(fine)], kind="stable")]
+        return _is_monotone(in_order[~np.isnan(in_order)])
+
+    return {
+        at: values
+        for at, values in unsorted.items()
+        if all(refines(values, coarse) for coarse in followed)
+    }
+
+
+def _is_monotone(values: Array) -> bool:
+    steps = np.diff(values)
+    return bool((steps >= 0).all() or (steps <= 0).all())
 
 
 def row_influence(regression: "Regression", fit: FiniteFit) -> Influence:

@@ -146,6 +146,9 @@ def factorize(data: Data, moments: Moments, penalty: Penalty) -> Factorization:
         projected = projected[real]
     if len(real) < len(balance):
         rest = Complement(directions)
+    if rest.dimension and not in_row_space:
+        # A constant column keeps a trace of rounding, which coordinate descent would divide by.
+        directions = directions * (np.abs(directions).max(axis=0, initial=0.0) > RANK_TOLERANCE)
 
     inverse = (directions / balance).T / singular
     minimizer = inverse @ projected

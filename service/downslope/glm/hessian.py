@@ -14,8 +14,8 @@ from downslope.glm.scaling import Coordinates, Standardized, Whitened
 
 EIGH_CONDITION = 1e4
 """Up to this condition number `eigh` keeps twelve digits, in a third of the time of `svd`."""
-WIDEST_SPECTRUM = 200
-"""With ridge on wide data, the spectrum takes width³ operations: some 10 ms at this width."""
+WIDEST_SPECTRUM = 500
+"""With ridge on wide data, the spectrum takes width³ operations: some 60 ms at this width."""
 
 
 class Spectrum(NamedTuple):

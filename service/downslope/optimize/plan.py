@@ -18,6 +18,10 @@ from downslope.optimize.transforms import Transforms
 
 KEPT_MODES_WIDTH = 32
 """A plan this narrow keeps its modes for later. Hundreds of wider ones would fill the memory."""
+SPECTRUM_STEPS = 10
+"""A spectrum that is not cheap takes about as long as this many steps for each parameter."""
+SETTLING = 20
+"""Descent has settled after about this many steps, over its rate and the least curvature."""
 ROUNDING_GAP = 1e-20
 """A relative gap below this is only rounding. Exact fits of a few rows had gaps of up to 1e-25."""
 
@@ -111,8 +115,16 @@ class Plan:
 
     @property
     def has_modes(self) -> bool:
-        """Whether the plan is affine, and can be followed along each eigenvector of the Hessian."""
-        return self.is_affine and self.objective.curvature.has_cheap_spectrum
+        """Whether the plan is affine, and worth following along each eigenvector of the Hessian."""
+        if not self.is_affine:
+            return False
+        curvature = self.objective.curvature
+        if curvature.has_cheap_spectrum:
+            return True
+        steps: float = self.max_steps
+        if self.stop:
+            steps = min(steps, SETTLING / self.learning_rate / curvature.smallest)
+        return steps > SPECTRUM_STEPS * curvature.width
 
     @property
     def is_steady(self) -> bool:

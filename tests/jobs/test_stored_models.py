@@ -26,7 +26,7 @@ def test_a_result_from_before_the_defaults_changed_predicts_and_draws_as_it_did(
     assert (
         scenes[0].names == result["parameter_names"] == ["g=b", "g=c", "flag", "flag^2", "x", "x^2"]
     )
-    assert scenes[0].exact == pytest.approx(result["closed_form"]["parameters"])
+    assert scenes[0].closed_form == pytest.approx(result["closed_form"]["parameters"])
 
     now = client.post("/v1/fit", json=then["request"]).json()
     assert now["parameter_names"] == ["const", "g=b", "g=c", "flag", "x", "x^2"]
@@ -63,5 +63,5 @@ def test_results_keep_the_classes_and_codings_that_they_were_fitted_with(
         assert predictions.json()["closed_form"] == pytest.approx(job["predictions"])
         client.get(f"{job['location']}/plots/fit").raise_for_status()
         assert scenes[-1].names == result["parameter_names"]
-        assert scenes[-1].exact == pytest.approx(result["closed_form"]["parameters"])
+        assert scenes[-1].closed_form == pytest.approx(result["closed_form"]["parameters"])
     assert scenes[0].data.classes == scenes[1].data.classes == ("Yes", "no")

@@ -80,7 +80,7 @@ def test_a_setting_has_the_default_and_the_range_of_the_service(tab):
 
 def test_a_new_method_is_offered_with_no_change_to_the_page(tab, monkeypatch):
     class Tiger(Batched):
-        family = Adam.family
+        algorithm = Adam.algorithm
         method: Literal["tiger"]
         roar_length: Positive = 2.5
 

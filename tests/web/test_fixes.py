@@ -156,7 +156,7 @@ def test_messages_name_the_controls_and_not_the_fields_of_the_api(tab):
     says("“Start” has length 1")
     tab.page.get_by_text("How to read the file").click()
     tab.enter("Read as", "a")
-    says("“Read as”: Give a column and its form")
+    says('“Read as”: "a" cannot be used. Give a column, a colon and a form')
     tab.enter("Read as", "max_steps:number")
     says('no column "max_steps"')
 

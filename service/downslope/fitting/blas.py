@@ -12,23 +12,17 @@ from functools import cache
 from threadpoolctl import ThreadpoolController
 
 _controller = cache(ThreadpoolController)
-_lock = threading.Lock()
-_limit = ExitStack()
-_users = 0
+_limiting = threading.Lock()
 
 
 @contextmanager
 def on_one_thread() -> Iterator[None]:
-    """Limit BLAS inside the block. The limit is the whole process's, so the last user lifts it."""
-    global _users
-    with _lock:
-        if not _users:
-            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
-        _users += 1
-    try:
+    """Limit BLAS inside the block, unless another fit is already doing so.
+
+    The limit is the whole process's. A second fit would take it for the setting to go back to.
+    """
+    with ExitStack() as undo:
+        if _limiting.acquire(blocking=False):
+            undo.callback(_limiting.release)
+            undo.enter_context(_controller().limit(limits=1, user_api="blas"))
         yield
-    finally:
-        with _lock:
-            _users -= 1
-            if not _users:
-                _limit.close()

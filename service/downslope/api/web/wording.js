@@ -21,14 +21,13 @@ const FIELDS = {
   skip_rows: "“Skip rows”",
   keep_rows: "“Keep rows”",
   text_columns: "“Text columns”",
-  na_values: "“Marks of a gap”",
+  na_values: "“Missing marks”",
   read_as: "“Read as”",
 };
 
 /** Phrases that are not the name of a field, each with its replacement. */
 const PHRASES = [
   [/^The query parameter (\w+) is wrong: (Value error, )?/, "$1: "],
-  [/^(read_as: )String should match pattern.*/, "$1Give a column and its form, as in code:number."],
   [/ (Post|Poll|Upload) [^."]*\/v1\/\S*[^.]*\.$/, ""],
 ];
 

@@ -194,7 +194,7 @@ const syncOptions = mount(byId("reading").querySelector(".fields"), [
   listOption("Skip rows", "skip_rows", "as in 7; 12-14", /[;,]/),
   listOption("Keep rows", "keep_rows", "as in 7; 12-14", /[;,]/),
   listOption("Text columns", "text_columns", "name; name"),
-  listOption("Marks of a gap", "na_values", "as in -999; ?"),
+  listOption("Missing marks", "na_values", "as in -999; ?"),
   listOption("Read as", "read_as", "as in code:number"),
 ]);
 

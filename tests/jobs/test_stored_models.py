@@ -64,4 +64,4 @@ def test_results_keep_the_classes_and_codings_that_they_were_fitted_with(
         client.get(f"{job['location']}/plots/fit").raise_for_status()
         assert scenes[-1].names == result["parameter_names"]
         assert scenes[-1].closed_form == pytest.approx(result["closed_form"]["parameters"])
-    assert scenes[0].data.classes == scenes[1].data.classes == ("Yes", "no")
+    assert scenes[0].scatter.source.classes == scenes[1].scatter.source.classes == ("Yes", "no")

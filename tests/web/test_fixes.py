@@ -144,6 +144,7 @@ def test_messages_name_the_controls_and_not_the_fields_of_the_api(tab):
         for phrase in phrases:
             expect(tab.page.locator("body")).to_contain_text(phrase)
         text = tab.page.locator("body").inner_text().replace('"max_steps"', "")
+        text = re.sub("The forms are .*", "", text)  # Those are words that the user types.
         assert not re.findall(r"\w+_\w+|model\.\w+|/v1/|[\^{]", text)
 
     tab.refusals_expected = True

@@ -162,6 +162,7 @@ def _draw_residuals(
     axes.axhline(0, **EXACT)
     axes.set(title="Influence", xlabel="leverage", ylabel="standardized residual")
     axes.margins(x=0.12, y=0.1)
+    axes.locator_params(axis="x", nbins=5)
     add_note(axes, "greatest Cook's distance")
     for row in np.argsort(-shown.cooks_distance)[:NAMED_ROWS]:
         point = shown.leverage[row], shown.standardized[row]

@@ -6,9 +6,8 @@ from downslope import control
 from downslope.arrays import EPSILON, Array
 from downslope.errors import Fix, InvalidInputError
 from downslope.glm.linalg import CUBE_SECONDS
-from downslope.optimize.batches import even_batch_size
 from downslope.schemas.datasets import Quadratic
-from downslope.schemas.optimizers import Batched, Ordered
+from downslope.schemas.optimizers import Ordered
 from downslope.schemas.replies import Notice
 from downslope.schemas.requests import CompareRequest, FitRequest, SplitSubject, Subject
 
@@ -51,9 +50,7 @@ def sampling_notices(subject: Subject, rows: int) -> tuple[Notice, ...]:
 def _smallest_batch(config: Ordered, rows: int) -> int:
     if config.batches is not None:
         return min(map(len, config.batches))
-    if isinstance(config, Batched) and config.batch_size:
-        return config.batch_size
-    return {"all": rows, "one": 1, "some": even_batch_size(rows)}[config.rows_per_step]
+    return config.rows_in_batch(rows)
 
 
 def _conflict(names: list[str], pointer: str, fix: Fix) -> InvalidInputError:

@@ -12,7 +12,7 @@ from downslope.fitting import scoring
 from downslope.fitting.context import Context
 from downslope.fitting.regression import held_out_count
 from downslope.fitting.sources import open_source
-from downslope.optimize.batches import Batching, even_batch_size
+from downslope.optimize.batches import Batching
 from downslope.optimize.history import Recording
 from downslope.schemas.inference import Residuals
 from downslope.schemas.optimizers import (
@@ -197,12 +197,7 @@ def _batching(config: Iterative, rows: int, pointer: str) -> Batching:
         return Batching(rows, rows)
     if config.batches is not None:
         return _given_batches(config, config.batches, rows, pointer)
-    if isinstance(config, Batched) and config.batch_size:
-        size = min(config.batch_size, rows)
-    elif config.rows_per_step == "some":
-        size = even_batch_size(rows)
-    else:
-        size = {"all": rows, "one": 1}[config.rows_per_step]
+    size = config.rows_in_batch(rows)
     if config.row_order is not None:
         order = row_indices(config.row_order, rows, f"{pointer}/row_order")
         return Batching(rows, size, order=order)

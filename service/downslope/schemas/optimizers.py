@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 from typing_extensions import TypeAliasType
 
 from downslope.optimize import algorithms
+from downslope.optimize.batches import even_batch_size
 from downslope.optimize.steppers import Algorithm
 from downslope.schemas.arrays import MOST_LISTED_STEPS, Batches, RowIndices
 from downslope.schemas.base import (
@@ -229,6 +230,14 @@ class Ordered(Iterative):
     """The indices of the rows to use, batch after batch. They set the length of the run."""
     batches: Batches | None = None
     """A list of row indices for each step. They set the length of the run."""
+
+    def rows_in_batch(self, rows: int) -> int:
+        """Return the size of a full batch on data of this many rows, unless `batches` is given."""
+        if batch_size := vars(self).get("batch_size"):
+            return min(int(batch_size), rows)
+        if self.rows_per_step == "some":
+            return even_batch_size(rows)
+        return {"all": rows, "one": 1}[self.rows_per_step]
 
     @model_validator(mode="after")
     def _check_order(self) -> Self:
